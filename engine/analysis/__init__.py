@@ -1,0 +1,1 @@
+"""Pure functions from a session to a report."""

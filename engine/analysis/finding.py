@@ -1,0 +1,40 @@
+"""A warning: a stable code, its evidence and one next step."""
+
+from dataclasses import dataclass
+
+from ..session.spec import Number
+
+# Worst first: results that are wrong or missing, then causes, then symptoms, then the machine.
+CODES = (
+    "wrong-result",
+    "point-failed",
+    "incomplete-input",
+    "setting-ignored",
+    "recompiles",
+    "host-sync",
+    "transfer-bound",
+    "low-efficiency",
+    "unexplained-time",
+    "fixed-cost-dominates",
+    "gpu-shared",
+    "throttled",
+    "oversubscribed",
+    "interaction",
+    "variant-gap",
+    "cache-pressure",
+    "not-linear",
+    "non-monotonic",
+    "sublinear",
+    "drift",
+    "noisy",
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    case: str | None  # or the name of a relation; None for the run as a whole
+    message: str  # the evidence, without the series' name: views put that in front
+    next_step: str
+    series: int | None = None  # where the evidence is, as an index into Report.series
+    size: Number | None = None

@@ -1,0 +1,1 @@
+"""How cases relate: budgets, derived series, composed models and expected ratios."""

@@ -1,0 +1,49 @@
+"""The report: a frozen snapshot of all that is known about a session."""
+
+from dataclasses import dataclass, field
+
+from ..session.activity import DeviceActivity
+from ..session.events import Executed, Progress, Started, Status, Telemetry
+from ..session.spec import Spec, StudySpec
+from .finding import Finding
+from .knobs import Interaction, Tuning
+from .relations.results import Budget, BudgetTerms, Model, Ratio
+from .series import Series
+from .usage import Rating
+
+
+@dataclass(frozen=True)
+class Device:
+    """One device in a trace file."""
+
+    activity: DeviceActivity
+    efficiency: float | None  # busy ÷ span, an upper bound
+    rating: Rating | None
+
+
+@dataclass(frozen=True)
+class Report:
+    spec: Spec
+    status: Status
+    ended: str | None = None  # why the run ended
+    study: StudySpec | None = None
+    series: tuple[Series, ...] = ()  # the study's own, in order, then the derived ones
+    findings: tuple[Finding, ...] = ()  # worst first
+    budgets: tuple[Budget, ...] = ()
+    budget_terms: tuple[BudgetTerms, ...] = ()
+    models: tuple[Model, ...] = ()
+    ratios: tuple[Ratio, ...] = ()
+    tunings: tuple[Tuning, ...] = ()
+    interactions: tuple[Interaction, ...] = ()
+    devices: tuple[Device, ...] = ()
+    trace_problem: str | None = None  # why a trace file gives no efficiency
+    mean_efficiency: float | None = None  # over compute-bound series, at the size that matters
+    cache: str | None = None  # "hot" or "cold"; None where another tool did not say
+    started: Started | None = None
+    facts: dict[str, str] = field(default_factory=dict)  # versions and settings
+    remarks: tuple[str, ...] = ()
+    manifest: tuple[Executed, ...] = ()
+    progress: Progress | None = None
+    telemetry: tuple[Telemetry, ...] = ()  # the latest few minutes, oldest first
+    gpus_in_use: frozenset[int] = frozenset()  # NVML indices
+    log: tuple[str, ...] = ()  # the latest lines

@@ -1,0 +1,1 @@
+"""The study API. It needs only the standard library, since the worker imports it."""

@@ -1,0 +1,1 @@
+"""Sessions: a spec plus append-only events, in memory and on disk."""

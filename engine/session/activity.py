@@ -1,0 +1,36 @@
+"""What one device did during a trace, as a session stores it."""
+
+from .spec import Record
+
+
+class KernelTotal(Record, kw_only=True):
+    name: str
+    count: int
+    seconds: float
+    grid: tuple[int, ...] | None = None
+    block: tuple[int, ...] | None = None
+
+
+class CopyTotal(Record, kw_only=True):
+    direction: str  # "to device", "to host", "on device", "peer" or "other"
+    count: int
+    seconds: float
+    bytes: int | None = None
+    pageable: bool | None = None
+
+
+class DeviceActivity(Record, kw_only=True):
+    """Totals over the whole trace, in seconds."""
+
+    device: int
+    busy: float  # the union of kernels, copies and memsets
+    kernel_busy: float
+    span: float  # from the first operation's start to the last one's end
+    kernels: int
+    copies: int
+    memsets: int
+    host_syncs: int | None = None  # times the host waited for the device; None if not recorded
+    top_kernels: tuple[KernelTotal, ...] = ()
+    copy_totals: tuple[CopyTotal, ...] = ()
+    timeline: tuple[float, ...] = ()  # the busy share of each equal slice of the span
+    kernel_timeline: tuple[float, ...] = ()  # the same for kernels alone

@@ -1,0 +1,173 @@
+"""Everything that can happen in a session. Times are seconds and sizes of memory are bytes."""
+
+from typing import Literal
+
+from .activity import DeviceActivity
+from .node import GpuReading, Node
+from .spec import Number, Params, Record, StudySpec
+
+Status = Literal["running", "complete", "stopped", "interrupted"]
+Mark = Literal["throttled", "gpu-shared"]
+FailureKind = Literal["error", "memory", "crash", "timeout", "wrong-result", "skipped"]
+
+
+class Stamped(Record, kw_only=True, tag_field="event", tag=str.lower):
+    at: float = 0.0  # after Spec.created
+
+
+class AtPoint(Stamped, kw_only=True):
+    series: int
+    size: Number | None
+
+
+class Started(Stamped, kw_only=True):
+    """A process took charge of the session: at first, and again on each resume."""
+
+    node: Node
+    pid: int
+    costtui: str
+    git_commit: str | None = None
+    git_dirty: bool | None = None
+    env: dict[str, str] = {}  # only variables that bear on performance
+
+
+class Declared(Stamped, kw_only=True):
+    study: StudySpec
+
+
+class Described(Stamped, kw_only=True):
+    """Versions and settings, from the worker or a file's header. Later ones add to earlier ones."""
+
+    facts: dict[str, str]
+
+
+class Added(AtPoint, kw_only=True):
+    """A size that the planner chose within a range."""
+
+    work: float
+    holdout: bool = False  # measured last, to test a fit that has not seen it
+
+
+class Prepared(AtPoint, kw_only=True):
+    """A point was set up and warmed. It recurs in each process, and after an eviction."""
+
+    setup: float
+    first_call: float | None  # includes compilation
+    warmup: float
+    framework: str | None = None  # "torch", "jax" or "command"
+    device: str = "cpu"  # or "cuda:N", by CUDA's numbering
+    gpu_uuid: str | None = None
+    threads: int | None = None  # that the framework computes with
+    recompiles: bool = False  # every call compiles, so compilation is in the samples
+    eager_fallback: bool = False  # torch.compile has given up on this function
+    figures: Params = {}  # the case's own untimed figures
+
+
+class Samples(AtPoint, kw_only=True):
+    """One visit to a point. Its samples are consecutive, so the replicate is the round."""
+
+    round: int
+    seconds: list[float]  # per call
+    process: int = 0  # which fresh-process replicate
+    batch: int = 1  # calls per sample
+    cpu: float | None = None  # process CPU time ÷ wall time over the timed calls, not capped
+    dispatch: float | None = None  # median time until the call returned, before the device wait
+    compiled: tuple[float, ...] = ()  # calls kept out of `seconds` because they compiled
+    marks: tuple[Mark, ...] = ()
+    figures: Params = {}
+
+
+class Failed(AtPoint, kw_only=True):
+    """The point is given up. Samples taken before are kept."""
+
+    kind: FailureKind
+    message: str  # one line
+    detail: str = ""  # a traceback, or the end of the output
+
+
+class Traced(Stamped, kw_only=True):
+    """A kernel trace: of `calls` calls at a point, or of a whole file (no series)."""
+
+    devices: tuple[DeviceActivity, ...]
+    series: int | None = None
+    size: Number | None = None
+    calls: int = 1
+    peak_memory: int | None = None
+    problem: str | None = None  # why the trace cannot give an efficiency
+
+
+class Window(AtPoint, kw_only=True):
+    """NVML's view of a point that ran back to back for longer than NVML's sampling period."""
+
+    utilisation: float | None
+    joules_per_call: float | None = None
+
+
+class Executed(Stamped, kw_only=True):
+    """One run of an external program, for the manifest."""
+
+    series: int
+    argv: tuple[str, ...]
+    env: dict[str, str] = {}
+    exit_status: int | None
+    output: str
+
+
+class Noticed(Stamped, kw_only=True):
+    """A finding that only the source could make, such as `incomplete-input`."""
+
+    code: str
+    message: str
+    next_step: str
+    series: int | None = None
+
+
+class Remark(Stamped, kw_only=True):
+    """Something that a reader of the results should know, and that is no fault."""
+
+    text: str
+
+
+class Telemetry(Stamped, kw_only=True):
+    cpu: float | None = None  # 0..1, of all cores
+    memory_used: int | None = None
+    gpus: tuple[GpuReading, ...] = ()
+
+
+class Printed(Stamped, kw_only=True):
+    """A line of the user's own output."""
+
+    text: str
+
+
+class Progress(Stamped, kw_only=True):
+    doing: str
+    elapsed: float = 0.0  # of the run's time limit: pauses and loading do not count
+    fraction: float | None = None
+    remaining: float | None = None
+    paused: bool = False
+
+
+class Ended(Stamped, kw_only=True):
+    status: Status
+    reason: str  # a phrase, such as "reached ±5%"
+
+
+Event = (
+    Started
+    | Declared
+    | Described
+    | Added
+    | Prepared
+    | Samples
+    | Failed
+    | Traced
+    | Window
+    | Executed
+    | Noticed
+    | Remark
+    | Telemetry
+    | Printed
+    | Progress
+    | Ended
+)

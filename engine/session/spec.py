@@ -1,0 +1,124 @@
+"""What was asked for: the target, the options, and the study as the worker described it."""
+
+from typing import Literal
+
+import msgspec
+
+Number = int | float
+Value = str | int | float | bool
+Params = dict[str, Value]
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A part of the session format. A default is left out of files, so it must never change."""
+
+
+class Options(Record, kw_only=True):
+    quick: bool = False
+    settings: dict[str, str] = {}  # --set, as typed: axes and the study's own options
+    only: tuple[str, ...] = ()
+    at: Number | None = None  # the size that matters
+    device: str | None = None
+    timeout: float | None = None  # seconds per call; None is the engine's default
+    max_time: float | None = None  # seconds per run; None is the planner's default
+    precision: float | None = None  # relative half-width, 0.05 for 5%; None is the planner's default
+    python: str | None = None
+    cold: bool = False  # flush caches before each call
+    processes: int = 1  # fresh processes to spread the rounds over
+
+
+class Program(Record, kw_only=True):
+    """The command after `--`. Its arguments may hold `{axis}` fields."""
+
+    argv: tuple[str, ...]
+    parse: str | None = None
+    unit: str | None = None
+
+
+class Spec(Record, kw_only=True):
+    target: str  # as typed: a preset, file.py, file.py:fn, a command line, or the file that was read
+    created: float  # Unix time; every event's `at` is in seconds after it
+    options: Options = msgspec.field(default_factory=Options)
+    program: Program | None = None
+    folder: str | None = None  # the working directory of a run
+    reader: str | None = None  # the format's name, if another tool made the measurements
+
+
+class PointSpec(Record, kw_only=True):
+    size: Number | None  # None in a series with no size axis
+    work: float | None
+
+
+class SeriesSpec(Record, kw_only=True):
+    case: str
+    params: Params = {}  # variants and knobs
+    axis: str | None = None
+    unit: str | None = None  # of work; "B" is bytes
+    points: tuple[PointSpec, ...] = ()  # the explicit list, or a range's first guess
+    size_range: tuple[Number, Number] | None = None  # LO..HI: only then may sizes be added
+    env: dict[str, str] = {}  # what its knobs export
+    baseline: int | None = None  # the series with the same knobs and each variant's first value
+
+
+class KnobSpec(Record, kw_only=True):
+    case: str
+    name: str
+    values: tuple[Value, ...]
+    reference: Value
+    cross: tuple[Value, ...] = ()
+    env: tuple[str, ...] = ()
+
+
+class Term(Record, kw_only=True):
+    series: int  # here and in every event, an index into StudySpec.series
+    count: float = 1.0
+
+
+class BudgetSpec(Record, kw_only=True):
+    name: str
+    params: Params = {}
+    total: int
+    parts: tuple[Term, ...]
+    memos: tuple[Term, ...] = ()  # shown, not summed
+
+
+class DerivedSpec(Record, kw_only=True):
+    """A signed sum of series: point by point on one axis, a composed model on several."""
+
+    name: str
+    params: Params = {}
+    terms: tuple[Term, ...]
+    at: tuple[dict[str, Number], ...] = ()  # configurations to predict
+    totals: tuple[int, ...] = ()  # series that measure the same thing whole
+
+
+class RatioSpec(Record, kw_only=True):
+    """The expectation that `measured` takes `ratio` times as long as `against`."""
+
+    name: str
+    params: Params = {}
+    measured: tuple[Term, ...]
+    against: tuple[Term, ...]
+    ratio: float
+    tolerance: float  # relative
+    code: Literal["variant-gap", "cache-pressure"]
+
+
+class OptionSpec(Record, kw_only=True):
+    name: str
+    value: Value
+    help: str = ""
+
+
+class StudySpec(Record, kw_only=True):
+    name: str
+    series: tuple[SeriesSpec, ...]
+    summary: str = ""
+    knobs: tuple[KnobSpec, ...] = ()
+    budgets: tuple[BudgetSpec, ...] = ()
+    derived: tuple[DerivedSpec, ...] = ()
+    ratios: tuple[RatioSpec, ...] = ()
+    options: tuple[OptionSpec, ...] = ()
+    ranks: int | None = None
+    file: str | None = None
+    source: str | None = None

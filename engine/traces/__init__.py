@@ -1,0 +1,1 @@
+"""Kernel traces of every format, as one list of device intervals."""

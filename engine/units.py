@@ -1,0 +1,65 @@
+"""Sizes as users type them, and quantities as findings and views print them."""
+
+import math
+import re
+
+from .errors import InputError
+
+_POWERS_OF_1024 = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
+_SIZE = re.compile(r"(\d[\d_]*\.?\d*|\.\d+)(e[+-]?\d+)?\s*(?:([kmgt])i?)?b?", re.IGNORECASE)
+SECONDS_PER = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9}
+_TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"), (1e-12, "ps"), (1e-15, "fs"))
+
+
+def parse_size(text: str) -> int | float:
+    """Read `4096`, `4K` or `1e6`. K, M, G and T are powers of 1024, as in nccl-tests."""
+    match = _SIZE.fullmatch(text.strip())
+    if match:
+        digits, exponent, suffix = match.groups(default="")
+        value = float(digits.replace("_", "") + exponent) * _POWERS_OF_1024[suffix.upper()]
+        if math.isfinite(value):
+            return int(value) if value.is_integer() else value
+    raise InputError(f"{text!r} is not a size: write a number such as 4096, 4K or 1e6")
+
+
+def format_size(size: float | None) -> str:
+    """A size exactly as `parse_size` would read it back, in its shortest usual form."""
+    if size is None:
+        return "-"
+    if not float(size).is_integer() or abs(size) >= 1e15:
+        return f"{size:.6g}"
+    whole = int(size)
+    for suffix, power in reversed(_POWERS_OF_1024.items()):
+        if suffix and whole >= power and whole % power == 0 and whole // power < 1024:
+            return f"{whole // power}{suffix}"
+    return str(whole)
+
+
+def time_unit(seconds: float) -> tuple[float, str]:
+    """The unit, and its length in seconds, that shows `seconds` with one to three whole digits."""
+    if seconds == 0 or not math.isfinite(seconds):
+        return _TIME_UNITS[0]
+    rounded = float(f"{abs(seconds):.3g}")
+    return next((unit for unit in _TIME_UNITS if rounded >= unit[0]), _TIME_UNITS[-1])
+
+
+def format_number(value: float, digits: int = 3) -> str:
+    """`value` to that many significant digits, with an exponent only where it is extreme."""
+    if value == 0 or not math.isfinite(value):
+        return f"{value:g}"
+    rounded = float(f"{value:.{digits}g}")
+    if not 1e-4 <= abs(rounded) < 1e9:
+        return f"{rounded:.{digits}g}"
+    return f"{rounded:,.{max(0, digits - 1 - math.floor(math.log10(abs(rounded))))}f}"
+
+
+def format_seconds(seconds: float, digits: int = 3) -> str:
+    scale, unit = time_unit(seconds)
+    return f"{format_number(seconds / scale, digits)} {unit}"
+
+
+def format_bytes(count: float) -> str:
+    for suffix, power in reversed(_POWERS_OF_1024.items()):
+        if suffix and abs(count) >= power:
+            return f"{format_number(count / power)} {suffix}iB"
+    return f"{count:.0f} B"

@@ -1,0 +1,1 @@
+"""A live profiler that fits T = fixed + marginal × work."""

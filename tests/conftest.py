@@ -1,0 +1,28 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True)
+def data_folder(tmp_path_factory, monkeypatch):
+    """Keeps sessions out of the real data folder."""
+    folder = tmp_path_factory.mktemp("data")
+    monkeypatch.setenv("XDG_DATA_HOME", str(folder))
+    return folder / "costtui" / "sessions"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("needs ../shared/data: other people's recordings, which we do not ship")
+    return SHARED_DATA
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not (
+        shutil.which("nvidia-smi") and Path("/dev/nvidiactl").exists()
+    ):
+        pytest.skip("needs an NVIDIA GPU")

@@ -1,0 +1,1 @@
+"""Views: the command line, the Textual app and the reports."""
