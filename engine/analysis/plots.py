@@ -1,0 +1,113 @@
+"""The numbers that a plot of one series shows, whatever draws them."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+from .estimate import Estimate
+from .scaling.predict import curve, predict
+from .series import Point, Series
+
+Mode = Literal["time", "per-unit", "throughput", "residuals"]
+MODES: tuple[Mode, ...] = ("time", "per-unit", "throughput", "residuals")
+
+CURVE_POINTS = 48  # smooth at 200 columns, where a segment is about four cells long
+
+
+@dataclass(frozen=True)
+class PlotPoint:
+    """All finite. The bounds are None where they are unknown or unbounded."""
+
+    size: float
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class PlotData:
+    """Values are seconds, seconds per unit of work, work per second, or measured ÷ fitted − 1."""
+
+    mode: Mode
+    points: tuple[PlotPoint, ...] = ()
+    curve: tuple[PlotPoint, ...] = ()  # the fit; its bounds are the 95% band
+    boundaries: tuple[float, ...] = ()  # sizes between one regime and the next
+    dispatch: tuple[PlotPoint, ...] = ()  # the host's time to issue the call
+    device: tuple[PlotPoint, ...] = ()  # the device's busy time
+
+
+def plot_data(series: Series, mode: Mode) -> PlotData:
+    sized = [point for point in series.points if point.size is not None and not point.wrong]
+    regimes = series.fit.regimes if series.fit else ()
+    boundaries = tuple(_between(a.last, b.first) for a, b in pairwise(regimes))
+    if mode == "residuals":
+        points = _finite(_residual(series, point) for point in sized)
+        zero = tuple(PlotPoint(point.size, 0.0) for point in points[:1] + points[-1:])
+        return PlotData(mode, points, zero, boundaries)
+
+    def part(seconds: float | None, point: Point) -> PlotPoint | None:
+        return None if seconds is None else _scaled(mode, point.size, point.work, Estimate(seconds))
+
+    fitted = curve(series, CURVE_POINTS) if series.fit else []
+    return PlotData(
+        mode,
+        points=_finite(_scaled(mode, p.size, p.work, p.seconds) for p in sized),
+        curve=_finite(_scaled(mode, p.size, p.work, p.seconds) for p in fitted),
+        boundaries=boundaries,
+        dispatch=_finite(part(point.usage.dispatch, point) for point in sized),
+        device=_finite(part(point.usage.busy, point) for point in sized),
+    )
+
+
+def _between(below: float, above: float) -> float:
+    return math.sqrt(below) * math.sqrt(above) if below > 0 and above > 0 else (below + above) / 2
+
+
+def _scaled(
+    mode: Mode, size: float | None, work: float | None, seconds: Estimate | None
+) -> PlotPoint | None:
+    if size is None or seconds is None:
+        return None
+    if mode == "time":
+        return PlotPoint(size, seconds.value, seconds.low, seconds.high)
+    if not work:
+        return None
+    if mode == "per-unit":
+        low, high = (None if x is None else x / work for x in (seconds.low, seconds.high))
+        return PlotPoint(size, seconds.value / work, low, high)
+    if seconds.value <= 0:
+        return None
+    low, high = (work / x if x and x > 0 else None for x in (seconds.high, seconds.low))
+    return PlotPoint(size, work / seconds.value, low, high)
+
+
+def _residual(series: Series, point: Point) -> PlotPoint | None:
+    fitted, seconds = _fitted(series, point), point.seconds
+    if point.size is None or seconds is None or not fitted:
+        return None
+    low, high = (None if x is None else x / fitted - 1 for x in (seconds.low, seconds.high))
+    return PlotPoint(point.size, seconds.value / fitted - 1, low, high)
+
+
+def _fitted(series: Series, point: Point) -> float | None:
+    """The regime's own line where there is one, since a prediction may pass through the points."""
+    if series.fit is None or point.size is None or point.work is None:
+        return None
+    for regime in series.fit.regimes:
+        if regime.first <= point.size <= regime.last:
+            return regime.intercept + regime.slope * point.work
+    prediction = predict(series, point.size)
+    return prediction.seconds.value if prediction else None
+
+
+def _finite(points: Iterable[PlotPoint | None]) -> tuple[PlotPoint, ...]:
+    def bound(x: float | None) -> float | None:
+        return x if x is not None and math.isfinite(x) else None
+
+    return tuple(
+        PlotPoint(point.size, point.value, bound(point.low), bound(point.high))
+        for point in points
+        if point and math.isfinite(point.size) and math.isfinite(point.value)
+    )
