@@ -1,0 +1,1 @@
+"""How one series scales: from its samples to a model, predictions and findings."""

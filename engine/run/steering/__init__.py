@@ -1,0 +1,1 @@
+"""Chooses what to measure next, and when to stop."""
