@@ -1,0 +1,188 @@
+"""Values as text: users' names made safe, and numbers with the digits that the noise supports."""
+
+import math
+import re
+import unicodedata
+
+from ..engine.analysis.estimate import Estimate
+from ..engine.session.spec import Params, Value
+from ..engine.units import format_bytes, format_number, format_seconds, format_size, time_unit
+
+UNKNOWN = "-"
+MOST_DIGITS = 4  # no timing repeats to better than a part in 10,000
+LOPSIDED = 1.5  # where one side of an interval is this much longer, ± would mislead
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
+_BREAK = re.compile(r"[\t\n\r\v\f\x85\u2028\u2029]+")
+# Controls, the overrides that reorder text, and surrogates, which no stream can encode.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_ASCII = str.maketrans(
+    {
+        **dict(zip("µμ×÷−–—─│·•°‘’“”", "uux/----|**o''\"\"", strict=True)),
+        **dict(zip("▁▂▃▄▅▆▇█░▒▓", "_.:-=+*#.:*", strict=True)),
+        **{"±": "+/-", "≤": "<=", "≥": ">=", "≈": "~", "→": "->", "…": "...", "∞": "inf"},
+        **{"²": "^2", "³": "^3", "√": "sqrt ", "⌈": "ceil(", "⌉": ")", "✓": "ok", "✗": "x"},
+    }
+)
+_DECIMAL_PREFIXES = ((1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""))
+
+
+def clean(text: str) -> str:
+    """One line that cannot move the cursor, set a colour or reorder what follows it."""
+    return _UNPRINTABLE.sub("?", _BREAK.sub(" ", _ESCAPE_SEQUENCE.sub("", text)))
+
+
+def to_ascii(text: str) -> str:
+    """The nearest ASCII, for a stream or terminal that does not take UTF-8."""
+    letters = unicodedata.normalize("NFKD", text.translate(_ASCII))
+    plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return plain.encode("ascii", "replace").decode()
+
+
+def format_estimate(estimate: Estimate | None, scale: float = 1.0, unit: str = "") -> str:
+    """`3.01 ± 0.04 ms`, or `3 [1, 9] ms` for a lopsided interval, in units of `scale`."""
+    if estimate is None or not math.isfinite(estimate.value):
+        return UNKNOWN
+    value, suffix = estimate.value / scale, f" {unit}" if unit else ""
+    if estimate.low is None or estimate.high is None:
+        return format_number(value) + suffix
+    low, high = estimate.low / scale, estimate.high / scale
+    shorter, longer = sorted((abs(value - low), abs(high - value)))
+    if not math.isfinite(high - low):
+        return f"{format_number(value, 2)} [{_bound(low)}, {_bound(high)}]{suffix}"
+    if longer == 0:
+        return format_number(value) + suffix
+    if longer > LOPSIDED * shorter and longer > 0.1 * abs(value):
+        return f"{format_number(value, 2)} [{_bound(low)}, {_bound(high)}]{suffix}"
+    places = _places(value, longer)
+    if not -8 <= places <= 6:
+        return f"{value:.3g} ± {longer:.1g}{suffix}"
+    margin = max(longer, 10.0**-places)
+    return f"{_rounded(value, places)} ± {_rounded(margin, places)}{suffix}"
+
+
+def _bound(value: float) -> str:
+    return format_number(value, 2).replace("inf", "∞")
+
+
+def _places(value: float, margin: float) -> int:
+    """Decimal places that keep one digit of the margin, or two where the first is a 1."""
+    places = -math.floor(math.log10(margin / 2))
+    if value:
+        places = min(places, MOST_DIGITS - 1 - math.floor(math.log10(abs(value))))
+    return places
+
+
+def _rounded(value: float, places: int) -> str:
+    return f"{round(value, places) + 0.0:,.{max(places, 0)}f}"
+
+
+def _magnitude(estimate: Estimate) -> float:
+    """What picks the unit: the value, or the margin where that is the larger."""
+    if estimate.low is None or estimate.high is None:
+        return abs(estimate.value)
+    margin = (estimate.high - estimate.low) / 2
+    return max(abs(estimate.value), margin if math.isfinite(margin) else 0.0)
+
+
+def format_time(seconds: Estimate | float | None) -> str:
+    if isinstance(seconds, Estimate):
+        return format_estimate(seconds, *time_unit(_magnitude(seconds)))
+    return UNKNOWN if seconds is None else format_seconds(seconds)
+
+
+def format_cost(seconds: Estimate | float | None, unit: str | None) -> str:
+    """Time per unit of work: `1.002 ± 0.004 µs/grad`."""
+    time = format_time(seconds)
+    return time if time == UNKNOWN else f"{time}/{clean(unit or 'unit')}"
+
+
+def format_rate(cost: Estimate | float | None, unit: str | None) -> str:
+    """The throughput that a cost in seconds per unit stands for: `24.1 ± 0.3 GB/s`."""
+    if cost is None:
+        return UNKNOWN
+    if not isinstance(cost, Estimate):
+        cost = Estimate(cost)
+    if not cost.value > 0:
+        return UNKNOWN
+    rate = Estimate(1 / cost.value)
+    if cost.low is not None and cost.high:
+        rate = Estimate(rate.value, 1 / cost.high, 1 / cost.low if cost.low > 0 else math.inf)
+    scale, prefix = next((p for p in _DECIMAL_PREFIXES if rate.value >= p[0]), (1.0, ""))
+    name = clean(unit or "unit")
+    return format_estimate(rate, scale, f"{prefix}B/s" if name == "B" else f"{prefix} {name}/s".strip())
+
+
+def format_work(work: Estimate | float | None, unit: str | None = None) -> str:
+    """An amount of work that was computed, not typed, and so has no exact short form."""
+    if work is None:
+        return UNKNOWN
+    if not isinstance(work, Estimate):
+        work = Estimate(work)
+    if unit == "B" and math.isfinite(work.value):
+        name = format_bytes(work.value).split()[1]
+        return format_estimate(work, 1024.0 ** "BKMGT".index(name[0]), name)
+    # K and M are powers of 1024 in sizes, so large counts get an exponent instead.
+    if 1e6 <= work.value < math.inf:
+        exponent = 3 * (math.floor(math.log10(work.value)) // 3)
+        digits = format_estimate(work, 10.0**exponent)
+        digits = f"({digits})" if " " in digits else digits
+        return f"{digits}e{exponent} {clean(unit or '')}".rstrip()
+    return format_estimate(work, unit=clean(unit or ""))
+
+
+def format_share(share: float | None) -> str:
+    """`7.9%` or `64%`."""
+    if share is None or not math.isfinite(share):
+        return UNKNOWN
+    return f"{share:.1%}" if abs(share) < 0.0995 else f"{share:,.0%}"
+
+
+def format_change(change: Estimate | float | None) -> str:
+    """A signed relative difference: `+12 ± 3%`."""
+    if change is None:
+        return UNKNOWN
+    if not isinstance(change, Estimate):
+        change = Estimate(change)
+    if not math.isfinite(change.value):
+        return UNKNOWN
+    if change.low is None or change.high is None:
+        return f"{'+' if change.value >= 0 else '-'}{format_share(abs(change.value))}"
+    shorter, longer = sorted((change.value - change.low, change.high - change.value))
+    if not longer <= max(LOPSIDED * shorter, 0.1):
+        bounds = f"{100 * change.low:+,.0f}, {100 * change.high:+,.0f}".replace("inf", "∞")
+        return f"{100 * change.value:+,.0f} [{bounds}]%"
+    places = 1 if longer < 0.02 else 0
+    value = round(100 * change.value, places) + 0.0
+    return f"{value:+,.{places}f} ± {max(100 * longer, 0.1):,.{places}f}%"
+
+
+def format_count(count: float | None) -> str:
+    if count is None or not math.isfinite(count):
+        return UNKNOWN
+    return f"{count:,.0f}" if float(count).is_integer() else format_number(count)
+
+
+def format_duration(seconds: float) -> str:
+    """A wait, as roughly as it is known: `40 s`, `3 min 20 s`, `2 h 05 min`."""
+    minutes, whole = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes:02} min"
+    return f"{minutes} min {whole:02} s" if minutes else f"{whole} s"
+
+
+def format_value(value: Value) -> str:
+    """A variant, knob or figure. Multiples of 1024 are shown as they are usually typed."""
+    if isinstance(value, bool | str):
+        return clean(str(value))
+    return f"{value:.6g}" if isinstance(value, float) else format_size(value)
+
+
+def format_params(params: Params) -> str:
+    return " ".join(f"{clean(name)}={format_value(value)}" for name, value in params.items())
+
+
+def format_label(name: str, params: Params) -> str:
+    """A case or relation with its variants: `init mode=jit`."""
+    return f"{clean(name)} {format_params(params)}".rstrip()
