@@ -1,1 +1,46 @@
-"""A live profiler that fits T = fixed + marginal × work."""
+"""A live profiler that fits T = fixed + marginal × work.
+
+Importing this package needs only the standard library, so a study loads in any environment.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from .engine.declare.axes import Knob, Size
+from .engine.declare.context import device, quick, refuse_nested_run
+
+from .engine.declare.study import Study
+from .engine.declare.timed import Command, Row, Skip, Timed
+from .engine.errors import InputError
+
+if TYPE_CHECKING:
+    from .tui.api import load, run
+
+__version__ = "0.1.0"
+__all__ = [
+    "Command",
+    "InputError",
+    "Knob",
+    "Row",
+    "Size",
+    "Skip",
+    "Study",
+    "Timed",
+    "device",
+    "load",
+    "module_budget",
+    "quick",
+    "run",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """`run` and `load` bring in our dependencies, which a worker's environment may lack."""
+    if name not in ("run", "load"):
+        raise AttributeError(f"module 'costtui' has no attribute {name!r}")
+    from .engine.declare.context import current
+
+    if current.in_worker and name == "run":
+        return lambda *args, **kwargs: refuse_nested_run()
+    from .tui import api
+
+    return getattr(api, name)

@@ -1,0 +1,114 @@
+"""From a study to its series, with `--set` and `--only` applied."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import InputError
+from .axes import Axis, Knob, Number, Size, Value, Variants
+from .cases import Case
+from .study import Study
+
+MAX_SERIES = 5000  # more is a slip in a --set, not a plan
+
+
+@dataclass(frozen=True)
+class Series:
+    """A case at one choice of variants and knobs."""
+
+    case: Case
+    axes: dict[str, Axis]
+    params: dict[str, Value]
+
+    @property
+    def size_axis(self) -> tuple[str, Size] | None:
+        sizes = ((name, axis) for name, axis in self.axes.items() if isinstance(axis, Size))
+        return next(sizes, None)
+
+    @property
+    def knobs(self) -> dict[str, Knob]:
+        return {name: axis for name, axis in self.axes.items() if isinstance(axis, Knob)}
+
+    @property
+    def env(self) -> dict[str, str]:
+        knobs = self.knobs.items()
+        return {variable: str(self.params[name]) for name, knob in knobs for variable in knob.env}
+
+    @property
+    def sizes(self) -> Sequence[Number | None]:
+        return self.size_axis[1].values if self.size_axis else [None]
+
+    def work(self, size: Number | None) -> float | None:
+        return None if size is None or not self.size_axis else self.size_axis[1]._work_at(size)
+
+    def arguments(self, size: Number | None) -> dict[str, Any]:
+        """The values of the axes that the case's function names."""
+        arguments: dict[str, Any] = {}
+        for name in self.case._receives:
+            axis = self.axes[name]
+            if isinstance(axis, Size):
+                arguments[name] = size
+            else:
+                choices = axis._choices if isinstance(axis, Knob) else axis
+                arguments[name] = choices.by_label[self.params[name]]
+        return arguments
+
+
+def expand(study: Study, settings: Mapping[str, str], only: Sequence[str]) -> list[Series]:
+    if not study._cases:
+        raise InputError(f"the study {study.name!r} has no cases: add one with @study.case(...)")
+    known = [*dict.fromkeys(name for case in study._cases.values() for name in case._axes)]
+    known += study._options
+    for name in settings:
+        if name not in known:
+            choices = f"it has {', '.join(known)}" if known else "it has none"
+            raise InputError(f"--set {name}: {study.name} has no such axis or option; {choices}")
+    series: list[Series] = []
+    for case in _chosen(study, only):
+        axes = {name: _apply(name, axis, settings) for name, axis in case._axes.items()}
+        for params in _choices(axes):
+            series.append(Series(case, axes, params))
+            if len(series) > MAX_SERIES:
+                raise InputError(f"{study.name} has over {MAX_SERIES} series: use fewer variants")
+    return series
+
+
+def _chosen(study: Study, only: Sequence[str]) -> list[Case]:
+    """A relation's name stands for the cases in it."""
+    groups = {name: {name} for name in study._cases}
+    for relation in study._relations:
+        members = {each.case.name for value in relation.sums.values() for each in value._summands}
+        groups.setdefault(relation.name, members)
+    for name in only:
+        if name not in groups:
+            raise InputError(f"--only {name}: {study.name} has only {', '.join(groups)}")
+    wanted = {member for name in only or groups for member in groups[name]}
+    return [case for name, case in study._cases.items() if name in wanted]
+
+
+def _apply(name: str, axis: Axis, settings: Mapping[str, str]) -> Axis:
+    try:
+        return axis._set(settings[name]) if name in settings else axis
+    except InputError as error:
+        raise InputError(f"--set {name}: {error}") from None
+
+
+def _choices(axes: dict[str, Axis]) -> Iterator[dict[str, Value]]:
+    variants = {name: axis.by_label for name, axis in axes.items() if isinstance(axis, Variants)}
+    knobs = {name: axis for name, axis in axes.items() if isinstance(axis, Knob)}
+    for labels in itertools.product(*variants.values()):
+        for configuration in _configurations(knobs):
+            chosen = {**dict(zip(variants, labels, strict=True)), **configuration}
+            yield {name: chosen[name] for name in axes if name in chosen}
+
+
+def _configurations(knobs: dict[str, Knob]) -> list[dict[str, Value]]:
+    """The reference, each knob moved alone, then the corners."""
+    reference = {name: knob.reference for name, knob in knobs.items()}
+    found = [reference]
+    for name, knob in knobs.items():
+        found += [{**reference, name: value} for value in knob._choices.by_label]
+    for corner in itertools.product(*([knob.reference, *knob.cross] for knob in knobs.values())):
+        found.append(dict(zip(knobs, corner, strict=True)))
+    return list({tuple(each.values()): each for each in found}.values())
