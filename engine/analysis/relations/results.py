@@ -14,6 +14,7 @@ class Part:
     seconds: Estimate | None  # its count times its own time
     share: float | None  # of the total
     params: Params = field(default_factory=dict)
+    note: str | None = None  # why the time is unknown, or that it is interpolated
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,16 @@ class Budget:
     remainder: Estimate | None  # signed
     remainder_share: float | None
     memos: tuple[Part, ...] = ()
+    unexplained: bool = False  # the remainder is beyond noise and too large to ignore
+    note: str | None = None  # why the remainder is unknown
 
 
 @dataclass(frozen=True)
 class BudgetTerms:
-    """The fixed and marginal terms of a budget's total, parts and remainder."""
+    """The fixed and marginal terms of a budget's total, parts and remainder, in that order.
+
+    A part's terms include its count. The remainder's are signed.
+    """
 
     name: str
     params: Params
@@ -70,4 +76,4 @@ class Ratio:
     size: Number | None
     expected: float
     measured: Estimate | None
-    holds: bool | None
+    holds: bool | None  # None while unmeasured, or off by no more than the noise

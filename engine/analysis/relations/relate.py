@@ -1,0 +1,61 @@
+"""Every relation that a study declares, against what has been measured so far."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...session.spec import Number, StudySpec
+from ..finding import Finding
+from ..series import Series
+from .budgets import balance, budget_terms
+from .derived import derive
+from .findings import budget_finding, model_finding, ratio_finding
+from .models import compose, model_axes
+from .ratios import check_ratio
+from .results import Budget, BudgetTerms, Model, Ratio
+
+
+@dataclass(frozen=True)
+class Relations:
+    derived: tuple[Series, ...] = ()
+    budgets: tuple[Budget, ...] = ()
+    budget_terms: tuple[BudgetTerms, ...] = ()
+    models: tuple[Model, ...] = ()
+    ratios: tuple[Ratio, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+
+def relate(study: StudySpec, series: Sequence[Series], at: Number | None) -> Relations:
+    """`series` are the study's own, in order, and `at` is the size that matters."""
+    findings: list[Finding | None] = []
+
+    budgets, all_terms = [], []
+    for budget in study.budgets:
+        balanced, terms = balance(budget, series), budget_terms(budget, series)
+        budgets += balanced
+        all_terms += [terms] if terms else []
+        remainder_fit = terms.lines[-1][1] if terms else None
+        findings.append(budget_finding(budget, balanced, remainder_fit, series, at))
+
+    derived, models = [], []
+    for sum_ in study.derived:
+        several_axes = len(model_axes(sum_, series)) > 1
+        if not several_axes:
+            derived.append(derive(sum_, series))
+        if several_axes or sum_.at or sum_.totals:
+            models.append(compose(sum_, series))
+            findings.append(model_finding(sum_, models[-1], series))
+
+    ratios = []
+    for expected in study.ratios:
+        checked = check_ratio(expected, series)
+        ratios += checked
+        findings.append(ratio_finding(expected, checked, series, at))
+
+    return Relations(
+        tuple(derived),
+        tuple(budgets),
+        tuple(all_terms),
+        tuple(models),
+        tuple(ratios),
+        tuple(finding for finding in findings if finding is not None),
+    )
