@@ -1,6 +1,9 @@
 """A table of plain text, which the dashboard and every report format draw in their own way."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+from .text import UNKNOWN, clean
 
 
 @dataclass(frozen=True)
@@ -8,6 +11,7 @@ class Column:
     title: str
     numeric: bool = False  # aligned right, and never wrapped
     priority: int = 0  # where width is short, columns go from the highest number down; 0 stays
+    sparse: bool = False  # left out when no row has a value
 
 
 @dataclass(frozen=True)
@@ -18,3 +22,40 @@ class Table:
     columns: tuple[Column, ...]
     rows: tuple[tuple[str, ...], ...]
     notes: tuple[str, ...] = ()
+    lines: tuple[str, ...] = ()  # after the rows, in fixed width and never wrapped: to be copied
+    series: tuple[int, ...] = ()  # where each row is about one series, its index
+
+    def __bool__(self) -> bool:
+        return bool(self.rows or self.notes or self.lines)
+
+
+def number(title: str, priority: int = 0, sparse: bool = False) -> Column:
+    return Column(title, numeric=True, priority=priority, sparse=sparse)
+
+
+def make_table(
+    title: str,
+    columns: Sequence[Column],
+    rows: Iterable[Sequence[str]],
+    notes: Iterable[str] = (),
+    lines: Iterable[str] = (),
+    series: Iterable[int] = (),
+) -> Table:
+    """Cleans all the text, and leaves out sparse columns that are empty."""
+    cells = list(rows)
+    kept = [
+        at
+        for at, column in enumerate(columns)
+        if not column.sparse or any(row[at] not in ("", UNKNOWN) for row in cells)
+    ]
+    return Table(
+        clean(title),
+        tuple(
+            Column(clean(columns[at].title), columns[at].numeric, columns[at].priority)
+            for at in kept
+        ),
+        tuple(tuple(clean(row[at]) for at in kept) for row in cells),
+        tuple(dict.fromkeys(clean(note) for note in notes)),
+        tuple(clean(line) for line in lines),
+        tuple(series),
+    )

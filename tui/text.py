@@ -110,7 +110,9 @@ def format_rate(cost: Estimate | float | None, unit: str | None) -> str:
         rate = Estimate(rate.value, 1 / cost.high, 1 / cost.low if cost.low > 0 else math.inf)
     scale, prefix = next((p for p in _DECIMAL_PREFIXES if rate.value >= p[0]), (1.0, ""))
     name = clean(unit or "unit")
-    return format_estimate(rate, scale, f"{prefix}B/s" if name == "B" else f"{prefix} {name}/s".strip())
+    return format_estimate(
+        rate, scale, f"{prefix}B/s" if name == "B" else f"{prefix} {name}/s".strip()
+    )
 
 
 def format_work(work: Estimate | float | None, unit: str | None = None) -> str:

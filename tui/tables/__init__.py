@@ -1,0 +1,79 @@
+"""Every table that the product shows. One with nothing to show is false."""
+
+from ...engine.analysis.report import Report
+from ..table import Table
+from .context import environment, status, title
+from .device import counters, device_operations, devices, efficiency, timeline, traced
+from .findings import Alert, Evidence, alerts
+from .knobs import best_configurations, effects, knob_effects, manifest, residual_grids
+from .layout import fit_width, table_lines
+from .measured import all_points, points, single_points, skipped
+from .names import label
+from .relations import budget, budget_terms, budgets, models, ratios
+from .scaling import answers, fits, host_and_device, regimes
+
+__all__ = [
+    "Alert",
+    "Evidence",
+    "alerts",
+    "answers",
+    "best_configurations",
+    "budget",
+    "budget_terms",
+    "budgets",
+    "counters",
+    "details",
+    "device_operations",
+    "devices",
+    "effects",
+    "efficiency",
+    "environment",
+    "fit_width",
+    "fits",
+    "host_and_device",
+    "knob_effects",
+    "label",
+    "manifest",
+    "models",
+    "points",
+    "ratios",
+    "regimes",
+    "residual_grids",
+    "results",
+    "single_points",
+    "status",
+    "table_lines",
+    "timeline",
+    "title",
+    "traced",
+]
+
+
+def results(report: Report) -> list[Table]:
+    """What a reader came for, in the order that every report format follows."""
+    tables = [
+        best_configurations(report),
+        *residual_grids(report),
+        *knob_effects(report),
+        fits(report),
+        answers(report),
+        single_points(report),
+        *budgets(report),
+        *budget_terms(report),
+        *models(report),
+        ratios(report),
+        efficiency(report),
+        host_and_device(report),
+        counters(report),
+        devices(report),
+        timeline(report),
+        skipped(report),
+    ]
+    return [table for table in tables if table]
+
+
+def details(report: Report) -> list[Table]:
+    """The evidence behind the results."""
+    kernels = [table for at in range(len(report.series)) for table in traced(report, at)]
+    tables = [regimes(report), *all_points(report), *kernels, *device_operations(report)]
+    return [table for table in tables if table]

@@ -1,0 +1,66 @@
+"""Findings as views show them: like ones merged, the worst first."""
+
+from dataclasses import dataclass
+
+from ...engine.analysis.finding import CODES, Finding
+from ...engine.analysis.report import Report
+from ...engine.session.spec import Number
+from ..text import clean
+from .names import label, listing
+
+MOST_EVIDENCE = 3  # enough to show a pattern; the other series are only named
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One finding, as clean text."""
+
+    subject: str  # the series or relation; empty for the run as a whole
+    message: str
+    next_step: str
+    series: int | None
+    size: Number | None
+
+    @property
+    def text(self) -> str:
+        return f"{self.subject}: {self.message}" if self.subject else self.message
+
+
+@dataclass(frozen=True)
+class Alert:
+    """All the findings that have one code."""
+
+    code: str
+    evidence: tuple[Evidence, ...]
+
+    def paragraphs(self, most: int | None = MOST_EVIDENCE) -> list[tuple[bool, str]]:
+        """(is it a next step, text) pairs. A next step that several share comes once."""
+        shown, others = self.evidence[:most], self.evidence[most:] if most else ()
+        by_step: dict[str, list[Evidence]] = {}
+        for one in shown:
+            by_step.setdefault(one.next_step, []).append(one)
+        found = []
+        for step, group in by_step.items():
+            found += [*((False, one.text) for one in group), (True, step)]
+        if others:
+            names = listing(one.subject for one in others if one.subject)
+            found.append((False, f"{len(others)} more like this{': ' * bool(names)}{names}."))
+        return found
+
+
+def alerts(report: Report) -> list[Alert]:
+    by_code: dict[str, list[Evidence]] = {}
+    for finding in report.findings:
+        by_code.setdefault(finding.code, []).append(_evidence(report, finding))
+    order = sorted(by_code, key=lambda code: CODES.index(code) if code in CODES else len(CODES))
+    return [Alert(clean(code), tuple(by_code[code])) for code in order]
+
+
+def _evidence(report: Report, finding: Finding) -> Evidence:
+    subject = clean(finding.case or "")
+    if finding.series is not None and 0 <= finding.series < len(report.series):
+        series = report.series[finding.series]
+        if finding.case in (None, series.case):
+            subject = label(series)
+    message, next_step = clean(finding.message), clean(finding.next_step)
+    return Evidence(subject, message, next_step, finding.series, finding.size)

@@ -1,0 +1,108 @@
+"""Tables as lines of text that fit a width."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import zip_longest
+
+from rich.cells import cell_len, chop_cells
+
+from ..table import Table
+
+GAP = "  "
+ROOMY_TEXT = 26  # a column of names this wide seldom wraps, so optional columns yield to it
+TIGHT_TEXT = 14  # any narrower, and wrapped names cannot be read
+
+
+def wrap(text: str, width: int, indent: str = "") -> list[str]:
+    """Breaks at spaces, counting terminal cells. `indent` begins each line but the first."""
+    lines = [""]
+    for word in text.split(" "):
+        joined = f"{lines[-1]} {word}" if lines[-1].strip() else lines[-1] + word
+        if cell_len(joined) <= width:
+            lines[-1] = joined
+            continue
+        pieces = chop_cells(word, max(width - len(indent), 2))
+        if not lines[-1].strip() and pieces:
+            lines[-1] += pieces.pop(0)
+        lines += [indent + piece for piece in pieces]
+    return lines
+
+
+def fit_width(table: Table, width: int) -> Table:
+    """Without the optional columns for which there is no room."""
+    natural = _natural_widths(table)
+    kept = list(range(len(table.columns)))
+    while _total(_squeezed(table, natural, ROOMY_TEXT), kept) > width:
+        last = max(kept, key=lambda at: (table.columns[at].priority, at))
+        if table.columns[last].priority == 0:
+            break
+        kept.remove(last)
+    return _select(table, kept)
+
+
+def table_lines(table: Table, width: int) -> list[str]:
+    """The header and rows, then the verbatim lines, then the notes. The title is left out."""
+    lines: list[str] = []
+    if table.rows:
+        for block in _blocks(fit_width(table, width), width):
+            lines += [""] * bool(lines) + _grid(block, width)
+    lines += table.lines
+    for note in table.notes:
+        lines += wrap(note, width, GAP)
+    return lines
+
+
+def _natural_widths(table: Table) -> list[int]:
+    return [
+        max(cell_len(column.title), *(cell_len(row[at]) for row in table.rows), 0)
+        for at, column in enumerate(table.columns)
+    ]
+
+
+def _squeezed(table: Table, natural: Sequence[int], limit: int) -> list[int]:
+    pairs = zip(table.columns, natural, strict=True)
+    return [width if column.numeric else min(width, limit) for column, width in pairs]
+
+
+def _total(widths: Sequence[int], kept: Sequence[int]) -> int:
+    return sum(widths[at] for at in kept) + len(GAP) * (len(kept) - 1) if kept else 0
+
+
+def _select(table: Table, kept: Sequence[int]) -> Table:
+    rows = tuple(tuple(row[at] for at in kept) for row in table.rows)
+    return replace(table, columns=tuple(table.columns[at] for at in kept), rows=rows)
+
+
+def _blocks(table: Table, width: int) -> list[Table]:
+    """Columns that must stay and do not fit go on below, after the first column again."""
+    widths = _squeezed(table, _natural_widths(table), TIGHT_TEXT)
+    blocks = [[0]]
+    for at in range(1, len(widths)):
+        if len(blocks[-1]) > 1 and _total(widths, [*blocks[-1], at]) > width:
+            blocks.append([0])
+        blocks[-1].append(at)
+    return [_select(table, kept) for kept in blocks]
+
+
+def _grid(table: Table, width: int) -> list[str]:
+    natural, every = _natural_widths(table), range(len(table.columns))
+    limit = min(max(natural), width)
+    while limit > TIGHT_TEXT and _total(_squeezed(table, natural, limit), every) > width:
+        limit -= 1
+    widths = _squeezed(table, natural, limit)
+    header = tuple(column.title for column in table.columns)
+    lines = []
+    for row in (header, *table.rows) if any(header) else table.rows:
+        wrapped = [
+            wrap(cell, room, " " * (at == 0)) if cell_len(cell) > room else [cell]
+            for at, (cell, room) in enumerate(zip(row, widths, strict=True))
+        ]
+        for cells in zip_longest(*wrapped, fillvalue=""):
+            padded = map(_pad, cells, widths, (column.numeric for column in table.columns))
+            lines.append(GAP.join(padded).rstrip())
+    return lines
+
+
+def _pad(cell: str, width: int, right: bool) -> str:
+    padding = " " * (width - cell_len(cell))
+    return padding + cell if right else cell + padding

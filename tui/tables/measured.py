@@ -1,0 +1,99 @@
+"""The points themselves."""
+
+from collections.abc import Sequence
+
+from ...engine.analysis.report import Report
+from ...engine.analysis.series import Point
+from ...engine.units import format_size
+from ..table import Column, Table, make_table, number
+from ..text import UNKNOWN, format_count, format_share, format_time, format_value
+from .names import grouped_notes, label, trouble
+
+
+def points(report: Report, index: int) -> Table:
+    """One series, size by size."""
+    series = report.series[index]
+    named = [(format_size(point.size), point) for point in series.points]
+    return _table(label(series), number(series.axis or "size"), named)
+
+
+def single_points(report: Report) -> Table:
+    """The series that have no size axis, in one table."""
+    tuned = _tuned(report)
+    shown = {
+        at: one
+        for at, one in enumerate(report.series)
+        if one.axis is None and one.points and at not in tuned
+    }
+    named = [(label(one), one.points[0]) for one in shown.values()]
+    return _table("Times", Column("case"), named, list(shown))
+
+
+def all_points(report: Report) -> list[Table]:
+    """Every series over a size axis, but for those that the knob tables already show."""
+    tuned = _tuned(report)
+    return [
+        points(report, at)
+        for at, one in enumerate(report.series)
+        if one.axis and at not in tuned and not all(point.skipped for point in one.points)
+    ]
+
+
+def skipped(report: Report) -> Table:
+    """Series of which nothing was measured, because the study skipped them."""
+    shown = {
+        at: one
+        for at, one in enumerate(report.series)
+        if one.axis and one.points and all(point.skipped for point in one.points)
+    }
+    notes = grouped_notes((label(one), one.points[0].skipped) for one in shown.values())
+    return make_table("Skipped", [], [], notes)
+
+
+def _tuned(report: Report) -> set[int]:
+    return {trial.series for tuning in report.tunings for trial in tuning.trials}
+
+
+def _table(
+    title: str, first: Column, named: Sequence[tuple[str, Point]], series: Sequence[int] = ()
+) -> Table:
+    figures = list(dict.fromkeys(name for _, point in named for name in point.figures))
+    columns = [
+        first,
+        number("time"),
+        number("median", priority=6, sparse=True),
+        number("min", priority=4, sparse=True),
+        number("p95", priority=3, sparse=True),
+        number("p99", priority=5, sparse=True),
+        number("CV", priority=2, sparse=True),
+        number("samples", priority=1, sparse=True),
+        number("first call", priority=7, sparse=True),
+        number("efficiency", priority=8, sparse=True),
+        number("disturbed", priority=1, sparse=True),
+        *(number(name) for name in figures),
+    ]
+    rows = [
+        [
+            name,
+            trouble(point) or format_time(point.seconds),
+            *_spread(point),
+            format_count(point.samples or None),
+            format_time(point.usage.first_call),
+            format_share(point.efficiency),
+            format_count(point.marked or None),
+            *(format_value(point.figures.get(figure, UNKNOWN)) for figure in figures),
+        ]
+        for name, point in named
+    ]
+    notes = list(grouped_notes((name, point.error or point.skipped) for name, point in named))
+    if any(point.marked for _, point in named):
+        notes.append("Disturbed samples were taken while the GPU was throttled or shared.")
+    return make_table(title, columns, rows, notes, series=series)
+
+
+def _spread(point: Point) -> list[str]:
+    spread = point.spread
+    if spread is None or point.samples < 2:
+        return [UNKNOWN] * 5
+    times = (spread.median, spread.min, spread.p95, spread.p99)
+    return [*map(format_time, times), format_share(spread.cv)]
