@@ -30,6 +30,8 @@ class DeviceActivity(Record, kw_only=True):
     copies: int
     memsets: int
     host_syncs: int | None = None  # times the host waited for the device; None if not recorded
+    idle_after_syncs: float = 0.0  # from each of those waits until the device had work again
+    idle_in_long_gaps: float = 0.0  # in gaps too long to be the cost of a launch
     top_kernels: tuple[KernelTotal, ...] = ()
     copy_totals: tuple[CopyTotal, ...] = ()
     timeline: tuple[float, ...] = ()  # the busy share of each equal slice of the span

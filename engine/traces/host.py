@@ -1,0 +1,77 @@
+"""What the host's calls say about a trace: which kernels are missing, and when the host waited."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from .trace import HostCall, Trace
+
+# Besides one at the end of each call or step, a device-wide wait usually opens a trace, and torch's
+# profiler closes it with another.
+WAITS_AROUND_A_TRACE = 2
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Launches for which the trace holds no operation on a device."""
+
+    launches: int
+    lost: int
+    inside: int  # lost between launches that were kept; the rest fell off the trace's ends
+
+
+@dataclass(frozen=True)
+class Waits:
+    ends: dict[int, list[int]]  # for each device, when the host stopped waiting for it
+    boundaries: list[int]  # when the waits began that only close a call or a step
+
+
+def find_loss(trace: Trace) -> Loss:
+    ran = {op.correlation for op in trace.intervals}
+    kept: dict[Hashable, dict[Hashable, bool]] = defaultdict(dict)
+    capturing = 0  # while a CUDA graph is captured, launches are recorded and not run
+    for call in sorted(trace.host_calls, key=lambda call: call.start):
+        if call.kind in ("begin-capture", "end-capture"):
+            capturing = max(0, capturing + (1 if call.kind == "begin-capture" else -1))
+        elif call.kind == "launch" and call.correlation is not None:
+            if call.correlation in ran or not capturing:
+                kept[call.thread][call.correlation] = call.correlation in ran
+    threads = [bytes(launches.values()) for launches in kept.values()]
+    return Loss(
+        launches=sum(map(len, threads)),
+        lost=sum(thread.count(0) for thread in threads),
+        inside=sum(thread.strip(b"\0").count(0) for thread in threads),
+    )
+
+
+def find_waits(trace: Trace, calls: int | None) -> Waits:
+    """Whoever times `calls` calls waits for the whole device after each, which is no fault.
+
+    `.item()`, `.cpu()` and a blocking upload wait for one stream, so they always count.
+    """
+    device_of = {op.correlation: op.device for op in trace.intervals if op.correlation is not None}
+    latest: dict[Hashable, int] = {}  # a wait does not name its device: take the thread's latest
+    waits: list[tuple[int, HostCall]] = []
+    drained: set[Hashable] = set()  # threads that have issued nothing since they last waited
+    for call in sorted(trace.host_calls, key=lambda call: call.start):
+        if call.correlation in device_of:
+            latest[call.thread] = device_of[call.correlation]
+            drained.discard(call.thread)
+        if call.kind in ("wait", "wait-for-all") and call.thread in latest:
+            if call.thread not in drained or call.kind == "wait-for-all":
+                waits.append((latest[call.thread], call))
+            drained.add(call.thread)
+
+    ends: dict[int, list[int]] = defaultdict(list)
+    boundaries = []
+    for device in {device for device, _ in waits}:
+        own = [call for waited_for, call in waits if waited_for == device]
+        whole = [call for call in own if call.kind == "wait-for-all"]
+        if calls is None or len(whole) <= 2 * calls + WAITS_AROUND_A_TRACE:
+            boundaries += [call.start for call in whole]
+            own = [call for call in own if call.kind == "wait"]
+        else:
+            closing = set(whole[::-1][:: len(whole) // calls][:calls])
+            own = [call for call in own if call not in closing]
+        ends[device] = sorted(call.end for call in own)
+    return Waits(ends, sorted(boundaries))

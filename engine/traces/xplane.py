@@ -1,0 +1,126 @@
+"""JAX's .xplane.pb files. Field numbers are those of tsl/profiler/protobuf/xplane.proto."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..errors import InputError
+from .protobuf import Message
+from .trace import HostCall, Interval, Trace, call_kind, copy_direction
+
+_SPACE_PLANES, _SPACE_ERRORS = 1, 2
+_PLANE_NAME, _PLANE_LINES, _PLANE_EVENT_TYPES, _PLANE_STAT_TYPES = 2, 3, 4, 5
+_LINE_NAME, _LINE_START_NS, _LINE_EVENTS = 2, 3, 4
+_EVENT_TYPE, _EVENT_OFFSET_PS, _EVENT_DURATION_PS, _EVENT_STATS = 1, 2, 3, 4
+_TYPE_NAME, _TYPE_STATS = 2, 5
+_STAT_TYPE, _STAT_UNSIGNED, _STAT_SIGNED, _STAT_TEXT, _STAT_REFERENCE = 1, 3, 4, 5, 7
+
+# A file starts with its first plane, and that with its id (left out when 0) and its name.
+_START = re.compile(
+    rb"\n[\x80-\xff]{0,5}[\0-\x7f](\x08[\x80-\xff]{0,9}[\0-\x7f])?\x12[\1-\x7f][/A-Z]"
+)
+_GPU = re.compile(r"/device:GPU:(\d{1,9})\b")
+
+
+class _Event(NamedTuple):
+    start: int
+    end: int
+    name: str
+    line: str
+    stats: dict[str, str]
+
+
+def is_xplane(head: bytes) -> bool:
+    return _START.match(head) is not None
+
+
+def read_xplane(data: bytes) -> Trace:
+    trace = Trace("JAX trace")
+    try:
+        space = Message(memoryview(data))
+        planes = [(plane.text(_PLANE_NAME), plane) for plane in space.messages(_SPACE_PLANES)]
+        for name, plane in planes:
+            if gpu := _GPU.match(name):
+                # The other lines (XLA Ops, Steps...) are derived: they repeat work, or cover gaps.
+                found = (_interval(event, int(gpu[1])) for event in _events(plane, "Stream #"))
+                trace.intervals += filter(None, found)
+        kernels = {op.name for op in trace.intervals if op.kind == "kernel"}
+        for name, plane in planes:
+            if name.startswith("/host:") and trace.intervals:
+                trace.host_calls += _launches(plane, kernels)
+    except ValueError as error:
+        raise InputError(f"the trace is cut short or damaged ({error}): export it again") from None
+    # JAX waits on its own events, which the trace does not show. What it does show is each value
+    # brought back to the host, and the host cannot use one without having waited for it.
+    trace.host_calls += [
+        HostCall(op.start, op.end, "wait", op.device, op.correlation)
+        for op in trace.intervals
+        if op.direction == "to host"
+    ]
+    if space.has(_SPACE_ERRORS):
+        trace.if_empty = f"the profiler reported: {space.text(_SPACE_ERRORS)[:200]}"
+    elif any(name.startswith("/device:TPU") for name, _ in planes):
+        trace.if_empty = "it was taken on a TPU, which costtui does not read"
+    return trace
+
+
+def _events(plane: Message, line_prefix: str = "") -> Iterator[_Event]:
+    names = {key: kind.text(_TYPE_NAME) for key, kind in plane.mapping(_PLANE_STAT_TYPES).items()}
+    types = {
+        key: (kind.text(_TYPE_NAME), _stats(kind, _TYPE_STATS, names))
+        for key, kind in plane.mapping(_PLANE_EVENT_TYPES).items()
+    }
+    for line in plane.messages(_PLANE_LINES):
+        line_name = line.text(_LINE_NAME)
+        if not line_name.startswith(line_prefix):
+            continue
+        for event in line.messages(_LINE_EVENTS):
+            name, shared = types.get(event.number(_EVENT_TYPE), ("", {}))
+            start = line.number(_LINE_START_NS) + event.number(_EVENT_OFFSET_PS) // 1000
+            end = start + event.number(_EVENT_DURATION_PS) // 1000
+            yield _Event(start, end, name, line_name, shared | _stats(event, _EVENT_STATS, names))
+
+
+def _stats(owner: Message, field: int, names: dict[int, str]) -> dict[str, str]:
+    stats = {}
+    for stat in owner.messages(field):
+        if stat.has(_STAT_REFERENCE):
+            value = names.get(stat.number(_STAT_REFERENCE), "")
+        elif stat.has(_STAT_TEXT):
+            value = stat.text(_STAT_TEXT)
+        else:
+            value = str(stat.number(_STAT_UNSIGNED) or stat.number(_STAT_SIGNED))
+        stats[names.get(stat.number(_STAT_TYPE), "")] = value
+    return stats
+
+
+def _interval(event: _Event, device: int) -> Interval | None:
+    correlation = event.stats.get("correlation_id")
+    op = Interval(event.start, event.end, device, "kernel", event.name, correlation)
+    if (details := event.stats.get("kernel_details")) is not None:
+        return op._replace(grid=_numbers("grid", details), block=_numbers("block", details))
+    if (details := event.stats.get("memcpy_details")) is not None:
+        size = _numbers("size", details)
+        return op._replace(
+            kind="copy",
+            direction=copy_direction(event.name),
+            bytes=size[0] if size else None,
+            pageable=True if ":pageable" in details else False if ":pinned" in details else None,
+        )
+    return op._replace(kind="memset") if "memset_details" in event.stats else None
+
+
+def _numbers(key: str, details: str) -> tuple[int, ...] | None:
+    """From text such as "regs:32 grid:1280,1,1 block:256,1,1"."""
+    match = re.search(rf"\b{key}:(\d{{1,18}}(,\d{{1,18}})*)", details)
+    return tuple(map(int, match[1].split(","))) if match else None
+
+
+def _launches(plane: Message, kernels: set[str]) -> Iterator[HostCall]:
+    for event in _events(plane):
+        if "correlation_id" in event.stats:
+            # A launch is named after the runtime's function or, more often, after its kernel.
+            kind = "launch" if event.name in kernels else call_kind(event.name)
+            if kind in ("launch", "begin-capture", "end-capture"):
+                correlation = event.stats["correlation_id"]
+                yield HostCall(event.start, event.end, kind, event.line, correlation)
