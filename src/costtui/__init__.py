@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .engine.declare.axes import Knob, Size
 from .engine.declare.context import device, quick, refuse_nested_run
-
+from .engine.declare.module_budget import module_budget
 from .engine.declare.study import Study
 from .engine.declare.timed import Command, Row, Skip, Timed
 from .engine.errors import InputError

@@ -1,0 +1,134 @@
+"""From a model and its inputs to a study."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ...errors import InputError
+from ..axes import Number, Size, classify
+from ..cases import Case, Sum
+from ..study import Study
+from ..timed import Skip, Timed
+from .calls import Call
+from .parts import Part, choose_parts, group, name_parts
+from .replay import Recorder, replay
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+Select = Callable[[Call], Sequence[Call]]  # from the model's recorded call, the calls to time
+
+
+def module_budget(
+    model: Module, inputs: Callable[[Any], Any], /, *, study: Study | None = None, **size: Any
+) -> Study:
+    """A study that sets the model's forward pass against its submodules, at each size.
+
+        study = ct.module_budget(model, lambda batch: torch.rand(batch, 3, 64, 64), batch=[1, 8])
+
+    `inputs(size)` gives the model's argument, a tuple of them, a mapping of keywords, or
+    `(tuple, mapping)`. The model runs as it is, on its own device, without gradients. With
+    `study`, the cases join that study.
+    """
+    _check_model(model, inputs)
+    axis, sizes = _size_axis(size)
+    if study is None:
+        study = Study(type(model).__name__, "A forward pass against the model's submodules")
+        study._module = str(sys._getframe(1).f_globals.get("__name__"))
+    recorder = Recorder(model, inputs, probe=sizes.values[0])
+    parts = choose_parts(recorder.outline)
+    if not parts:
+        raise InputError(f"{type(model).__name__} calls no submodule, so it has no parts to time")
+    _Declaration(study, recorder, axis, sizes).declare(parts)
+    return study
+
+
+def _check_model(model: Module, inputs: Callable[[Any], Any]) -> None:
+    import torch
+
+    if not isinstance(model, torch.nn.Module):
+        raise InputError(f"module_budget needs a torch.nn.Module, not a {type(model).__name__}")
+    if isinstance(model, torch.jit.ScriptModule) or hasattr(model, "_orig_mod"):
+        raise InputError("a compiled or scripted model hides its parts: pass the original module")
+    if not callable(inputs):
+        raise InputError("module_budget needs a function from a size to the model's inputs")
+
+
+def _size_axis(keywords: dict[str, Any]) -> tuple[str, Size]:
+    axes = classify({k: Size(v) if isinstance(v, str) else v for k, v in keywords.items()})
+    name, sizes = next(iter(axes.items()), ("", None))
+    if len(axes) != 1 or not isinstance(sizes, Size):
+        raise InputError("module_budget takes one size axis, such as tokens=[16, 64, 256]")
+    return name, sizes
+
+
+class _Declaration:
+    def __init__(self, study: Study, recorder: Recorder, axis: str, sizes: Size) -> None:
+        self._study, self._recorder, self._axis, self._sizes = study, recorder, axis, sizes
+        self._paths: set[str] = set()  # whose inputs a recording keeps
+
+    def declare(self, parts: Sequence[Part]) -> None:
+        whole = self._case("whole", lambda root: [root])
+        in_sequence = self._case("in_sequence", lambda root: root.children)
+        cases, total = self._part_cases(parts, name_parts(parts), lambda root: root.children)
+        self._study.budget("forward", total=whole, parts=total, memo=in_sequence)
+        stacks = [part for part in parts if len(part.paths) > 1 and part.weights]
+        if stacks:
+            stack = max(stacks, key=lambda part: part.weights)
+            self._declare_stack(stack, cases[parts.index(stack)])
+
+    def _declare_stack(self, stack: Part, alone: Case) -> None:
+        """For the heaviest repeated layer: its cache pressure, and a budget of its own."""
+        first, count = stack.paths[0], len(stack.paths)
+
+        def layer(root: Call) -> list[Call]:
+            return [call for call in root.children if call.path == first]
+
+        # Both are one timed call, so that on a GPU neither waits for the device more often.
+        in_turn = self._case(
+            "layers_in_turn", lambda root: [c for c in root.children if c.path in stack.paths]
+        )
+        repeated = self._case("layer_repeated", lambda root: layer(root) * count)
+        self._study.expect("layers", measured=in_turn, against=repeated, cache=True)
+
+        outlined = (call for call in self._recorder.outline.walk() if call.path == first)
+        inner = group(child for call in outlined for child in call.children)
+        if len(inner) > 1:
+            _, total = self._part_cases(
+                inner,
+                [f"{alone.name}.{part.paths[0].removeprefix(first + '.')}" for part in inner],
+                lambda root: [child for call in layer(root) for child in call.children],
+            )
+            self._study.budget("layer", total=alone, parts=total)
+
+    def _part_cases(
+        self, parts: Sequence[Part], names: Sequence[str], among: Select
+    ) -> tuple[list[Case], Sum]:
+        """A case for each part, and their sum with counts."""
+        cases, total = [], Sum(())
+        for part, name in zip(parts, names, strict=True):
+            self._paths.update(part.paths)
+            cases.append(self._case(name, partial(_first_member, part, among)))
+            total += len(part.paths) * cases[-1]
+        return cases, total
+
+    def _case(self, name: str, select: Select) -> Case:
+        def set_up(**size: Number) -> Timed:
+            recording = self._recorder.record(size[self._axis], self._paths)
+            return replay(recording, select(recording.root))
+
+        while name in self._study._cases:
+            name += "_"
+        return self._study._add(Case(name, set_up, {self._axis: self._sizes}))
+
+
+def _first_member(part: Part, among: Select, root: Call) -> list[Call]:
+    """Every call of the part's first submodule, provided that it still stands for the others."""
+    made = [[call for call in among(root) if call.path == path] for path in part.paths]
+    shapes = [[call.shapes for call in calls] for calls in made]
+    if any(each != shapes[0] for each in shapes):
+        raise Skip("these layers get different inputs at this size, so none stands for them all")
+    return made[0]

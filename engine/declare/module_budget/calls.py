@@ -1,0 +1,163 @@
+"""One forward pass, recorded by hooks as a tree of calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from .values import fingerprint, rebuild, shape, version
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch.nn import Module
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+@dataclass(eq=False)
+class Call:
+    path: str
+    module: Module
+    shapes: list[Any]  # of the tensors that it was given, caches aside
+    children: list[Call] = field(default_factory=list)
+    arguments: Arguments = field(default_factory=lambda: ((), {}))  # as they were on entry
+    written: set[int] = field(default_factory=set)  # ids of its tensors that it writes in place
+    mutates: bool = False
+
+    def fresh_arguments(self) -> Arguments:
+        """Arguments that the call may change without spoiling the next one."""
+        if not self.mutates:
+            return self.arguments
+        fresh: Arguments = rebuild(
+            self.arguments, lambda tensor: tensor.clone() if id(tensor) in self.written else tensor
+        )
+        return fresh
+
+    def walk(self) -> Iterator[Call]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+def as_arguments(inputs: Any) -> Arguments:
+    """A tuple is positional arguments, a mapping is keywords, and `(tuple, mapping)` is both."""
+    if isinstance(inputs, Mapping):
+        return (), dict(inputs)
+    if type(inputs) is not tuple:
+        return (inputs,), {}
+    if len(inputs) == 2 and type(inputs[0]) is tuple and isinstance(inputs[1], Mapping):
+        return inputs[0], dict(inputs[1])
+    return inputs, {}
+
+
+def outline(model: Module, arguments: Arguments) -> Call:
+    """Which submodule calls which, and with what shapes."""
+    return _record(model, arguments, None, None)
+
+
+def capture(model: Module, arguments: Arguments, paths: Iterable[str]) -> Call:
+    """The model's call and those of the submodules at `paths`, each ready to be made again."""
+    keeper = _Keeper()
+    root = _record(model, arguments, {"", *paths}, keeper)
+    keeper.settle()
+    return root
+
+
+def _record(
+    model: Module, arguments: Arguments, paths: set[str] | None, keeper: _Keeper | None
+) -> Call:
+    import torch
+
+    top = Call("", model, [])
+    stack = [top]
+
+    def watch(path: str, module: Module, hooks: ExitStack) -> None:
+        def enter(_: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+            call = Call(path, module, _shapes((*args, *kwargs.values())))
+            stack[-1].children.append(call)
+            stack.append(call)
+            if keeper:
+                keeper.enter(call, (args, kwargs))
+
+        def leave(*_: Any) -> None:
+            call = stack.pop()
+            if keeper:
+                keeper.leave(call)
+
+        # First, so that the module's own hooks have not yet changed what it was given.
+        hooks.enter_context(module.register_forward_pre_hook(enter, prepend=True, with_kwargs=True))
+        hooks.enter_context(module.register_forward_hook(leave, always_call=True))
+
+    with ExitStack() as hooks, torch.no_grad():
+        for path, module in model.named_modules():
+            # TorchScript takes no hooks, so its time is left to the remainder.
+            if (paths is None or path in paths) and not isinstance(module, torch.jit.ScriptModule):
+                watch(path, module, hooks)
+        model(*arguments[0], **arguments[1])
+    return top.children[0]
+
+
+def _shapes(values: tuple[Any, ...]) -> list[Any]:
+    from torch import Tensor
+
+    return [
+        shape(value) if isinstance(value, Tensor) else _shapes(value)
+        for value in values
+        if isinstance(value, Tensor | tuple)
+    ]
+
+
+@dataclass
+class _Entry:
+    live: Arguments
+    before: list[Any]
+    versions: dict[int, tuple[Tensor, int]]
+    written: set[int] = field(default_factory=set)
+
+
+class _Keeper:
+    """Keeps each call's arguments as they were on entry.
+
+    Whether a tensor will be overwritten is known only at the end, so each is cloned on the way.
+    The original is then preferred, since a clone may lose its strides and its sharing of memory.
+    """
+
+    def __init__(self) -> None:
+        self._entries: dict[Call, _Entry] = {}
+        self._clones: dict[tuple[int, int], Tensor] = {}
+
+    def enter(self, call: Call, live: Arguments) -> None:
+        versions: dict[int, tuple[Tensor, int]] = {}
+
+        def keep(tensor: Tensor) -> Tensor:
+            key = (id(tensor), version(tensor))
+            versions[id(tensor)] = (tensor, key[1])
+            if key not in self._clones:
+                self._clones[key] = tensor.clone()
+            return tensor
+
+        call.arguments = rebuild(live, keep)
+        self._entries[call] = _Entry(live, fingerprint(live), versions)
+
+    def leave(self, call: Call) -> None:
+        entry = self._entries[call]
+        entry.written = {
+            key for key, (tensor, seen) in entry.versions.items() if version(tensor) != seen
+        }
+        call.mutates = bool(entry.written) or fingerprint(entry.live) != entry.before
+
+    def settle(self) -> None:
+        for call, entry in self._entries.items():
+            self._settle(call, entry)
+
+    def _settle(self, call: Call, entry: _Entry) -> None:
+        def on_entry(tensor: Tensor) -> Tensor:
+            seen = entry.versions[id(tensor)][1]
+            kept = tensor if version(tensor) == seen else self._clones[id(tensor), seen]
+            if id(tensor) in entry.written:
+                call.written.add(id(kept))
+            return kept
+
+        call.arguments = rebuild(call.arguments, on_entry)
