@@ -2,6 +2,7 @@
 
 from ...engine.analysis.report import Report
 from ..table import Table
+from .compared import comparison, predictions, summary
 from .context import environment, status, title
 from .device import counters, device_operations, devices, efficiency, timeline, traced
 from .findings import Alert, Evidence, alerts
@@ -21,6 +22,7 @@ __all__ = [
     "budget",
     "budget_terms",
     "budgets",
+    "comparison",
     "counters",
     "details",
     "device_operations",
@@ -36,12 +38,14 @@ __all__ = [
     "manifest",
     "models",
     "points",
+    "predictions",
     "ratios",
     "regimes",
     "residual_grids",
     "results",
     "single_points",
     "status",
+    "summary",
     "table_lines",
     "timeline",
     "title",

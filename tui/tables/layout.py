@@ -7,16 +7,17 @@ from itertools import zip_longest
 from rich.cells import cell_len, chop_cells
 
 from ..table import Table
+from ..text import to_ascii
 
 GAP = "  "
 ROOMY_TEXT = 26  # a column of names this wide seldom wraps, so optional columns yield to it
 TIGHT_TEXT = 14  # any narrower, and wrapped names cannot be read
 
 
-def wrap(text: str, width: int, indent: str = "") -> list[str]:
+def wrap(text: str, width: int, indent: str = "", ascii: bool = False) -> list[str]:
     """Breaks at spaces, counting terminal cells. `indent` begins each line but the first."""
     lines = [""]
-    for word in text.split(" "):
+    for word in (to_ascii(text) if ascii else text).split(" "):
         joined = f"{lines[-1]} {word}" if lines[-1].strip() else lines[-1] + word
         if cell_len(joined) <= width:
             lines[-1] = joined
@@ -40,8 +41,9 @@ def fit_width(table: Table, width: int) -> Table:
     return _select(table, kept)
 
 
-def table_lines(table: Table, width: int) -> list[str]:
+def table_lines(table: Table, width: int, ascii: bool = False) -> list[str]:
     """The header and rows, then the verbatim lines, then the notes. The title is left out."""
+    table = in_ascii(table) if ascii else table
     lines: list[str] = []
     if table.rows:
         for block in _blocks(fit_width(table, width), width):
@@ -50,6 +52,18 @@ def table_lines(table: Table, width: int) -> list[str]:
     for note in table.notes:
         lines += wrap(note, width, GAP)
     return lines
+
+
+def in_ascii(table: Table) -> Table:
+    """Some characters become several, so this must come before any alignment."""
+    return replace(
+        table,
+        title=to_ascii(table.title),
+        columns=tuple(replace(column, title=to_ascii(column.title)) for column in table.columns),
+        rows=tuple(tuple(map(to_ascii, row)) for row in table.rows),
+        notes=tuple(map(to_ascii, table.notes)),
+        lines=tuple(map(to_ascii, table.lines)),
+    )
 
 
 def _natural_widths(table: Table) -> list[int]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
+from ...engine.analysis.estimate import Estimate
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Point, Series
 from ...engine.session.spec import Number
 from ...engine.units import format_size
-from ..text import clean, format_label
+from ..text import UNKNOWN, clean, format_label, format_work
 
 MOST_NAMES = 4  # a longer list is no longer read
 
@@ -20,6 +21,18 @@ def at_size(name: str, size: Number | None, axis: str | None = None) -> str:
     if size is None:
         return name
     return f"{name} at {clean(axis) + '=' if axis else ''}{format_size(size)}"
+
+
+def approximate_size(series: Series, size: Estimate | None) -> str:
+    """A size that was computed. Its interval follows from the break-even's, so it is left out."""
+    if size is None:
+        return UNKNOWN
+    if size.value <= 0:
+        return "any size"
+    if series.unit == "B" and all(point.size == point.work for point in series.points):
+        return format_work(size.value, "B")
+    digits = format_work(round(size.value) if size.value >= 10 else size.value)
+    return f"{series.axis}≈{digits.removesuffix('.0')}"
 
 
 def listing(names: Iterable[str]) -> str:

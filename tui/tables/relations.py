@@ -14,7 +14,7 @@ from ..text import (
     format_share,
     format_time,
 )
-from .names import at_size
+from .names import at_size, grouped_notes
 
 BAR_WIDTH = 20  # one cell for each 5% of the total
 
@@ -41,6 +41,11 @@ def budget(one: Budget) -> Table:
         *(_part_row(memo, memo=True) for memo in one.memos),
     ]
     notes = ["Memo lines are not in the sum."] if one.memos else []
+    notes += grouped_notes(
+        (format_label(part.case, part.params), part.note) for part in (*one.parts, *one.memos)
+    )
+    if one.note:
+        notes.append(f"No remainder: {one.note}")
     title = at_size(f"Budget: {format_label(one.name, one.params)}", one.size)
     return make_table(title, columns, rows, notes)
 

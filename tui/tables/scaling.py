@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from ...engine.analysis.estimate import Estimate, ratio
+from ...engine.analysis.estimate import ratio
 from ...engine.analysis.report import Report
 from ...engine.analysis.scaling.answers import crossovers, growth_verdict, useful_size
 from ...engine.analysis.series import Fit, Series
 from ...engine.units import format_number, format_size
 from ..table import Column, Table, make_table, number
 from ..text import UNKNOWN, format_cost, format_rate, format_time, format_work
-from .names import at_size, grouped_notes, headline_point, label, trouble
+from .names import approximate_size, at_size, grouped_notes, headline_point, label, trouble
 
 MOST_RIVALS = 4  # with more variants than this, pairs are too many to read: use the baseline
 
@@ -71,7 +71,7 @@ def answers(report: Report) -> Table:
         at: [
             label(one),
             (growth_verdict(one) if one.fit else None) or UNKNOWN,
-            _size(one, useful_size(one) if one.fit else None),
+            approximate_size(one, useful_size(one) if one.fit else None),
             _against_baseline(report, one),
         ]
         for at, one in enumerate(report.series)
@@ -84,18 +84,6 @@ def answers(report: Report) -> Table:
 
 def _moved_knobs(report: Report) -> set[int]:
     return {trial.series for tuning in report.tunings for trial in tuning.trials if trial.moved}
-
-
-def _size(series: Series, size: Estimate | None) -> str:
-    """A size that was computed. Its interval follows from the break-even's, so it is left out."""
-    if size is None:
-        return UNKNOWN
-    if size.value <= 0:
-        return "any size"
-    if series.unit == "B" and all(point.size == point.work for point in series.points):
-        return format_work(size.value, "B")
-    digits = format_work(round(size.value) if size.value >= 10 else size.value)
-    return f"{series.axis}≈{digits.removesuffix('.0')}"
 
 
 def _against_baseline(report: Report, series: Series) -> str:
@@ -126,7 +114,7 @@ def _overtakings(report: Report) -> Iterator[str]:
                 for found in crossovers(first, second):
                     winner, loser = (first, second) if found.first_wins_above else (second, first)
                     mark = " (extrapolated)" if found.extrapolated else ""
-                    where = _size(first, found.size)
+                    where = approximate_size(first, found.size)
                     yield f"{label(winner)} overtakes {label(loser)} at {where}{mark}."
 
 

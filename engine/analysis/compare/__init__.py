@@ -1,0 +1,6 @@
+"""What changed between two reports, in fixed and marginal terms."""
+
+from .pairs import DEFAULT_THRESHOLD, compare
+from .results import Change, Comparison, Difference, Pair
+
+__all__ = ["DEFAULT_THRESHOLD", "Change", "Comparison", "Difference", "Pair", "compare"]

@@ -1,0 +1,67 @@
+"""What analysis says about two reports, A and B. Every change is from A to B."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ...session.spec import Number
+from ..estimate import Estimate
+from ..scaling.answers import Crossover
+from ..series import Series
+
+Verdict = Literal["same", "slower", "faster", "unclear"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """One quantity in both reports. `ratio` and `difference` allow for run-to-run variation."""
+
+    verdict: Verdict
+    a: Estimate | None
+    b: Estimate | None
+    ratio: Estimate | None = None  # B ÷ A
+    difference: Estimate | None = None  # B − A
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One series in both reports."""
+
+    a: Series
+    b: Series
+    fixed: Change
+    marginal: Change
+    times: dict[Number | None, Change]  # at each size that both measured, smallest first
+    crossovers: tuple[Crossover, ...]  # A is their first series
+
+    @property
+    def size(self) -> Number | None:
+        """The largest size that both measured."""
+        return next(reversed(self.times), None)
+
+    @property
+    def time(self) -> Change:
+        return self.times.get(self.size, Change("unclear", None, None))
+
+    @property
+    def verdicts(self) -> set[Verdict]:
+        """Those of the two terms, and of the time at the largest size where a term is missing."""
+        terms = [term for term in (self.fixed, self.marginal) if term.difference]
+        return {change.verdict for change in (terms if len(terms) == 2 else [*terms, self.time])}
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Something other than the times that differs."""
+
+    topic: Literal["hardware", "versions", "settings", "source"]
+    name: str
+    a: str | None
+    b: str | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    threshold: float
+    pairs: tuple[Pair, ...]
+    differences: tuple[Difference, ...]
+    cautions: tuple[str, ...]  # why the two may not be comparable, and what was left out

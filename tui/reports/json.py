@@ -1,0 +1,209 @@
+"""The JSON that scripts are written against. Every key here is a promise: add, never change."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ...engine.analysis.compare import Change, Comparison
+from ...engine.analysis.estimate import Estimate
+from ...engine.analysis.finding import Finding
+from ...engine.analysis.knobs import Tuning
+from ...engine.analysis.relations.results import Budget, BudgetTerms, Model
+from ...engine.analysis.report import Device, Report
+from ...engine.analysis.scaling.answers import growth_verdict
+from ...engine.analysis.series import Fit, Point, Series
+from ...engine.analysis.usage import Usage
+from ...engine.analysis.whatif import Answer
+from ...engine.session.activity import DeviceActivity
+
+Json = dict[str, Any]
+
+# The keys under which a mapping holds users' own names, rather than ours.
+FREE_FORM = frozenset({"params", "figures", "sizes", "knobs", "best", "environment"})
+
+
+def json_report(report: Report) -> str:
+    return dumps(report_data(report))
+
+
+def dumps(data: Json) -> str:
+    """Only ASCII, so that no control character reaches a terminal."""
+    return json.dumps(_strict(data), indent=2, allow_nan=False) + "\n"
+
+
+def report_data(report: Report) -> Json:
+    """Only what JSON can hold: dicts, lists, text, finite numbers and None."""
+    corner = "case params size measured predicted residual significant"
+    data = {
+        "status": report.status,
+        "cache": report.cache,
+        "findings": [_finding(report, one) for one in report.findings],
+        "series": [_series(one) for one in report.series],
+        "budgets": [_budget(one) for one in report.budgets],
+        "budget_terms": [_budget_terms(one) for one in report.budget_terms],
+        "models": [_model(one) for one in report.models],
+        "ratios": _each(report.ratios, "name params size expected measured holds"),
+        "tunings": [_tuning(one) for one in report.tunings],
+        "interactions": _each(report.interactions, corner),
+        "devices": [_device(one) for one in report.devices],
+        "mean_efficiency": report.mean_efficiency,
+        "notes": [*report.remarks, *filter(None, [report.trace_problem])],
+        "environment": report.facts,
+    }
+    return {key: _strict(value) for key, value in data.items()}
+
+
+def predictions_data(answers: Sequence[Answer]) -> Json:
+    def size(answer: Answer) -> float | None:
+        return next(iter(answer.sizes.values())) if len(answer.sizes) == 1 else None
+
+    return {
+        "predictions": [
+            {
+                **_pick(one, "case params"),
+                "size": size(one),
+                **_pick(one, "sizes seconds extrapolated"),
+            }
+            for one in answers
+        ]
+    }
+
+
+def comparison_data(found: Comparison) -> Json:
+    def change(one: Change) -> Json:
+        return _pick(one, "verdict ratio difference")
+
+    return {
+        "comparisons": [
+            {
+                **_pick(pair.a, "case params"),
+                "fixed": change(pair.fixed),
+                "marginal": change(pair.marginal),
+                "times": [{"size": size, **change(one)} for size, one in pair.times.items()],
+                "crossovers": [
+                    {"size": one.size, "faster_above": "A" if one.first_wins_above else "B"}
+                    for one in pair.crossovers
+                ],
+            }
+            for pair in found.pairs
+        ],
+        "differences": _each(found.differences, "topic name a b"),
+        "cautions": found.cautions,
+    }
+
+
+def _pick(source: object, keys: str) -> Json:
+    """Keys are always spelled out, so that a new field of the engine's is not published by chance."""
+    return {key: getattr(source, key) for key in keys.split()}
+
+
+def _each(sources: Sequence[object], keys: str) -> list[Json]:
+    return [_pick(source, keys) for source in sources]
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, Estimate):
+        return _strict(_pick(value, "value low high")) if math.isfinite(value.value) else None
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value.item() if hasattr(value, "item") else value  # a NumPy integer or boolean
+
+
+def _finding(report: Report, finding: Finding) -> Json:
+    params = None if finding.series is None else report.series[finding.series].params
+    return {
+        **_pick(finding, "code case"),
+        "params": params,
+        **_pick(finding, "size message next_step"),
+    }
+
+
+def _series(series: Series) -> Json:
+    return {
+        **_pick(series, "case params axis unit"),
+        "points": [_point(point) for point in series.points],
+        "fit": series.fit and _fit(series.fit),
+        "verdict": series.fit and growth_verdict(series),
+        "dispatch_fit": series.dispatch_fit and _pick(series.dispatch_fit, "fixed marginal"),
+        "device_fit": series.device_fit and _pick(series.device_fit, "fixed marginal"),
+    }
+
+
+def _point(point: Point) -> Json:
+    return {
+        **_pick(point, "size work samples seconds efficiency"),
+        "error": point.error or ("wrong result" if point.wrong else None),
+        **_pick(point, "skipped figures"),
+        "spread": point.spread and _pick(point.spread, "median min max p95 p99 cv"),
+        "first_call": point.usage.first_call,
+        "usage": _usage(point.usage),
+    }
+
+
+def _usage(usage: Usage) -> Json:
+    per_call = "dispatch busy kernel_busy launches copies host_syncs peak_memory joules_per_work"
+    trace = usage.activity and {"calls": usage.traced_calls, **_operations(usage.activity)}
+    return {**_pick(usage, f"device method caveat {per_call}"), "trace": trace}
+
+
+def _operations(activity: DeviceActivity) -> Json:
+    return {
+        "top_kernels": _each(activity.top_kernels, "name count seconds grid block"),
+        "transfers": _each(activity.copy_totals, "direction count seconds bytes pageable"),
+    }
+
+
+def _fit(fit: Fit) -> Json:
+    return {
+        **_pick(fit, "shape fixed marginal break_even exponent caveat"),
+        "regimes": _each(fit.regimes, "first last intercept slope"),
+        "holdout": fit.holdout and _pick(fit.holdout, "size predicted measured"),
+    }
+
+
+def _budget(budget: Budget) -> Json:
+    return {
+        **_pick(budget, "name params size total"),
+        "parts": _each(budget.parts, "case params count seconds"),
+        "remainder": budget.remainder,
+        "memos": _each(budget.memos, "case params count seconds"),
+    }
+
+
+def _budget_terms(terms: BudgetTerms) -> Json:
+    lines = [
+        {"name": name, "fixed": fit and fit.fixed, "marginal": fit and fit.marginal}
+        for name, fit in terms.lines
+    ]
+    return {**_pick(terms, "name params unit"), "lines": lines}
+
+
+def _model(model: Model) -> Json:
+    checks = [
+        {"sizes": check.config, **_pick(check, "predicted extrapolated measured error")}
+        for check in model.checks
+    ]
+    return {**_pick(model, "name params axes formula"), "checks": checks}
+
+
+def _tuning(tuning: Tuning) -> Json:
+    return {
+        **_pick(tuning, "case params size"),
+        "configurations": _each(tuning.trials, "knobs seconds change"),
+        "best": tuning.best and tuning.best.knobs,
+        **_pick(tuning, "beats_reference exports"),
+    }
+
+
+def _device(device: Device) -> Json:
+    return {
+        **_pick(device.activity, "device busy kernel_busy span"),
+        "efficiency": device.efficiency,
+        **_pick(device.activity, "kernels copies host_syncs"),
+        **_operations(device.activity),
+    }
