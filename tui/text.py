@@ -16,9 +16,9 @@ _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07
 _BREAK = re.compile(r"[\t\n\r\v\f\x85\u2028\u2029]+")
 # Controls, the overrides that reorder text, and surrogates, which no stream can encode.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_ASCII = str.maketrans("µμ×÷−–—─│·•°‘’“”▁▂▃▄▅▆▇█░▒▓", "uux/----|**o''\"\"_.:-=+*#.:*")
+_ASCII = str.maketrans("µμ×÷−–—─│·•°▁▂▃▄▅▆▇█░▒▓", "uux/----|**o_.:-=+*#.:*")
 _SPELLED = str.maketrans(
-    {"±": "+/-", "≤": "<=", "≥": ">=", "≈": "~", "→": "->", "∞": "inf", "²": "^2", "³": "^3"}
+    dict(zip("±≤≥≈→∞²³…", ["+/-", "<=", ">=", "~", "->", "inf", "^2", "^3", "..."], strict=True))
 )
 _DECIMAL_PREFIXES = ((1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""))
 
@@ -30,7 +30,7 @@ def clean(text: str) -> str:
 
 def to_ascii(text: str) -> str:
     """The nearest ASCII, for a stream or terminal that does not take UTF-8."""
-    letters = unicodedata.normalize("NFKD", text.translate(_ASCII).translate(_SPELLED))
+    letters = unicodedata.normalize("NFD", text.translate(_ASCII).translate(_SPELLED))
     plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
     return plain.encode("ascii", "replace").decode()
 

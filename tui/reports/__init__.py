@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from ...engine.analysis.report import Report
     from ...engine.session.session import Session
 
+LOG_WIDTH = 80  # of a text report, unless a terminal shows it
+
 
 @dataclass(frozen=True)
 class Format:

@@ -94,7 +94,7 @@ def comparison_data(found: Comparison) -> Json:
 
 
 def _pick(source: object, keys: str) -> Json:
-    """Keys are always spelled out, so that a new field of the engine's is not published by chance."""
+    """Keys are spelled out, so that a new field of the engine's is not published by chance."""
     return {key: getattr(source, key) for key in keys.split()}
 
 

@@ -7,8 +7,8 @@ from .. import tables
 from ..table import Table
 from ..tables.layout import wrap
 from ..text import clean
+from . import LOG_WIDTH
 
-LOG_WIDTH = 80
 INDENT = "  "
 
 

@@ -2,22 +2,26 @@
 
 from ...engine.analysis.report import Report
 from ..table import Table
+from .advice import about_series, answers
 from .compared import comparison, predictions, summary
 from .context import environment, status, title
-from .device import counters, device_operations, devices, efficiency, timeline, traced
+from .device import counters, device_points, efficiency
 from .findings import Alert, Evidence, alerts
 from .knobs import best_configurations, effects, knob_effects, manifest, residual_grids
-from .layout import fit_width, table_lines
+from .layout import fit_width, in_ascii, table_blocks, table_lines, wrap
 from .measured import all_points, points, single_points, skipped
-from .names import label
-from .relations import budget, budget_terms, budgets, models, ratios
-from .scaling import answers, fits, host_and_device, regimes
+from .names import at_size, headline_point, label
+from .relations import budget, budget_terms, budgets, model, models, ratios
+from .scaling import fits, host_and_device, regimes
+from .traces import device_operations, devices, timeline, traced
 
 __all__ = [
     "Alert",
     "Evidence",
+    "about_series",
     "alerts",
     "answers",
+    "at_size",
     "best_configurations",
     "budget",
     "budget_terms",
@@ -26,16 +30,20 @@ __all__ = [
     "counters",
     "details",
     "device_operations",
+    "device_points",
     "devices",
     "effects",
     "efficiency",
     "environment",
     "fit_width",
     "fits",
+    "headline_point",
     "host_and_device",
+    "in_ascii",
     "knob_effects",
     "label",
     "manifest",
+    "model",
     "models",
     "points",
     "predictions",
@@ -44,12 +52,15 @@ __all__ = [
     "residual_grids",
     "results",
     "single_points",
+    "skipped",
     "status",
     "summary",
+    "table_blocks",
     "table_lines",
     "timeline",
     "title",
     "traced",
+    "wrap",
 ]
 
 

@@ -45,13 +45,19 @@ def table_lines(table: Table, width: int, ascii: bool = False) -> list[str]:
     """The header and rows, then the verbatim lines, then the notes. The title is left out."""
     table = in_ascii(table) if ascii else table
     lines: list[str] = []
-    if table.rows:
-        for block in _blocks(fit_width(table, width), width):
-            lines += [""] * bool(lines) + _grid(block, width)
+    for block in table_blocks(table, width):
+        lines += [""] * bool(lines) + [line for row in block for line in row]
     lines += table.lines
     for note in table.notes:
         lines += wrap(note, width, GAP)
     return lines
+
+
+def table_blocks(table: Table, width: int) -> list[list[list[str]]]:
+    """For each block of columns, the lines of its header and then those of each row."""
+    if not table.rows:
+        return []
+    return [_grid(block, width) for block in _blocks(fit_width(table, width), width)]
 
 
 def in_ascii(table: Table) -> Table:
@@ -98,23 +104,24 @@ def _blocks(table: Table, width: int) -> list[Table]:
     return [_select(table, kept) for kept in blocks]
 
 
-def _grid(table: Table, width: int) -> list[str]:
+def _grid(table: Table, width: int) -> list[list[str]]:
     natural, every = _natural_widths(table), range(len(table.columns))
     limit = min(max(natural), width)
     while limit > TIGHT_TEXT and _total(_squeezed(table, natural, limit), every) > width:
         limit -= 1
     widths = _squeezed(table, natural, limit)
-    header = tuple(column.title for column in table.columns)
-    lines = []
-    for row in (header, *table.rows) if any(header) else table.rows:
+    rights = [column.numeric for column in table.columns]
+
+    def lines(row: Sequence[str]) -> list[str]:
         wrapped = [
             wrap(cell, room, " " * (at == 0)) if cell_len(cell) > room else [cell]
             for at, (cell, room) in enumerate(zip(row, widths, strict=True))
         ]
-        for cells in zip_longest(*wrapped, fillvalue=""):
-            padded = map(_pad, cells, widths, (column.numeric for column in table.columns))
-            lines.append(GAP.join(padded).rstrip())
-    return lines
+        stacked = zip_longest(*wrapped, fillvalue="")
+        return [GAP.join(map(_pad, cells, widths, rights)).rstrip() for cells in stacked]
+
+    header = [column.title for column in table.columns]
+    return [lines(header) if any(header) else [], *map(lines, table.rows)]
 
 
 def _pad(cell: str, width: int, right: bool) -> str:

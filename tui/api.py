@@ -1,0 +1,147 @@
+"""`ct.run` and `ct.load`: the report of `--format json`, for scripts and notebooks."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from ..engine.declare.study import Study
+from ..engine.errors import InputError
+from ..engine.readers import ReadOptions
+from ..engine.run.feed import Feed
+from ..engine.run.follow import open_feed
+from ..engine.run.run import Run, make_spec
+from .reports.html import html_fragment
+from .reports.json import FREE_FORM, report_data
+from .reports.text import text_report
+from .request import run_options
+from .rescue import rescue
+
+PathLike = str | os.PathLike[str]
+
+POLL_SECONDS = 0.2  # an endless wait could not be interrupted in every notebook
+
+
+class Report:
+    """Each key of the JSON report is an attribute: `report.series[0].fit.fixed.value`.
+
+    `path` is the session's file. `print(report)` gives the text report.
+    """
+
+    def __init__(self, feed: Feed) -> None:
+        self._report = feed.report()
+        self.path = feed.path
+        vars(self).update(vars(_attributes(self.to_dict())))
+
+    def __getattr__(self, name: str) -> Any:
+        keys = ", ".join(key for key in vars(self) if not key.startswith("_"))
+        raise AttributeError(f"a report has no {name!r}; it has {keys}")
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `costtui report --format json` prints."""
+        return report_data(self._report)
+
+    def __repr__(self) -> str:
+        return text_report(self._report)
+
+    def _repr_html_(self) -> str:
+        return html_fragment(self._report)
+
+
+def _attributes(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_attributes(item) for item in value]
+    if isinstance(value, dict):
+        fields = {k: item if k in FREE_FORM else _attributes(item) for k, item in value.items()}
+        return SimpleNamespace(**fields)
+    return value
+
+
+def run(
+    target: Study | PathLike,
+    *,
+    set: Mapping[str, object] | None = None,
+    only: str | Iterable[str] = (),
+    quick: bool = False,
+    at: float | str | None = None,
+    output: PathLike | None = None,
+    overwrite: bool = False,
+    device: str | None = None,
+    python: PathLike | None = None,
+    cold: bool = False,
+    processes: int = 1,
+    precision: float | None = None,
+    max_time: float | None = None,
+    timeout: float | None = None,
+) -> Report:
+    """Measure a study, a preset, `file.py` or `file.py:function`, and save the session.
+
+    The keywords are the options of `costtui run`, so `precision` is in percent. `set` maps an
+    axis to a list of values or to a range such as "1K..1M". Bad input raises InputError.
+    """
+    if not isinstance(target, Study | str | os.PathLike):
+        raise InputError(f"{target!r} is not a ct.Study, a preset's name or a file")
+    options = run_options(
+        quick=quick,
+        settings={name: ",".join(_texts(values)) for name, values in (set or {}).items()},
+        only=_texts(only),
+        at=at,
+        device=device,
+        timeout=timeout,
+        max_time=max_time,
+        precision=precision,
+        python=None if python is None else os.fspath(python),
+        cold=cold,
+        processes=processes,
+    )
+    study = target if isinstance(target, Study) else None
+    spec = make_spec(target if isinstance(target, Study) else os.fspath(target), options)
+    running = Run(spec, None if output is None else Path(output), overwrite, study=study)
+    running.start()
+    try:
+        while not running.wait(POLL_SECONDS):
+            pass
+    except KeyboardInterrupt as interrupt:
+        running.interrupt()
+        running.wait()
+        interrupt.add_note(running.save_error or f"What was measured is in {running.path}")
+        raise
+    if running.error:
+        raise InputError(running.error)
+    report = Report(running)
+    if running.save_error:
+        report.path = rescue(running)
+        outcome = f"it is in {report.path} instead" if report.path else "it is not saved"
+        warnings.warn(f"{running.save_error}; {outcome}", RuntimeWarning, stacklevel=2)
+    return report
+
+
+def load(
+    path: PathLike,
+    *,
+    size_column: str | None = None,
+    time_column: str | Iterable[str] = (),
+    unit: str | None = None,
+    work: str | None = None,
+    where: Mapping[str, object] | None = None,
+    decimal: str | None = None,
+) -> Report:
+    """Read a session, a trace or another tool's results, with the options of `costtui report`."""
+    options = ReadOptions(
+        size_column=size_column,
+        time_columns=_texts(time_column),
+        unit=unit,
+        work=work,
+        where=tuple(f"{name}={value}" for name, value in (where or {}).items()),
+        decimal=decimal,
+    )
+    return Report(open_feed(Path(path), options))
+
+
+def _texts(values: object) -> tuple[str, ...]:
+    """One value or several, as they would be typed."""
+    if isinstance(values, Iterable) and not isinstance(values, str):
+        return tuple(map(str, values))
+    return (str(values),)

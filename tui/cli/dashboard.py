@@ -1,0 +1,50 @@
+"""Opening the dashboard, and what stays on the terminal once it closes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ..app.launch import launch
+from .streams import Status, print_tables, tell
+
+if TYPE_CHECKING:
+    from ...engine.analysis.report import Report
+    from ...engine.run.feed import Feed
+    from ...engine.run.run import Run
+
+
+def run_on_dashboard(run: Run, ascii: bool, stop_on_hangup: bool, fail_on: Sequence[str]) -> Status:
+    from .ending import exit_status
+
+    run.start()
+    outcome = launch(run, ascii=ascii, stop_on_hangup=stop_on_hangup)
+    last = _leave_behind(outcome.feed, ascii) or _leave_behind(run, ascii) or run
+    return Status.INTERRUPTED if outcome.interrupted else exit_status(last, fail_on)
+
+
+def show_dashboard(
+    feed: Feed | None, ascii: bool, stop_on_hangup: bool = False, against: Report | None = None
+) -> Status:
+    """With no feed, the picker."""
+    outcome = launch(feed, ascii=ascii, against=against, stop_on_hangup=stop_on_hangup)
+    _leave_behind(outcome.feed, ascii)
+    return Status.INTERRUPTED if outcome.interrupted else Status.DONE
+
+
+def _leave_behind(feed: Feed | None, ascii: bool) -> Run | None:
+    """The screen vanishes on exit, so print a run's fits and where it is. Gives the run, if any."""
+    if feed is None:
+        return None
+    from ...engine.run.run import Run
+    from ..tables import fits
+    from .ending import keep_session
+
+    if not isinstance(feed, Run):
+        return None
+    kept = keep_session(feed)
+    if table := fits(feed.report()):
+        print_tables([table], ascii)
+    for line in kept:
+        tell(line, ascii)
+    return feed

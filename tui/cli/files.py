@@ -1,0 +1,200 @@
+"""The commands that read a file: `open`, `report`, `predict` and `compare`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...engine.errors import InputError
+from ..reports import FORMATS, export, render
+from .arguments import (
+    Ascii,
+    Decimal,
+    File,
+    Overwrite,
+    SizeColumn,
+    TimeColumns,
+    Unit,
+    Where,
+    Work,
+    check_choice,
+    option,
+)
+from .streams import Status, emit, has_terminal, print_tables, tell
+
+if TYPE_CHECKING:
+    from ...engine.run.feed import Feed
+
+PREDICT_FORMATS = ("text", "json")
+COMPARE_FORMATS = ("text", "json", "md")
+GATES = ("slower", "faster", "unclear")
+
+
+def _feed(path: Path, context: typer.Context) -> "Feed":
+    """Opens a file with the reading options that the command was given."""
+    from ...engine.readers import ReadOptions
+    from ...engine.run.follow import open_feed
+
+    given = context.params
+    options = ReadOptions(
+        size_column=given["size_column"],
+        time_columns=tuple(given["time_columns"] or ()),
+        unit=given["unit"],
+        work=given["work"],
+        where=tuple(given["where"] or ()),
+        decimal=given["decimal"],
+    )
+    return open_feed(path, options)
+
+
+def open_file(
+    context: typer.Context,
+    file: File,
+    against: Annotated[
+        Path | None, option("--against", "FILE", "An earlier session to overlay and compare with.")
+    ] = None,
+    ascii: Ascii = False,
+    size_column: SizeColumn = None,
+    time_columns: TimeColumns = None,
+    unit: Unit = None,
+    work: Work = None,
+    where: Where = None,
+    decimal: Decimal = None,
+) -> None:
+    """Show a file on the dashboard, live if it is still running.
+
+    Without a terminal, prints the report.
+    """
+    from ...engine.analysis.compare import compare
+    from ..tables import comparison
+    from .dashboard import show_dashboard
+    from .ending import print_report
+
+    feed = _feed(file, context)
+    earlier = _feed(against, context).report() if against else None
+    compared = compare(earlier, feed.report()) if earlier and not feed.live else None
+    if has_terminal():
+        raise typer.Exit(show_dashboard(feed, ascii, against=earlier))
+    print_report(feed.report(), ascii)
+    if compared:
+        emit("\n")
+        print_tables(comparison(compared), ascii)
+
+
+def report(
+    context: typer.Context,
+    file: File,
+    format: Annotated[
+        str | None,
+        option("--format", "FORMAT", f"{', '.join(FORMATS)}. Default: by -o's suffix.", FORMATS),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
+    ] = None,
+    overwrite: Overwrite = False,
+    ascii: Ascii = False,
+    size_column: SizeColumn = None,
+    time_columns: TimeColumns = None,
+    unit: Unit = None,
+    work: Work = None,
+    where: Where = None,
+    decimal: Decimal = None,
+) -> None:
+    """Print or export the report of a file."""
+    from ...engine.session.store import write_atomically
+    from ..reports.text import text_report
+    from .ending import print_report
+
+    if format is None:
+        suffix = output.suffix.lower() if output else None
+        format = next((name for name, one in FORMATS.items() if one.suffix == suffix), "text")
+    check_choice("--format", format, FORMATS)
+    feed = _feed(file, context)
+    if output is None or str(output) in ("-", "/dev/stdout"):
+        if format == "text":
+            print_report(feed.report(), ascii)
+        else:
+            emit(render(feed.report(), format, feed.session))
+    elif output.exists() and output.samefile(file):
+        raise InputError(f"{output} is the file being read: give -o another name")
+    elif format == "text" and ascii:
+        write_atomically(output, text_report(feed.report(), ascii=True).encode(), overwrite)
+    else:
+        export(feed.report(), feed.session, format, output, overwrite)
+
+
+def predict(
+    context: typer.Context,
+    file: File,
+    sizes: Annotated[
+        list[str],
+        typer.Argument(metavar="SIZE...", help="Such as 4K 1e6, or steps=25 proposals=1200."),
+    ],
+    format: Annotated[str, option("--format", "FORMAT", "text or json.", PREDICT_FORMATS)] = "text",
+    ascii: Ascii = False,
+    size_column: SizeColumn = None,
+    time_columns: TimeColumns = None,
+    unit: Unit = None,
+    work: Work = None,
+    where: Where = None,
+    decimal: Decimal = None,
+) -> None:
+    """Predict the time at sizes that were not measured."""
+    from ...engine.analysis.whatif import what_if
+    from ..reports.json import dumps, predictions_data
+    from ..tables import predictions
+
+    check_choice("--format", format, PREDICT_FORMATS)
+    answers = what_if(_feed(file, context).report(), sizes)
+    if format == "json":
+        emit(dumps(predictions_data(answers)))
+    else:
+        print_tables([predictions(answers)], ascii)
+
+
+def compare(
+    context: typer.Context,
+    a: Annotated[Path, typer.Argument(metavar="A", help="The file from before.")],
+    b: Annotated[Path, typer.Argument(metavar="B", help="The file from after.")],
+    threshold: Annotated[
+        str, option("--threshold", "PERCENT", "A smaller change counts as the same.")
+    ] = "5",
+    fail_on: Annotated[
+        list[str] | None,
+        option("--fail-on", "VERDICT", "Exit with 1 on slower, faster or unclear.", GATES),
+    ] = None,
+    format: Annotated[
+        str, option("--format", "FORMAT", "text, json or md.", COMPARE_FORMATS)
+    ] = "text",
+    ascii: Ascii = False,
+    size_column: SizeColumn = None,
+    time_columns: TimeColumns = None,
+    unit: Unit = None,
+    work: Work = None,
+    where: Where = None,
+    decimal: Decimal = None,
+) -> None:
+    """Say what changed from A to B, in fixed and marginal terms."""
+    from ...engine.analysis.compare import compare
+    from ..reports.json import comparison_data, dumps
+    from ..reports.markdown import markdown_tables
+    from ..request import comma_separated, share
+    from ..tables import comparison, label
+
+    check_choice("--format", format, COMPARE_FORMATS)
+    gates = comma_separated(fail_on or ())
+    for gate in gates:
+        check_choice("--fail-on", gate, GATES)
+    practical = share("--threshold", threshold)
+    found = compare(_feed(a, context).report(), _feed(b, context).report(), practical)
+    if format == "json":
+        emit(dumps(comparison_data(found)))
+    elif format == "md":
+        emit(markdown_tables(comparison(found)))
+    else:
+        print_tables(comparison(found), ascii)
+    matched = [label(pair.a) for pair in found.pairs if pair.verdicts & set(gates)]
+    if matched:
+        tell(f"costtui: --fail-on {','.join(gates)} matched {', '.join(matched)}")
+        raise typer.Exit(Status.MATCHED)

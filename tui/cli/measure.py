@@ -1,0 +1,181 @@
+"""The commands that measure: `run` and `resume`."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...engine.errors import InputError
+from .arguments import (
+    Ascii,
+    FailOn,
+    MaxTime,
+    Overwrite,
+    Plain,
+    Python,
+    StopOnHangup,
+    check_choice,
+    complete_target,
+    flag,
+    option,
+)
+from .streams import has_terminal
+
+if TYPE_CHECKING:
+    from ...engine.run.run import Run
+    from ...engine.session.spec import Program
+
+TIME_UNITS = ("s", "ms", "us", "ns")
+
+Target = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="TARGET | -- COMMAND...",
+        help="A preset, file.py, or file.py:function. After --, a program with {axis} fields.",
+        autocompletion=complete_target,
+    ),
+]
+Settings = Annotated[
+    list[str] | None,
+    option("--set", "AXIS=VALUES", "n=1K,4K or n=1K..1M; also a study's option. Repeatable."),
+]
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", help="Save here, not in your data folder."),
+]
+Only = Annotated[list[str] | None, option("--only", "CASE", "Measure only this case. Repeatable.")]
+At = Annotated[str | None, option("--at", "SIZE", "The size that matters. Default: the largest.")]
+Device = Annotated[
+    str | None, option("--device", "DEVICE", "cpu, cuda or cuda:N.", ["cpu", "cuda"])
+]
+Timeout = Annotated[float | None, option("--timeout", "SECONDS", "The limit for one call.")]
+Precision = Annotated[
+    str | None, option("--precision", "PERCENT", "Stop when both terms are this sure. Default: 5.")
+]
+Processes = Annotated[int, option("--processes", "N", "Repeat in this many fresh processes.")]
+Parse = Annotated[
+    str | None, option("--parse", "REGEX", "Take a program's time from its output: group 1.")
+]
+ParsedUnit = Annotated[str | None, option("--unit", "UNIT", "Its unit: s, ms, us, ns.", TIME_UNITS)]
+
+
+def run(
+    context: typer.Context,
+    target: Target = None,
+    settings: Settings = None,
+    only: Only = None,
+    quick: Annotated[bool, flag("--quick", "A short, rough run.")] = False,
+    at: At = None,
+    output: Output = None,
+    overwrite: Overwrite = False,
+    device: Device = None,
+    python: Python = None,
+    cold: Annotated[bool, flag("--cold", "Flush caches before each call.")] = False,
+    processes: Processes = 1,
+    precision: Precision = None,
+    max_time: MaxTime = None,
+    timeout: Timeout = None,
+    parse: Parse = None,
+    unit: ParsedUnit = None,
+    fail_on: FailOn = None,
+    plain: Plain = False,
+    ascii: Ascii = False,
+    stop_on_hangup: StopOnHangup = False,
+) -> None:
+    """Measure a preset, a study, a function or a program.
+
+    \b
+      costtui run numpy-basics
+      costtui run model.py:step --set batch=1..256 --at 32
+      costtui run --set n=1K..1M -- ./bench --size {n}
+    """
+    from ...engine.run.run import Run, make_spec
+    from ..request import run_options
+
+    codes = _codes(fail_on)
+    program = _program(target, context.obj, parse, unit)
+    options = run_options(
+        quick=quick,
+        settings=_settings(settings or ()),
+        only=only or (),
+        at=at,
+        device=device,
+        timeout=timeout,
+        max_time=max_time,
+        precision=precision,
+        python=python,
+        cold=cold,
+        processes=processes,
+    )
+    spec = make_spec(shlex.join(program.argv) if program else target or "", options, program)
+    _watch(Run(spec, output, overwrite), codes, plain, ascii, stop_on_hangup)
+
+
+def resume(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A session that did not finish.")],
+    python: Python = None,
+    max_time: MaxTime = None,
+    fail_on: FailOn = None,
+    plain: Plain = False,
+    ascii: Ascii = False,
+    stop_on_hangup: StopOnHangup = False,
+) -> None:
+    """Finish an unfinished run, measuring only what is missing."""
+    from ...engine.run.run import Run
+    from ..request import duration
+
+    codes = _codes(fail_on)
+    resumed = Run.resume(file, python, duration("--max-time", max_time))
+    _watch(resumed, codes, plain, ascii, stop_on_hangup)
+
+
+def _watch(run: "Run", codes: list[str], plain: bool, ascii: bool, stop_on_hangup: bool) -> None:
+    if plain or not has_terminal():
+        from .plain import run_plainly
+
+        raise typer.Exit(run_plainly(run, ascii, stop_on_hangup, codes))
+    from .dashboard import run_on_dashboard
+
+    raise typer.Exit(run_on_dashboard(run, ascii, stop_on_hangup, codes))
+
+
+def _codes(fail_on: Sequence[str] | None) -> list[str]:
+    from ...engine.analysis.finding import CODES
+    from ..request import comma_separated
+
+    codes = comma_separated(fail_on or ())
+    for code in codes:
+        check_choice("--fail-on", code, CODES)
+    return codes
+
+
+def _settings(texts: Sequence[str]) -> dict[str, str]:
+    settings: dict[str, str] = {}
+    for text in texts:
+        name, equals, values = text.partition("=")
+        if not (name.strip() and equals):
+            raise InputError(f"--set takes AXIS=VALUES, such as n=1K,4K or n=1K..1M, not {text!r}")
+        if name.strip() in settings:
+            raise InputError(f"--set {name} is given twice: list its values with commas")
+        settings[name.strip()] = values
+    return settings
+
+
+def _program(
+    target: str | None, argv: tuple[str, ...] | None, parse: str | None, unit: str | None
+) -> "Program | None":
+    from ...engine.session.spec import Program
+
+    if argv is None and target:
+        if parse is not None or unit is not None:
+            raise InputError("--parse and --unit are for a program, given after --")
+        return None
+    if not argv:
+        raise InputError("name a preset (see `costtui list`), a file.py, or a program after --")
+    if target:
+        raise InputError(f"give either the target {target!r} or a program after --, not both")
+    if (parse is None) != (unit is None):
+        raise InputError("--parse and --unit go together, as in --parse 'took ([\\d.]+)' --unit ms")
+    return Program(argv=argv, parse=parse, unit=unit)

@@ -1,0 +1,121 @@
+"""A run with no dashboard: progress on standard error, then the report on standard output."""
+
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from ...engine.run.run import Run
+from ...engine.session.events import Event, Failed, Printed, Progress, Remark
+from ...engine.session.session import Session
+from ..tables import at_size
+from ..text import format_duration, format_label
+from .ending import exit_status, keep_session, print_report
+from .streams import Status, is_terminal, tell
+
+POLL_SECONDS = 0.25
+LOG_SECONDS = (2.0, 60.0)  # lines in a log start this close together, and end this far apart
+MOST_PRINTED = 20  # of the user's lines: a print inside a timed call would flood the log
+STALL_SECONDS = 5.0  # once an interrupted run is saved, how long an unread terminal may hold us
+
+
+def run_plainly(run: Run, ascii: bool, stop_on_hangup: bool, fail_on: Sequence[str]) -> Status:
+    narrator = _Narrator(run.session, ascii)
+    with _signals(run, stop_on_hangup):
+        run.start()
+        while not run.wait(POLL_SECONDS):
+            narrator.catch_up()
+        kept = keep_session(run)
+        narrator.catch_up()
+        narrator.say(None)
+        try:
+            if not run.error:
+                print_report(run.report(), ascii)
+        finally:
+            for line in kept:
+                tell(line, ascii)
+    return exit_status(run, fail_on)
+
+
+@contextmanager
+def _signals(run: Run, stop_on_hangup: bool) -> Iterator[None]:
+    finished = threading.Event()
+
+    def leave_if_stalled() -> None:
+        run.wait()
+        if not finished.wait(STALL_SECONDS):
+            os._exit(Status.INTERRUPTED)
+
+    def interrupt(number: int, frame: object) -> None:
+        run.interrupt()
+        threading.Thread(target=leave_if_stalled, daemon=True).start()
+
+    def carry_on(number: int, frame: object) -> None:
+        """Unlike SIG_IGN, a handler is not inherited by the programs that are measured."""
+
+    handlers = {
+        signal.SIGINT: interrupt,
+        signal.SIGTERM: interrupt,
+        signal.SIGHUP: interrupt if stop_on_hangup else carry_on,
+    }
+    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+    try:
+        yield
+    finally:
+        finished.set()
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+class _Narrator:
+    """Tells of a session's new events. On a terminal, progress rewrites one line."""
+
+    def __init__(self, session: Session, ascii: bool) -> None:
+        self._session, self._ascii = session, ascii
+        self._seen = len(session.events)
+        self._rewrites = is_terminal(sys.stderr)
+        self._printed = 0
+        self._gap, self._due = LOG_SECONDS[0], 0.0
+
+    def catch_up(self) -> None:
+        events = self._session.events[self._seen :]
+        self._seen += len(events)
+        for event in events:
+            if line := self._line(event):
+                self.say(line)
+        latest = next((event for event in reversed(events) if isinstance(event, Progress)), None)
+        if latest:
+            self._progress(latest)
+
+    def say(self, line: str | None) -> None:
+        """Clears the progress line, and writes `line` in its place."""
+        tell(line or "", self._ascii, "\r\x1b[K" * self._rewrites, "\n" * bool(line))
+
+    def _line(self, event: Event) -> str | None:
+        if isinstance(event, Remark):
+            return event.text
+        if isinstance(event, Printed):
+            self._printed += 1
+            if self._printed <= MOST_PRINTED:
+                return f"| {event.text}"
+            return "| (more is in the session's log)" if self._printed == MOST_PRINTED + 1 else None
+        if isinstance(event, Failed) and event.kind != "skipped" and self._session.study:
+            series = self._session.study.series[event.series]
+            point = at_size(format_label(series.case, series.params), event.size, series.axis)
+            return f"{point} failed: {event.message}"
+        return None
+
+    def _progress(self, progress: Progress) -> None:
+        done = "    " if progress.fraction is None else f"{progress.fraction:4.0%}"
+        left = f", about {format_duration(progress.remaining)} left" if progress.remaining else ""
+        line = f"[{done}] {progress.doing}{left}"
+        if self._rewrites:
+            tell(line[: shutil.get_terminal_size().columns - 5], self._ascii, "\r", "\x1b[K")
+        elif time.monotonic() >= self._due:
+            self._due = time.monotonic() + self._gap
+            self._gap = min(self._gap * 1.5, LOG_SECONDS[1])
+            self.say(line)

@@ -1,0 +1,80 @@
+"""Standard output and error, which may be ASCII only, or closed at the far end."""
+
+import errno
+import os
+import shutil
+import sys
+from collections.abc import Iterable
+from enum import IntEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+from ...engine.errors import InputError
+from ..reports import LOG_WIDTH
+
+if TYPE_CHECKING:
+    from ..table import Table
+
+TEXT_WIDTHS = (40, 120)  # tables fall apart when narrower, and prose is hard to follow when wider
+
+
+class Status(IntEnum):
+    DONE = 0
+    MATCHED = 1  # --fail-on
+    BAD_INPUT = 2
+    NOTHING_MEASURED = 3
+    INTERRUPTED = 130
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return bool(stream and stream.isatty()) and os.environ.get("TERM", "") not in ("", "dumb")
+
+
+def has_terminal() -> bool:
+    """Textual reads standard input and draws on standard error. Piped output wants a report."""
+    return all(map(is_terminal, (sys.stdin, sys.stdout, sys.stderr)))
+
+
+def needs_ascii(stream: TextIO | None) -> bool:
+    return not (stream and (stream.encoding or "").lower().replace("-", "").startswith("utf8"))
+
+
+def text_width() -> int:
+    if not is_terminal(sys.stdout):
+        return LOG_WIDTH
+    return max(TEXT_WIDTHS[0], min(shutil.get_terminal_size().columns, TEXT_WIDTHS[1]))
+
+
+def emit(text: str) -> None:
+    """Writes a result to standard output, as UTF-8. A reader that has left is no error."""
+    error = _write(sys.stdout, text)
+    if error and not isinstance(error, BrokenPipeError) and error.errno != errno.EIO:
+        raise InputError(f"cannot write to standard output: {error.strerror}")
+
+
+def print_tables(tables: Iterable["Table"], ascii: bool) -> None:
+    from ..reports.text import text_tables
+
+    emit(text_tables(tables, text_width(), ascii or needs_ascii(sys.stdout)))
+
+
+def tell(line: str, ascii: bool = False, start: str = "", end: str = "\n") -> None:
+    """Writes one clean line to standard error, if anybody is still there."""
+    from ..text import clean, to_ascii
+
+    line = to_ascii(clean(line)) if ascii or needs_ascii(sys.stderr) else clean(line)
+    _write(sys.stderr, start + line + end)
+
+
+def _write(stream: TextIO | None, text: str) -> OSError | None:
+    if stream is None:  # closed before we started
+        return None
+    try:
+        stream.buffer.write(text.encode(errors="replace"))
+        stream.buffer.flush()
+    except OSError as error:
+        # What is still buffered would fail again when Python exits, and change the exit status.
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        return error
+    return None

@@ -1,0 +1,102 @@
+"""What follows from the fits: limits, useful sizes and which variant wins where."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+from ...engine.analysis.estimate import ratio
+from ...engine.analysis.report import Report
+from ...engine.analysis.scaling.answers import crossovers, growth_verdict, useful_size
+from ...engine.analysis.series import Series
+from ...engine.units import format_number, format_size
+from ..table import Column, Table, make_table, number
+from ..text import UNKNOWN, clean, format_time
+from .names import approximate_size, at_size, headline_point, label
+
+MOST_RIVALS = 4  # with more variants than this, pairs are too many to read: use the baseline
+
+
+def answers(report: Report) -> Table:
+    """What limits each series, where it becomes efficient, and which variant wins where."""
+    columns = [
+        Column("series"),
+        Column("at large sizes", sparse=True),
+        number("90% useful from", sparse=True),
+        number("vs baseline", sparse=True),
+    ]
+    moved = _moved_knobs(report)
+    rows = {
+        at: [
+            label(one),
+            (growth_verdict(one) if one.fit else None) or UNKNOWN,
+            approximate_size(one, useful_size(one) if one.fit else None),
+            _against_baseline(report, one),
+        ]
+        for at, one in enumerate(report.series)
+        if at not in moved
+    }
+    rows = {at: row for at, row in rows.items() if set(row[1:]) != {UNKNOWN}}
+    notes = [*_overtakings(report), *filter(None, map(_holdout, report.series))]
+    return make_table("What follows", columns, rows.values(), notes, series=rows)
+
+
+def about_series(report: Report, index: int) -> list[str]:
+    """The same for one series, as short sentences, the most useful first."""
+    series = report.series[index]
+    fit, against = series.fit, _against_baseline(report, series)
+    verdict = growth_verdict(series) if fit else None
+    useful = useful_size(series) if fit else None
+    bends = [format_size(regime.first) for regime in fit.regimes[1:]] if fit else []
+    sentences = [
+        fit.caveat if fit else None,
+        f"Against the baseline: {against}." if against != UNKNOWN else None,
+        f"At large sizes it is {verdict}." if verdict else None,
+        f"A call is 90% useful work from {approximate_size(series, useful)}." if useful else None,
+        *_overtakings(report, series),
+        f"{len(bends) + 1} regimes, changing by {', '.join(bends)}." if bends else None,
+        _holdout(series),
+    ]
+    return [clean(sentence) for sentence in sentences if sentence]
+
+
+def _moved_knobs(report: Report) -> set[int]:
+    return {trial.series for tuning in report.tunings for trial in tuning.trials if trial.moved}
+
+
+def _against_baseline(report: Report, series: Series) -> str:
+    mine = headline_point(report, series)
+    if series.baseline is None or report.series[series.baseline] is series or mine is None:
+        return UNKNOWN
+    points = report.series[series.baseline].points
+    theirs = next((p.seconds for p in points if p.size == mine.size and not p.wrong), None)
+    times = ratio(mine.seconds, theirs) if mine.seconds and theirs else None
+    if times is None or times.value <= 0:
+        return UNKNOWN
+    if times.low is not None and times.high is not None and times.low <= 1 <= times.high:
+        return at_size("within noise", mine.size)
+    factor, word = (times.value, "slower") if times.value >= 1 else (1 / times.value, "faster")
+    return at_size(f"{format_number(factor)}× {word}", mine.size)
+
+
+def _overtakings(report: Report, only: Series | None = None) -> Iterator[str]:
+    rivals: dict[int, list[Series]] = {}
+    moved = _moved_knobs(report)
+    for at, one in enumerate(report.series):
+        if one.baseline is not None and one.baseline != at and one.fit and at not in moved:
+            rivals.setdefault(one.baseline, [report.series[one.baseline]]).append(one)
+    for group in rivals.values():
+        for first, second in combinations(group, 2):
+            wanted = only is None or only is first or only is second
+            if wanted and first.fit and (first is group[0] or len(group) <= MOST_RIVALS):
+                for found in crossovers(first, second):
+                    winner, loser = (first, second) if found.first_wins_above else (second, first)
+                    mark = " (extrapolated)" if found.extrapolated else ""
+                    where = approximate_size(first, found.size)
+                    yield f"{label(winner)} overtakes {label(loser)} at {where}{mark}."
+
+
+def _holdout(series: Series) -> str | None:
+    held = series.fit.holdout if series.fit else None
+    return held and (
+        f"{at_size(label(series), held.size, series.axis)}, unseen by the fit: predicted "
+        f"{format_time(held.predicted)}, measured {format_time(held.measured)}."
+    )
