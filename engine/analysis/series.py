@@ -54,6 +54,17 @@ class Regime:
 
 
 @dataclass(frozen=True)
+class Knot:
+    """One fitted size. Predictions are drawn between knots."""
+
+    size: Number
+    work: float
+    seconds: Estimate  # the best estimate of the time here
+    fitted: float  # the model's own value here, against which a residual is taken
+    roughness: float = 0.0  # relative half-width that the bend here adds between knots
+
+
+@dataclass(frozen=True)
 class Holdout:
     """The fit's prediction for a size that it had not seen, against the measurement."""
 
@@ -72,6 +83,8 @@ class Fit:
     exponent: Estimate | None = None  # of time in work, where the shape is nonlinear
     caveat: str | None = None  # what the sizes cannot pin down, and which sizes to add
     holdout: Holdout | None = None
+    knots: tuple[Knot, ...] = field(default=(), repr=False)  # by work
+    log_growth: float | None = None  # of time per unit of work, where growth is exponential
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,28 @@
 """Questions that a fitted series can answer."""
 
+import math
 from dataclasses import dataclass
+from typing import Literal
 
-from ..estimate import Estimate, weighted_sum
-from ..series import Series
-from .predict import curve, predict
+import numpy as np
 
+from ...session.spec import Number
+from ..estimate import Estimate, ratio
+from ..series import Fit, Series
+from .arrays import Floats
+from .predict import predict, times_at
+from .work import size_at, work_at
 
-def useful_size(series: Series, share: float = 0.9) -> Estimate | None:
-    """The size from which that share of a call is work and not fixed cost."""
-    last = series.points[-1] if series.points else None
-    if not (series.fit and series.fit.break_even and last and last.size and last.work):
-        return None
-    return weighted_sum([(share / (1 - share) * last.size / last.work, series.fit.break_even)])
+DOMINANT_SHARE = 0.25  # of a call's time, above which fixed cost dominates
+REACH = 1e6  # how far beyond the measured work an answer is sought
+CROSSOVER_REACH = 100.0  # two extrapolations are compared, so much less
+STEPS = 600  # of a search; the crossing is then interpolated
+LEAST_LEAD = 0.03  # a smaller lead is within the scatter of any line, and is no win
 
+LATENCY_BOUND = 0.6  # growth in time ÷ growth in work, below which more work is nearly free
+GROWTH_SPAN, LEAST_GROWTH_SPAN = 4.0, 2.0  # of work; under 1.7× even a constant time passes
 
-def dominated_until(series: Series) -> Estimate | None:
-    """The size up to which fixed cost is over a quarter of a call."""
-    return useful_size(series, 0.75)
+Verdict = Literal["latency-bound", "throughput-bound"]
 
 
 @dataclass(frozen=True)
@@ -29,23 +34,121 @@ class Crossover:
     extrapolated: bool
 
 
+@dataclass(frozen=True)
+class Scaling:
+    """How time grew over the last stretch of work up to some size."""
+
+    start: float  # a size
+    work: float  # the factor by which work grew
+    time: Estimate  # the factor by which time grew
+
+
+def useful_size(series: Series, share: float = 0.9) -> Estimate | None:
+    """The size from which that share of a call is work and not fixed cost."""
+    fit = series.fit
+    if fit is None or not fit.knots or fit.fixed is None or not 0 < share < 1:
+        return None
+    if len(fit.regimes) == 1:
+        found = fit.break_even
+        if found is None:
+            return None
+        work = np.array([found.value, found.low, found.high], dtype=float) * share / (1 - share)
+    else:
+        work = _work_reaching(fit, fit.fixed, 1 / (1 - share))
+    sizes = size_at(fit.knots, work)
+    return None if sizes is None else _estimate(*np.where(work == 0, 0.0, sizes).tolist())
+
+
+def dominated_until(series: Series) -> Estimate | None:
+    """The size up to which fixed cost is over a quarter of a call."""
+    return useful_size(series, 1 - DOMINANT_SHARE)
+
+
+def _work_reaching(fit: Fit, fixed: Estimate, multiple: float) -> Floats:
+    """Value, low and high of the work at which a call takes that multiple of the fixed cost."""
+    first, last = fit.knots[0].work, fit.knots[-1].work
+    unknown_slope = fit.marginal is not None and fit.marginal.low == 0
+    grid = np.geomspace(first / REACH, last if unknown_slope else last * REACH, STEPS)
+    grid = np.union1d(grid, [knot.work for knot in fit.knots[:STEPS]])
+    value, low, high = times_at(fit, grid)
+    work = np.full(3, np.nan)
+    sides = ((value, fixed.value), (high, fixed.low), (low, fixed.high))
+    for index, (times, cost) in enumerate(sides):
+        if cost is not None and (reached := (times >= multiple * cost).nonzero()[0]).size:
+            at = reached[0]
+            near = slice(max(0, at - 1), at + 1)
+            work[index] = np.interp(multiple * cost, times[near], grid[near]) if at else 0.0
+    return work
+
+
+def _estimate(value: float, low: float, high: float) -> Estimate | None:
+    if not math.isfinite(value):
+        return None
+    if not math.isfinite(low + high):
+        return Estimate(value)
+    return Estimate(value, min(low, value), max(high, value))
+
+
 def crossovers(a: Series, b: Series) -> list[Crossover]:
+    """Where a sure lead passes from one series to the other, by ascending size."""
+    if not (a.fit and b.fit and a.fit.knots and b.fit.knots):
+        return []
+    sizes = [[float(knot.size) for knot in fit.knots] for fit in (a.fit, b.fit)]
+    smallest, largest = max(map(min, sizes)), min(map(max, sizes))
+    start = min(map(min, sizes)) / CROSSOVER_REACH
+    if all(size.is_integer() for size in sizes[0]):
+        start = max(start, 1.0)
+    grid = np.geomspace(start, max(map(max, sizes)) * CROSSOVER_REACH, STEPS)
+    with np.errstate(all="ignore"):
+        mine, theirs = (np.log(times_at(f, work_at(f.knots, grid))) for f in (a.fit, b.fit))
+        lead = theirs[0] - mine[0]
+        doubt = np.where(
+            lead > 0,
+            np.hypot(mine[2] - mine[0], theirs[0] - theirs[1]),
+            np.hypot(mine[0] - mine[1], theirs[2] - theirs[0]),
+        )
+    bounded = ~np.isnan(doubt)
+    clear = np.isfinite(lead) & ~(np.abs(lead) <= doubt)
+    sure = (clear & (np.abs(lead) > LEAST_LEAD)).nonzero()[0]
     found = []
-    previous = None
-    for mine in curve(a, 200):
-        theirs = predict(b, mine.size)
-        if theirs:
-            wins = mine.seconds.value < theirs.seconds.value
-            if previous is not None and wins != previous:
-                found.append(Crossover(Estimate(mine.size), wins, theirs.extrapolated))
-            previous = wins
+    for flip in np.diff(lead[sure] > 0).nonzero()[0]:
+        before, after = sure[flip], sure[flip + 1]
+        changes = before + np.diff(lead[before : after + 1] > 0).nonzero()[0]
+        at = changes[len(changes) // 2]
+        size = float(grid[at] * (grid[at + 1] / grid[at]) ** (lead[at] / (lead[at] - lead[at + 1])))
+        low = grid[before + clear[before : changes[0] + 1].nonzero()[0][-1]]
+        high = grid[changes[-1] + 1 + clear[changes[-1] + 1 :].argmax()]
+        estimate = _estimate(size, float(low) if bounded[at] else math.nan, float(high))
+        if estimate:
+            found.append(
+                Crossover(estimate, bool(lead[after] > 0), not smallest <= size <= largest)
+            )
     return found
 
 
-def growth_verdict(series: Series) -> str | None:
-    """ "latency-bound" or "throughput-bound", over the sizes measured."""
-    known = [(p.work, p.seconds.value) for p in series.points if p.work and p.seconds]
-    if len(known) < 2:
+def final_scaling(
+    series: Series, at: Number | None = None, span: float = GROWTH_SPAN
+) -> Scaling | None:
+    """Over the measured sizes, up to `at` if that is among them."""
+    fit = series.fit
+    if fit is None or not fit.knots:
         return None
-    slow = known[-1][1] * known[-2][0] < 0.6 * known[-2][1] * known[-1][0]
+    end = predict(series, min(at or math.inf, fit.knots[-1].size))
+    if end is None:
+        return None
+    work = np.array([max(fit.knots[0].work, end.work / span)])
+    sizes = size_at(fit.knots, work)
+    start = _estimate(*times_at(fit, work)[:, 0].tolist())
+    grew = ratio(end.seconds, start) if start else None
+    if sizes is None or grew is None or end.work / work[0] < LEAST_GROWTH_SPAN * (1 - 1e-6):
+        return None
+    return Scaling(float(sizes[0]), float(end.work / work[0]), grew)
+
+
+def growth_verdict(series: Series, at: Number | None = None) -> Verdict | None:
+    """Whether the device has room for more work at the size that matters, or is full."""
+    scaling = final_scaling(series, at)
+    if scaling is None or (series.fit and series.fit.fixed is None):
+        return None
+    slow = scaling.time.value < LATENCY_BOUND * scaling.work
     return "latency-bound" if slow else "throughput-bound"

@@ -1,19 +1,167 @@
-"""Findings about how a series scales."""
+"""Findings about how a series scales.
+
+Each is raised at one threshold and withdrawn at a laxer one, so that none flickers.
+"""
+
+import math
 
 from ...session.spec import Number
+from ...units import format_number, format_seconds, format_size
+from ..estimate import Estimate, ratio
 from ..finding import Finding
-from ..series import Series
-from .answers import dominated_until
+from ..series import Fit, Series
+from .answers import DOMINANT_SHARE, LATENCY_BOUND, dominated_until, final_scaling
+from .evidence import gather
+from .growth import LEAST_DROP, largest_drop
+from .overhead import dispatch_bound, explain_fixed_cost
+from .predict import predict
+from .steadiness import machine_finding
 from .tally import Tallies
+
+MARGIN = 0.2  # relative: an estimate this far past a threshold needs no interval to confirm it
+SETTLED_ROUNDS = 3  # a live run's shape is not judged on fewer
+NEAR_EXPONENT = 0.15  # relative distance within which an exponent is called by a familiar name
+FAMILIAR = {0.5: "√{n}", 1.5: "{n}^1.5", 2.0: "{n}²", 3.0: "{n}³", 4.0: "{n}⁴"}
+
+Said = tuple[str, str, Number | None]  # the evidence, the next step, and the size
 
 
 def scaling_findings(
     tallies: Tallies, index: int, series: Series, at: Number | None, before: frozenset[str]
 ) -> list[Finding]:
+    """`before` holds the codes that this series had at the last checkpoint."""
+    found: dict[str, Said | None] = {}
+    panel, fit = tallies.panel(index), series.fit
+    if fit is not None and fit.knots and not tallies.starting(index, SETTLED_ROUNDS):
+        found["fixed-cost-dominates"] = _fixed_cost(series, fit, at, before)
+        found["not-linear"] = _not_linear(series, fit)
+        found["non-monotonic"] = _non_monotonic(tallies, index, series, before)
+        if fit.fixed is not None:
+            dominated = found["fixed-cost-dominates"] is not None
+            found["sublinear"] = _sublinear(series, at, dominated, before)
+    if panel is not None and (machine := machine_finding(panel, before)):
+        code, message, next_step = machine
+        found[code] = message, next_step, None
+    return [
+        Finding(code, series.case, said[0], said[1], index, said[2])
+        for code, said in found.items()
+        if said is not None
+    ]
+
+
+def _exceeds(estimate: Estimate, threshold: float, standing: bool) -> bool:
+    low = estimate.value if estimate.low is None else estimate.low
+    high = estimate.value if estimate.high is None else estimate.high
+    if standing:
+        return high > threshold and estimate.value > threshold * (1 - MARGIN)
+    return low > threshold or estimate.value > threshold * (1 + MARGIN)
+
+
+def _named(series: Series, size: float) -> str:
+    """`n = 4K`. A size that was computed, and not measured, keeps three digits."""
+    measured = any(
+        point.size is not None and math.isclose(point.size, size) for point in series.points
+    )
+    text = format_size(float(f"{size:.12g}")) if measured else format_number(size)
+    if (
+        not measured
+        and 1 <= size < 100
+        and all(float(p.size or 0).is_integer() for p in series.points)
+    ):
+        text = str(int(size))
+    return f"{series.axis or 'size'} = {text}"
+
+
+def _fixed_cost(series: Series, fit: Fit, at: Number | None, before: frozenset[str]) -> Said | None:
+    size = at or max(knot.size for knot in fit.knots)
+    call = predict(series, size)
+    if fit.fixed is None or fit.fixed.low == 0 or call is None:
+        return None
+    share = ratio(fit.fixed, call.seconds)
+    if share is None or not _exceeds(share, DOMINANT_SHARE, "fixed-cost-dominates" in before):
+        return None
     until = dominated_until(series)
-    size = at or max((p.size for p in series.points if p.size and p.seconds), default=None)
-    if until is None or size is None or size > until.value:
-        return []
-    message = f"Fixed cost dominates up to {series.axis} = {until.value:,.0f}."
-    step = "Do more work in each call."
-    return [Finding("fixed-cost-dominates", series.case, message, step, index, size)]
+    reach = f"up to {_named(series, until.value)}" if until else "at every size measured"
+    if until and until.value > max(knot.size for knot in fit.knots):
+        reach += " (extrapolated)"
+    where = f"{series.axis or 'size'} = {format_size(size)}"
+    part = "nearly all" if share.value > 0.99 else f"{share.value:.0%}"
+    cause, remedy = explain_fixed_cost(series)
+    message = (
+        f"The fixed cost of {format_seconds(fit.fixed.value)} is {part} of a call at {where}, "
+        f"and dominates {reach}."
+    )
+    return f"{message} {cause}" if cause else message, remedy, size
+
+
+def _not_linear(series: Series, fit: Fit) -> Said | None:
+    if fit.exponent is None:
+        return None
+    name, power, size = series.axis or "n", fit.exponent.value, fit.knots[-1].size
+    declared = any(not math.isclose(knot.size, knot.work) for knot in fit.knots)
+    if fit.log_growth is not None:
+        doubling = format_number(math.log(2) / fit.log_growth, 2)
+        message = (
+            f"Time grows exponentially: it doubles with every {doubling} more "
+            f"{'work' if declared else name}, an exponent of {power:.1f} at the largest sizes."
+        )
+        return message, "Declare that as work, or use an algorithm that scales better.", size
+    message = f"Time above the fixed cost grows as {'work' if declared else name}^{power:.2f}"
+    if fit.exponent.low is not None and fit.exponent.high is not None:
+        message += f" ({fit.exponent.low:.2f} to {fit.exponent.high:.2f})"
+    # The hint is a function of the size, since that is what `work=` takes.
+    a, b = fit.knots[-2:]
+    power *= math.log(b.work / a.work) / math.log(b.size / a.size)
+    near = min(FAMILIAR, key=lambda familiar: abs(power / familiar - 1))
+    if 1 < power < 1.2:
+        law, code = f"{name} log {name}", f"{name} * math.log2({name})"
+    elif 0 < power < 0.25:
+        law, code = f"log {name}", f"math.log2({name})"
+    elif abs(power / near - 1) < NEAR_EXPONENT:
+        law, code = FAMILIAR[near].format(n=name), f"{name}**{near:g}"
+    else:
+        law, code = f"{name}^{power:.1f}", f"{name}**{power:.1f}"
+    step = f"It looks like {law}: declare that as work, with work=lambda {name}: {code}."
+    return f"{message}, so no line describes it.", step, size
+
+
+def _non_monotonic(
+    tallies: Tallies, index: int, series: Series, before: frozenset[str]
+) -> Said | None:
+    evidence = gather(series.points, tallies.panel(index))
+    least = LEAST_DROP * (1 - MARGIN * ("non-monotonic" in before))
+    pair = largest_drop(evidence, least) if evidence else None
+    if evidence is None or pair is None:
+        return None
+    (slow, fast), sizes, seconds = pair, evidence.sizes, evidence.seconds.tolist()
+    message = (
+        f"{_named(series, sizes[fast])} takes {format_seconds(seconds[fast])}, "
+        f"{1 - seconds[fast] / seconds[slow]:.0%} less than the {format_seconds(seconds[slow])} "
+        f"of {_named(series, sizes[slow])}, which has less work."
+    )
+    if series.fit and series.fit.fixed is None:
+        step = "This axis is not an amount of work: choose its best value, or make it a knob."
+    elif not evidence.repeated:
+        step = "Each size has one value: measure these two again before relying on it."
+    else:
+        step = f"Pad to {format_size(sizes[fast])}, or find the algorithm that changes in between."
+    return message, step, sizes[slow]
+
+
+def _sublinear(
+    series: Series, at: Number | None, dominated: bool, before: frozenset[str]
+) -> Said | None:
+    scaling = final_scaling(series, at)
+    # A fixed cost that dominates already explains slow growth, unless time has all but stood still.
+    tests = [scaling, final_scaling(series, at, span=2.0)] if dominated else [scaling]
+    if scaling is None or (dominated and dispatch_bound(series)):
+        return None
+    for test in tests:
+        lag = test and ratio(Estimate(test.work, test.work, test.work), test.time)
+        if not (lag and _exceeds(lag, 1 / LATENCY_BOUND, "sublinear" in before)):
+            return None
+    message = (
+        f"From {_named(series, scaling.start)}, {scaling.work:.3g}× the work takes only "
+        f"{scaling.time.value:.2f}× the time: it is latency-bound, not throughput-bound."
+    )
+    return message, "A faster device will not help much; more work in each call is cheap.", None

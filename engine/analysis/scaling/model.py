@@ -1,37 +1,175 @@
-"""The model of a series."""
+"""The model of a series: its shape, its regimes, and its fixed and marginal cost."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...session.spec import Number
-from ..estimate import Estimate, ratio
-from ..series import Fit, Point, Regime
+from ...units import format_size
+from ..estimate import Estimate, half_width, ratio
+from ..series import Fit, Holdout, Knot, Point, Regime, Shape
+from .arrays import Floats
+from .evidence import Evidence, gather
+from .growth import Growth, falls, find_growth
+from .knots import knots_on_line, knots_on_points
+from .lines import Line, Term, fit_line, fit_lines, terms
+from .predict import predict_from
+from .regimes import split
 from .tally import Tallies
+
+# A term is not pinned down when it is a minor part of the time even where it counts most, and its
+# interval is wide: it is then the difference of larger numbers, at the mercy of any slight bend.
+MINOR_SHARE, WIDE = 0.25, 0.1
+
+
+@dataclass(frozen=True)
+class Solution:
+    fit: Fit
+    fixed: Term | None = None
+    marginal: Term | None = None
 
 
 def fit_series(
     tallies: Tallies, index: int, points: Sequence[Point], holdout: Number | None = None
 ) -> Fit | None:
-    return fit_points(points)
+    """The fit of a measured series. The size `holdout` is left out, and predicted."""
+    unseen = next((p for p in points if holdout is not None and p.size == holdout), None)
+    evidence = gather((p for p in points if p is not unseen), tallies.panel(index))
+    if evidence is None:
+        return None
+    fit = solve(evidence).fit
+    if holdout is not None and unseen and unseen.seconds and not unseen.error:
+        for predicted in predict_from(fit, [holdout]):
+            return replace(fit, holdout=Holdout(holdout, predicted.seconds, unseen.seconds))
+    return fit
 
 
 def fit_points(points: Sequence[Point]) -> Fit | None:
-    rows = [
-        (p.size, p.work, p.seconds.value)
-        for p in points
-        if p.size and p.work and p.seconds and p.seconds.value > 0 and not p.error
-    ]
-    if len({row[1] for row in rows}) < 2:
+    """The fit of points whose estimates are all that is known, and are taken as independent."""
+    evidence = gather(points)
+    if evidence is None or evidence.seconds.max() <= 0:
         return None
-    _, x, y = np.array(rows).T
-    solve = np.linalg.pinv(np.stack([1 / y, x / x.max() / y], axis=1))
-    terms = solve.sum(axis=1) / [1, x.max()]
-    scatter = np.sqrt((((terms[0] + terms[1] * x) / y - 1) ** 2).sum() / max(1, len(x) - 2))
-    halves = 2 * scatter * np.linalg.norm(solve, axis=1) / [1, x.max()]
-    fixed, marginal = (
-        Estimate(max(0.0, v), max(0.0, v - h), max(0.0, v) + h)
-        for v, h in zip(terms.tolist(), halves.tolist(), strict=True)
+    return solve(evidence).fit
+
+
+def solve(evidence: Evidence) -> Solution:
+    x, y = evidence.work, evidence.seconds
+    if falls(evidence):
+        caveat = "Time falls as the size grows, so it has no fixed and marginal cost."
+        knots = knots_on_points(evidence, y)
+        return Solution(Fit("nonlinear", None, None, None, caveat=caveat, knots=knots))
+    if len(x) == 2:
+        return _of_lines(evidence, [fit_line(evidence, x, slice(0, 2))])
+    regimes = split(x, y, evidence.sigma)
+    lines = fit_lines(evidence, x, regimes.spans)
+    growth = find_growth(evidence, regimes)
+    return _of_growth(evidence, growth, lines) if growth else _of_lines(evidence, lines)
+
+
+def _of_lines(evidence: Evidence, lines: list[Line]) -> Solution:
+    x, sizes = evidence.work, evidence.sizes
+    fixed, too_large = _fixed(evidence, lines[0])
+    marginal, too_small = _marginal(evidence, lines[-1])
+    caveats = [caveat for caveat in (too_large, too_small) if caveat]
+    knots: tuple[Knot, ...]
+    shape: Shape
+    if len(lines) == 1:
+        if len(x) == 2:
+            middle = _tidy(math.sqrt(sizes[0] * sizes[1]), sizes)
+            third = middle if min(sizes) < middle < max(sizes) else 2 * max(sizes)
+            caveats.append(f"Two sizes cannot show a bend: add {format_size(third)}.")
+        shape, knots = "undetermined" if caveats else "linear", knots_on_line(evidence, lines[0])
+    else:
+        if lines[-1].span.start == len(x) - 1 and not too_small:
+            add = format_size(2 * sizes[-1])
+            caveats.append(f"The marginal cost rests on the largest size alone: add {add}.")
+        shape, knots = "piecewise", knots_on_points(evidence, _fitted(x, lines))
+    fit = Fit(
+        shape,
+        fixed.estimate,
+        marginal.estimate,
+        _break_even(fixed, marginal),
+        regimes=tuple(
+            Regime(sizes[line.span.start], sizes[line.span.stop - 1], line.intercept, line.slope)
+            for line in lines
+        ),
+        caveat=" ".join(caveats) or None,
+        knots=knots,
     )
-    regime = Regime(rows[0][0], rows[-1][0], fixed.value, marginal.value)
-    return Fit("linear", fixed, marginal, ratio(fixed, marginal), (regime,))
+    return Solution(fit, fixed, marginal)
+
+
+def _of_growth(evidence: Evidence, growth: Growth, lines: list[Line]) -> Solution:
+    """Against work raised to its exponent the curve is straight, which gives the fixed cost."""
+    marginal = terms(evidence, lines[-1])[1] if growth.mild else None
+    x = evidence.work / evidence.work[-1]
+    straightened = x**growth.exponent.value
+    if growth.log_growth is not None:
+        straightened = np.exp(growth.log_growth * (evidence.work - evidence.work[-1]))
+    x = np.maximum(straightened, 1e-40 * x)  # keeps the smallest sizes apart
+    lines = fit_lines(evidence, x, split(x, evidence.seconds, evidence.sigma).spans)
+    fixed, too_large = _fixed(evidence, lines[0])
+    note = "holds only near the largest size" if marginal else "is not constant"
+    fit = Fit(
+        "nonlinear",
+        fixed.estimate,
+        marginal.estimate if marginal else None,
+        _break_even(fixed, marginal) if marginal else None,
+        exponent=growth.exponent,
+        caveat=f"The marginal cost {note}. {too_large or ''}".strip(),
+        knots=knots_on_points(evidence, _fitted(x, lines)),
+        log_growth=growth.log_growth,
+    )
+    return Solution(fit, fixed, marginal)
+
+
+def _fitted(x: Floats, lines: list[Line]) -> Floats:
+    return np.concatenate([line.intercept + line.slope * x[line.span] for line in lines])
+
+
+def _break_even(fixed: Term, marginal: Term) -> Estimate | None:
+    found = None if marginal.estimate.low == 0 else ratio(fixed.estimate, marginal.estimate)
+    return found and replace(found, low=found.low and max(0.0, found.low))
+
+
+def _fixed(evidence: Evidence, line: Line) -> tuple[Term, str | None]:
+    """The fixed cost, and what to do if the sizes start too high to show it."""
+    term, time = terms(evidence, line)[0], abs(float(evidence.seconds[0]))
+    estimate, smallest = term.estimate, evidence.sizes[0]
+    if line.span.stop == 1 and estimate.high is not None:  # its slope was only borrowed
+        borrowed = time - estimate.value
+        low = max(0.0, (estimate.low or 0.0) - borrowed)
+        estimate = replace(estimate, low=low, high=estimate.high + borrowed)
+    if _pinned(estimate, time):
+        return replace(term, estimate=estimate), None
+    if estimate.high is not None:
+        estimate = replace(estimate, low=0.0)
+    smaller = {_tidy(smallest / step, evidence.sizes) for step in (16, 256, 4096)}
+    add = ", ".join(format_size(size) for size in sorted(smaller) if size < smallest)
+    problem = f"Even at {format_size(smallest)} the fixed cost is too small a part to pin down"
+    return replace(term, estimate=estimate), f"{problem}: add {add}." if add else f"{problem}."
+
+
+def _marginal(evidence: Evidence, line: Line) -> tuple[Term, str | None]:
+    """The marginal cost, and what to do if the sizes end too low to show it."""
+    term, largest = terms(evidence, line)[1], evidence.sizes[-1]
+    if _pinned(term.estimate, abs(float(evidence.seconds[-1] / evidence.work[-1]))):
+        return term, None
+    problem = f"Even at {format_size(largest)} the work is too small a part to pin down its cost"
+    return term, f"{problem}: add {format_size(16 * largest)}, {format_size(256 * largest)}."
+
+
+def _pinned(estimate: Estimate, whole: float) -> bool:
+    if estimate.value >= MINOR_SHARE * whole:
+        return True
+    width = half_width(estimate)
+    return width is not None and width < WIDE * estimate.value
+
+
+def _tidy(size: float, like: list[Number]) -> Number:
+    """A size to suggest: whole if the measured ones are."""
+    if all(float(other).is_integer() for other in like):
+        return max(1, round(size))
+    return float(f"{size:.2g}")

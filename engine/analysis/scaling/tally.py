@@ -1,36 +1,64 @@
-"""Running summaries of every point's samples."""
+"""Running summaries of every point's samples, whose cost does not grow with the run."""
 
-import numpy as np
+from collections import Counter, defaultdict
 
 from ...session.events import Samples
 from ...session.spec import Number
-from ..estimate import Estimate
-from ..series import Point, Spread
+from ..series import Point
+from .distribution import Distribution
+from .panel import Panel
+from .rounds import RoundTable
+
+LONGEST = 1e30  # seconds; anything longer is damage, and its square could overflow
+
+Key = tuple[int, Number | None]
+
+
+def usable(seconds: list[float]) -> list[float]:
+    """The samples that are times, in ascending order."""
+    ordered = sorted(seconds)
+    if ordered and not (ordered[0] >= 0 and sum(ordered) < LONGEST):
+        return sorted(value for value in seconds if 0 <= value < LONGEST)
+    return ordered
+
+
+def middle(ordered: list[float]) -> float:
+    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
 
 
 class Tallies:
     def __init__(self) -> None:
-        self._visits: dict[tuple[int, Number | None], list[Samples]] = {}
+        self._tables: defaultdict[int, RoundTable] = defaultdict(RoundTable)
+        self._distributions: defaultdict[Key, Distribution] = defaultdict(Distribution)
+        self._marked: Counter[Key] = Counter()
 
     def add(self, event: Samples) -> None:
-        if event.seconds:
-            self._visits.setdefault((event.series, event.size), []).append(event)
+        seconds = usable(event.seconds)
+        if not seconds:
+            return
+        self._tables[event.series].add(event, middle(seconds))
+        self._distributions[event.series, event.size].add(seconds)
+        if event.marks:
+            self._marked[event.series, event.size] += len(seconds)
+
+    def panel(self, series: int) -> Panel | None:
+        return self._tables[series].panel()
+
+    def starting(self, series: int, rounds: int) -> bool:
+        """Whether the series is being measured, and has not yet had that many rounds."""
+        return self._tables[series].starting(rounds)
 
     def point(self, series: int, size: Number | None, work: float | None) -> Point:
-        visits = self._visits.get((series, size))
-        if not visits:
+        """A point's estimate draws on its whole series, so it can move when another gains samples."""
+        distribution, panel = self._distributions.get((series, size)), self.panel(series)
+        if distribution is None or panel is None:
             return Point(size, work)
-        from scipy.special import stdtrit
-
-        every = np.concatenate([visit.seconds for visit in visits])
-        rounds = np.array([np.median(visit.seconds) for visit in visits])
-        value, mean = float(rounds.mean()), float(every.mean())
-        seconds = Estimate(value)
-        if len(rounds) > 1:
-            half = float(stdtrit(len(rounds) - 1, 0.975) * rounds.std(ddof=1) / len(rounds) ** 0.5)
-            seconds = Estimate(value, max(0.0, value - half), value + half)
-        median, low, high, p95, p99 = map(float, np.quantile(every, [0.5, 0, 1, 0.95, 0.99]))
-        cv = float(every.std(ddof=1)) / mean if len(every) > 1 and mean > 0 else None
-        marked = sum(len(visit.seconds) for visit in visits if visit.marks)
-        spread = Spread(median, mean, low, high, p95, p99, cv)
-        return Point(size, work, len(every), len(rounds), seconds, spread, marked)
+        return Point(
+            size,
+            work,
+            samples=distribution.count,
+            rounds=self._tables[series].rounds(size),
+            seconds=panel.estimate(size),
+            spread=distribution.spread(),
+            marked=self._marked[series, size],
+        )

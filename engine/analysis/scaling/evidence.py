@@ -1,0 +1,102 @@
+"""The points that a model is fitted to, and how far each can be trusted."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...session.spec import Number
+from ..estimate import Estimate, half_width
+from ..series import Point
+from .arrays import Floats, median
+from .panel import Panel
+from .replicates import Z95, Replicates
+
+# Alignment and cache effects put sure deviations of a few percent on any real line. A model is
+# not asked to follow those.
+TOLERANCE = 0.03
+SMALLEST, LARGEST = 1e-40, 1e40  # of work and time; fourth powers of ratios must not overflow
+# The median of the smaller of two interpolation errors, in standard deviations of the points.
+BEND_PER_SIGMA = 0.6
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Arrays are by ascending work, and in seconds unless they say otherwise."""
+
+    sizes: list[Number]
+    work: Floats
+    seconds: Floats
+    estimates: list[Estimate]
+    noise: Floats  # standard error that is the point's own; NaN if unknown
+    loose: Floats  # half-widths that `replicates` does not hold, taken as independent
+    replicates: Replicates | None
+
+    @property
+    def repeated(self) -> bool:
+        """Whether the noise is known from repeats. If not, only scatter can show it."""
+        return not np.isnan(self.noise).any()
+
+    @cached_property
+    def bends(self) -> Floats:
+        """How far each inner point is from where its two neighbours put it, relative to it."""
+        x, y = self.work, np.abs(self.seconds)
+        straight = y[:-2] + (y[2:] - y[:-2]) * (x[1:-1] - x[:-2]) / (x[2:] - x[:-2])
+        power = y[:-2] * (y[2:] / y[:-2]) ** (np.log(x[1:-1] / x[:-2]) / np.log(x[2:] / x[:-2]))
+        bends: Floats = np.abs(np.log(np.array([straight, power]) / y[1:-1])).min(axis=0)
+        return bends
+
+    @cached_property
+    def scatter(self) -> float:
+        """A point's relative standard deviation, from the bends. One cliff does not move it."""
+        if len(self.bends) < 3:  # the curve's own shape is all that so few would show
+            return 0.0
+        return median(self.bends) / BEND_PER_SIGMA
+
+    @cached_property
+    def error(self) -> Floats:
+        """The standard error of each point against its neighbours."""
+        return np.where(np.isnan(self.noise), self.scatter * np.abs(self.seconds), self.noise)
+
+    @cached_property
+    def sigma(self) -> Floats:
+        """The deviation from a model that is unremarkable at each point."""
+        sigma: Floats = np.hypot(self.error, TOLERANCE * self.seconds)
+        return sigma
+
+    def widths(self, gradients: Floats) -> Floats:
+        """The half-width, from measurement noise, of each column's weighted sum of the times."""
+        widths: Floats = np.linalg.norm(gradients * self.loose[:, None], axis=0)
+        if self.replicates is None:
+            return widths
+        return np.hypot(widths, self.replicates.widths(gradients * self.seconds[:, None]))
+
+
+def gather(points: Iterable[Point], panel: Panel | None = None) -> Evidence | None:
+    """The evidence in these points, or None if they do not span two amounts of work."""
+    by_work: dict[float, tuple[Number, Estimate, int]] = {}
+    for point in points:
+        size, work, seconds = point.size, point.work, point.seconds
+        if size is None or work is None or seconds is None or point.error or point.wrong:
+            continue
+        # A difference of times may be negative by chance, and dropping those would bias the rest.
+        timed = SMALLEST < abs(seconds.value) < LARGEST
+        if timed and SMALLEST < size < LARGEST and SMALLEST < work < LARGEST:
+            key = float(f"{work:.9g}")  # closer than this, two amounts of work are the same
+            if key not in by_work or point.rounds >= by_work[key][2]:
+                by_work[key] = size, seconds, point.rounds
+    if len(by_work) < 2:
+        return None
+    works = {size: float(work) for work, (size, _, _) in sorted(by_work.items())}
+    sizes, estimates = list(works), [by_work[work][1] for work in works.values()]
+    times = np.array([estimate.value for estimate in estimates], dtype=float)
+    if panel is not None and all(size in panel.columns for size in sizes):
+        columns = [panel.columns[size] for size in sizes]
+        replicates, noise = panel.replicates.take(columns), panel.noise[columns] * times
+        loose = np.where(replicates.counts > 1, 0.0, Z95 * noise)
+    else:
+        replicates, loose = None, np.array([half_width(e) for e in estimates], dtype=float)
+        noise = loose / Z95
+    amounts = np.array(list(works.values()))
+    return Evidence(sizes, amounts, times, estimates, noise, np.nan_to_num(loose), replicates)

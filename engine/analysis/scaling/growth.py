@@ -1,0 +1,132 @@
+"""Recognises curves that no set of lines describes: powers, exponentials and falls."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..estimate import Estimate
+from .arrays import Floats
+from .evidence import Evidence
+from .regimes import Split, best_lines, moments, penalty
+from .replicates import t95
+
+EXPONENTS = np.concatenate([np.arange(0.1, 1.5, 0.02), np.arange(1.5, 5.01, 0.05)])
+EXPONENT_PRICE = 0.6  # of a regime's penalty: one parameter, where a regime has up to three
+GOOD_FIT = 3.0  # chi-squared per point, up to which a power law is believed
+# Between these, an exponent is as likely to be caches or occupancy as the algorithm.
+SURELY_CONCAVE, SURELY_CONVEX = 0.75, 1.3
+LEAST_EXPONENT = 1.05  # n log n gives 1.07 around a million
+LEAST_BEND = 1.5  # the change in cost per unit of work that makes a mild exponent worth naming
+STEEP = 1.6  # an exponent that two sizes are enough to show
+VISIBLE = 0.2  # the share of a time that must be work for its growth to be read
+DOMINANT = 0.5  # the same where the floor is only roughly known
+TAIL = 4  # sizes at the least, and half of those visible, give the exponent
+
+LEAST_DROP = 0.1  # real sweeps dip by a few percent, and nobody would pad a size to gain that
+SURE = 4.0  # standard errors; a sweep has many pairs of sizes, and any one of them may dip
+
+
+@dataclass(frozen=True)
+class Growth:
+    exponent: Estimate
+    log_growth: float | None = None  # per unit of work, if that fits better than the exponent
+
+    @property
+    def mild(self) -> bool:
+        """Whether a marginal cost still means something near the largest size."""
+        return SURELY_CONCAVE < self.exponent.value < SURELY_CONVEX
+
+
+def largest_drop(evidence: Evidence, least: float = LEAST_DROP) -> tuple[int, int] | None:
+    """The pair of points in which the larger is most surely and materially the faster."""
+    y, margin = evidence.seconds, SURE / math.sqrt(2) * evidence.error
+    floor = np.maximum.accumulate(y - margin)
+    drops = (floor[:-1] > (y + margin)[1:]) & (y[1:] > 0)
+    peaks = np.maximum.accumulate(np.where(y - margin == floor, np.arange(len(y)), 0))[:-1]
+    depth = np.where(drops, 1 - y[1:] / y[peaks], 0.0)
+    faster = int(depth.argmax())
+    return (int(peaks[faster]), faster + 1) if depth[faster] > least else None
+
+
+def falls(evidence: Evidence) -> bool:
+    """Whether the sweep ends faster than it began, and not through one slow first size."""
+    y, error = evidence.seconds, evidence.error
+    early = 0 if len(y) < 4 else int(y[:2].argmin())
+    gap = y[early] - y[-1]
+    return bool(gap > max(LEAST_DROP * abs(y[early]), SURE * math.hypot(error[early], error[-1])))
+
+
+def find_growth(evidence: Evidence, lines: Split) -> Growth | None:
+    """The law of growth, where that describes the points better than `lines` do."""
+    x, y = evidence.work / evidence.work[-1], evidence.seconds
+    if len(x) < 3 or y.min() <= 0:
+        return None
+    sums = moments(x ** EXPONENTS[:, None], y, evidence.sigma).sum(axis=2)
+    floors, _, misfits = best_lines(sums)
+    best = int(np.nan_to_num(misfits, nan=np.inf).argmin())
+    floor, exponent, misfit = float(floors[best]), float(EXPONENTS[best]), float(misfits[best])
+    price = EXPONENT_PRICE * penalty(len(x))
+    if misfit + price < lines.score and misfit < GOOD_FIT * len(x):
+        tail = _tail(y, floor, VISIBLE)
+        enough = len(x) - tail >= (2 if exponent > STEEP else 3)
+        if enough and _matters(exponent, 1 / x[tail]):
+            return _growth(evidence, floor, tail)
+    floor = min(floor, float(y.min()))
+    tail = _tail(y, floor, DOMINANT)
+    if len(lines.spans) > 1 and _steadily_steep(x[tail:], y[tail:] - floor):
+        return _growth(evidence, floor, tail)
+    return None
+
+
+def _tail(y: Floats, floor: float, share: float) -> int:
+    """The index from which at least that share of every time is above the floor."""
+    buried = (y - floor <= share * y).nonzero()[0]
+    return int(buried[-1]) + 1 if len(buried) else 0
+
+
+def _matters(exponent: float, span: float) -> bool:
+    if exponent <= SURELY_CONCAVE or exponent >= SURELY_CONVEX:
+        return True
+    return exponent >= LEAST_EXPONENT and span ** (exponent - 1) >= LEAST_BEND
+
+
+def _steadily_steep(x: Floats, excess: Floats) -> bool:
+    """Whether most of the way, and to the end, growth is steep. A cliff is steep only once."""
+    if len(x) > 16:  # neighbours in a dense sweep differ mostly by noise
+        picked = np.unique(np.searchsorted(x, np.geomspace(x[0], x[-1], 9)).clip(0, len(x) - 1))
+        x, excess = x[picked], excess[picked]
+    if len(x) < 3:
+        return False
+    steps = np.diff(np.log(x))
+    slopes = np.diff(np.log(excess)) / steps
+    steep = slopes > SURELY_CONVEX
+    mostly = steep.sum() >= 2 and steps[steep].sum() > 0.6 * steps.sum()
+    return bool(mostly and slopes[-1] > LEAST_EXPONENT)
+
+
+def _growth(evidence: Evidence, floor: float, tail: int) -> Growth:
+    count = len(evidence.work)
+    start = max(tail, min(count - TAIL, (tail + count) // 2))
+    x, excess = evidence.work[start:], evidence.seconds[start:] - floor
+    errors = evidence.error[start:] / excess
+    exponent, misfit = _slope(np.log(x), np.log(excess), errors)
+    if len(x) > 2 and exponent.value > 2 * STEEP:
+        rate, other_misfit = _slope(x, np.log(excess), errors)
+        # Over a short span the two laws look alike, but no real power is that high.
+        if other_misfit < misfit / 4 or exponent.value > EXPONENTS[-1]:
+            return Growth(exponent, rate.value)
+    return Growth(exponent)
+
+
+def _slope(x: Floats, y: Floats, errors: Floats) -> tuple[Estimate, float]:
+    """The least-squares slope, and the sum of squared residuals."""
+    x, y = x - x.mean(), y - y.mean()
+    gradient = x / (x @ x)
+    slope = float(gradient @ y)
+    misfit = float(((y - slope * x) ** 2).sum())
+    if len(x) < 3:
+        return Estimate(slope), misfit
+    scatter = t95(len(x) - 2) * math.sqrt(misfit / (len(x) - 2) / (x @ x))
+    half = max(float(scatter), float(t95(np.inf) * np.linalg.norm(gradient * errors)))
+    return Estimate(slope, slope - half, slope + half), misfit

@@ -1,0 +1,118 @@
+"""The line through one regime, and the intervals of anything that is read off it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..estimate import Estimate
+from .arrays import Floats
+from .evidence import Evidence
+from .regimes import best_lines, moments
+from .replicates import t95
+
+# Residuals count as scatter only beyond this multiple of the variance that noise explains, since
+# noise alone exceeds its own variance in half of all fits.
+NOISE_ALLOWANCE = 2.0
+# Repeats have already shown the noise, which is worth this many more residuals.
+FREEDOM_FROM_REPEATS = 2
+
+
+@dataclass(frozen=True)
+class Term:
+    """A quantity that is a weighted sum of the points' times."""
+
+    estimate: Estimate
+    gradient: Floats  # the weights
+
+
+@dataclass(frozen=True)
+class Line:
+    span: slice
+    intercept: float
+    slope: float
+    gradients: Floats  # of the intercept and the slope, a column each
+    scatter: float | None  # relative half-width of points about the line, beyond known noise
+
+
+def fit_line(evidence: Evidence, x: Floats, span: slice) -> Line:
+    """The line through two or more points, weighted by relative error."""
+    x, y, sigma = x[span], evidence.seconds[span], evidence.sigma[span]
+    intercept, slope, _ = map(float, best_lines(moments(x, y, sigma).sum(axis=1)))
+    weight = (sigma.min() / sigma) ** 2
+    weight /= weight.sum()
+    centre = weight @ x
+    of_slope = weight * (x - centre) / max(weight @ (x - centre) ** 2, np.finfo(float).tiny)
+    gradients = np.zeros((len(evidence.work), 2))
+    gradients[span, 0], gradients[span, 1] = weight - centre * of_slope, of_slope
+    residuals = y - intercept - slope * x
+    return Line(span, intercept, slope, gradients, _scatter(evidence, span, residuals))
+
+
+def lone_line(evidence: Evidence, x: Floats, at: int, fixed: Term | None, slope: float) -> Line:
+    """The line through one point: from `fixed` if that is known, else with a borrowed slope."""
+    time, gradients = max(0.0, float(evidence.seconds[at])), np.zeros((len(x), 2))
+    if fixed is None:
+        slope = min(slope, time / x[at])
+        intercept, gradients[at, 0] = max(0.0, time - slope * x[at]), 1.0
+    else:
+        intercept = min(fixed.estimate.value, time)
+        slope = (time - intercept) / x[at]
+        gradients[:, 0], gradients[:, 1] = fixed.gradient, -fixed.gradient / x[at]
+        gradients[at, 1] += 1 / x[at]
+    span = slice(at, at + 1)
+    return Line(span, float(intercept), float(slope), gradients, _scatter(evidence, span, None))
+
+
+def _scatter(evidence: Evidence, span: slice, residuals: Floats | None) -> float | None:
+    freedom = span.stop - span.start - 2
+    if residuals is None or freedom < (1 if evidence.repeated else 2):
+        if evidence.repeated:
+            return 0.0
+        if evidence.scatter:
+            return float(t95(len(evidence.bends))) * evidence.scatter
+        if residuals is None or freedom < 1:
+            return None
+    sigma = evidence.sigma[span]
+    seen = ((residuals / sigma) ** 2).sum() / freedom
+    if evidence.repeated:
+        seen -= NOISE_ALLOWANCE * ((evidence.noise[span] / sigma) ** 2).mean()
+        freedom += FREEDOM_FROM_REPEATS
+    variance = max(0.0, seen) / ((evidence.seconds[span] / sigma) ** 2).mean()
+    return float(t95(freedom) * np.sqrt(variance))
+
+
+def half_widths(evidence: Evidence, line: Line, gradients: Floats) -> Floats | None:
+    """Of each column's weighted sum of the times: from noise, and from scatter about the line."""
+    if line.scatter is None:
+        return None
+    scatter = line.scatter * np.linalg.norm(gradients * evidence.seconds[:, None], axis=0)
+    widths: Floats = np.hypot(evidence.widths(gradients), scatter)
+    return widths
+
+
+def cost(value: float, half_width: float | None) -> Estimate:
+    """A cost is never negative, so neither is its interval."""
+    if half_width is None:
+        return Estimate(value)
+    return Estimate(value, max(0.0, value - half_width), value + half_width)
+
+
+def terms(evidence: Evidence, line: Line) -> tuple[Term, Term]:
+    """The line's intercept and slope."""
+    widths = half_widths(evidence, line, line.gradients)
+    of_intercept, of_slope = (None, None) if widths is None else widths.tolist()
+    return (
+        Term(cost(line.intercept, of_intercept), line.gradients[:, 0]),
+        Term(cost(line.slope, of_slope), line.gradients[:, 1]),
+    )
+
+
+def fit_lines(evidence: Evidence, x: Floats, spans: list[slice]) -> list[Line]:
+    """A line for each span. A lone point borrows the fixed cost, or if it is first, a slope."""
+    lines = {s.start: fit_line(evidence, x, s) for s in spans if s.stop - s.start > 1}
+    if 0 not in lines:
+        after = spans[1].start
+        slope = lines[after].slope if after in lines else evidence.seconds[after] / x[after]
+        lines[0] = lone_line(evidence, x, 0, None, max(0.0, float(slope)))
+    fixed = Term(Estimate(lines[0].intercept), lines[0].gradients[:, 0])
+    return [lines.get(s.start) or lone_line(evidence, x, s.start, fixed, 0.0) for s in spans]

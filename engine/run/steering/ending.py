@@ -1,0 +1,42 @@
+"""Says what ended a run, and how precise it was by then."""
+
+from collections.abc import Collection
+
+from ...session.spec import Number
+from ...units import format_number, format_size
+from .ledger import Ledger
+from .needs import Needs
+
+
+def _percent(share: float) -> str:
+    return f"±{float(format_number(100 * share, 2).replace(',', '')):g}%"
+
+
+def reason(
+    ledger: Ledger, needs: Collection[Needs], precision: float, left_out: Collection[Number]
+) -> str:
+    """A phrase that starts with "reached"."""
+    asked = f"±{100 * precision:g}%"
+    points = [(track, size) for track in ledger.tracks for size in track.live()]
+    unmeasured = sum(not track.table.rounds(size) for track, size in points)
+    shortfall = max((need.shortfall for need in needs), default=0.0)
+    if shortfall <= 1 and points and not any(ledger.owed(*point) for point in points):
+        text = f"reached {asked}"
+        if any(need.shown > 1 for need in needs):
+            text += " in noise; scatter about a line leaves some terms wider"
+        elif any(need.minor for need in needs):
+            text += ", small terms aside"
+    else:
+        limit = f"{ledger.limit:.3g}" if ledger.options.max_time is None else f"{ledger.limit:g}"
+        text = f"reached the time limit of {limit} s"
+        if len(ledger.rounds) > 1 and ledger.left > ledger.limit / 4:
+            text = f"reached the end of {len(ledger.rounds)} processes"
+        if unmeasured:
+            text += f" with {unmeasured} of {len(points)} points unmeasured"
+        elif 1 < shortfall < 1 / precision:
+            text += f" at {_percent(shortfall * precision)}, short of {asked}"
+        else:
+            text += f", short of {asked}"
+    if left_out:
+        text += f"; sizes from {format_size(min(left_out))} would take too long"
+    return text

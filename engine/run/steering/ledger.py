@@ -1,0 +1,73 @@
+"""What a run has measured so far, what it still owes, and how much time it has."""
+
+from collections.abc import Sequence
+
+from ...session.events import AtPoint, Failed, Samples
+from ...session.session import Session
+from ...session.spec import Number
+from .effort import DEFAULT_TIMEOUT, RETRIES, VISIT, effort_of
+from .track import Track
+
+CALLS_IN_LIMIT = 12  # a range stops growing at a call so long that fewer fit in its share of time
+
+
+class Ledger:
+    """Reads the session's events, so a resumed run starts from all that was measured."""
+
+    def __init__(self, session: Session, indices: Sequence[int]) -> None:
+        study = session.study
+        self.options, self.effort = session.spec.options, effort_of(session.spec.options)
+        self.tracks = [Track(index, study.series[index]) for index in indices] if study else []
+        self.rounds: dict[int, set[int]] = {}  # by process
+        self._by_index = {track.index: track for track in self.tracks}
+        self._events, self._cursor, self._last_at, self._elapsed = session.events, 0, 0.0, 0.0
+        self.catch_up(0.0)
+
+    def catch_up(self, elapsed: float) -> None:
+        events = self._events[self._cursor :]
+        self._cursor, self._elapsed = self._cursor + len(events), elapsed
+        for event in events:
+            if isinstance(event, AtPoint) and (track := self._by_index.get(event.series)):
+                track.record(event, event.at - self._last_at)
+                if isinstance(event, Samples):
+                    self.rounds.setdefault(event.process, set()).add(event.round)
+            if isinstance(event, Samples | Failed):
+                self._last_at = event.at
+        points = [stand for track in self.tracks for stand in track.points.values()]
+        self.spent = sum(stand.spent for stand in points)
+        self.round_cost = sum(p.cost(VISIT) for t in self.tracks for p in t.live().values())
+        self._reloading = sum(stand.reload for stand in points)
+
+    def track(self, index: int) -> Track:
+        return self._by_index[index]
+
+    def owed(self, track: Track, size: Number | None) -> int:
+        """The rounds that a point lacks before its interval can be believed."""
+        stand = track.points[size]
+        clean, rounds = track.table.rounds(size, unmarked=True), track.table.rounds(size)
+        least = min(count for count, seconds in self.effort.enough if stand.spent >= seconds)
+        return max(0, min(least - clean, RETRIES * least - rounds))
+
+    @property
+    def limit(self) -> float:
+        if self.options.max_time is not None:
+            return self.options.max_time
+        effort = self.effort
+        wanted = max(effort.per_series * len(self.tracks), effort.full_rounds * self.round_cost)
+        return min(max(effort.base, wanted), effort.longest)
+
+    @property
+    def used(self) -> float:
+        """Of the limit. The default one does not count a point's first set-up, however slow."""
+        return self.spent + self._reloading if self.options.max_time is None else self._elapsed
+
+    @property
+    def left(self) -> float:
+        return self.limit - self.used
+
+    def call_ceiling(self) -> float:
+        """The longest call that a range may grow to."""
+        limit = self.effort.longest if self.options.max_time is None else self.options.max_time
+        ranges = sum(track.spec.size_range is not None for track in self.tracks)
+        # Half the timeout, since a first call is slower and the guess may be low.
+        return min((self.options.timeout or DEFAULT_TIMEOUT) / 2, limit / CALLS_IN_LIMIT / ranges)

@@ -1,0 +1,87 @@
+"""How far a series is from the precision asked for, and which points would close the gap."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...analysis.estimate import half_width
+from ...analysis.scaling.arrays import median
+from ...analysis.scaling.evidence import gather
+from ...analysis.scaling.model import MINOR_SHARE, solve
+from ...analysis.scaling.panel import Panel
+from ...analysis.scaling.steadiness import trend
+from ...analysis.series import Fit, Point
+from ...session.spec import Number
+from .track import Track
+
+NEGLIGIBLE = 0.1  # of a call, where the term counts most: if surely below this, it may be anything
+POINT_SLACK = 2.0  # where there are terms, single points need only show the shape
+UNSTEADY = 0.02  # a change of speed from one part of a run to another that is worth watching
+SHARED_VISITS = 0.5  # share of visits
+
+
+@dataclass(frozen=True)
+class Needs:
+    fit: Fit | None = None
+    shortfall: float = 0.0  # the widest interval from noise, over what was asked; 1 or less is done
+    shown: float = 0.0  # the same with scatter about the line, which no further round narrows
+    minor: bool = False  # a term met only the laxer test for small terms
+    unsteady: bool = False
+    # Each point's part in the variance that is still too large.
+    blame: dict[Number | None, float] = field(default_factory=dict)
+
+
+def assess(track: Track, precision: float) -> Needs:
+    panel = track.table.panel()
+    if panel is None:
+        return Needs()
+    points = [
+        Point(size, stand.work, seconds=panel.estimate(size))
+        for size, stand in track.live().items()
+        if size in panel.columns and not track.holds_out(size)
+    ]
+    evidence = gather(points, panel)
+    solution = evidence and solve(evidence)
+    blame = dict.fromkeys((point.size for point in points), 0.0)
+    shortfall = shown = 0.0
+    minor = False
+    if evidence and solution:
+        wholes = evidence.seconds[0], evidence.seconds[-1] / evidence.work[-1]
+        for term, whole in zip((solution.fixed, solution.marginal), wholes, strict=True):
+            if term is None:
+                continue
+            value, width = term.estimate.value, float(evidence.widths(term.gradient[:, None])[0])
+            minor = minor or value < MINOR_SHARE * whole and width > precision * value
+            if value + width < NEGLIGIBLE * whole:
+                continue
+            allowed = precision * max(value, MINOR_SHARE * float(whole))
+            shortfall = max(shortfall, width / allowed)
+            if value >= MINOR_SHARE * whole:
+                shown = max(shown, (half_width(term.estimate) or 0.0) / allowed)
+            parts = (term.gradient * evidence.error) ** 2
+            if width > allowed and parts.sum() > 0:
+                for size, part in zip(evidence.sizes, (parts / parts.sum()).tolist(), strict=True):
+                    blame[size] += part * (width / allowed) ** 2
+    slack = POINT_SLACK if solution and solution.marginal else 1.0
+    for point in points:
+        gap = float(panel.widths[panel.columns[point.size]]) / (precision * slack)
+        if math.isfinite(gap):
+            shortfall = max(shortfall, gap)
+            blame[point.size] += gap**2 if gap > 1 else 0.0
+    unsteady = _unsteady(panel) or track.shared_visits > SHARED_VISITS * track.visits
+    fit = solution.fit if solution else None
+    return Needs(fit, shortfall, max(shown, shortfall), minor, unsteady, blame)
+
+
+def _unsteady(panel: Panel) -> bool:
+    """Whether the machine's speed has been seen to move, so that a short run could mislead."""
+    if panel.disturbed.any() or abs(trend(panel, sure=2.0)) > UNSTEADY:
+        return True
+    slowness = panel.slowness
+    if len(slowness) < 2:
+        return False
+    # Wandering speed spreads the rounds further than the steps between them account for.
+    spread = 1.4826 * median(np.abs(slowness - median(slowness)))
+    steps = 1.4826 * median(np.abs(np.diff(slowness))) / math.sqrt(2)
+    return spread**2 - steps**2 > (UNSTEADY / 2) ** 2 and spread > 1.2 * steps

@@ -1,0 +1,109 @@
+"""Chooses sizes within a range: upwards while calls are affordable, then towards cliffs."""
+
+import math
+from itertools import pairwise
+
+from ...analysis.series import Fit, Regime
+from ...session.spec import Number
+from .track import Track
+
+LEAST_STEP = 1.05  # in size; a ladder that has slowed to this has reached its ceiling
+STEP_BACK = 0.5  # of the ceiling: where to aim when the next rung is too slow
+SLOW_CALL = 1e-3  # seconds; the growth of shorter calls is mostly noise and caches
+CLIFF = 1.25  # a jump between regimes that is worth locating
+LOCATED = 1.1  # ratio of the sizes on either side of a cliff, at which to stop
+MOST_ADDED = 12  # sizes: enough to locate three cliffs between sizes 4× apart
+CHEAP_HOLDOUT = 0.05  # seconds per call
+
+
+def measured(track: Track) -> list[tuple[Number, float]]:
+    """Sizes and their call times, ascending."""
+    return sorted((size, p.call) for size, p in track.live().items() if size and p.call is not None)
+
+
+def expected_call(track: Track, size: Number) -> float:
+    """A cautious guess at a call's time, beyond the sizes measured so far."""
+    known = [(at, max(call, 1e-9)) for at, call in measured(track) if at < size]
+    if not known:
+        return 0.0
+    last, call = known[-1]
+    slopes = [math.log(t1 / t0) / math.log(s1 / s0) for (s0, t0), (s1, t1) in pairwise(known[-3:])]
+    slope = max([1.0, *slopes[-1:]])
+    work, known_work = (
+        track.points[size].work if size in track.points else None,
+        track.points[last].work,
+    )
+    if work and known_work and not slopes:
+        slope = max(slope, math.log(work / known_work) / math.log(size / last))
+    if len(slopes) == 2 and slope > 2 and call > SLOW_CALL and slope > 1.2 * slopes[0]:
+        # Still steepening: it may be exponential, or worse.
+        before, time_before = known[-2]
+        folds = 1.2 * math.log(call / time_before) * (size - last) / (last - before)
+    else:
+        folds = slope * math.log(size / last)
+    return call * math.exp(min(folds, 100))
+
+
+def next_rung(track: Track, ceiling: float) -> tuple[Number | None, Number | None]:
+    """The next size of a range to measure, or else the size that is too slow to be measured."""
+    taken = [size for size, stand in track.points.items() if size and stand.wanted]
+    top = max(taken, default=0)
+    if top and track.points[top].failure in ("memory", "timeout"):
+        return None, None
+    rung = min((size for size in track.points if size and size > top), default=None)
+    if rung is None or expected_call(track, rung) <= ceiling:
+        return rung, None
+    size = rung
+    while (lower := between(track, top, size)) and lower >= top * LEAST_STEP:
+        size = lower
+        if expected_call(track, size) <= ceiling * STEP_BACK:
+            return size, None
+    return None, rung
+
+
+def between(track: Track, low: Number, high: Number) -> Number | None:
+    """A size near the geometric middle, and as round as can be: odd sizes take odd code paths."""
+    middle = math.sqrt(low * high)
+    if not all(float(end).is_integer() for end in track.spec.size_range or ()):
+        size = float(f"{middle:.3g}")
+        return size if low < size < high else None
+    leeway = (high / low) ** 0.15
+    for shift in range(int(high).bit_length(), -1, -1):
+        whole = round(middle / (1 << shift)) << shift
+        if low < whole < high and (middle / leeway <= whole <= middle * leeway or not shift):
+            return whole
+    return None
+
+
+def towards_cliffs(track: Track, fit: Fit) -> list[Number]:
+    """A size inside each gap across which time jumps."""
+    room = MOST_ADDED - (len(track.points) - len(track.spec.points))
+    work = {knot.size: knot.work for knot in fit.knots}
+    gaps = []
+    for below, above in pairwise(fit.regimes):
+        jumps = [_time(above, work[s]) / _time(below, work[s]) for s in (below.last, above.first)]
+        # Lines that meet inside the gap make a knee, and a knee needs no locating.
+        jump = max(min(jumps), 1 / max(jumps))
+        if jump > CLIFF and above.first > below.last * LOCATED:
+            size = between(track, below.last, above.first)
+            if size is not None and size not in track.points:
+                gaps.append((-jump, size))
+    return [size for _, size in sorted(gaps)[: max(0, room)]]
+
+
+def _time(regime: Regime, work: float) -> float:
+    return max(regime.intercept + regime.slope * work, 1e-30)
+
+
+def choose_holdout(track: Track, fit: Fit) -> Number | None:
+    """A size inside a regime, and as large as is cheap: a floor is too easy to predict."""
+    starts = {regime.first for regime in fit.regimes}
+    choices = [
+        (
+            (high not in starts, call <= CHEAP_HOLDOUT, size if call <= CHEAP_HOLDOUT else -size),
+            size,
+        )
+        for (low, _), (high, call) in pairwise(measured(track))
+        if (size := between(track, low, high)) is not None and size not in track.points
+    ]
+    return max(choices)[1] if choices else None

@@ -1,0 +1,95 @@
+"""What the planner knows of one series: its sizes, their rounds, and what a visit costs."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from statistics import median
+
+from ...analysis.scaling.rounds import RoundTable
+from ...analysis.scaling.tally import middle, usable
+from ...session.events import Added, AtPoint, Failed, Prepared, Samples
+from ...session.spec import Number, SeriesSpec
+
+RECENT = 5  # visits from which the cost of the next is judged
+MOST_UNANSWERED = 5  # a point that neither fails nor gives samples must not hold a run for ever
+# Between these shares of a core, a CPU case is neither running freely nor asleep: it may be
+# taking turns with another process.
+SHARED_CORE = (0.2, 0.8)
+
+
+@dataclass
+class Stand:
+    """Where one point stands."""
+
+    work: float | None
+    wanted: bool  # false for a range's first guess, until the planner takes it up
+    failure: str | None = None
+    unanswered: int = 0  # visits in a row that were planned, and gave no sample
+    call: float | None = None  # seconds, as reported
+    setup: float | None = None  # the first preparation, with compilation and warm-up
+    reload: float = 0.0  # all later preparations
+    spent: float = 0.0  # in visits
+    on_cpu: bool = True
+    credit: float = 0.0  # towards its next visit
+    # What a visit took besides its samples: a reload, or an external program's start-up.
+    extras: deque[float] = field(default_factory=lambda: deque(maxlen=RECENT))
+
+    @property
+    def extra(self) -> float:
+        return median(self.extras) if self.extras else 0.0
+
+    def cost(self, seconds: float) -> float:
+        """The wall time of a visit that is asked to last `seconds`."""
+        return max(seconds, self.call or 0.0) + self.extra
+
+
+class Track:
+    def __init__(self, index: int, spec: SeriesSpec) -> None:
+        self.index, self.spec = index, spec
+        self.table = RoundTable()
+        self.points = {p.size: Stand(p.work, spec.size_range is None) for p in spec.points}
+        self.holdout: Number | None = None
+        self.visits = self.shared_visits = 0
+        self.credit = 0.0
+
+    def live(self) -> dict[Number | None, Stand]:
+        return {
+            size: stand
+            for size, stand in self.points.items()
+            if stand.wanted and stand.failure is None and stand.unanswered < MOST_UNANSWERED
+        }
+
+    def holds_out(self, size: Number | None) -> bool:
+        return size is not None and size == self.holdout
+
+    def want(self, size: Number | None) -> Stand:
+        stand = self.points.setdefault(size, Stand(None, True))
+        stand.wanted = True
+        return stand
+
+    def record(self, event: AtPoint, took: float) -> None:
+        """`took` is the wall time since the previous visit ended."""
+        if not isinstance(event, Added | Failed | Prepared | Samples):
+            return
+        stand = self.want(event.size)
+        if isinstance(event, Added):
+            stand.work = event.work
+            self.holdout = event.size if event.holdout else self.holdout
+        elif isinstance(event, Failed):
+            stand.failure = event.kind
+        elif isinstance(event, Prepared):
+            seconds = event.setup + (event.first_call or 0.0) + event.warmup
+            if stand.setup is None:
+                stand.setup = seconds
+            else:
+                stand.reload += seconds
+            stand.on_cpu = event.device == "cpu" and event.framework != "command"
+        elif seconds_each := usable(event.seconds):
+            timed = sum(seconds_each) * event.batch
+            if stand.call is not None:  # the first visit's wall time is mostly set-up
+                stand.extras.append(max(0.0, took - timed))
+            stand.call, stand.unanswered = middle(seconds_each), 0
+            stand.spent += timed + (min(stand.extras) if stand.extras else 0.0)
+            self.table.add(event, stand.call)
+            self.visits += 1
+            if stand.on_cpu and event.cpu is not None:
+                self.shared_visits += SHARED_CORE[0] < event.cpu < SHARED_CORE[1]
