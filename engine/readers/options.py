@@ -12,3 +12,4 @@ class ReadOptions:
     unit: str | None = None  # a time such as "ms", or a rate such as "GB/s"
     work: str | None = None  # a formula in the size, such as "2*4096*N*4"
     where: tuple[str, ...] = ()  # each NAME=VALUE
+    decimal: str | None = None  # a table's decimal mark, "." or ","

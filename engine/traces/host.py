@@ -28,20 +28,24 @@ class Waits:
 
 def find_loss(trace: Trace) -> Loss:
     ran = {op.correlation for op in trace.intervals}
-    kept: dict[Hashable, dict[Hashable, bool]] = defaultdict(dict)
+    launches: dict[Hashable, HostCall] = {}  # the runtime and the driver may both record one
     capturing = 0  # while a CUDA graph is captured, launches are recorded and not run
     for call in sorted(trace.host_calls, key=lambda call: call.start):
         if call.kind in ("begin-capture", "end-capture"):
             capturing = max(0, capturing + (1 if call.kind == "begin-capture" else -1))
-        elif call.kind == "launch" and call.correlation is not None:
-            if call.correlation in ran or not capturing:
-                kept[call.thread][call.correlation] = call.correlation in ran
-    threads = [bytes(launches.values()) for launches in kept.values()]
-    return Loss(
-        launches=sum(map(len, threads)),
-        lost=sum(thread.count(0) for thread in threads),
-        inside=sum(thread.strip(b"\0").count(0) for thread in threads),
-    )
+        elif call.kind == "launch" and (call.correlation in ran or not capturing):
+            launches[call.correlation] = call
+    launches.pop(None, None)
+    # By thread, since each may be a different distance ahead of its device when the trace ends.
+    kept: dict[Hashable, list[int]] = defaultdict(list)
+    for call in launches.values():
+        if call.correlation in ran:
+            kept[call.thread].append(call.start)
+    every = sorted(start for starts in kept.values() for start in starts)
+    lost = [call for call in launches.values() if call.correlation not in ran]
+    windows = (kept.get(call.thread, every) for call in lost)
+    inside = (not kept or w[0] < call.start < w[-1] for call, w in zip(lost, windows, strict=True))
+    return Loss(len(launches), len(lost), sum(inside))
 
 
 def find_waits(trace: Trace, calls: int | None) -> Waits:

@@ -64,8 +64,7 @@ def summarise_recording(trace: Trace) -> Summary:
         return Summary(devices, empty)
     if not loss.lost:
         return Summary(devices, None)
-    kept = loss.launches - loss.lost
-    if not kept or loss.inside > TOLERABLE_LOSS * kept:
+    if loss.inside > TOLERABLE_LOSS * (loss.launches - loss.lost):
         return Summary(devices, _lost(loss.lost, loss.launches))
     effect = (
         f"{loss.inside:,} of them within its span, so the busy time is slightly too low"

@@ -1,0 +1,165 @@
+"""From a reader's measurements to a study and its events."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from ..errors import InputError
+from ..session.events import Declared, Event, Failed, Samples
+from ..session.spec import Number, Params, PointSpec, SeriesSpec, StudySpec
+from .formula import Formula
+from .options import ReadOptions
+from .reading import Measurement, Reading, conditions, counted, find, listing, same
+
+MAX_SERIES = 2000  # each is fitted and listed; more than this means that a label is really an id
+# Wide enough for any real time or amount, and narrow enough that a fit's squares stay finite.
+SMALLEST, LARGEST = 1e-30, 1e30
+
+
+@dataclass
+class _Series:
+    index: int
+    case: str
+    params: Params
+    axis: str | None
+    work: dict[Number | None, float | None] = field(default_factory=dict)  # by size
+    rounds: Counter[Number | None] = field(default_factory=Counter)
+
+
+def assemble(name: str, reading: Reading, options: ReadOptions) -> list[Event]:
+    """The study and its samples. What is left out is added to the reading's remarks."""
+    measurements = _select(reading, options.where)
+    axes = _axes(measurements, reading, options.size_column)
+    formula = Formula(options.work) if options.work else None
+    found: dict[object, _Series] = {}
+    events: list[Event] = []
+    unusable: list[str] = []
+    for each in measurements:
+        axis = axes[each.case]
+        size = _numbers(each).get(axis) if axis else None
+        params = {key: value for key, value in each.params.items() if size is None or key != axis}
+        work = _work(each, size, formula)
+        scale = (work or 0.0) if each.per_work else 1.0
+        seconds = [time * scale for time in each.seconds if SMALLEST < time * scale < LARGEST]
+        unusable += [each.case] * (len(each.seconds) - len(seconds))
+        if not seconds and not each.failure:
+            continue
+        key = (each.case, size is None, frozenset(params.items()))
+        new = _Series(len(found), each.case, params, None if size is None else axis)
+        series = found.setdefault(key, new)
+        series.work[size] = work if each.fitted else None
+        events += _events(each, series, size, seconds)
+    if unusable:
+        reading.remarks.append(
+            f"Left out {counted(len(unusable), 'time')} of zero, or out of any range, "
+            f"in {listing(unusable)}."
+        )
+    _check_count(len(found), reading)
+    # A formula's work is in a unit that only its writer knows, unless a rate names it.
+    unit = reading.unit if not formula or measurements[0].per_work else None
+    specs = tuple(_spec(series, unit) for series in found.values())
+    return [Declared(study=StudySpec(name=name, series=specs)), *events]
+
+
+def _select(reading: Reading, where: tuple[str, ...]) -> list[Measurement]:
+    if not where or not reading.measurements:
+        return reading.measurements
+    names = dict.fromkeys(name for each in reading.measurements for name in each.params)
+    wanted = conditions(where, ["case", *names])
+    kept = [
+        each
+        for each in reading.measurements
+        if all(
+            any(same(value, {"case": each.case, **each.params}.get(name)) for value in values)
+            for name, values in wanted.items()
+        )
+    ]
+    if not kept:
+        raise InputError(f"nothing matches --where {listing(where)}")
+    return kept
+
+
+def _numbers(each: Measurement) -> dict[str, Number]:
+    return {
+        name: value
+        for name, value in (each.counters | each.params).items()
+        if not isinstance(value, str | bool) and (value == 0 or SMALLEST < value < LARGEST)
+    }
+
+
+def _axes(
+    measurements: list[Measurement], reading: Reading, chosen: str | None
+) -> dict[str, str | None]:
+    """By case: the user's choice, the format's, or else the parameter with the most values."""
+    values: dict[str, dict[str, set[Number]]] = defaultdict(lambda: defaultdict(set))
+    names: dict[str, None] = {}
+    for each in measurements:
+        by_name = values[each.case]
+        for name, value in _numbers(each).items():
+            names[name] = None
+            if name in each.params:
+                by_name[name].add(value)
+    if chosen and measurements:
+        return dict.fromkeys(values, find(chosen, names, "--size-column"))
+    axes: dict[str, str | None] = {}
+    passed_over: list[str] = []
+    for case, by_name in values.items():
+        ranked = sorted(by_name, key=lambda name: len(by_name[name]))  # ties go to the last
+        settled = reading.axes.get(case, reading.axis)
+        axes[case] = settled if settled is not None else ranked[-1] if ranked else None
+        if settled is None:
+            passed_over += [name for name in ranked[:-1] if len(by_name[name]) > 1]
+    if passed_over:
+        sizes = listing(filter(None, axes.values()))
+        reading.remarks.append(
+            f"The size is the parameter with the most values: {sizes}. "
+            f"--size-column chooses another, such as {listing(passed_over)}."
+        )
+    return axes
+
+
+def _work(each: Measurement, size: Number | None, formula: Formula | None) -> float | None:
+    if size is None or formula is None:
+        return None if size is None else float(size)
+    values = {name.lower(): float(value) for name, value in _numbers(each).items()}
+    work = formula.work({"n": size} | values | {"size": size})
+    if work and not SMALLEST < work < LARGEST:
+        raise InputError(f"--work gives 1e{math.log10(work):.0f} at size {size:g}: scale it")
+    return work
+
+
+def _events(
+    each: Measurement, series: _Series, size: Number | None, seconds: list[float]
+) -> list[Event]:
+    events: list[Event] = []
+    if seconds:
+        round_ = series.rounds[size]
+        series.rounds[size] += 1
+        events.append(
+            Samples(
+                series=series.index, size=size, round=round_, seconds=seconds, figures=each.figures
+            )
+        )
+    if each.failure:
+        kind, message = each.failure
+        events.append(Failed(series=series.index, size=size, kind=kind, message=message))
+    return events
+
+
+def _check_count(count: int, reading: Reading) -> None:
+    if count > MAX_SERIES:
+        raise InputError(f"it holds more than {MAX_SERIES:,} series: choose some with --where")
+    if not count:
+        reasons = [*(notice.message for notice in reading.notices), *reading.remarks]
+        raise InputError(f"this {reading.format} holds no times. {' '.join(reasons[:2])}".strip())
+
+
+def _spec(series: _Series, unit: str | None) -> SeriesSpec:
+    sizes = sorted(series.work, key=lambda size: size or 0)
+    return SeriesSpec(
+        case=series.case,
+        params=series.params,
+        axis=series.axis,
+        unit=unit if series.axis else None,
+        points=tuple(PointSpec(size=size, work=series.work[size]) for size in sizes),
+    )

@@ -1,0 +1,153 @@
+"""Google Benchmark: its JSON, its CSV and what it prints."""
+
+import csv
+import math
+import re
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+
+from ..errors import InputError
+from ..session.spec import Params
+from ..units import SECONDS_PER
+from .options import ReadOptions
+from .reading import Measurement, Reading, counted, find, listing, typed
+from .source import Source
+
+_CSV_HEADER = re.compile(r"^name,iterations,real_time,cpu_time,time_unit", re.MULTILINE)
+_CONSOLE_HEADER = re.compile(r"^Benchmark +Time +CPU +Iterations", re.MULTILINE)
+_CONSOLE_ROW = re.compile(
+    r"(?P<name>\S.{0,500}?) ++(?P<real_time>[\d.e+]++) (?P<time_unit>[num]?s) ++"
+    r"(?P<cpu_time>[\d.e+]++) [num]?s\b"
+)
+# Before 2019 only the end of its name marks an aggregate.
+_AGGREGATE = re.compile(r"_(mean|median|stddev|cv|min|max|BigO|RMS)$")
+_HOW_IT_RAN = re.compile(r"(manual|real|process)_time|(repeats|iterations|min_(warmup_)?time):.*")
+_NOT_COUNTERS = re.compile(r".*(_index|_time|_per_second)|iterations|repetitions|threads")
+_CONTEXT = ("host_name", "num_cpus", "library_version", "library_build_type", "cpu_scaling_enabled")
+
+
+class _Run(msgspec.Struct):
+    name: str
+    run_name: str | None = None
+    run_type: str | None = None
+    aggregate_name: str | None = None
+    real_time: float | None = None
+    cpu_time: float | None = None
+    time_unit: str = "ns"  # all that there was before the field
+    error_message: str | None = None
+    skip_message: str | None = None
+
+
+class _File(msgspec.Struct):
+    benchmarks: list[_Run]
+    context: dict[str, Any] = {}
+
+
+def read(source: Source, options: ReadOptions) -> Reading | None:
+    reading = Reading("Google Benchmark file")
+    if source.json is None:
+        source = Source(source.text, {"benchmarks": _printed_rows(source.text, reading)})
+    if not source.first("benchmarks").keys() & {"real_time", "run_type"}:
+        return None
+    file = source.convert(_File)
+    reading.facts = {key: str(file.context[key]) for key in _CONTEXT if key in file.context}
+    clock = find(
+        (*options.time_columns, "real_time")[0], ("real_time", "cpu_time"), "--time-column"
+    )
+
+    kinds: dict[str, dict[str | None, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
+    for run, fields in zip(file.benchmarks, (source.json or {})["benchmarks"], strict=True):
+        name, aggregate = _split_aggregate(run)
+        if aggregate in (None, "median", "mean"):
+            kinds[name][aggregate].append(_measurement(name, run, fields, clock))
+    for by_kind in kinds.values():
+        reading.measurements += by_kind[None] or by_kind["median"] or by_kind["mean"]
+    if summarised := sum(not by_kind[None] for by_kind in kinds.values()):
+        reading.remarks.append(
+            f"For {counted(summarised, 'benchmark')} only aggregates exist: the median is read."
+        )
+    _undo_logarithms(reading, options)
+    return reading
+
+
+def _printed_rows(text: str, reading: Reading) -> list[dict[str, Any]]:
+    if header := _CSV_HEADER.search(text):
+        try:
+            rows = list(csv.DictReader(text[header.start() :].split("\n")))
+        except csv.Error as error:
+            raise InputError(f"its CSV is damaged: {error}") from None
+        whole = [row for row in rows if None not in row and None not in row.values()]
+        if len(whole) < len(rows):
+            reading.incomplete("Some rows are cut short.", "Run those benchmarks again.")
+        return [{key: cell for key, cell in row.items() if cell} for row in whole]
+    if header := _CONSOLE_HEADER.search(text):
+        lines = text[header.end() :].split("\n")
+        if failed := [line.split()[0] for line in lines if " ERROR OCCURRED: " in line]:
+            reading.incomplete(f"{listing(failed)} ended in an error.", "See the file for it.")
+        return [row.groupdict() for line in lines if (row := _CONSOLE_ROW.match(line))]
+    return []
+
+
+def _split_aggregate(run: _Run) -> tuple[str, str | None]:
+    suffix = None if run.run_type == "iteration" else _AGGREGATE.search(run.name)
+    name = run.run_name or (run.name[: suffix.start()] if suffix else run.name)
+    other = "other" if run.run_type == "aggregate" else None
+    return name, run.aggregate_name or (suffix[1] if suffix else other)
+
+
+def _measurement(name: str, run: _Run, fields: dict[str, Any], clock: str) -> Measurement:
+    each = Measurement(*_split_name(name))
+    for key, value in fields.items():
+        number = typed(value)
+        if not isinstance(number, str | bool) and not _NOT_COUNTERS.fullmatch(key):
+            each.counters[key] = number
+    time = getattr(run, clock)
+    if run.error_message is not None:
+        each.failure = ("error", listing([run.error_message]))
+    elif run.skip_message is not None:
+        each.failure = ("skipped", listing([run.skip_message]))
+    elif run.time_unit not in SECONDS_PER:
+        raise InputError(f"{listing([name])} has the unknown time_unit {run.time_unit[:20]!r}")
+    else:
+        each.seconds = [math.nan if time is None else time * SECONDS_PER[run.time_unit]]
+    return each
+
+
+def _split_name(name: str) -> tuple[str, Params]:
+    """ "Copy/fast/8/block:64/real_time" is the case "Copy/fast" with arg1 = 8 and block = 64."""
+    family, *parts = name.split("/")
+    words = [family]
+    params: Params = {}
+    for part in parts:
+        label, _, value = part.rpartition(":")
+        if _HOW_IT_RAN.fullmatch(part):
+            continue
+        if re.fullmatch(r"-?\d+[kMG]?", value):  # early versions print 1024 as 1k
+            params[label or f"arg{len(params) + 1}"] = typed(value)
+        else:
+            words.append(part)
+    return "/".join(words), params
+
+
+def _undo_logarithms(reading: Reading, options: ReadOptions) -> None:
+    """Where an argument is an exponent and a counter holds its power of two, that is the size."""
+    if options.size_column or options.work:
+        return
+    by_case: dict[str, list[Measurement]] = defaultdict(list)
+    for each in reading.measurements:
+        if each.seconds:
+            by_case[each.case].append(each)
+    for case, own in by_case.items():
+        pairs = [(arg, counter) for arg in own[0].params for counter in own[0].counters]
+        for arg, counter in pairs:
+            powers = [(each.params.get(arg), each.counters.get(counter)) for each in own]
+            if len(set(powers)) > 2 and all(n and math.log2(n) == log for log, n in powers):
+                reading.axes[case] = counter
+                reading.remarks.append(f"The size of {case} is its counter {counter}, 2^{arg}.")
+                for each in own:
+                    del each.params[arg]
+                break
+    if set(reading.axes) == set(by_case) and set(reading.axes.values()) == {"bytes"}:
+        reading.unit = "B"

@@ -1,0 +1,101 @@
+"""What the OSU micro-benchmarks print."""
+
+import re
+from dataclasses import dataclass, field
+
+from ..session.spec import Params
+from .options import ReadOptions
+from .reading import Measurement, Reading, counted, find, listing
+from .source import Source
+
+_TITLE = re.compile(r"^.{0,80}?# OSU (.{1,100}?)(?: Test)?(?: v([\d.]+))? *$", re.MULTILINE | re.I)
+_COLUMN_GAP = re.compile(r"\s{2,}|\t|(?<=\))\s|(?<=^Size)\s", re.IGNORECASE)
+_VALUE = re.compile(r"\d{1,20}\.\d{2,20}|\d{1,20}|Pass|Fail|nan|inf")
+_BYTES_PER_MB = 1e6
+
+
+@dataclass
+class _Table:
+    case: str
+    params: Params = field(default_factory=dict)
+    columns: list[str] = field(default_factory=list)
+    rows: list[list[str]] = field(default_factory=list)
+
+
+def read(source: Source, options: ReadOptions) -> Reading | None:
+    if source.json is not None or "# OSU " not in source.text or not _TITLE.search(source.text):
+        return None
+    reading = Reading("OSU log", axis="size", unit="B")
+    tables = _tables(source.text, reading)
+    names = [(table.case, *table.params.values()) for table in tables]
+    datatypes = {table.params.get("datatype") for table in tables}
+    for index, table in enumerate(tables):
+        if not table.rows:
+            reading.incomplete(f"{table.case} stops before its first row.", "Run it again.")
+            continue
+        params = table.params if len(datatypes) > 1 else {}
+        if names.count(names[index]) > 1:  # its settings are not printed, so they may differ
+            params = params | {"run": names[: index + 1].count(names[index])}
+        reading.measurements += _measurements(table, params, options)
+    if any(each.per_work for each in reading.measurements):
+        reading.remarks.append(
+            "A bandwidth test's time is size ÷ bandwidth: the time per message with many in "
+            "flight, which is not a latency."
+        )
+    return reading
+
+
+def _tables(text: str, reading: Reading) -> list[_Table]:
+    tables: list[_Table] = []
+    broken: list[int] = []
+    prefix = ""  # a launcher's
+    for number, line in enumerate(text.split("\n"), 1):
+        if title := _TITLE.match(line):
+            prefix = line.partition("#")[0]
+            tables.append(_Table(title[1]))
+            reading.facts |= {"OSU": title[2]} if title[2] else {}
+        line = line.removeprefix(prefix).strip()
+        cells = line.split()
+        if not tables or not cells:
+            continue
+        table = tables[-1]
+        if line.startswith("# Datatype:"):
+            if table.columns:
+                tables.append(_Table(table.case))
+            tables[-1].params = {"datatype": cells[-1].rstrip(".")}
+        elif line.startswith("#") and re.search(r"\(us\)|MB/s", line, re.IGNORECASE):
+            table.columns = _COLUMN_GAP.split(line.lstrip("# \t"))
+        elif table.columns and re.fullmatch(r"[0-9.]+", cells[0]):
+            # Every measured value has decimals, so one without them was cut short.
+            measured = cells[_has_size(table) :]
+            whole = len(cells) == len(table.columns) and measured and "." in measured[0]
+            if whole and all(map(_VALUE.fullmatch, cells)):
+                table.rows.append(cells)
+            else:
+                broken.append(number)
+    if broken:
+        message = f"Could not read {counted(len(broken), 'row')}, at line {listing(broken)}."
+        reading.incomplete(message, "Run it again, with other output sent elsewhere.")
+    return tables
+
+
+def _has_size(table: _Table) -> bool:
+    return table.columns[0].lower() == "size"
+
+
+def _measurements(table: _Table, params: Params, options: ReadOptions) -> list[Measurement]:
+    usable = [name for name in table.columns if re.search(r"\(us\)|MB/s", name, re.IGNORECASE)]
+    # A non-blocking test's first column includes the computation that it overlaps.
+    default = next((name for name in usable if name.startswith("Pure Comm")), usable[0])
+    column = find((*options.time_columns, default)[0], usable, "--time-column")
+    is_rate = "mb/s" in column.lower()
+    measurements = []
+    for row in table.rows:
+        cell = row[table.columns.index(column)]
+        value = float(cell) if cell[0].isdigit() else 0.0
+        size: Params = {"size": int(row[0])} if _has_size(table) and row[0].isdigit() else {}
+        seconds = 1 / (value * _BYTES_PER_MB) if is_rate and value else value * 1e-6
+        each = Measurement(table.case, params | size, [seconds], per_work=is_rate)
+        each.failure = ("wrong-result", "OSU's validation failed") if "Fail" in row else None
+        measurements.append(each)
+    return measurements

@@ -1,0 +1,89 @@
+"""What every reader gives: measurements, and what else the file said."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from ..errors import InputError
+from ..session.events import FailureKind, Noticed
+from ..session.spec import Params, Value
+from ..units import parse_size
+
+_EXAMPLES = 4  # in a message; more would not fit on a line
+
+
+@dataclass
+class Measurement:
+    """One independent repetition of one point. Its samples, if several, were consecutive."""
+
+    case: str
+    params: Params  # the size is among them
+    seconds: Sequence[float] = ()
+    counters: dict[str, float] = field(default_factory=dict)  # for --size-column and --work
+    figures: Params = field(default_factory=dict)
+    failure: tuple[FailureKind, str] | None = None
+    per_work: bool = False  # the file gave a rate, so `seconds` are per unit of work
+    fitted: bool = True
+
+
+@dataclass
+class Reading:
+    format: str
+    measurements: list[Measurement] = field(default_factory=list)
+    axis: str | None = None  # the parameter that is the size, if the format settles it
+    axes: dict[str, str] = field(default_factory=dict)  # or, by case, a counter that is
+    unit: str | None = None  # of the size; of the work, for rates
+    facts: dict[str, str] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
+    notices: list[Noticed] = field(default_factory=list)
+
+    def incomplete(self, message: str, next_step: str) -> None:
+        self.notices.append(Noticed(code="incomplete-input", message=message, next_step=next_step))
+
+
+def typed(value: object) -> Value:
+    """A parameter as the number that it spells, if any."""
+    if isinstance(value, bool):
+        return value
+    try:
+        return parse_size(str(value))
+    except InputError:
+        return str(value)
+
+
+def same(a: object, b: object) -> bool:
+    """Whether a user who typed one means the other."""
+    return str(typed(a)).strip().casefold() == str(typed(b)).strip().casefold()
+
+
+def find(name: str, names: Iterable[str], option: str) -> str:
+    """The one of `names` that an option's value stands for."""
+    names = list(names)
+    if name in names:
+        return name
+    for candidate in names:
+        if same(name, candidate):
+            return candidate
+    raise InputError(f"{option} {name}: there is only {listing(names, 12) or 'one value'}")
+
+
+def conditions(where: Iterable[str], names: Iterable[str]) -> dict[str, list[str]]:
+    """`--where` by name. Several values for one name are alternatives."""
+    names = list(names)
+    wanted: dict[str, list[str]] = {}
+    for condition in where:
+        name, equals, value = condition.partition("=")
+        if not equals:
+            raise InputError(f"--where {condition}: write it as NAME=VALUE")
+        wanted.setdefault(find(name, names, "--where"), []).append(value)
+    return wanted
+
+
+def listing(items: Iterable[object], most: int = _EXAMPLES) -> str:
+    """The first few distinct items, each short and on one line."""
+    distinct = list(dict.fromkeys(map(str, items)))
+    shown = [" ".join(item[:200].split())[:60] for item in distinct[:most]]
+    return ", ".join(shown) + (f" and {len(distinct) - most:,} more" if distinct[most:] else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,95 @@
+"""A table's sizes and times as numbers, with nothing guessed."""
+
+from ...errors import InputError
+from ...session.spec import Number
+from ..options import ReadOptions
+from ..reading import listing
+from .columns import Column, Layout
+from .grid import Grid
+from .headers import Header, Unit, parse_unit
+from .numbers import MARKS, Quantity, evident_mark, quantity
+
+
+class Cells:
+    def __init__(self, grid: Grid, layout: Layout, options: ReadOptions) -> None:
+        if options.decimal not in (None, *MARKS):
+            raise InputError(f"--decimal {listing([options.decimal])}: use . or ,")
+        self._grid, self._layout = grid, layout
+        self._given = parse_unit(options.unit) if options.unit else None
+        if options.unit and not self._given:
+            raise InputError(
+                f"--unit {listing([options.unit])}: use s, ms, us or ns, "
+                "or a rate such as GB/s, Gbit/s, TFLOP/s or tokens/s"
+            )
+        numeric = [
+            each
+            for each in (layout.size, *layout.values, *layout.others)
+            if each and each.is_numeric
+        ]
+        own = {each: options.decimal or evident_mark(each.cells) for each in numeric}
+        # Only sizes and times speak for one another: a version such as 1.2 is no decimal.
+        marks = {own.get(each) for each in (layout.size, *layout.values) if each} - {None}
+        shared = marks.pop() if len(marks) == 1 else None
+        self._marks = {each: mark or shared for each, mark in own.items()}
+
+    def size(self, column: Column, row: int) -> Number | None:
+        found = quantity(column.cells[row])
+        if found is None:
+            return None
+        # A suffix that is a unit of time, as in "30 s" of audio, leaves the number as it is.
+        value = self._number(found, column, row) * (found.multiple or 1)
+        return None if value < 0 else int(value) if value.is_integer() else value
+
+    def counter(self, column: Column, row: int) -> float | None:
+        found = quantity(column.cells[row])
+        value = found and found.by_mark.get(self._marks[column] or ".")
+        return value * (found.multiple or 1) if found and value is not None else None
+
+    def value(self, column: Column, row: int) -> float | None:
+        found = quantity(column.cells[row])
+        if found is None or (found.suffix and not parse_unit(found.suffix)):
+            return None
+        return self._number(found, column, row)
+
+    def unit(self, column: Column, row: int) -> Unit | None:
+        """The nearest statement wins: the cell, the row, --unit, the header.
+
+        None is for a row that states a unit of something else, such as memory.
+        """
+        found = quantity(column.cells[row])
+        if found and (own := parse_unit(found.suffix)):
+            return own
+        if self._layout.units and (stated := self._layout.units.cells[row]):
+            return parse_unit(stated)
+        if unit := self._given or column.header.unit:
+            return unit
+        raise InputError(self._ask_for_unit())
+
+    def _ask_for_unit(self) -> str:
+        names = listing(each.header.text for each in self._layout.values)
+        hint = Header(self._grid.title[:200]).unit
+        return (
+            f"nothing says which unit {names} is in: use --unit with "
+            + (f"{hint.text}, as the title suggests, or " if hint else "")
+            + "s, ms, us or ns for times; for rates, --unit such as GB/s and --work"
+        )
+
+    def _number(self, found: Quantity, column: Column, row: int) -> float:
+        if not found.is_ambiguous:
+            return next(iter(found.by_mark.values()))
+        cell = column.cells[row]
+        mark = self._marks.get(column) or self._usual_mark(cell, column)
+        if mark is None:
+            low, high = sorted(found.by_mark.values())
+            raise InputError(
+                f"line {self._grid.rows[row].line}: is {cell} in {listing([column.header.text])} "
+                f"{low:g} or {high:g}? Use --decimal . or --decimal ,"
+            )
+        return found.by_mark[mark]
+
+    def _usual_mark(self, cell: str, column: Column) -> str | None:
+        """For 1,024 or 1.024 where no other cell settles it."""
+        semicolons = self._grid.delimiter == ";"  # chosen where the comma is the decimal mark
+        if column is self._layout.size:
+            return None if "." in cell and semicolons else "."
+        return "." if "." in cell else "," if semicolons else None

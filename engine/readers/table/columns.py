@@ -1,0 +1,196 @@
+"""Which columns hold the size, the times and the labels. Where that is unclear, we ask."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...errors import InputError
+from ..options import ReadOptions
+from ..reading import find, listing
+from .grid import Grid
+from .headers import CENTRES, Header, parse_unit
+from .numbers import is_number, quantity
+
+_MOSTLY = 0.25  # of a column's cells are numbers: the rest may be "OOM", or names of presets
+
+
+@dataclass(eq=False)
+class Column:
+    header: Header
+    cells: list[str]
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        return sum(map(is_number, self.cells)) > _MOSTLY * sum(map(bool, self.cells))
+
+    @cached_property
+    def varies(self) -> bool:
+        return len(set(filter(None, self.cells))) > 1
+
+    @cached_property
+    def kind(self) -> str | None:
+        """ "time" or "rate", if its header or its cells have such a unit."""
+        suffixes = (each.suffix for each in map(quantity, self.cells) if each)
+        unit = self.header.unit or next(filter(None, map(parse_unit, suffixes)), None)
+        return None if unit is None else "rate" if unit.work else "time"
+
+
+@dataclass
+class Layout:
+    size: Column | None
+    values: list[Column]
+    units: Column | None
+    repetition: Column | None
+    others: list[Column]
+
+
+def lay_out(grid: Grid, options: ReadOptions) -> Layout:
+    columns = {name: Column(Header(name), grid.column(name)) for name in grid.names}
+    values = [columns[find(name, columns, "--time-column")] for name in options.time_columns]
+    size = (
+        columns[find(options.size_column, columns, "--size-column")]
+        if options.size_column
+        else None
+    )
+    free = [each for each in columns.values() if each is not size and each not in values]
+    units = next((each for each in free if _holds_units(each)), None)
+    repetition = next((each for each in free if each.header.means_repetition), None)
+    free = [each for each in free if each not in (units, repetition)]
+    numeric = [each for each in free if each.is_numeric and not each.header.is_bookkeeping]
+
+    measured = [] if values else _evident_values(numeric, options)
+    candidates = [each for each in numeric if each not in measured and not _is_result(each)]
+    if size is None:
+        size = _size(candidates, wide=not values and not measured)
+    if not values:
+        measured = measured or _other_values([each for each in numeric if each is not size], size)
+        values = _centres(measured)
+    if not values:
+        raise InputError(
+            f"which of {_names(list(columns.values()))} holds times? Use --time-column"
+        )
+    others = [each for each in free if each is not size and each not in values]
+    if size and not size.is_numeric:  # sizes with names, such as models, are labels
+        size, others = None, [*others, size]
+    return Layout(size, values, units, repetition, others)
+
+
+def _holds_units(column: Column) -> bool:
+    return column.header.means_unit and any(map(parse_unit, set(column.cells)))
+
+
+def _is_result(column: Column) -> bool:
+    header = column.header
+    return bool(column.kind or header.means_time or header.means_rate or header.statistic)
+
+
+def _evident_values(numeric: list[Column], options: ReadOptions) -> list[Column]:
+    """Times are better than rates, and a stated unit is better than a suggestive name."""
+    timed = [each for each in numeric if each.kind == "time"]
+    # "duration_s,time_ms": the first column is then what was swept, such as seconds of audio.
+    if timed[1:] and timed[0] is numeric[0] and not options.size_column and _looks_swept(timed[0]):
+        raise InputError(f"is {_names(timed[:1])} the size? Use --size-column, or --time-column")
+    return (
+        timed
+        or [each for each in numeric if each.header.means_time]
+        or [each for each in numeric if each.kind == "rate"]
+        or [each for each in numeric if each.header.means_rate]
+    )
+
+
+def _looks_swept(column: Column) -> bool:
+    return (
+        not column.header.statistic
+        and not column.header.is_repeat
+        and all(cell.isdigit() for cell in column.cells)
+    )
+
+
+def _size(candidates: list[Column], wide: bool) -> Column | None:
+    """In a `wide` table the times are not marked, so they are still among the candidates."""
+    varying = [each for each in candidates if each.varies]
+    named = [each for each in varying or candidates if each.header.means_size]
+    plain = [each for each in named if each.header.is_plainly_size]
+    if wide and not named:
+        return candidates[0] if candidates[1:] else None
+    choices = (plain if len(plain) == len(named) or len(plain) == 1 else named) or named or varying
+    # Columns that move in step, such as bytes and elements, are the same sweep.
+    if all(_in_step(choices[0], other) for other in choices[1:]) and (named or len(choices) < 2):
+        return choices[0] if choices else None
+    raise InputError(f"which of {_names(choices)} is the size? Use --size-column")
+
+
+def _in_step(a: Column, b: Column) -> bool:
+    return len(set(a.cells)) == len(set(b.cells)) == len(set(zip(a.cells, b.cells, strict=True)))
+
+
+def _other_values(numeric: list[Column], size: Column | None) -> list[Column]:
+    """No column says that it holds times, so those that are not settings must."""
+    named = [each for each in numeric if each.header.statistic or each.header.is_repeat]
+    named += [each for each in numeric if each.header.subject in (("value",), ("y",))]
+    rest = [
+        each
+        for each in numeric
+        if not each.header.means_size and not (size and each.cells == size.cells)
+    ]
+    if named and all(each in named or not each.varies or _is_setting(each) for each in rest):
+        return [each for each in numeric if each in named]
+    if rest[1:] and any(map(_is_setting, rest)):
+        raise InputError(f"which of {_names(rest)} hold times? Use --time-column for each")
+    return rest
+
+
+def _is_setting(column: Column) -> bool:
+    cells = [cell for cell in column.cells if cell]
+    return all(cell.isdigit() for cell in cells) and len(set(cells)) <= len(cells) / 2
+
+
+def _centres(columns: list[Column]) -> list[Column]:
+    """For each thing measured: its repetitions, or else the best statistic of its middle."""
+    by_subject: dict[tuple[str, ...], list[Column]] = defaultdict(list)
+    for each in columns:
+        by_subject[each.header.subject].append(each)
+    chosen = []
+    for family in by_subject.values():
+        ranks = {
+            each: CENTRES.index(stat)
+            for each in family
+            if (stat := each.header.statistic) in CENTRES
+        }
+        repeats = [each for each in family if each.header.is_repeat]
+        chosen += repeats or [each for each in ranks if ranks[each] == min(ranks.values())]
+    return chosen
+
+
+def label_columns(layout: Layout, rows: Sequence[int]) -> list[Column]:
+    """The columns that tell one series from another, judged on the rows that are read."""
+    sizes = [layout.size.cells[row] if layout.size else "" for row in rows]
+    keys: list[tuple[str, ...]] = [()] * len(rows)
+    labels = []
+    for column in sorted(layout.others, key=lambda each: each.is_numeric):
+        cells = [column.cells[row] for row in rows]
+        if column.header.is_bookkeeping or (column.is_numeric and _is_result(column)):
+            continue
+        new_keys = [(*key, cell) for key, cell in zip(keys, cells, strict=True)]
+        series, new_series = len(set(keys)), len(set(new_keys))
+        points = len(set(zip(keys, sizes, strict=True)))
+        new_points = len(set(zip(new_keys, sizes, strict=True)))
+        # A label's values recur at several sizes. A measured figure's, or a size's name, do not.
+        recurs = new_points >= 1.5 * new_series or len(set(sizes)) == 1
+        if column.is_numeric:
+            is_label = (
+                new_points > points
+                and recurs
+                and (len(set(cells)) <= len(cells) / 2 or not layout.size)
+            )
+        else:
+            is_label = new_series > series and (recurs or new_points > points)
+        if is_label:
+            labels.append(column)
+            keys = new_keys
+    return labels
+
+
+def _names(columns: list[Column]) -> str:
+    return listing((each.header.text for each in columns), 8)

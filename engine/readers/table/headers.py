@@ -1,0 +1,172 @@
+"""What a column's name says: its unit, its statistic and its role."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+_TIME_WORDS = {
+    1.0: "s sec secs second seconds",
+    1e-3: "ms msec msecs millis millisec millisecond milliseconds",
+    1e-6: "us µs μs usec usecs µsec μsec micros microsec microsecond microseconds",
+    1e-9: "ns nsec nsecs nanos nanosec nanosecond nanoseconds",
+    60.0: "mins minute minutes",  # "min" is more often the minimum
+    3600.0: "hour hours",
+}
+_SECONDS = {word: scale for scale, words in _TIME_WORDS.items() for word in words.split()}
+_RATE = re.compile(
+    r"(?:([kmgtp])(i?))?(b|bytes?|bits?|flops?)(?:/s|/sec)|([kmgtp]?)flops|(\w+)/(?:s|sec)"
+)
+_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+_WORD = re.compile(r"(?:[A-Z]?[a-zµμ]+|[A-Z]+(?![a-z])|[^\W\d_]+)|\d+")
+
+# The middle of a distribution, by preference. The other statistics are never read as times.
+CENTRES = ("median", "med", "p50", "q50", "50", "mean", "avg", "average", "", "min", "best")
+_STATISTIC = re.compile(
+    r"median|med|mean|avg|average|min|best|max|worst|std|stdev|stddev|sd|sem|se|dev|deviation|var|"
+    r"err|error|ci|cv|iqr|mad|low|high|lower|upper|[pq]\d+"
+)
+_REPETITION = {"run", "rep", "repeat", "repetition", "replicate", "trial", "round", "seed"}
+_COUNTER = {"sample", "iter", "iteration", "index", "idx", "id", "row", "no", "unnamed"}
+_TIME = {"time", "times", "timing", "latency", "duration", "elapsed", "runtime", "wall", "walltime"}
+_RATE_WORDS = {"bandwidth", "bw", "throughput", "rate", "gbps", "mbps", "algbw", "busbw"}
+_SIZE = {
+    "size",
+    "sizes",
+    "n",
+    "x",
+    "bytes",
+    "nbytes",
+    "elements",
+    "length",
+    "len",
+    "batch",
+    "numel",
+}
+_CASE = {"case", "name", "benchmark", "test", "kernel", "op", "operation", "function", "series"}
+_NOTE = {
+    "timestamp",
+    "date",
+    "datetime",
+    "note",
+    "notes",
+    "comment",
+    "comments",
+    "remark",
+    "remarks",
+}
+
+
+class Unit(NamedTuple):
+    text: str
+    scale: float  # seconds in one of it; for a rate, work per second in one of it
+    work: str | None = None  # what a rate counts
+
+
+@lru_cache(maxsize=1024)
+def parse_unit(text: str) -> Unit | None:
+    word = text.strip("()[] ").casefold().removeprefix("in ").replace(" per ", "/")
+    if word in _SECONDS:
+        return Unit(text, _SECONDS[word])
+    # "Gb/s" should mean bits and often means bytes.
+    if not (rate := _RATE.fullmatch(word)) or re.search(r"[KMGT]b/", text):
+        return None
+    prefix, binary, noun, flops_prefix, other = rate.groups()
+    if other:
+        return Unit(text, 1.0, "item" if other == "1" else other.removesuffix("s"))
+    scale = float(1024 if binary else 1000) ** " kmgtp".index(prefix or flops_prefix or " ")
+    if noun and noun.startswith("b"):
+        return Unit(text, scale / 8 if noun.startswith("bit") else scale, "B")
+    return Unit(text, scale, "FLOP")
+
+
+class Header:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.name, self.unit = _split_unit(text)
+        self._words = [word.casefold() for word in _WORD.findall(self.name)]
+
+    @property
+    def statistic(self) -> str:
+        return self._split_statistic()[0]
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        """What is measured: the same for "time_mean", "time_std" and "time_run2"."""
+        words = self._split_statistic()[1]
+        return tuple(word for word in words[: -2 if self.is_repeat else None] if word not in _TIME)
+
+    @property
+    def is_repeat(self) -> bool:
+        """One of several columns such as "run1", "run2"."""
+        words = self._words
+        return len(words) > 1 and words[-1].isdigit() and words[-2] in _REPETITION
+
+    @property
+    def means_time(self) -> bool:
+        return not _TIME.isdisjoint(self._words) or self._words == ["t"]
+
+    @property
+    def means_rate(self) -> bool:
+        return not _RATE_WORDS.isdisjoint(self._words)
+
+    @property
+    def means_size(self) -> bool:
+        return not _SIZE.isdisjoint(self._words) and not self.means_time
+
+    @property
+    def is_plainly_size(self) -> bool:
+        return self.means_size and len(self._words) == 1 and self._words != ["batch"]
+
+    @property
+    def means_bytes(self) -> bool:
+        return not {"bytes", "nbytes"}.isdisjoint(self._words) or "(b)" in self.text.lower()
+
+    @property
+    def means_unit(self) -> bool:
+        return not {"unit", "units"}.isdisjoint(self._words)
+
+    @property
+    def means_case(self) -> bool:
+        return bool(self._words) and _CASE.issuperset(self._words)
+
+    @property
+    def means_repetition(self) -> bool:
+        words = set(self._words)
+        return bool(words & _REPETITION) and words <= _REPETITION | _COUNTER | {"number", "num"}
+
+    @property
+    def is_bookkeeping(self) -> bool:
+        """A row number, a date or a note: it tells rows apart, but is no part of what was run."""
+        words = {word for word in self._words if not word.isdigit()}
+        unnamed = re.fullmatch(r"#\d*", self.text) is not None
+        return unnamed or bool(words & _NOTE) or (bool(words) and words <= _COUNTER)
+
+    def _split_statistic(self) -> tuple[str, list[str]]:
+        words = re.sub(r"\b([pq]) (\d+)\b", r"\1\2", " ".join(self._words)).split()
+        found = [word for word in words if _STATISTIC.fullmatch(word)]
+        if words[:2] == ["y", "value"] and words[2:]:  # Triton's quantiles: y_value_50
+            found = words[2:]
+        return " ".join(found), [word for word in words if word not in found]
+
+
+def _split_unit(text: str) -> tuple[str, Unit | None]:
+    for bracket in _BRACKETS.finditer(text):
+        if unit := parse_unit(bracket[1]):
+            return (text[: bracket.start()] + text[bracket.end() :]).strip(), unit
+    spelled = re.sub(r"(?<=[a-z]{2})(?=[NUM]s$)", " ", text)  # timeMs
+    spelled = re.sub(r"[_ ]per[_ ]|(?<=[kmgt]b)_(?=s$)", "/", spelled, flags=re.IGNORECASE)
+    for word in reversed(list(re.finditer(r"[^\s_,.:-]+", spelled))):
+        before, after = spelled[: word.start()], spelled[word.end() :]
+        left, slash, right = word[0].partition("/")
+        if slash and left.casefold() in _TIME | {"t"}:  # time/ms
+            unit, before = parse_unit(right), before + left
+        elif slash and right.casefold() in ("op", "iter", "call", "it"):  # ns/op
+            unit = parse_unit(left)
+        else:
+            unit = parse_unit(word[0])
+        # A lone "S" is a sequence length, "s_max" is no time, and "flops" alone is a count.
+        vague = (word[0].lower() == "s" and (after or not before)) or word[0].lower() == "flops"
+        if unit and not vague:
+            name = re.sub(r"(?i)[\s_]in[\s_]$", "", before).rstrip(" _,.:-/") + after
+            return name.strip(" _,.:-"), unit
+    return text, None
