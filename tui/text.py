@@ -11,6 +11,7 @@ from ..engine.units import format_bytes, format_number, format_seconds, format_s
 UNKNOWN = "-"
 MOST_DIGITS = 4  # no timing repeats to better than a part in 10,000
 LOPSIDED = 1.5  # where one side of an interval is this much longer, ± would mislead
+HUGE_SHARE = 1e4  # from here, a percentage needs an exponent
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
 _BREAK = re.compile(r"[\t\n\r\v\f\x85\u2028\u2029]+")
@@ -36,19 +37,16 @@ def to_ascii(text: str) -> str:
 
 
 def format_estimate(estimate: Estimate | None, scale: float = 1.0, unit: str = "") -> str:
-    """`3.01 ± 0.04 ms`, or `3 [1, 9] ms` for a lopsided interval, in units of `scale`."""
-    if estimate is None or not math.isfinite(estimate.value):
+    """`3.01 ± 0.04 ms`, or `3.0 [1.0, 9.0] ms` for a lopsided interval, in units of `scale`."""
+    if estimate is None or not math.isfinite(value := estimate.value / scale):
         return UNKNOWN
-    value, suffix = estimate.value / scale, f" {unit}" if unit else ""
-    if estimate.low is None or estimate.high is None:
-        return format_number(value) + suffix
-    low, high = estimate.low / scale, estimate.high / scale
-    shorter, longer = sorted((abs(value - low), abs(high - value)))
-    if not math.isfinite(high - low):
-        return f"{format_number(value, 2)} [{_bound(low)}, {_bound(high)}]{suffix}"
+    suffix = f" {unit}" if unit else ""
+    bounds = _bounds(estimate)
+    low, high = (bounds[0] / scale, bounds[1] / scale) if bounds else (value, value)
+    shorter, longer = sorted((value - low, high - value))
     if longer == 0:
         return format_number(value) + suffix
-    if longer > LOPSIDED * shorter and longer > 0.1 * abs(value):
+    if longer == math.inf or longer > max(LOPSIDED * shorter, 0.1 * abs(value)):
         return f"{format_number(value, 2)} [{_bound(low)}, {_bound(high)}]{suffix}"
     places = _places(value, longer)
     if not -8 <= places <= 6:
@@ -57,13 +55,21 @@ def format_estimate(estimate: Estimate | None, scale: float = 1.0, unit: str = "
     return f"{_rounded(value, places)} ± {_rounded(margin, places)}{suffix}"
 
 
+def _bounds(estimate: Estimate) -> tuple[float, float] | None:
+    """None where they are unknown, which NaN is too."""
+    low, high = estimate.low, estimate.high
+    if low is None or high is None or math.isnan(low) or math.isnan(high):
+        return None
+    return min(low, estimate.value), max(high, estimate.value)
+
+
 def _bound(value: float) -> str:
     return format_number(value, 2).replace("inf", "∞")
 
 
 def _places(value: float, margin: float) -> int:
     """Decimal places that keep one digit of the margin, or two where the first is a 1."""
-    places = -math.floor(math.log10(margin / 2))
+    places = -math.floor(math.log10(margin) - math.log10(2))
     if value:
         places = min(places, MOST_DIGITS - 1 - math.floor(math.log10(abs(value))))
     return places
@@ -102,8 +108,8 @@ def format_rate(cost: Estimate | float | None, unit: str | None) -> str:
     if not cost.value > 0:
         return UNKNOWN
     rate = Estimate(1 / cost.value)
-    if cost.low is not None and cost.high:
-        rate = Estimate(rate.value, 1 / cost.high, 1 / cost.low if cost.low > 0 else math.inf)
+    if bounds := _bounds(cost):
+        rate = Estimate(rate.value, 1 / bounds[1], 1 / bounds[0] if bounds[0] > 0 else math.inf)
     scale, prefix = next((p for p in _DECIMAL_PREFIXES if rate.value >= p[0]), (1.0, ""))
     name = clean(unit or "unit")
     return format_estimate(
@@ -133,6 +139,8 @@ def format_share(share: float | None) -> str:
     """`7.9%` or `64%`."""
     if share is None or not math.isfinite(share):
         return UNKNOWN
+    if abs(share) >= HUGE_SHARE:
+        return f"{100 * share:.2g}%"
     return f"{share:.1%}" if abs(share) < 0.0995 else f"{share:,.0%}"
 
 
@@ -144,12 +152,16 @@ def format_change(change: Estimate | float | None) -> str:
         change = Estimate(change)
     if not math.isfinite(change.value):
         return UNKNOWN
-    if change.low is None or change.high is None:
+    bounds = _bounds(change)
+    if bounds is None or abs(change.value) >= HUGE_SHARE:
         return f"{'+' if change.value >= 0 else '-'}{format_share(abs(change.value))}"
-    shorter, longer = sorted((change.value - change.low, change.high - change.value))
-    if not longer <= max(LOPSIDED * shorter, 0.1):
-        bounds = f"{100 * change.low:+,.0f}, {100 * change.high:+,.0f}".replace("inf", "∞")
-        return f"{100 * change.value:+,.0f} [{bounds}]%"
+    shorter, longer = sorted((change.value - bounds[0], bounds[1] - change.value))
+    if longer > max(LOPSIDED * shorter, 0.1) or longer >= HUGE_SHARE:
+        low, high = (
+            f"{100 * x:+,.0f}" if abs(x) < HUGE_SHARE else f"{100 * x:+.0e}".replace("inf", "∞")
+            for x in bounds
+        )
+        return f"{100 * change.value:+,.0f} [{low}, {high}]%"
     places = 1 if longer < 0.02 else 0
     value = round(100 * change.value, places) + 0.0
     return f"{value:+,.{places}f} ± {max(100 * longer, 0.1):,.{places}f}%"

@@ -9,10 +9,12 @@ from ...engine.analysis.plots import PlotData, PlotPoint, plot_data
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Series
 from ...engine.units import format_size, time_unit
+from ..app.draw.axes import Axis, drawable, size_axis, value_axis
 from ..text import clean, format_params
 
 WIDTH, HEIGHT = 520, 310
 LEFT, RIGHT, TOP, BOTTOM = 62, 498, 10, 268  # the edges of the plotting area
+INSET = 10  # keeps the first and last markers off those edges
 MOST_TICKS = 7
 # Okabe and Ito's palette for colour-blind readers, less its yellow and black. Each colour has
 # its own marker too, centred on the point.
@@ -28,45 +30,15 @@ _STYLES = (
 
 @dataclass(frozen=True)
 class _Scale:
-    """Logarithmic, unless a value is zero or negative."""
+    """An axis laid between two pixels. What lies beyond its limits is drawn on them."""
 
-    log: bool
-    low: float
-    high: float
-    start: float  # in pixels
+    axis: Axis
+    start: float
     end: float
 
-    @classmethod
-    def around(cls, values: Sequence[float], start: float, end: float) -> "_Scale":
-        log = min(values) > 0
-        low, high = (math.log10(x) if log else x for x in (min(values), max(values)))
-        margin = 0.05 * (high - low) or (1.0 if log else abs(high) or 1.0)
-        if log:  # a nearly flat series should look flat
-            margin = max(margin, (0.3 - (high - low)) / 2)
-        return cls(log, low - margin, high + margin, start, end)
-
     def __call__(self, value: float) -> float:
-        if self.log:
-            value = math.log10(value) if value > 0 else -math.inf
-        share = min(max((value - self.low) / (self.high - self.low), 0.0), 1.0)
+        share = min(max(self.axis.position(value), 0.0), 1.0)
         return round(self.start + share * (self.end - self.start), 1)
-
-    def round_values(self) -> list[float]:
-        if not self.log:
-            step = 10.0 ** math.floor(math.log10((self.high - self.low) / 2))
-            multiples = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
-            return _thinned([multiple * step for multiple in multiples])
-        decades = range(max(math.floor(self.low), -300), min(math.ceil(self.high), 300) + 1)
-        for digits in ((1,), (1, 2, 5), (1, 1.5, 2, 3, 4, 5, 6, 8)):
-            values = [digit * 10.0**decade for decade in decades for digit in digits]
-            values = [value for value in values if self.low <= math.log10(value) <= self.high]
-            if len(values) >= 3:
-                break
-        return _thinned(values)
-
-
-def _thinned(values: list[float]) -> list[float]:
-    return values[:: math.ceil(len(values) / MOST_TICKS) or 1]
 
 
 def figures(report: Report) -> list[str]:
@@ -84,11 +56,15 @@ def figures(report: Report) -> list[str]:
 
 def _figure(case: str, axis: str, group: Sequence[tuple[Series, PlotData]]) -> str:
     points = [point for _, data in group for point in data.points]
-    busy = [point.value for _, data in group for point in data.device if point.value > 0]
-    sizes = sorted({point.size for point in points})
+    busy = [
+        point.value for _, data in group for point in data.device if drawable(point.value, True)
+    ]
+    times = [point.value for point in points if drawable(point.value, False)] + busy or [0.0]
+    sizes = sorted({point.size for point in points if drawable(point.size, False)})
     # Size zero is drawn at the left edge, so that it does not force a linear axis.
-    x = _Scale.around([size for size in sizes if size > 0] or sizes, LEFT, RIGHT)
-    y = _Scale.around([point.value for point in points] + busy, BOTTOM, TOP)
+    positive = [size for size in sizes if drawable(size, True)] or [1.0]
+    x = _Scale(size_axis(positive, log=True), LEFT + INSET, RIGHT - INSET)
+    y = _Scale(value_axis(times, log=drawable(min(times), True)), BOTTOM, TOP)
     shapes, keys = list(_axes(x, y, sizes, axis)), []
     for (series, data), (colour, marker) in zip(group, _STYLES, strict=False):
         shapes.append(
@@ -108,7 +84,7 @@ def _figure(case: str, axis: str, group: Sequence[tuple[Series, PlotData]]) -> s
 
 
 def _axes(x: _Scale, y: _Scale, sizes: Sequence[float], axis: str) -> Iterator[str]:
-    for seconds in y.round_values():
+    for seconds in next((ticks for ticks in y.axis.tick_choices() if len(ticks) <= MOST_TICKS), []):
         scale, unit = time_unit(seconds)
         yield f'<path class="grid" d="M{LEFT} {y(seconds)}H{RIGHT}"/>'
         yield _text(LEFT - 6, y(seconds) + 4, "end", f"{seconds / scale:.3g} {unit}")
