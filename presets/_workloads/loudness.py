@@ -1,5 +1,7 @@
 """A detector of loudness peaks in audio."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -32,7 +34,7 @@ def windows(audio: Tensor) -> Tensor:
 
 def rms(frames: Tensor) -> Tensor:
     norms: Tensor = torch.linalg.vector_norm(frames, dim=1)
-    return norms * frames.shape[1] ** -0.5
+    return norms / math.sqrt(frames.shape[1])
 
 
 def smooth(loudness: Tensor) -> Tensor:

@@ -70,7 +70,7 @@ def ratio_finding(
     message = (
         f"{spell(measured)} takes {format_number(found.value)}× the time of {spell(against)}, "
         f"not the expected {spec.ratio:g}×"
-        + _where(lead and lead.axis, size, len(broken), len(ratios))
+        + _where(lead.axis if lead else None, size, len(broken), len(ratios))
     )
     slower = found.value > spec.ratio
     # Caches can only explain a shortfall in speed.

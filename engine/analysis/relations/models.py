@@ -72,7 +72,7 @@ def _measured_totals(
     """
     for total in (series[index] for index in spec.totals):
         for point in total.points:
-            given = {**total.params, total.axis: point.size}
+            given = total.params | ({total.axis: point.size} if total.axis else {})
             config = {
                 axis: size for axis in axes if isinstance(size := given.get(axis), int | float)
             }
