@@ -34,7 +34,7 @@ def samples_csv(session: Session) -> str:
         elif isinstance(event, Samples):
             one = series[event.series]
             point = [event.size, work.get((event.series, event.size))]
-            visit = [event.process, event.round, event.batch, " ".join(event.marks)]
+            visit: list[Cell] = [event.process, event.round, event.batch, " ".join(event.marks)]
             shared = _line([one.case, *map(one.params.get, names), *point, *visit])
             lines += [f"{shared},{seconds!r}" for seconds in event.seconds]
     return "\n".join(lines) + "\n"

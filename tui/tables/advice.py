@@ -96,7 +96,9 @@ def _overtakings(report: Report, only: Series | None = None) -> Iterator[str]:
 
 def _holdout(series: Series) -> str | None:
     held = series.fit.holdout if series.fit else None
-    return held and (
+    if held is None:
+        return None
+    return (
         f"{at_size(label(series), held.size, series.axis)}, unseen by the fit: predicted "
         f"{format_time(held.predicted)}, measured {format_time(held.measured)}."
     )

@@ -72,9 +72,10 @@ def _terms(found: Comparison) -> Table:
     for pair in found.pairs:
         for at, (name, change, unit) in enumerate([*_quantities(pair), *_changed_sizes(pair)]):
             units = (unit, unit and (pair.b.unit or pair.b.axis))
+            times = (one.value if one else None for one in (change.a, change.b))
             values = [
-                format_cost(one and one.value, per) if per else format_time(one and one.value)
-                for one, per in zip((change.a, change.b), units, strict=True)
+                format_cost(time, per) if per else format_time(time)
+                for time, per in zip(times, units, strict=True)
             ]
             relative = format_change(as_change(change.ratio))
             rows.append(["" if at else label(pair.a), name, *values, relative, change.verdict])

@@ -91,7 +91,7 @@ def device_points(report: Report, index: int) -> Table:
     rows = [
         [
             format_size(point.size),
-            format_time(point.seconds and point.seconds.value),
+            format_time(point.seconds.value if point.seconds else None),
             *map(format_time, (point.usage.dispatch, point.usage.busy)),
             format_share(point.efficiency),
             *_counts(series, point),

@@ -53,15 +53,15 @@ def effects(tuning: Tuning) -> Table:
 
 def _effect_row(trial: Trial, figures: list[str]) -> list[str]:
     spread = trial.point.spread
+    median, p95, cv, least, most = (
+        getattr(spread, name, None) for name in ("median", "p95", "cv", "min", "max")
+    )
+    problem = "wrong result" if trial.wrong else trouble(trial.point)
     return [
         _moved(trial),
-        format_time(spread and spread.median),
-        ("wrong result" if trial.wrong else trouble(trial.point))
-        or (format_change(trial.change) if trial.moved else ""),
-        format_time(spread and spread.p95),
-        format_share(spread and spread.cv),
-        format_time(spread and spread.min),
-        format_time(spread and spread.max),
+        format_time(median),
+        problem or (format_change(trial.change) if trial.moved else ""),
+        *(format_time(p95), format_share(cv), format_time(least), format_time(most)),
         *(format_value(trial.point.figures.get(name, UNKNOWN)) for name in figures),
     ]
 

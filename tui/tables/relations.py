@@ -102,7 +102,9 @@ def budget_terms(report: Report) -> list[Table]:
 
 def _terms(one: BudgetTerms) -> Table:
     rows = [
-        [name, format_time(fit and fit.fixed), format_cost(fit and fit.marginal, one.unit)]
+        [name, format_time(fit.fixed), format_cost(fit.marginal, one.unit)]
+        if fit
+        else [name, UNKNOWN, UNKNOWN]
         for name, fit in one.lines
     ]
     title = f"Budget: {format_label(one.name, one.params)}, in fixed and marginal terms"
