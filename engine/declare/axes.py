@@ -30,8 +30,16 @@ def plain(value: Any) -> Value:
     return str(getattr(value, "__name__", value))
 
 
+def typical(values: list[Any]) -> Value:
+    """Of a figure reported several times: the median of numbers, or the last of anything else."""
+    chosen: Value = sorted(values)[len(values) // 2] if all(map(is_number, values)) else values[-1]
+    return chosen
+
+
 def _listed(values: Any) -> list[Any]:
-    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    return (
+        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    )
 
 
 def _first_guess(low: Number, high: Number) -> list[Number]:
@@ -136,7 +144,9 @@ class Knob:
         self.env: list[str] = _listed(env)
         for value in (self.reference, *self.cross):
             if value not in labels:
-                raise InputError(f"the knob's reference or cross value {value!r} is not in {labels}")
+                raise InputError(
+                    f"the knob's reference or cross value {value!r} is not in {labels}"
+                )
 
     def _set(self, text: str) -> "Knob":
         """The reference stays, since every effect is measured against it."""

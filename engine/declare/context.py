@@ -35,8 +35,10 @@ def quick() -> bool:
 
 def device() -> str:
     """Where to put tensors: "cpu" or "cuda". It follows `--device`, and else prefers a GPU."""
-    if current.device is not None:
-        return current.device
+    return current.device or best_device()
+
+
+def best_device() -> str:
     if torch := sys.modules.get("torch"):
         return "cuda" if torch.cuda.is_available() else "cpu"
     if jax := sys.modules.get("jax"):

@@ -36,3 +36,15 @@ class GpuReading(Record, kw_only=True):
     processes: int | None = None
     throttle: tuple[str, ...] = ()
     error: str | None = None  # why nothing could be read
+
+
+def gpu_with_uuid(gpus: tuple[Gpu, ...], uuid: str | None) -> Gpu | None:
+    """CUDA gives a UUID without NVML's "GPU-" or "MIG-". A MIG instance maps to its parent."""
+
+    def bare(text: str) -> str:
+        return text.lower().removeprefix("gpu-").removeprefix("mig-")
+
+    for gpu in gpus:
+        if uuid and bare(uuid) in map(bare, (gpu.uuid or "", *gpu.mig_uuids)):
+            return gpu
+    return None

@@ -13,6 +13,7 @@ from .engine.declare.timed import Command, Row, Skip, Timed
 from .engine.errors import InputError
 
 if TYPE_CHECKING:
+    from .engine.readers.nccl_rows import nccl_rows
     from .tui.api import load, run
 
 __version__ = "0.1.0"
@@ -28,6 +29,7 @@ __all__ = [
     "device",
     "load",
     "module_budget",
+    "nccl_rows",
     "quick",
     "run",
 ]
@@ -35,6 +37,10 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """`run` and `load` bring in our dependencies, which a worker's environment may lack."""
+    if name == "nccl_rows":
+        from .engine.readers.nccl_rows import nccl_rows
+
+        return nccl_rows
     if name not in ("run", "load"):
         raise AttributeError(f"module 'costtui' has no attribute {name!r}")
     from .engine.declare.context import current

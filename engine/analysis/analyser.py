@@ -1,0 +1,161 @@
+"""Session in, report out."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ..session.node import gpu_with_uuid
+from ..session.session import Session
+from ..session.spec import Number, StudySpec
+from .assemble import build_series
+from .causes import trace_file_findings
+from .device.findings import point_that_matters, series_findings
+from .device.node import node_findings
+from .finding import CODES, Finding
+from .knobs import tune
+from .ledger import Ledger
+from .relations.relate import relate
+from .report import Device, Report
+from .scaling.findings import scaling_findings
+from .series import Series
+from .usage import rate
+
+
+def analyse(session: Session) -> Report:
+    return Analyser(session).report()
+
+
+class Analyser:
+    """Reads only the new events, and refits only the series that they touch.
+
+    The report of an ended session depends on its events alone. While it runs, a finding that has
+    been shown needs clearer evidence to go than it needed to come, so that it does not flicker.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._read = session, 0
+        self._ledger = Ledger()
+        self._series: dict[int, Series] = {}
+        self._findings: dict[int, list[Finding]] = {}
+        self._results = Report(session.spec, "running")  # the part that only samples change
+        self._report = self._results
+
+    def report(self) -> Report:
+        events, ledger = self._session.events[self._read :], self._ledger
+        if not events:
+            return self._report
+        self._read += len(events)
+        for event in events:
+            ledger.add(event)
+        if ledger.study and ledger.changed:
+            self._results = self._recompute(ledger.study)
+        gpus = ledger.started.node.gpus if ledger.started else ()
+        used = frozenset(g.index for uuid in ledger.gpu_uuids if (g := gpu_with_uuid(gpus, uuid)))
+        findings = [*self._results.findings, *self._run_findings(used)]
+        trace, spec = ledger.file_trace, self._session.spec
+        self._report = replace(
+            self._results,
+            status=ledger.ended.status if ledger.ended else "running",
+            ended=ledger.ended.reason if ledger.ended else None,
+            study=ledger.study,
+            findings=tuple(sorted(findings, key=_severity)),
+            devices=tuple(self._devices()),
+            trace_problem=trace.problem if trace else None,
+            cache=ledger.facts.get("cache") if spec.reader else _cache(self._session),
+            started=ledger.started,
+            facts=ledger.facts,
+            remarks=tuple(ledger.remarks),
+            manifest=tuple(ledger.manifest),
+            progress=ledger.progress,
+            telemetry=tuple(ledger.telemetry),
+            gpus_in_use=used,
+            log=tuple(ledger.log),
+        )
+        return self._report
+
+    def _recompute(self, study: StudySpec) -> Report:
+        ledger, at = self._ledger, self._session.spec.options.at
+        live = ledger.ended is None
+        for index in ledger.changed:
+            series = self._series[index] = build_series(ledger, index, study.series[index])
+            before = frozenset(each.code for each in self._findings.get(index, ()) if live)
+            histories = {point.size: ledger.histories[index][point.size] for point in series.points}
+            self._findings[index] = [
+                *series_findings(index, series, histories, at, live, before),
+                *scaling_findings(ledger.tallies, index, series, at, before),
+            ]
+        ledger.changed.clear()
+        order = range(len(study.series))
+        measured = _spread_wrong(study, [self._series[index] for index in order])
+        findings = [finding for index in order for finding in self._findings[index]]
+        relations = relate(study, measured, at)
+        tunings, interactions, knob_findings = tune(study, measured)
+        return Report(
+            self._session.spec,
+            "running",
+            series=(*measured, *relations.derived),
+            findings=(*findings, *relations.findings, *knob_findings),
+            budgets=tuple(relations.budgets),
+            budget_terms=tuple(relations.budget_terms),
+            models=tuple(relations.models),
+            ratios=tuple(relations.ratios),
+            tunings=tuple(tunings),
+            interactions=tuple(interactions),
+            mean_efficiency=_mean_efficiency(measured, findings, at),
+        )
+
+    def _run_findings(self, used: frozenset[int]) -> Iterator[Finding]:
+        ledger, study = self._ledger, self._ledger.study
+        for each in ledger.noticed.values():
+            case = study.series[each.series].case if study and each.series is not None else None
+            yield Finding(each.code, case, each.message, each.next_step, each.series)
+        if ledger.file_trace:
+            yield from trace_file_findings(ledger.file_trace)
+        yield from node_findings(
+            ledger.histories,
+            ledger.started.node if ledger.started else None,
+            study.ranks if study else None,
+            {index: reasons for index, reasons in ledger.throttles.items() if index in used},
+        )
+
+    def _devices(self) -> Iterator[Device]:
+        trace = self._ledger.file_trace
+        for activity in trace.devices if trace else ():
+            known = trace and not trace.problem and activity.span > 0
+            share = activity.busy / activity.span if known else None
+            yield Device(activity, share, None if share is None else rate(share))
+
+
+def _cache(session: Session) -> str:
+    return "cold" if session.spec.options.cold else "hot"
+
+
+def _severity(finding: Finding) -> int:
+    return CODES.index(finding.code) if finding.code in CODES else len(CODES)
+
+
+def _spread_wrong(study: StudySpec, series: Sequence[Series]) -> list[Series]:
+    """A knob configuration that computed one wrong result is trusted at no size or variant."""
+
+    def configuration(each: Series) -> tuple[object, ...]:
+        return (each.case, *(each.params.get(k.name) for k in study.knobs if k.case == each.case))
+
+    wrong = {configuration(each) for each in series if any(point.wrong for point in each.points)}
+    return [
+        replace(each, points=tuple(replace(point, wrong=True) for point in each.points))
+        if len(key := configuration(each)) > 1 and key in wrong
+        else each
+        for each in series
+    ]
+
+
+def _mean_efficiency(
+    series: Sequence[Series], findings: Sequence[Finding], at: Number | None
+) -> float | None:
+    """Over the series that compute, rather than copy or wait; on the GPU if any runs there."""
+    moving = {each.series for each in findings if each.code in ("transfer-bound", "host-sync")}
+    points = [point_that_matters(each, at) for i, each in enumerate(series) if i not in moving]
+    usages = [point.usage for point in points if point]
+    on_gpu = [usage for usage in usages if usage.device not in (None, "cpu")]
+    shares = [usage.efficiency for usage in on_gpu or usages if usage.efficiency is not None]
+    return statistics.fmean(shares) if shares else None

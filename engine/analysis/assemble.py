@@ -1,0 +1,62 @@
+"""Builds one series, with its points and fits, from the ledger."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import replace
+
+from ..session.spec import Number, SeriesSpec
+from .device.efficiency import usage_of
+from .device.history import History
+from .estimate import Estimate
+from .ledger import Ledger
+from .scaling.model import fit_points, fit_series
+from .series import Fit, Point, Series
+
+
+def build_series(ledger: Ledger, index: int, spec: SeriesSpec) -> Series:
+    histories = ledger.histories[index]
+    sizes = sorted(histories, key=lambda size: size or 0)
+    if spec.size_range and ledger.ended:  # the planner may pass over a range's first guesses
+        sizes = [size for size in sizes if histories[size].visits or histories[size].failed]
+    points = tuple(_point(ledger, index, size, histories[size]) for size in sizes)
+    return Series(
+        case=spec.case,
+        params=spec.params,
+        axis=spec.axis,
+        unit=spec.unit,
+        points=points,
+        fit=fit_series(ledger.tallies, index, points, ledger.holdouts.get(index)),
+        baseline=spec.baseline,
+        dispatch_fit=_fit_of(points, lambda point: _dispatch(histories[point.size])),
+        device_fit=_fit_of(points, _busy),
+    )
+
+
+def _point(ledger: Ledger, index: int, size: Number | None, history: History) -> Point:
+    point, failed = ledger.tallies.point(index, size, history.work), history.failed
+    return replace(
+        point,
+        error=failed.message if failed and failed.kind != "skipped" else None,
+        skipped=failed.message if failed and failed.kind == "skipped" else None,
+        wrong=failed is not None and failed.kind == "wrong-result",
+        figures=history.typical_figures(),
+        usage=usage_of(history, point.seconds.value if point.seconds else None),
+    )
+
+
+def _dispatch(history: History) -> Estimate | None:
+    return Estimate(statistics.median(history.dispatch)) if history.dispatch else None
+
+
+def _busy(point: Point) -> Estimate | None:
+    return Estimate(point.usage.busy) if point.usage.busy else None
+
+
+def _fit_of(points: tuple[Point, ...], part: Callable[[Point], Estimate | None]) -> Fit | None:
+    """The fit of one part of the time. Its intervals come from the scatter around the line."""
+    parts = [
+        Point(point.size, point.work, seconds=seconds)
+        for point in points
+        if not point.error and (seconds := part(point))
+    ]
+    return fit_points(parts) if len(parts) > 1 else None

@@ -1,0 +1,1 @@
+"""How the calls used their device, and what the node did to them."""

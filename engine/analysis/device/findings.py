@@ -1,0 +1,136 @@
+"""Findings about one series: failures, compilation, and an idle device."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from ...session.events import Failed
+from ...session.spec import Number
+from ...units import format_seconds, format_size
+from ..causes import cause_findings, idle_cause
+from ..finding import Finding
+from ..series import Point, Series
+from ..usage import LOW_EFFICIENCY
+from .history import History
+
+Histories = Mapping[Number | None, History]
+
+STILL_LOW = 0.55  # a live warning stays up to here, so that noise around 50% does not flicker it
+MIN_VISITS = 3  # before a live run warns on CPU time, which a neighbour can depress for a moment
+RECURRING = 3  # visits with a compilation; fewer is a one-off, such as a weak type settling
+
+_AFTER_FAILURE = {
+    "error": "Fix the error, or leave the size out with --set.",
+    "memory": "Use smaller sizes, or free memory on the device.",
+    "crash": "Run the call at this size outside costtui to debug it; the log has its last output.",
+    "timeout": "Raise --timeout if it is only slow, or use smaller sizes.",
+    "wrong-result": "Do not use this configuration; it is left out of every ranking.",
+}
+
+
+def point_that_matters(series: Series, at: Number | None) -> Point | None:
+    """The measured point nearest to `--at`, or else the largest."""
+    measured = [point for point in series.points if point.seconds and not point.error]
+    if at is None:
+        return measured[-1] if measured else None
+    return min(measured, key=lambda point: abs((point.size or 0) - at), default=None)
+
+
+def series_findings(
+    index: int,
+    series: Series,
+    histories: Histories,
+    at: Number | None,
+    live: bool,
+    before: frozenset[str],
+) -> Iterator[Finding]:
+    """`before` holds the codes that a live screen is showing."""
+
+    def finding(code: str, message: str, next_step: str, size: Number | None) -> Finding:
+        return Finding(code, series.case, message, next_step, index, size)
+
+    for sizes, failure in _failures(histories):
+        code = "wrong-result" if failure.kind == "wrong-result" else "point-failed"
+        message = _at(series, sizes) + failure.message
+        yield finding(code, message, _AFTER_FAILURE[failure.kind], sizes[0])
+    for message, next_step, size in _recompiles(series, histories):
+        yield finding("recompiles", message, next_step, size)
+    point = point_that_matters(series, at)
+    if point is None or point.seconds is None:
+        return
+    usage = point.usage
+    if usage.activity and usage.traced_calls:
+        yield from cause_findings(
+            usage.activity, usage.traced_calls, point.seconds.value, series.case, index, point.size
+        )
+    limit = STILL_LOW if "low-efficiency" in before else LOW_EFFICIENCY
+    early = live and usage.method == "cpu-time" and histories[point.size].visits < MIN_VISITS
+    if usage.efficiency is not None and usage.efficiency < limit and not early:
+        yield finding("low-efficiency", *_idle(series, point), point.size)
+
+
+def _at(series: Series, sizes: list[Number | None]) -> str:
+    if series.axis is None:
+        return ""
+    shown = [format_size(size) for size in sizes]
+    listed = ", ".join(shown) if len(shown) <= 4 else f"{shown[0]} to {shown[-1]}"
+    return f"At {series.axis}={listed}: "
+
+
+def _failures(histories: Histories) -> list[tuple[list[Number | None], Failed]]:
+    """Sizes that failed in the same way make one finding."""
+    groups: dict[str, tuple[list[Number | None], Failed]] = {}
+    for size, history in histories.items():
+        if (failure := history.failed) and failure.kind != "skipped":
+            groups.setdefault(failure.message, ([], failure))[0].append(size)
+    return list(groups.values())
+
+
+def _recompiles(series: Series, histories: Histories) -> Iterator[tuple[str, str, Number | None]]:
+    stable = "Make the jitted function once, outside the call, and keep shapes and static arguments fixed."
+    always = [size for size, each in histories.items() if each.latest and each.latest.recompiles]
+    often = {size: each for size, each in histories.items() if each.compiling_visits >= RECURRING}
+    eager = [size for size, each in histories.items() if each.latest and each.latest.eager_fallback]
+    if always:
+        message = f"{_at(series, always)}every call compiles, so the times are mostly compilation."
+        yield _sentence(message), stable, always[0]
+    elif often:
+        calls = sum(each.compiled for each in often.values())
+        seconds = format_seconds(sum(each.compiled_seconds for each in often.values()))
+        message = (
+            f"{_at(series, list(often))}{calls} calls compiled again after the warm-up, "
+            f"taking {seconds}. They are left out of the fit."
+        )
+        yield message, stable, next(iter(often))
+    if eager:
+        yield (
+            f"{_at(series, eager)}torch.compile reached its limit of recompilations, "
+            "so these times are of eager code.",
+            "Call torch.compiler.reset() in the set-up, compile with dynamic=True, "
+            "or raise torch._dynamo.config.recompile_limit.",
+            eager[0],
+        )
+
+
+def _sentence(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def _idle(series: Series, point: Point) -> tuple[str, str]:
+    usage = point.usage
+    assert usage.efficiency is not None and point.seconds
+    percent = 100 * usage.efficiency
+    share = "under 1%" if percent < 1 else f"{math.floor(percent)}%"
+    where = f" at {series.axis}={format_size(point.size)}" if series.axis else ""
+    evidence = f"is busy for {share} of each {format_seconds(point.seconds.value)} call{where}"
+    if usage.method == "cpu-time":
+        return (
+            f"The CPU {evidence} (cpu-time). The rest is waiting.",
+            "Look for sleeps, I/O, locks, child processes, or other jobs on the same cores.",
+        )
+    if usage.activity and usage.traced_calls and usage.method == "kernel-trace":
+        cause, next_step = idle_cause(usage.activity, usage.traced_calls)
+        return f"The GPU {evidence} (kernel-trace). {cause}", next_step
+    return (
+        f"The GPU {evidence} (nvml, coarse).",
+        "Give it more work per call: batch, fuse small operations, or use CUDA graphs.",
+    )

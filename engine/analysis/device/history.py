@@ -1,0 +1,67 @@
+"""What has happened at one point, apart from its times."""
+
+from collections import Counter, deque
+from dataclasses import dataclass, field
+
+from ...declare.axes import typical
+from ...session.events import AtPoint, Failed, Mark, Prepared, Samples, Traced, Window
+from ...session.spec import Params
+
+RECENT_VISITS = 64  # enough for a steady median, and keeps the cost of a long run flat
+
+
+def _recent() -> deque[float]:
+    return deque(maxlen=RECENT_VISITS)
+
+
+@dataclass
+class History:
+    work: float | None
+    first: Prepared | None = None  # only the first process pays for a cold compilation
+    latest: Prepared | None = None
+    failed: Failed | None = None
+    traced: Traced | None = None
+    window: Window | None = None
+    visits: int = 0
+    cpu: deque[float] = field(default_factory=_recent)
+    dispatch: deque[float] = field(default_factory=_recent)
+    compiled: int = 0  # calls left out of the samples
+    compiled_seconds: float = 0.0
+    compiling_visits: int = 0
+    marks: Counter[Mark] = field(default_factory=Counter)  # of visits
+    figures: dict[str, deque[str | float]] = field(default_factory=dict)
+
+    def add(self, event: AtPoint | Traced) -> None:
+        if isinstance(event, Samples):
+            self._add_visit(event)
+        elif isinstance(event, Prepared):
+            self.first, self.latest = self.first or event, event
+            self._add_figures(event.figures)
+        elif isinstance(event, Failed):
+            self.failed = event
+        elif isinstance(event, Traced):
+            self.traced = event
+        elif isinstance(event, Window):
+            self.window = event
+
+    def _add_visit(self, visit: Samples) -> None:
+        self.visits += 1
+        if visit.compiled:
+            self.compiled += len(visit.compiled)
+            self.compiled_seconds += sum(visit.compiled) * visit.batch
+            self.compiling_visits += 1
+        else:
+            if visit.cpu is not None:
+                self.cpu.append(visit.cpu)
+            if visit.dispatch is not None:
+                self.dispatch.append(visit.dispatch)
+        if visit.marks:
+            self.marks.update(visit.marks)
+        self._add_figures(visit.figures)
+
+    def _add_figures(self, figures: Params) -> None:
+        for name, value in figures.items():
+            self.figures.setdefault(name, deque(maxlen=RECENT_VISITS)).append(value)
+
+    def typical_figures(self) -> Params:
+        return {name: typical(list(values)) for name, values in self.figures.items()}

@@ -1,0 +1,82 @@
+"""Folds a session's events, as they come, into state of a size that does not grow with the run."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from ..session import events as ev
+from ..session.spec import Number, StudySpec
+from .device.history import History
+from .scaling.tally import Tallies
+
+TELEMETRY_KEPT = 480  # four minutes
+LOG_KEPT = 1000
+
+
+@dataclass
+class Ledger:
+    study: StudySpec | None = None
+    tallies: Tallies = field(default_factory=Tallies)
+    histories: list[dict[Number | None, History]] = field(default_factory=list)
+    holdouts: dict[int, Number | None] = field(default_factory=dict)
+    changed: set[int] = field(default_factory=set)  # series; the reader empties it
+    started: ev.Started | None = None
+    ended: ev.Ended | None = None
+    progress: ev.Progress | None = None
+    file_trace: ev.Traced | None = None
+    facts: dict[str, str] = field(default_factory=dict)
+    remarks: dict[str, None] = field(default_factory=dict)
+    noticed: dict[tuple[str, int | None, str], ev.Noticed] = field(default_factory=dict)
+    manifest: list[ev.Executed] = field(default_factory=list)
+    gpu_uuids: set[str] = field(default_factory=set)
+    throttles: dict[int, set[str]] = field(default_factory=dict)
+    telemetry: deque[ev.Telemetry] = field(default_factory=lambda: deque(maxlen=TELEMETRY_KEPT))
+    log: deque[str] = field(default_factory=lambda: deque(maxlen=LOG_KEPT))
+
+    def add(self, event: ev.Event) -> None:
+        match event:
+            case ev.AtPoint() | ev.Traced():
+                self._add_at_point(event)
+            case ev.Telemetry():
+                self.telemetry.append(event)
+                for gpu in event.gpus:
+                    self.throttles.setdefault(gpu.index, set()).update(gpu.throttle)
+            case ev.Progress():
+                self.progress = event
+            case ev.Printed():
+                self.log.append(event.text)
+            case ev.Executed():
+                self.manifest.append(event)
+            case ev.Noticed():
+                self.noticed[event.code, event.series, event.message] = event
+            case ev.Remark():
+                self.remarks[event.text] = None
+            case ev.Described():
+                self.facts = self.facts | event.facts
+            case ev.Declared(study=study):
+                self.study = study
+                self.histories = [{p.size: History(p.work) for p in s.points} for s in study.series]
+                self.changed.update(range(len(study.series)))
+            case ev.Started():
+                self.started, self.ended = event, None
+                self.changed.update(range(len(self.histories)))
+            case ev.Ended():
+                self.ended = event
+                self.changed.update(range(len(self.histories)))
+
+    def _add_at_point(self, event: ev.AtPoint | ev.Traced) -> None:
+        if event.series is None:
+            assert isinstance(event, ev.Traced)
+            self.file_trace = event
+            return
+        self.changed.add(event.series)
+        histories = self.histories[event.series]
+        history = histories.get(event.size) or histories.setdefault(event.size, History(None))
+        history.add(event)
+        if isinstance(event, ev.Samples):
+            self.tallies.add(event)
+        elif isinstance(event, ev.Added):
+            history.work = event.work
+            if event.holdout:
+                self.holdouts[event.series] = event.size
+        elif isinstance(event, ev.Prepared) and event.gpu_uuid:
+            self.gpu_uuids.add(event.gpu_uuid)

@@ -1,0 +1,66 @@
+"""Exceptions from the user's code, as one line and a traceback without our own frames."""
+
+import sys
+import sysconfig
+import traceback
+from pathlib import Path
+
+from ..declare.timed import Skip
+from ..errors import InputError
+from .channel import Message
+
+_OURS = Path(__file__).resolve().parents[1]
+_LIBRARIES = tuple(sysconfig.get_paths()[name] for name in ("stdlib", "purelib", "platlib"))
+# torch on a CPU, torch on a GPU, and JAX
+_OUT_OF_MEMORY = ("can't allocate memory", "out of memory", "resource_exhausted")
+MAX_MESSAGE = 400
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    text = str(error).lower()
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and any(phrase in text for phrase in _OUT_OF_MEMORY)
+    )
+
+
+def describe_failure(error: BaseException) -> Message:
+    if isinstance(error, Skip):
+        return {"kind": "skipped", "message": _first_line(str(error)) or "skipped", "detail": ""}
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if _OURS not in Path(frame.filename).resolve().parents
+        and not frame.filename.startswith("<frozen")
+    ]
+    detail = traceback.format_list(frames) + traceback.format_exception_only(type(error), error)
+    return {
+        "kind": "memory" if is_out_of_memory(error) else "error",
+        "message": _place(error, frames) + _cause(error),
+        "detail": "".join(detail),
+    }
+
+
+def _place(error: BaseException, frames: list[traceback.FrameSummary]) -> str:
+    """The innermost line that the user wrote."""
+    places = [(frame.filename, frame.lineno) for frame in frames]
+    if isinstance(error, SyntaxError) and error.filename:
+        places.append((error.filename, error.lineno))
+    own = [place for place in places if not place[0].startswith((*_LIBRARIES, "<"))]
+    return f"{Path(own[-1][0]).name}:{own[-1][1]}: " if own else ""
+
+
+def _cause(error: BaseException) -> str:
+    text = _first_line(error.msg if isinstance(error, SyntaxError) else str(error))
+    if isinstance(error, InputError):
+        return text
+    if isinstance(error, SystemExit):
+        return f"called sys.exit({text})"
+    if isinstance(error, ModuleNotFoundError):
+        text += f" in {sys.executable}"
+    name = "out of memory" if is_out_of_memory(error) else type(error).__name__
+    return f"{name}: {text}" if text else name
+
+
+def _first_line(text: str) -> str:
+    line = text.strip().partition("\n")[0]
+    return line if len(line) <= MAX_MESSAGE else line[:MAX_MESSAGE] + "..."

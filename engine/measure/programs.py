@@ -1,0 +1,163 @@
+"""Runs an external program once, and takes times from it."""
+
+import contextlib
+import math
+import os
+import re
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import IO
+
+from ..declare.axes import plain, typed
+from ..declare.timed import Command, Row
+from ..errors import InputError
+from ..units import SECONDS_PER
+from .channel import Message
+from .failures import describe_failure
+
+MAX_OUTPUT = 64 << 20  # bytes read back; beyond this the start is dropped
+MAX_KEPT = 256 << 10  # characters of each log that the session keeps, half from each end
+
+
+@dataclass(frozen=True)
+class _Exit:
+    status: int
+    seconds: float
+    cpu: float
+    timed_out: bool
+
+
+def execute(command: Command, timeout: float) -> Message:
+    """The manifest entry, with either `rows` or a `failure`."""
+    argv = [str(word) for word in command.argv]
+    env = {str(name): str(value) for name, value in command.env.items()}
+    reply: Message = {"type": "executed", "argv": argv, "env": env, "exit_status": None}
+    # A file, not a pipe: a pipe would make the program wait for us to read.
+    with tempfile.TemporaryFile() as log:
+        try:
+            ended = _run(argv, env, log, timeout)
+        except OSError as error:
+            failure = _failure("error", f"cannot run {argv[0]}: {error.strerror}")
+            return {**reply, "output": "", "failure": failure}
+        log.seek(max(0, log.seek(0, os.SEEK_END) - MAX_OUTPUT))
+        output = log.read().decode(errors="replace")
+    reply |= {"exit_status": ended.status, "output": _abridged(output)}
+    if ended.timed_out:
+        message = f"{argv[0]} ran past the limit of {timeout:g} s (--timeout)"
+        return {**reply, "failure": _failure("timeout", message, output)}
+    rows, failure = [], None
+    try:
+        rows = [_as_message(row) for row in _rows(command, output, ended)]
+    except Exception as error:
+        failure = _failure("error", describe_failure(error)["message"], output)
+    # nccl-tests exits with an error after a wrong result, which says more than the status does.
+    if ended.status and not any(row["wrong"] for row in rows):
+        kind = "crash" if ended.status < 0 else "error"
+        failure = _failure(kind, f"{argv[0]} {describe_exit(ended.status)}", output)
+    if failure:
+        return {**reply, "failure": failure}
+    cpu = ended.cpu / ended.seconds if command.parse is None else None
+    return {**reply, "rows": rows, "cpu": cpu}
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    with contextlib.suppress(ValueError):
+        return f"was killed by {signal.Signals(-status).name}"
+    return f"was killed by signal {-status}"
+
+
+def last_words(output: str) -> tuple[str, str]:
+    """The last line of some output, to end a message with, and the last twenty as its detail."""
+    lines = [line[:300] for line in output.splitlines() if line.strip()][-20:]
+    return (f": {lines[-1].strip()}" if lines else ""), "\n".join(lines)
+
+
+def _failure(kind: str, message: str, output: str = "") -> Message:
+    ending, detail = last_words(output)
+    return {"kind": kind, "message": message + ending, "detail": detail}
+
+
+def _run(argv: list[str], env: dict[str, str], log: IO[bytes], timeout: float) -> _Exit:
+    environment = {**os.environ, **env}
+    start = time.perf_counter()
+    # posix_spawn: forking a worker that holds a framework would be timed as part of the program.
+    pid = os.posix_spawnp(
+        argv[0],
+        argv,
+        environment,
+        file_actions=[(os.POSIX_SPAWN_DUP2, log.fileno(), stream) for stream in (1, 2)],
+        setpgroup=0,
+        setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+    )
+    alarm = threading.Timer(timeout, _kill_group, [pid])
+    alarm.start()
+    _, status, usage = os.wait4(pid, 0)
+    seconds = time.perf_counter() - start
+    alarm.cancel()
+    _kill_group(pid)
+    status = os.waitstatus_to_exitcode(status)
+    timed_out = seconds >= timeout and status == -signal.SIGKILL
+    return _Exit(status, seconds, usage.ru_utime + usage.ru_stime, timed_out)
+
+
+def _kill_group(group: int) -> None:
+    with contextlib.suppress(OSError):
+        os.killpg(group, signal.SIGKILL)
+
+
+def _abridged(output: str) -> str:
+    if len(output) <= MAX_KEPT:
+        return output
+    half = MAX_KEPT // 2
+    return f"{output[:half]}\n[{len(output) - MAX_KEPT} characters left out]\n{output[-half:]}"
+
+
+def _rows(command: Command, output: str, ended: _Exit) -> Iterator[Row]:
+    if command.parse is None:
+        yield Row(ended.seconds)
+    elif isinstance(command.parse, str):
+        for row in _matches(re.compile(command.parse, re.MULTILINE), output):
+            yield replace(row, seconds=row.seconds * _scale(command))
+    else:
+        parsed = command.parse(output)
+        for item in parsed if isinstance(parsed, Iterable) else [parsed]:
+            yield item if isinstance(item, Row) else Row(float(item) * _scale(command))
+
+
+def _scale(command: Command) -> float:
+    if command.unit is None:
+        raise InputError("parse gave a plain number: give the Command a unit=, or return ct.Row")
+    return SECONDS_PER[command.unit]
+
+
+def _matches(pattern: re.Pattern[str], output: str) -> Iterator[Row]:
+    """A group named after an axis says which point the time belongs to."""
+    named = pattern.groupindex
+    group = named.get("time") or min({*range(1, pattern.groups + 1)} - {*named.values()})
+    for match in pattern.finditer(output):
+        try:
+            value = float(match[group])
+        except (TypeError, ValueError):
+            raise InputError(f"the pattern found {match[group]!r}, which is no number") from None
+        at = {name: typed(text) for name, text in match.groupdict().items() if text}
+        at.pop("time", None)
+        yield Row(value, at=at)
+
+
+def _as_message(row: Row) -> Message:
+    seconds = float(row.seconds)
+    if not row.wrong and not 0 <= seconds < math.inf:
+        raise InputError(f"the output gives a time of {seconds:g} s")
+    return {
+        "seconds": seconds,
+        "at": {name: plain(value) for name, value in row.at.items()},
+        "figures": {str(name): plain(value) for name, value in row.figures.items()},
+        "wrong": row.wrong and str(row.wrong),
+        "ignored": row.ignored and str(row.ignored),
+    }

@@ -1,0 +1,150 @@
+"""Times one callable. All times here are whole nanoseconds."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from .placement import Wait
+from .team import Alone
+
+# Reading the clock costs about 50 ns, a fifth of a percent of this. Shorter calls are batched.
+MIN_SAMPLE = 25_000
+WARM_WINDOW = 1_000_000  # each step of the warm-up lasts at least this long
+WARM_LIMIT = 1_000_000_000  # a call still speeding up after this shows as drift instead
+SETTLED = 0.95  # a window no faster than this share of the best before it ends the warm-up
+SLOW_CALL = 20_000_000  # from here on, one call is a window and cache refills no longer matter
+ALWAYS_COMPILES = 4  # windows in a row with a compilation; a weak-type change costs one or two
+BEAT_EVERY = 200_000_000
+
+
+@dataclass
+class Burst:
+    """Consecutive samples. Each is the total of `batch` calls."""
+
+    batch: int
+    totals: list[int] = field(default_factory=list)
+    compiled: list[int] = field(default_factory=list)  # 1 for each sample that compiled
+    dispatch: list[int] = field(default_factory=list)  # until the calls returned
+    cpu: float | None = None  # process CPU time ÷ wall time
+    elapsed: int = 0  # untimed steps included
+
+
+@dataclass
+class Timer:
+    call: Callable[..., Any]
+    before: Callable[[], tuple[Any, ...]] | None = None  # untimed; gives the call's arguments
+    wait: Wait | None = None
+    compiles: Callable[[], int] = int
+    beat: Callable[[], None] = lambda: None  # tells the engine that calls still return
+    team: Alone = field(default_factory=Alone)
+    clock: Callable[[], int] = time.perf_counter_ns
+    cpu_clock: Callable[[], int] = time.process_time_ns
+    recompiles: bool = False
+    per_call: float = 0.0  # the latest median
+    _batch: int = 1
+    _next_beat: int = 0
+    _stride: float = float("inf")  # wall time from one call to the next
+
+    def warm_up(self, first_call: int) -> None:
+        """Call until the time stops falling and nothing compiles."""
+        best, spent, compiling = float(first_call), 0, 0
+        for window in itertools.count(1):
+            burst = self.measure(WARM_WINDOW)
+            spent += burst.elapsed
+            compiling = compiling + 1 if burst.compiled[-1] else 0
+            self.recompiles = compiling >= ALWAYS_COMPILES
+            enough = window >= (1 if self.per_call >= SLOW_CALL else 3)
+            settled = enough and self.per_call >= SETTLED * best
+            if self.recompiles or (not compiling and (settled or spent > WARM_LIMIT)):
+                return
+            best = min(best, self.per_call)
+
+    def lead_in(self, duration: int) -> None:
+        """Refill the caches and wake the thread pools, which another point has had since."""
+        if self.per_call < SLOW_CALL:
+            self.measure(duration)
+
+    def measure(self, duration: int) -> Burst:
+        """Take samples for about `duration`, and at least one."""
+        burst = Burst(self._batch)
+        if self.team.size > 1:
+            count, end = max(1, round(duration / self._stride)), float("inf")
+        else:
+            count, end = None, self.clock() + duration - self.per_call * self._batch / 2
+        direct = not (self.before or self.wait or self.team.barrier)
+        sample = self._sample_directly if direct else self._sample_in_steps
+        started, cpu_started = self.clock(), self.cpu_clock()
+        compiles, untimed_cpu = self.compiles(), 0
+        for _ in itertools.repeat(None, count) if count else itertools.repeat(None):
+            now, cpu = sample(burst)
+            untimed_cpu += cpu
+            burst.compiled.append(int(compiles != (compiles := self.compiles())))
+            if now >= self._next_beat:
+                self.beat()
+                self._next_beat = now + BEAT_EVERY
+            if now >= end:
+                break
+        cpu, burst.elapsed = self.cpu_clock() - cpu_started, self.clock() - started
+        wall = sum(burst.totals) if self.before or self.team.barrier else burst.elapsed
+        burst.cpu = (cpu - untimed_cpu) / wall if wall > 0 else None
+        self._adapt(self._agree(burst))
+        return burst
+
+    def _sample_directly(self, burst: Burst) -> tuple[int, int]:
+        """Both samplers return the time now, and the CPU time that untimed steps took."""
+        call, clock, calls = self.call, self.clock, itertools.repeat(None, burst.batch)
+        start = clock()
+        for _ in calls:
+            call()
+        end = clock()
+        burst.totals.append(end - start)
+        return end, 0
+
+    def _sample_in_steps(self, burst: Burst) -> tuple[int, int]:
+        """Each call of a batch is waited for, so batching hides no launch or sync cost."""
+        call, clock, wait, barrier = self.call, self.clock, self.wait, self.team.barrier
+        total = dispatch = untimed_cpu = 0
+        arguments: tuple[Any, ...] = ()
+        for _ in range(burst.batch):
+            if self.before or barrier:
+                cpu = self.cpu_clock()
+                arguments = self.before() if self.before else ()
+                if barrier:
+                    barrier()
+                untimed_cpu += self.cpu_clock() - cpu
+            start = clock()
+            result = call(*arguments)
+            returned = clock()
+            if wait:
+                wait(result)
+            del result  # freeing it is part of the call's cost, as under timeit
+            end = clock()
+            total += end - start
+            dispatch += returned - start
+        burst.totals.append(total)
+        if wait:
+            burst.dispatch.append(dispatch)
+        return end, untimed_cpu
+
+    def _agree(self, burst: Burst) -> Burst:
+        count = len(burst.totals)
+        if self.team.size > 1:
+            agreed = self.team.slowest([*burst.totals, *burst.compiled, burst.elapsed])
+            burst.totals, burst.compiled = agreed[:count], agreed[count:-1]
+            burst.elapsed = agreed[-1]
+        return burst
+
+    def _adapt(self, burst: Burst) -> None:
+        self.per_call = statistics.median(burst.totals) / burst.batch
+        self._stride = max(1.0, burst.elapsed / (len(burst.totals) * burst.batch))
+        if self.team.size == 1:
+            self._batch = _batch_for(self._stride if self.before else self.per_call)
+
+
+def _batch_for(per_call: float) -> int:
+    """1, 2, 5, 10, ...: dividing by these keeps the stored decimals short."""
+    sizes = (digit * 10**power for power in range(4) for digit in (1, 2, 5))
+    return next((size for size in sizes if size * per_call >= MIN_SAMPLE), 10**4)

@@ -1,0 +1,146 @@
+"""The worker's main loop: load the study, then answer the engine's requests in order."""
+
+import faulthandler
+import os
+import statistics
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from ..declare import context
+from ..declare.describe import describe
+from ..declare.expand import expand
+from ..declare.timed import Command
+from ..errors import InputError
+from . import frameworks, loader, programs
+from .channel import Channel, Message, connect
+from .failures import describe_failure, is_out_of_memory
+from .guardian import guard
+from .prepare import Preparer, Ready
+from .setups import Key, Setups
+from .team import Alone, Ranks
+
+LEAD_IN = 0.05  # of a visit, and at least one call
+
+
+def serve(address: str) -> None:
+    """Under a launcher only the first rank talks to the engine, and passes its requests on."""
+    scratch = Path(address).parent
+    launched = os.environ.pop("COSTTUI_LAUNCHED", None)
+    if not launched or os.environ["GROUP_RANK"] == "0":
+        guard(connect(str(scratch / "lifeline")), scratch)
+    faulthandler.enable(all_threads=False)
+    leads = not launched or os.environ["RANK"] == "0"
+    channel = Channel(connect(address)) if leads else None
+    context.current.in_worker = True
+    context.current.device = os.environ.pop("COSTTUI_DEVICE", None)
+
+    def send(message: Message) -> None:
+        if channel:
+            channel.send(message)
+        elif message["type"] == "failed" and message["kind"] != "skipped":
+            rank = os.environ["RANK"]
+            print(f"{message['detail']}rank {rank} failed: {message['message']}", file=sys.stderr)
+            os._exit(1)
+
+    team = Ranks(scratch) if launched else Alone()
+    worker = Worker(team, send)
+    try:
+        while True:
+            worker.answer(team.share(channel.receive() if channel else None))
+    except (EOFError, ConnectionError):
+        os._exit(0)  # the user's threads and exit hooks may not hold the process up
+
+
+class Worker:
+    def __init__(self, team: Alone, send: Callable[[Message], None]) -> None:
+        self._team, self._send = team, send
+        self._facts: dict[str, str] = {}
+        self._last: Key | None = None
+
+    def answer(self, request: Message) -> None:
+        """Each request gets one final reply. A list of visits gets one each, up to a failure."""
+        operation = {
+            "load": self._load,
+            "work": self._work,
+            "visit": self._visit,
+            "trace": self._trace,
+        }[request["op"]]
+        for each in request.get("visits", [request]):
+            try:
+                reply = operation(each)
+            except BaseException as error:
+                self._send({"type": "failed", **describe_failure(error)})
+                return
+            self._send(reply)
+
+    def _load(self, order: Message) -> Message:
+        context.current.quick, context.current.settings = order["quick"], order["settings"]
+        self._timeout: float = order["timeout"]
+        study = loader.load(order)
+        if context.current.device == "cuda" and context.best_device() != "cuda":
+            raise InputError("--device: the study's Python sees no such GPU; run `costtui doctor`")
+        self._series = expand(study, order["settings"], order["only"])
+        preparer = Preparer(self._team, self._send, order["cold"])
+        self._setups = Setups(self._series, preparer, self._team)
+        return {
+            "type": "loaded",
+            "study": describe(study, self._series),
+            "facts": frameworks.facts(),
+            "receives": [series.case._receives for series in self._series],
+            "launcher": study.launcher and [str(word) for word in study.launcher],
+        }
+
+    def _work(self, request: Message) -> Message:
+        return {"type": "work", "work": self._series[request["series"]].work(request["size"])}
+
+    def _visit(self, request: Message) -> Message:
+        key = (request["series"], request["size"])
+        try:
+            return self._measure(key, int(request["seconds"] * 1e9))
+        except Exception as error:
+            crowded = self._team.size == 1 and self._setups.live.keys() - {key}
+            if not crowded or not is_out_of_memory(error):
+                raise
+        self._setups.release(list(self._setups.live))
+        return self._measure(key, int(request["seconds"] * 1e9))
+
+    def _measure(self, key: Key, duration: int) -> Message:
+        warm = key == self._last or key not in self._setups.live
+        ready, self._last = self._get(key), key
+        if isinstance(ready, Command):
+            self._send({"type": "beat", "phase": "program"})
+            return programs.execute(ready, self._timeout)
+        timer = ready.timer
+        if not warm:
+            timer.lead_in(int(duration * LEAD_IN))
+        burst = timer.measure(duration)
+        samples = list(zip(burst.totals, burst.compiled, strict=True))
+        return {
+            "type": "samples",
+            "batch": burst.batch,
+            "totals": [total for total, compiled in samples if timer.recompiles or not compiled],
+            "compiled": [total for total, compiled in samples if compiled and not timer.recompiles],
+            "cpu": burst.cpu,
+            "dispatch": statistics.median(burst.dispatch) if burst.dispatch else None,
+            "stepped": timer.before is not None,
+        }
+
+    def _trace(self, request: Message) -> Message:
+        """With one set-up alive, so that peak memory is this point's own."""
+        key = (request["series"], request["size"])
+        self._setups.release([each for each in self._setups.live if each != key])
+        ready = self._get(key)
+        if isinstance(ready, Command) or ready.placement.framework is None:
+            raise InputError("the call uses neither torch nor JAX")
+        self._send({"type": "beat", "phase": "set-up"})
+        folder = Path(request["folder"])
+        return {"type": "traced", **frameworks.trace(ready.timer, ready.placement, folder)}
+
+    def _get(self, key: Key) -> Ready | Command:
+        known = key in self._setups.live
+        ready = self._setups.get(key)
+        if not known and (facts := frameworks.facts()) != self._facts:
+            self._facts = facts
+            self._send({"type": "facts", "facts": facts})
+        return ready

@@ -1,0 +1,51 @@
+"""A session as views see it, whether it is being measured, followed or read from a file."""
+
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..session import schema
+from ..session.events import Ended
+from ..session.files import write_atomically
+from ..session.journal import refuse_if_running
+from ..session.session import Session
+from ..session.store import remember
+
+if TYPE_CHECKING:
+    from ..analysis.analyser import Analyser
+    from ..analysis.report import Report
+
+
+class Feed:
+    def __init__(self, session: Session, path: Path | None) -> None:
+        self.session, self.path = session, path
+        self.error: str | None = None  # why there will be no results
+        self.save_error: str | None = None  # why the samples are in memory only
+        self._analyser: Analyser | None = None
+        self._analysing = threading.Lock()
+
+    @property
+    def live(self) -> bool:
+        return False
+
+    def report(self) -> "Report":
+        from ..analysis.analyser import Analyser  # brings in numpy, which a run can start without
+
+        with self._analysing:
+            self._analyser = self._analyser or Analyser(self.session)
+            return self._analyser.report()
+
+    def stop(self) -> None:
+        """End the run, if there is one."""
+
+    def save_as(self, path: Path, overwrite: bool = False) -> Path:
+        """Write a copy of all that is known so far."""
+        path = path.expanduser()
+        refuse_if_running(path)
+        events = self.session.events[:]
+        if schema.status_of(events) == "running":
+            at = events[-1].at if events else 0.0
+            events.append(Ended(at=at, status="stopped", reason="saved before the run ended"))
+        write_atomically(path, schema.encode_document(self.session.spec, events), overwrite)
+        remember(path, self.session.spec)
+        return path

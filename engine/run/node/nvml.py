@@ -1,0 +1,167 @@
+"""Reads NVIDIA GPUs through NVML. Each field fails alone, since support varies field by field."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import pynvml
+
+from ...session.node import Gpu, GpuReading
+
+T = TypeVar("T")
+
+# Bits of nvmlDeviceGetCurrentClocksEventReasons that slow a busy GPU. Idling and clocks that the
+# administrator has set are not among them.
+_THROTTLES = {
+    0x04: "power cap",
+    0x08: "hardware slowdown",
+    0x20: "software thermal limit",
+    0x40: "hardware thermal limit",
+    0x80: "power brake",
+}
+_SM_ACTIVITY, _TENSOR_ACTIVITY = 2, 5  # GPM metric ids
+GPM_PERIOD = 0.1  # NVML refuses two GPM samples that are closer, in seconds
+_WHY_NOT = {
+    pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: "no NVIDIA driver is installed",
+    pynvml.NVML_ERROR_DRIVER_NOT_LOADED: "the NVIDIA driver is not loaded",
+    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "the NVIDIA driver and its library differ in version",
+    pynvml.NVML_ERROR_NO_PERMISSION: "this user may not access the GPU",
+    pynvml.NVML_ERROR_GPU_IS_LOST: "the GPU has fallen off the bus",
+}
+
+
+def _why(error: Any) -> str:
+    return _WHY_NOT.get(error.value) or f"NVML says: {error}"
+
+
+def _ask(query: Callable[..., T], *arguments: Any) -> T | None:
+    try:
+        return query(*arguments)
+    except (pynvml.NVMLError, UnicodeDecodeError):
+        return None
+
+
+def _scaled(value: float | None, divisor: float) -> float | None:
+    return None if value is None else value / divisor
+
+
+class Nvml:
+    def __init__(self) -> None:
+        self.problem: str | None = None  # why there are no GPUs
+        self.driver: str | None = None
+        self._devices: list[_Device] = []
+        self._lock = threading.Lock()
+        try:
+            pynvml.nvmlInit()
+            self._devices = [_Device(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        except pynvml.NVMLError as error:
+            self.problem = _why(error)
+        else:
+            self.driver = _ask(pynvml.nvmlSystemGetDriverVersion)
+            self.problem = None if self._devices else "the NVIDIA driver lists no GPU"
+        self.gpus = tuple(device.describe() for device in self._devices)
+
+    def read(self) -> tuple[GpuReading, ...]:
+        with self._lock:
+            return tuple(device.read() for device in self._devices)
+
+    def joules(self, index: int) -> float | None:
+        """Energy used since the driver loaded."""
+        return _scaled(self._devices[index].ask(pynvml.nvmlDeviceGetTotalEnergyConsumption), 1000)
+
+    def close(self) -> None:
+        with self._lock:
+            for device in self._devices:
+                device.close()
+            self._devices = []
+            _ask(pynvml.nvmlShutdown)
+
+
+class _Device:
+    def __init__(self, index: int) -> None:
+        self._index, self._handle, self._error = index, None, None
+        try:
+            self._handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+        except pynvml.NVMLError as error:
+            self._error = _why(error)
+        support = self.ask(pynvml.nvmlGpmQueryDeviceSupport)
+        supported = support is not None and support.isSupportedDevice
+        self._gpm = [_ask(pynvml.nvmlGpmSampleAlloc) for _ in range(2 if supported else 0)]
+        self._gpm_at: float | None = None
+
+    def ask(self, query: Callable[..., T], *arguments: Any) -> T | None:
+        return None if self._handle is None else _ask(query, self._handle, *arguments)
+
+    def describe(self) -> Gpu:
+        memory = self.ask(pynvml.nvmlDeviceGetMemoryInfo)
+        slots = range(self.ask(pynvml.nvmlDeviceGetMaxMigDeviceCount) or 0)
+        instances = [self.ask(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, slot) for slot in slots]
+        uuids = [_ask(pynvml.nvmlDeviceGetUUID, each) for each in instances if each is not None]
+        return Gpu(
+            index=self._index,
+            name=self.ask(pynvml.nvmlDeviceGetName),
+            uuid=self.ask(pynvml.nvmlDeviceGetUUID),
+            memory=None if memory is None else memory.total,
+            power_limit=_scaled(self.ask(pynvml.nvmlDeviceGetEnforcedPowerLimit), 1000),
+            mig_uuids=tuple(filter(None, uuids)),
+        )
+
+    def read(self) -> GpuReading:
+        if self._handle is None:
+            return GpuReading(index=self._index, error=self._error)
+        try:
+            utilisation = pynvml.nvmlDeviceGetUtilizationRates(self._handle).gpu / 100
+        except pynvml.NVMLError as error:
+            if error.value == pynvml.NVML_ERROR_GPU_IS_LOST:
+                return GpuReading(index=self._index, error=_why(error))
+            utilisation = None
+        memory = self.ask(pynvml.nvmlDeviceGetMemoryInfo)
+        processes = self.ask(pynvml.nvmlDeviceGetComputeRunningProcesses)
+        reasons = self.ask(pynvml.nvmlDeviceGetCurrentClocksEventReasons)
+        if reasons is None:  # its name before driver 535
+            reasons = self.ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons)
+        sm_activity, tensor_activity = self._activity()
+        return GpuReading(
+            index=self._index,
+            utilisation=utilisation,
+            memory_used=None if memory is None else memory.used,
+            power=_scaled(self.ask(pynvml.nvmlDeviceGetPowerUsage), 1000),
+            clock=self.ask(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_SM),
+            temperature=self.ask(pynvml.nvmlDeviceGetTemperature, pynvml.NVML_TEMPERATURE_GPU),
+            sm_activity=sm_activity,
+            tensor_activity=tensor_activity,
+            processes=None if processes is None else len(processes),
+            throttle=tuple(name for bit, name in _THROTTLES.items() if (reasons or 0) & bit),
+        )
+
+    def _activity(self) -> tuple[float | None, float | None]:
+        """SM and tensor activity since the previous reading."""
+        now, previous = time.monotonic(), self._gpm_at
+        if not self._gpm or any(each is None for each in self._gpm):
+            return None, None
+        if previous is not None and now - previous <= GPM_PERIOD:
+            return None, None
+        self._gpm.reverse()
+        taken = self.ask(pynvml.nvmlGpmSampleGet, self._gpm[1]) is not None
+        self._gpm_at = now if taken else None
+        if not taken or previous is None:
+            return None, None
+        request = pynvml.c_nvmlGpmMetricsGet_t()
+        request.version, request.numMetrics = pynvml.NVML_GPM_METRICS_GET_VERSION, 2
+        request.sample1, request.sample2 = self._gpm
+        request.metrics[0].metricId, request.metrics[1].metricId = _SM_ACTIVITY, _TENSOR_ACTIVITY
+        if _ask(pynvml.nvmlGpmMetricsGet, request) is None:
+            return None, None
+        sm, tensor = (
+            metric.value / 100 if metric.nvmlReturn == 0 and metric.value >= 0 else None
+            for metric in request.metrics[:2]
+        )
+        return sm, tensor
+
+    def close(self) -> None:
+        for sample in self._gpm:
+            with contextlib.suppress(pynvml.NVMLError):
+                if sample is not None:
+                    pynvml.nvmlGpmSampleFree(sample)

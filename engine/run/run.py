@@ -1,0 +1,229 @@
+"""A run: the engine thread, from loading the study to saving the session."""
+
+import contextlib
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from ..declare.study import Study
+from ..errors import InputError
+from ..measure.channel import Message
+from ..session import schema, store
+from ..session.events import Declared, Described, Ended, Printed, Progress, Remark
+from ..session.files import check_writable
+from ..session.journal import Journal, refuse_if_running
+from ..session.session import Session
+from ..session.spec import Spec, StudySpec
+from . import resuming
+from .control import Control, Halted
+from .feed import Feed
+from .node.nvml import Nvml
+from .node.sampler import Sampler
+from .node.survey import survey
+from .recorder import Recorder
+from .rows import Served
+from .target import make_spec, resolve
+from .workers.crew import Crew
+from .workers.interpreter import choose_python, device_environment
+from .workers.output import Log
+from .workers.process import DEFAULT_TIMEOUT, Launch
+
+__all__ = ["Run", "make_spec"]
+
+FLUSH_EVERY = 0.25
+
+
+class Run(Feed):
+    """Its methods are for other threads, and none of them waits for the engine."""
+
+    path: Path
+
+    def __init__(
+        self,
+        spec: Spec,
+        output: Path | None = None,
+        overwrite: bool = False,
+        study: Study | None = None,
+    ) -> None:
+        options = spec.options
+        python = sys.executable if study and not options.python else choose_python(options.python)
+        timeout = options.timeout or DEFAULT_TIMEOUT
+        self._launch = Launch(python, timeout, device_environment(options.device), spec.folder)
+        self._target = resolve(spec, python, study)
+        path = output.expanduser() if output else store.new_path(spec)
+        refuse_if_running(path)
+        check_writable(path, overwrite)
+        if self._target.file and path.exists() and path.samefile(self._target.file):
+            raise InputError(f"{path} is the study itself: choose another name for the session")
+        super().__init__(Session(spec), path)
+        self._study, self._overwrite = study, overwrite
+        self._control = Control()
+        self._journal: Journal | None = None
+        self._copies: list[Path] = []
+        self._finished = threading.Event()
+        self._thread = threading.Thread(target=self._main, name="engine", daemon=True)
+
+    @classmethod
+    def resume(cls, path: Path, python: str | None = None, max_time: float | None = None) -> "Run":
+        """`max_time` is further time. Without it, the run has what was left of its own limit."""
+        refuse_if_running(path)
+        session = store.read_session(path)
+        spec, options = session.spec, session.spec.options
+        if spec.reader:
+            raise InputError(f"{path} holds {spec.reader} results, not a run to resume")
+        if schema.status_of(session.events) == "complete" and max_time is None:
+            raise InputError(f"{path} is complete: there is nothing to resume")
+        if spec.folder and not Path(spec.folder).is_dir():
+            raise InputError(f"cannot resume, since the run's folder {spec.folder} is gone")
+        limit = options.max_time if max_time is None else _elapsed(session) + max_time
+        options = replace(options, python=python or options.python, max_time=limit)
+        run = cls(replace(spec, options=options), path, overwrite=True)
+        run.session.events += session.events
+        return run
+
+    def rerun(self) -> "Run":
+        return Run(replace(self.session.spec, created=time.time()), study=self._study)
+
+    @property
+    def live(self) -> bool:
+        return not self._finished.is_set()
+
+    @property
+    def paused(self) -> bool:
+        return self._control.paused
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def pause(self, paused: bool) -> None:
+        self._control.pause(paused)
+
+    def stop(self) -> None:
+        self._control.halt("stopped", "stopped by the user")
+
+    def interrupt(self) -> None:
+        self._control.halt("interrupted", "interrupted by a signal")
+
+    def wait(self, timeout: float | None = None) -> bool:
+        return self._finished.wait(timeout)
+
+    def save_as(self, path: Path, overwrite: bool = False) -> Path:
+        """A copy made while the run goes on is written again, whole, when it ends."""
+        ending = schema.status_of(self.session.events) != "running"
+        path = super().save_as(path, overwrite)
+        if not ending:
+            self._copies.append(path.absolute())
+        elif self.save_error:
+            self.path, self.save_error = path, None
+        return path
+
+    def _main(self) -> None:
+        recorder, fresh = Recorder(self.session), not self.session.events
+        try:
+            try:
+                with contextlib.ExitStack() as stack:
+                    ended = Ended(status="complete", reason=self._measure(recorder, stack))
+            except Halted as halt:
+                ended = Ended(status=halt.status, reason=halt.reason)
+            except InputError as error:
+                self.error = str(error)
+                ended = Ended(status="stopped", reason=self.error)
+            except Exception as error:  # our own bug must not cost the samples
+                for line in traceback.format_exc().splitlines():
+                    recorder.record(Printed(text=line))
+                self.error = f"costtui failed: {type(error).__name__}: {error}"
+                ended = Ended(status="interrupted", reason=self.error)
+            recorder.record(ended)
+            self._save(keep=not (fresh and self.error and self.session.study is None))
+        finally:
+            self._finished.set()
+
+    def _measure(self, recorder: Recorder, stack: contextlib.ExitStack) -> str:
+        session, control, nvml = self.session, self._control, Nvml()
+        earlier, spent = session.study, _elapsed(session)
+        started = survey(nvml, self._target.folder)
+        resuming.check_node(session, started)
+        recorder.record(started)
+        recorder.record(Progress(doing="loading the study", elapsed=spent))
+        if self._launch.python != sys.executable and not session.spec.options.python:
+            recorder.record(Remark(text=f"Using the active environment: {self._launch.python}"))
+        if not self.path.exists():  # an old file stays until the study is known to load
+            self._open_journal(stack)
+        sampler = stack.enter_context(contextlib.closing(Sampler(nvml, recorder)))
+        crew = Crew(self._launch, self._order(), Log(recorder), control)
+        loaded = stack.enter_context(contextlib.closing(crew)).load()
+        if loaded["type"] == "failed":
+            for line in loaded["detail"].splitlines():
+                recorder.record(Printed(text=line))
+            raise InputError(loaded["message"])
+        study = self._study_spec(loaded["study"])
+        if earlier:
+            resuming.check_study(earlier, study)
+            resuming.check_facts(session, loaded["facts"])
+        else:
+            recorder.record(Declared(study=study))
+        recorder.record(Described(facts=loaded["facts"]))
+        if self._journal is None:
+            self._open_journal(stack)
+
+        # These bring in numpy, which a study that fails to load can do without.
+        from .inspection import Inspector
+        from .sweep import Sweep
+        from .visits import Visitor
+
+        visitor = Visitor(crew, Served(study, loaded["receives"]), recorder, sampler)
+        sweep = Sweep(visitor, Inspector(crew, visitor, recorder, sampler), recorder, control)
+        control.start_clock(spent)
+        return sweep.run()
+
+    def _order(self) -> Message:
+        options = self.session.spec.options
+        wanted = {name: getattr(options, name) for name in ("quick", "settings", "only", "cold")}
+        return {**self._target.order, **wanted, "timeout": self._launch.timeout}
+
+    def _study_spec(self, description: Message) -> StudySpec:
+        whole = {**description, "file": self._target.file, "source": self._target.source}
+        try:
+            return msgspec.convert(whole, StudySpec)
+        except msgspec.ValidationError as error:
+            raise InputError(f"the study declares a value of the wrong type: {error}") from None
+
+    def _open_journal(self, stack: contextlib.ExitStack) -> None:
+        journal = self._journal = Journal(self.path, self.session, self._overwrite)
+        store.remember(self.path, self.session.spec)
+        done = threading.Event()
+
+        def keep() -> None:
+            while not done.wait(FLUSH_EVERY):
+                journal.flush()
+                self.save_error = journal.error
+                if journal.stop_requested():
+                    self._control.halt("stopped", "stopped from another terminal")
+
+        keeper = threading.Thread(target=keep, name="journal", daemon=True)
+        keeper.start()
+        stack.callback(keeper.join)
+        stack.callback(done.set)
+
+    def _save(self, keep: bool) -> None:
+        if self._journal is None:
+            return
+        if not keep:
+            self._journal.discard()
+            return
+        self._journal.finish()
+        self.save_error = self._journal.error
+        for copy in self._copies:
+            try:
+                self.save_as(copy, overwrite=True)
+            except InputError as error:
+                self.save_error = str(error)
+
+
+def _elapsed(session: Session) -> float:
+    return next((e.elapsed for e in reversed(session.events) if isinstance(e, Progress)), 0.0)

@@ -1,0 +1,104 @@
+"""The course of a run once its study has loaded: knobs, steered rounds, and looks at the GPU."""
+
+import contextlib
+from functools import partial
+
+from ..session.events import Progress
+from ..units import format_size
+from .control import Control
+from .inspection import Inspector
+from .knob_plan import knob_rounds
+from .recorder import Recorder
+from .steering.planner import Planner, Round, Stop, Visit
+from .visits import Visitor
+
+PROGRESS_EVERY = 0.5
+# The planner aims to end on time. This much later, a call still in flight is cut off.
+OVERRUN, OVERRUN_SECONDS = 1.1, 1.0
+
+
+class Sweep:
+    def __init__(
+        self, visitor: Visitor, inspector: Inspector, recorder: Recorder, control: Control
+    ) -> None:
+        self._visitor, self._inspector = visitor, inspector
+        self._recorder, self._control = recorder, control
+        self._max_time = recorder.session.spec.options.max_time
+        self._round: Round | None = None
+        self._reported = -PROGRESS_EVERY
+
+    def run(self) -> str:
+        """Returns why it ended."""
+        study, session, control = self._visitor.study, self._recorder.session, self._control
+        with_knobs = {knob.case for knob in study.knobs}
+        tuned = [i for i, series in enumerate(study.series) if series.case in with_knobs]
+        steered = [i for i, series in enumerate(study.series) if series.case not in with_knobs]
+        if self._max_time is not None:
+            control.limit = self._max_time * OVERRUN + OVERRUN_SECONDS
+        reason = "ran every knob configuration"
+        if steered:
+            planner, inspected = Planner(session, steered), False
+            while not isinstance(step := planner.next_round(control.elapsed), Stop):
+                if not inspected and self._round and step.index != self._round.index:
+                    self._inspect(
+                        last=False
+                    )  # after the first pass, so that efficiency shows early
+                    inspected = True
+                self._carry_out(step)
+            reason = step.reason
+        if tuned:
+            for round_ in knob_rounds(self._recorder, study, tuned, lambda: control.elapsed):
+                if self._out_of_time():
+                    return "reached the time limit before every knob configuration had run"
+                self._carry_out(round_)
+                if round_.process == 0:
+                    self._inspect(last=False)
+        self._inspect(last=True)
+        return reason
+
+    def _carry_out(self, round_: Round) -> None:
+        self._round = round_
+        self._visitor.run(round_, partial(self._before_visit, round_))
+
+    def _inspect(self, last: bool) -> None:
+        """A time limit that the user set covers everything. The default one covers timing alone."""
+        counted = self._max_time is not None
+        with contextlib.nullcontext() if counted else self._control.off_the_clock():
+            process = self._round.process if self._round else 0
+            self._inspector.inspect(process, last, partial(self._report, urgent=True))
+
+    def _out_of_time(self) -> bool:
+        return self._max_time is not None and self._control.elapsed >= self._max_time
+
+    def _before_visit(self, round_: Round, visit: Visit) -> bool:
+        if (visit.series, visit.size) in self._visitor.prepared:
+            self._report(round_.doing)
+        else:
+            self._report(f"setting up {self._name(visit)}")
+        return not self._out_of_time()
+
+    def _name(self, visit: Visit) -> str:
+        series = self._visitor.study.series[visit.series]
+        size = f" {series.axis}={format_size(visit.size)}" if series.axis else ""
+        return series.case + size
+
+    def _report(self, doing: str, urgent: bool = False) -> None:
+        control = self._control
+        control.check()
+        if control.paused:
+            self._record("paused", paused=True)
+            control.wait_while_paused()
+            urgent = True
+        if urgent or self._recorder.now() - self._reported >= PROGRESS_EVERY:
+            self._record(doing)
+
+    def _record(self, doing: str, paused: bool = False) -> None:
+        round_ = self._round
+        progress = Progress(
+            doing=doing,
+            elapsed=round(self._control.elapsed, 3),
+            fraction=round_.fraction if round_ else None,
+            remaining=round_.remaining if round_ else None,
+            paused=paused,
+        )
+        self._reported = self._recorder.record(progress).at

@@ -1,0 +1,105 @@
+"""From what the user named to what a worker needs in order to load it."""
+
+import difflib
+import shlex
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from ..declare.study import Study
+from ..errors import InputError
+from ..measure.channel import Message
+from ..session.spec import Options, Program, Spec
+from . import catalogue
+
+
+@dataclass(frozen=True)
+class Target:
+    order: Message  # for `measure.loader`
+    folder: Path | None = None  # of the user's code
+    file: str | None = None
+    source: str | None = None
+
+
+def make_spec(target: str | Study, options: Options, program: Program | None = None) -> Spec:
+    name = target.name if isinstance(target, Study) else target
+    return Spec(
+        target=shlex.join(program.argv) if program else name,
+        created=time.time(),
+        options=options,
+        program=program,
+        folder=str(Path.cwd()),
+    )
+
+
+def resolve(spec: Spec, python: str, study: Study | None) -> Target:
+    folder = Path(spec.folder or ".")
+    if spec.program:
+        return Target({"program": msgspec.to_builtins(spec.program)}, folder)
+    if study:
+        return _from_object(study, python)
+    name, _, member = spec.target.partition(":")
+    if name in (presets := catalogue.preset_files()):
+        if reason := catalogue.missing_modules_of(presets[name], python):
+            raise InputError(f"{name} {reason}")
+        return _from_file(presets[name], member or None, preset=True)
+    path = folder / Path(spec.target).expanduser()
+    if not path.exists() and ":" in spec.target:
+        name, _, member = spec.target.rpartition(":")
+        path = folder / Path(name).expanduser()
+    else:
+        member = ""
+    if not path.exists() and not name.endswith(".py"):
+        near = difflib.get_close_matches(name, presets, n=1)
+        hint = f"did you mean {near[0]}?" if near else "`costtui list` shows the presets"
+        raise InputError(f"{name!r} is no preset and no file: {hint}")
+    if path.is_file() and path.suffix not in (".py", ""):
+        raise InputError(f"{name} is not a Python file: to view results, use `costtui open`")
+    return _from_file(path, member or None)
+
+
+def _from_file(path: Path, name: str | None, preset: bool = False) -> Target:
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    order = {"file": str(path), "name": name, "preset": preset, "source": source.decode("latin-1")}
+    text = source.decode(errors="replace")
+    return (
+        Target(order, None, None, text) if preset else Target(order, path.parent, str(path), text)
+    )
+
+
+def _from_object(study: Study, python: str) -> Target:
+    """Pickled, so that the worker gets the study as it is now; failing that, from its file."""
+    module = sys.modules.get(study._module)
+    path = Path(getattr(module, "__file__", None) or "").absolute()
+    name = next((k for k, value in getattr(module, "__dict__", {}).items() if value is study), None)
+    in_file = _from_file(path, name) if path.suffix == ".py" and path.is_file() else None
+    try:
+        if python != sys.executable:
+            raise InputError("another interpreter cannot unpickle it")
+        order = {"pickle": _pickled(study).decode("latin-1"), "sys_path": sys.path}
+    except Exception as error:
+        if in_file and name:
+            return in_file
+        raise InputError(
+            f"cannot send the study to a worker ({error}): declare it at the top level of a file"
+        ) from None
+    return Target(order, path.parent, str(path), in_file.source) if in_file else Target(order)
+
+
+def _pickled(study: Study) -> bytes:
+    import cloudpickle
+
+    module = sys.modules.get(study._module)
+    if module:
+        cloudpickle.register_pickle_by_value(module)  # the worker may be unable to import it
+    try:
+        return bytes(cloudpickle.dumps(study))
+    finally:
+        if module:
+            cloudpickle.unregister_pickle_by_value(module)

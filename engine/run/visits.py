@@ -1,0 +1,174 @@
+"""Has workers carry out a round's visits, and records what comes back."""
+
+from collections import deque
+from collections.abc import Callable
+
+from ..measure.channel import Message
+from ..session.events import Added, Described, Event, Failed, Prepared, Remark, Samples
+from ..session.node import Gpu, gpu_with_uuid
+from ..session.spec import StudySpec
+from .node.sampler import Sampler
+from .recorder import Recorder
+from .rows import Key, Served
+from .steering.planner import Round, Visit
+from .workers.crew import Crew
+
+# Visits go to the worker in lots of about this many seconds: few enough round trips that the
+# worker is rarely idle, and short enough that a pause takes hold at once.
+LOT = 0.25
+
+
+class Visitor:
+    def __init__(self, crew: Crew, served: Served, recorder: Recorder, sampler: Sampler) -> None:
+        self._crew, self._served, self._recorder, self._sampler = crew, served, recorder, sampler
+        self.study: StudySpec = served.study
+        self.prepared: dict[Key, Prepared] = {}
+        self.failed: set[Key] = set()
+        self.stepped: set[Key] = set()  # those with an untimed step between calls
+        self._known = {(i, p.size) for i, s in enumerate(self.study.series) for p in s.points}
+        self._per_call: dict[Key, float] = {}  # of callables, not of programs
+        self._retried: set[Key] = set()
+        self._done: set[Key] = set()  # in this round
+        self._remarked: set[str] = set()
+        for event in recorder.session.events:
+            self._note(event)
+
+    def run(self, round_: Round, go_on: Callable[[Visit], bool]) -> None:
+        """`go_on` is asked before each lot."""
+        self._done = set()
+        queue = deque(round_.visits)
+        while (lot := self._next_lot(queue)) and go_on(lot[0]):
+            if self._introduce(lot[0], round_):
+                queue.extendleft(reversed(self._carry_out(lot, round_)))
+
+    def gpu_of(self, key: Key) -> Gpu | None:
+        prepared = self.prepared.get(key)
+        return gpu_with_uuid(self._sampler.nvml.gpus, prepared.gpu_uuid) if prepared else None
+
+    def _next_lot(self, queue: deque[Visit]) -> list[Visit]:
+        """A point that has not been timed before, or a program, goes alone."""
+        lot: list[Visit] = []
+        seconds = 0.0
+        while queue and seconds < LOT:
+            visit = queue[0]
+            key = (visit.series, visit.size)
+            if key not in self.failed and key not in self._done:
+                if lot and (key not in self._per_call or self._env(visit) != self._env(lot[0])):
+                    break
+                lot.append(visit)
+                seconds += max(visit.seconds, self._per_call.get(key, LOT))
+            queue.popleft()
+        return lot
+
+    def _env(self, visit: Visit) -> dict[str, str]:
+        return self.study.series[visit.series].env
+
+    def _introduce(self, visit: Visit, round_: Round) -> bool:
+        """Declare a size that the planner chose. Only the worker can say how much work it is."""
+        series, size = visit.series, visit.size
+        if (series, size) in self._known:
+            return True
+        request = {"op": "work", "series": series, "size": size}
+        *_, reply = self._crew.ask(request, round_.process, self._env(visit))
+        if reply["type"] == "failed":
+            self._record(Failed(series=series, size=size, **_fields(reply)))
+            return False
+        self._record(Added(series=series, size=size, work=reply["work"], holdout=visit.holdout))
+        return True
+
+    def _carry_out(self, lot: list[Visit], round_: Round) -> list[Visit]:
+        """Returns the visits that a failure left undone."""
+        waiting = deque(lot)
+        visits = [{"series": v.series, "size": v.size, "seconds": v.seconds} for v in lot]
+        since = self._recorder.now()
+        replies = self._crew.ask(
+            {"op": "visit", "visits": visits}, round_.process, self._env(lot[0]), len(lot)
+        )
+        for reply in replies:
+            series, size = key = (waiting[0].series, waiting[0].size)
+            if reply["type"] == "facts":
+                self._record(Described(facts=reply["facts"]))
+            elif reply["type"] == "prepared":
+                self._record(Prepared(series=series, size=size, **_fields(reply)))
+                self._check_device(series, reply["device"])
+            elif reply["type"] == "failed" and self._worth_retrying(key, reply):
+                self._retried.add(key)
+            else:
+                waiting.popleft()
+                self._take(key, reply, round_, since)
+            since = self._recorder.now()
+        return list(waiting)
+
+    def _worth_retrying(self, key: Key, failure: Message) -> bool:
+        """The kernel may have killed the worker for the other set-ups that it held."""
+        killed = failure["kind"] == "memory" and "SIGKILL" in failure["message"]
+        return killed and key not in self._retried and bool(self.prepared.keys() - {key})
+
+    def _take(self, key: Key, reply: Message, round_: Round, since: float) -> None:
+        series, size = key
+        if reply["type"] == "failed":
+            self._record(Failed(series=series, size=size, **_fields(reply)))
+        elif reply["type"] == "executed":
+            if self._sampler.nvml.gpus:
+                reply["cpu"] = None  # the program may be working on a GPU
+            for event in self._served.events(key, reply, round_.index, round_.process):
+                self._record_of_program(event)
+        else:
+            scale, gpu = reply["batch"] * 1e9, self.gpu_of(key)
+            samples = Samples(
+                series=series,
+                size=size,
+                round=round_.index,
+                process=round_.process,
+                seconds=[total / scale for total in reply["totals"]],
+                batch=reply["batch"],
+                cpu=reply["cpu"] and round(reply["cpu"], 3),
+                dispatch=reply["dispatch"] and reply["dispatch"] / scale,
+                compiled=tuple(total / scale for total in reply["compiled"]),
+                marks=self._sampler.marks(gpu, since) if gpu else (),
+            )
+            self._record(samples)
+            self._per_call[key] = samples.seconds[-1] if samples.seconds else LOT
+            if reply["stepped"]:
+                self.stepped.add(key)
+
+    def _record_of_program(self, event: Event) -> None:
+        if isinstance(event, Samples | Failed):
+            series, size = key = (event.series, event.size)
+            if key in self.failed or key not in self._known:
+                return
+            if key not in self.prepared:
+                self._record(
+                    Prepared(
+                        series=series,
+                        size=size,
+                        setup=0.0,
+                        first_call=None,
+                        warmup=0.0,
+                        framework="command",
+                    )
+                )
+            self._done.add(key)
+        self._record(event)
+
+    def _check_device(self, series: int, device: str) -> None:
+        asked, case = self._recorder.session.spec.options.device, self.study.series[series].case
+        if asked not in (None, "auto", "cpu") and device == "cpu" and case not in self._remarked:
+            self._remarked.add(case)
+            text = f"{case} ran on the CPU despite --device {asked}: put its data on ct.device()"
+            self._record(Remark(text=text))
+
+    def _record(self, event: Event) -> None:
+        self._note(self._recorder.record(event))
+
+    def _note(self, event: Event) -> None:
+        if isinstance(event, Prepared):
+            self.prepared[event.series, event.size] = event
+        elif isinstance(event, Failed):
+            self.failed.add((event.series, event.size))
+        elif isinstance(event, Added):
+            self._known.add((event.series, event.size))
+
+
+def _fields(reply: Message) -> Message:
+    return {name: value for name, value in reply.items() if name != "type"}

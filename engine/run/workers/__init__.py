@@ -1,0 +1,1 @@
+"""Starting worker processes, talking to them and ending them."""

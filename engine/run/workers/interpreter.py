@@ -1,0 +1,75 @@
+"""Which Python runs the worker, and with what environment."""
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...errors import InputError
+
+_FRAMEWORKS = ("torch", "jax")
+_FIND = "import importlib.util as u, sys; print(*[m for m in sys.argv[1:] if not u.find_spec(m)])"
+
+
+def choose_python(asked: str | None) -> str:
+    """`--python`, else the active environment if ours stands apart from it, else ours."""
+    if asked is None:
+        return _active_python() or sys.executable
+    path = Path(asked).expanduser()
+    found = shutil.which(path / "bin" / "python" if path.is_dir() else os.path.expanduser(asked))  # noqa: PTH111 (Path drops a leading ./)
+    if found is None:
+        raise InputError(f"--python {asked}: there is no such program")
+    return str(Path(found).absolute())  # not resolved: a venv's python is a link out of it
+
+
+def _active_python() -> str | None:
+    active, ours = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"), Path(sys.prefix)
+    if not active or Path(active).resolve() == ours.resolve():
+        return None
+    as_a_tool = any((ours / name).exists() for name in ("pipx_metadata.json", "uv-receipt.toml"))
+    only_theirs = not any(map(importlib.util.find_spec, _FRAMEWORKS)) and any(
+        any(Path(active).glob(f"lib/python*/site-packages/{name}")) for name in _FRAMEWORKS
+    )
+    return shutil.which(Path(active) / "bin" / "python") if as_a_tool or only_theirs else None
+
+
+def missing_modules(python: str, names: Sequence[str]) -> list[str]:
+    """Found without importing them."""
+    if python == sys.executable or not names:
+        return [name for name in names if importlib.util.find_spec(name) is None]
+    try:
+        return subprocess.run(
+            [python, "-c", _FIND, *names],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=30,
+            cwd="/",
+            check=True,
+        ).stdout.split()
+    except (OSError, subprocess.SubprocessError):
+        raise InputError(f"{python} does not run as Python 3.10 or newer") from None
+
+
+def device_environment(device: str | None) -> dict[str, str]:
+    """Hide the other devices, which every framework and external program then honours."""
+    if device in (None, "auto"):
+        return {}
+    if device == "cpu":
+        return {"COSTTUI_DEVICE": "cpu", "CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
+    match = re.fullmatch(r"(?:cuda|gpu)(?::(\d+))?", device or "")
+    if not match:
+        raise InputError(f"--device {device}: use cpu, cuda or cuda:N")
+    if match[1] is None:
+        return {"COSTTUI_DEVICE": "cuda"}
+    chosen, visible = match[1], os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is not None:  # as under Slurm: N counts within the allocation
+        allowed = [entry.strip() for entry in visible.split(",") if entry.strip()]
+        if int(chosen) >= len(allowed):
+            raise InputError(f"--device {device}: CUDA_VISIBLE_DEVICES allows {len(allowed)} GPUs")
+        chosen = allowed[int(chosen)]
+    return {"COSTTUI_DEVICE": "cuda", "CUDA_VISIBLE_DEVICES": chosen}

@@ -1,0 +1,65 @@
+"""Collects what a worker prints, without letting a print in a timed loop flood the session."""
+
+import os
+import threading
+import time
+from typing import IO
+
+from ...session.events import Printed
+from ..recorder import Recorder
+
+BURST = 500  # lines kept at once
+LINES_PER_SECOND = 5  # kept after that
+MAX_LINE = 1000
+TAIL = 8192  # bytes kept to explain a crash
+
+
+class Log:
+    """One allowance for the whole run, since a restarted worker prints the same again."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._allowance, self._refilled, self._dropped = float(BURST), time.monotonic(), 0
+
+    def add(self, block: bytes) -> None:
+        """`block` holds whole lines, without the last newline."""
+        now = time.monotonic()
+        self._allowance = min(BURST, self._allowance + (now - self._refilled) * LINES_PER_SECOND)
+        self._refilled = now
+        kept = block.split(b"\n", int(self._allowance))[: int(self._allowance)]
+        if kept:
+            self.settle()
+        for line in kept:
+            shown = line.rstrip(b"\r").rpartition(b"\r")[2]  # a progress bar's last state
+            self._recorder.record(Printed(text=shown[:MAX_LINE].decode(errors="replace")))
+        self._allowance -= len(kept)
+        self._dropped += block.count(b"\n") + 1 - len(kept)
+
+    def settle(self) -> None:
+        if self._dropped:
+            self._recorder.record(Printed(text=f"({self._dropped:,} lines left out)"))
+            self._dropped = 0
+
+
+class Output:
+    def __init__(self, pipe: IO[bytes], log: Log) -> None:
+        self._tail = b""
+        self._thread = threading.Thread(target=self._read, args=(pipe, log), daemon=True)
+        self._thread.start()
+
+    def _read(self, pipe: IO[bytes], log: Log) -> None:
+        partial = b""
+        with pipe:
+            while data := os.read(pipe.fileno(), 1 << 16):
+                self._tail = (self._tail + data)[-TAIL:]
+                lines, newline, partial = (partial[-TAIL:] + data).rpartition(b"\n")
+                if newline:
+                    log.add(lines)
+        if partial:
+            log.add(partial)
+        log.settle()
+
+    def finish(self) -> str:
+        """The end of the output, once the worker has ended."""
+        self._thread.join(timeout=1)
+        return self._tail.decode(errors="replace")

@@ -1,0 +1,221 @@
+"""One worker process, or one launcher with its ranks, under a time limit."""
+
+import contextlib
+import os
+import re
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from ...errors import InputError
+from ...measure.channel import Channel, Message
+from ...measure.guardian import family, kill_all
+from ...measure.programs import describe_exit, last_words
+from .output import Log, Output
+
+DEFAULT_TIMEOUT = 120.0
+POLL = 0.05
+BEAT_SLACK = 0.3  # the worker reports in every 0.2 s, between calls
+MAX_SOCKET_FOLDER = 60  # a socket's whole path may have about 100 bytes
+
+
+@dataclass(frozen=True)
+class Launch:
+    python: str
+    timeout: float
+    env: dict[str, str] = field(default_factory=dict)
+    folder: str | None = None
+    ranks: int | None = None
+    launcher: Sequence[str] | None = None
+
+
+class WorkerProcess:
+    """A crash or a hang comes back as a `failed` message, like any other failure."""
+
+    def __init__(self, launch: Launch, log: Log, check: Callable[[], None]) -> None:
+        self._launch, self._check = launch, check
+        short = len(tempfile.gettempdir()) <= MAX_SOCKET_FOLDER
+        self.scratch = Path(tempfile.mkdtemp(prefix="costtui-", dir=None if short else "/tmp"))
+        self._sockets = [self._listen("channel"), self._listen("lifeline")]
+        self._channel: Channel | None = None
+        self._phase = "import"
+        argv, env = self._command()
+        try:
+            self._process = subprocess.Popen(
+                argv,
+                cwd=launch.folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,  # out of reach of the terminal's signals
+            )
+        except OSError as error:
+            self._release()
+            raise InputError(f"cannot start {error.filename}: {error.strerror}") from None
+        assert self._process.stdout
+        self._output = Output(self._process.stdout, log)
+
+    def _listen(self, name: str) -> socket.socket:
+        """A lifeline is never accepted: a waiting connection breaks when its listener closes."""
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(str(self.scratch / name))
+        listener.listen(128)
+        return listener
+
+    def _command(self) -> tuple[list[str], dict[str, str]]:
+        launch = self._launch
+        package = Path(sys.modules["costtui"].__path__[0])
+        boot = [
+            str(package / "engine/measure/boot.py"),
+            str(package),
+            str(self.scratch / "channel"),
+        ]
+        # JAX would take 75% of the GPU, and leave no room for the worker that traces.
+        env = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "PYTHONUNBUFFERED": "1", **os.environ}
+        env |= launch.env
+        if not launch.ranks:
+            return [launch.python, *boot], env
+        env["COSTTUI_LAUNCHED"] = "1"
+        if launch.launcher:
+            return [*launch.launcher, *boot], env
+        # All on this node, so they meet through a file and listen on loopback alone.
+        loopback = socket.if_indextoname(1)
+        env = {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback, **env}
+        env["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
+        torchrun = [
+            *(launch.python, "-m", "torch.distributed.run", f"--nproc-per-node={launch.ranks}"),
+            *("--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--local-addr=127.0.0.1"),
+            f"--rdzv-endpoint={self.scratch / 'rendezvous'}",
+            f"--log-dir={self.scratch / 'logs'}",
+        ]
+        return [*torchrun, *boot], env
+
+    def ask(self, request: Message, answers: int = 1) -> Iterator[Message]:
+        """Every message up to that many final replies, or up to a failure."""
+        try:
+            channel = self._channel = self._channel or self._accept()
+            channel.send(request)
+            while answers:
+                message = self._receive(channel)
+                if message["type"] == "beat":
+                    self._phase = message["phase"]
+                    continue
+                if message["type"] not in ("prepared", "facts"):
+                    answers = 0 if message["type"] == "failed" else answers - 1
+                    self._phase = "call"
+                yield self._with_other_ranks(message)
+        except TimeoutError:
+            yield self._hung()
+        except (EOFError, ConnectionError):
+            yield self._died()
+
+    def _limit(self) -> float:
+        """Loading a framework or a model rightly takes longer than any one call."""
+        timeout = self._launch.timeout
+        return {
+            "import": max(5 * timeout, 120),
+            "set-up": max(5 * timeout, 15),
+            "call": timeout,
+            "program": timeout + 10,  # the worker ends the program itself, and keeps its output
+        }[self._phase]
+
+    def _polls(self) -> Iterator[None]:
+        deadline = time.monotonic() + self._limit() + BEAT_SLACK
+        while True:
+            self._check()
+            yield
+            if self._process.poll() is not None:  # a child of it may still hold the socket open
+                yield
+                raise EOFError
+            if time.monotonic() > deadline:
+                yield  # we may have been the one asleep, as after ctrl+z
+                raise TimeoutError
+
+    def _accept(self) -> Channel:
+        poll = select.poll()
+        poll.register(self._sockets[0], select.POLLIN)
+        next(True for _ in self._polls() if poll.poll(POLL * 1000))
+        return Channel(self._sockets[0].accept()[0])
+
+    def _receive(self, channel: Channel) -> Message:
+        return next(message for _ in self._polls() if (message := channel.receive(POLL)))
+
+    def _hung(self) -> Message:
+        what = {"import": "loading the study", "set-up": "the set-up"}.get(self._phase, "a call")
+        message = f"{what} ran past the limit of {self._limit():g} s (--timeout)"
+        return _failed("timeout", message, last_words(self.close())[1])
+
+    def _died(self) -> Message:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout=5)
+        output, status = self.close(), self._process.returncode
+        ending, detail = last_words(output)
+        if self._launch.ranks:
+            return _failed("crash", _rank_failure(output) or f"a rank died{ending}", detail)
+        if status == -signal.SIGKILL:
+            message = "the worker was killed (SIGKILL), which usually means out of memory"
+            return _failed("memory", message, detail)
+        # faulthandler has printed the Python stack, innermost first.
+        frame = re.search(r'Stack \(most recent call first\):\n\s+File "(.+)", line (\d+)', output)
+        if frame and status < 0:
+            ending = f" at {Path(frame[1]).name}:{frame[2]}"
+        return _failed("crash", f"the worker {describe_exit(status)}{ending}", detail)
+
+    def _with_other_ranks(self, message: Message) -> Message:
+        """The first rank often fails only because another has: that one's error is the cause."""
+        if self._launch.ranks and message["type"] == "failed" and message["kind"] != "skipped":
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(timeout=1)
+            if cause := _rank_failure(self.close()):
+                return {**message, "message": cause}
+        return message
+
+    def close(self) -> str:
+        """End it and all that it started, and wait until their GPU memory is free."""
+        if self._sockets:
+            kill_all(doomed := family(self._process.pid))
+            with contextlib.suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._release()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(timeout=10)
+            _await_end(doomed)
+        return self._output.finish()
+
+    def _release(self) -> None:
+        for each in (*self._sockets, *filter(None, [self._channel])):
+            each.close()
+        self._sockets = []
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+def _await_end(pids: set[int]) -> None:
+    deadline = time.monotonic() + 5
+    for pid in pids:
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(pid)
+            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.005)
+
+
+def _failed(kind: str, message: str, detail: str) -> Message:
+    return {"type": "failed", "kind": kind, "message": message, "detail": detail}
+
+
+def _rank_failure(output: str) -> str | None:
+    if ours := re.search(r"^rank \d+ failed: .*", output, re.MULTILINE):
+        return ours[0]
+    if theirs := re.search(r"failed \(exitcode: (-?\d+)\) local_rank: (\d+)", output):
+        return f"rank {theirs[2]} {describe_exit(int(theirs[1]))}"
+    return None

@@ -1,0 +1,112 @@
+"""Writing files so that nothing is lost, and telling whether a run is writing one."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import secrets
+import socket
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from ..errors import InputError
+
+# A live journal grows twice a second. NFS may show another node a stale time for a while.
+SILENCE = 60.0
+
+
+def check_writable(path: Path, overwrite: bool) -> None:
+    """Refuse now what would fail, or destroy something, after the measuring."""
+    with _explained(path):
+        if path.exists() and not path.is_file():
+            raise InputError(f"cannot write {path}: it is not a regular file")
+        if path.exists() and not overwrite:
+            raise _exists(path)
+        with _temporary(path):
+            pass
+
+
+def write_atomically(path: Path, data: bytes, overwrite: bool = False) -> None:
+    publish(path, data, overwrite).close()
+
+
+def publish(path: Path, data: bytes, overwrite: bool) -> BinaryIO:
+    """Make `path` hold all of `data` in one step. The file comes back open and locked."""
+    with _explained(path):
+        if path.exists() and not path.is_file():
+            raise InputError(f"cannot write {path}: it is not a regular file")
+        target = path.resolve()
+        with _temporary(target) as (temporary, file):
+            try_lock(file, fcntl.LOCK_EX)
+            write_all(file, data)
+            os.fsync(file.fileno())
+            if overwrite:
+                temporary.replace(target)
+            else:
+                _link(temporary, target)
+            return os.fdopen(os.dup(file.fileno()), "r+b", buffering=0)
+
+
+def write_all(file: BinaryIO, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[file.write(rest) :]
+
+
+def _link(temporary: Path, path: Path) -> None:
+    try:
+        os.link(temporary, path)
+    except FileExistsError:
+        raise
+    except OSError:  # a file system without hard links
+        path.touch(exist_ok=False)
+        temporary.replace(path)
+
+
+@contextlib.contextmanager
+def _temporary(path: Path) -> Iterator[tuple[Path, BinaryIO]]:
+    temporary = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.tmp")
+    with temporary.open("x+b", buffering=0) as file:
+        try:
+            yield temporary, file
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileExistsError:
+        raise _exists(path) from None
+    except FileNotFoundError:
+        raise InputError(f"cannot write {path}: there is no such folder") from None
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _exists(path: Path) -> InputError:
+    return InputError(f"{path} exists: choose another name, or replace it with --overwrite")
+
+
+def try_lock(file: BinaryIO, kind: int) -> bool | None:
+    """Whether the lock was free. None where the file system has no locks."""
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except OSError as error:
+        return False if error.errno in (errno.EAGAIN, errno.EACCES) else None
+    return True
+
+
+def being_written(path: Path, host: str | None) -> bool:
+    """Whether a run on `host` still writes this journal. Locks may not reach other nodes."""
+    try:
+        with path.open("rb") as file:
+            free = try_lock(file, fcntl.LOCK_SH)
+            if free is False or (free and host in (None, socket.gethostname())):
+                return not free
+            return time.time() - os.fstat(file.fileno()).st_mtime < SILENCE
+    except OSError:
+        return False

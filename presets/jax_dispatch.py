@@ -1,0 +1,42 @@
+"""JAX's cost per dispatch: the same loop run eagerly, step by jitted step, and as one scan."""
+
+import jax
+import jax.numpy as jnp
+
+import costtui as ct
+
+REQUIRES = ["jax"]
+
+study = ct.Study("jax-dispatch", "One loop dispatched per operation, per step and per call")
+STEPS = study.option("steps", 20, "iterations of the loop")
+
+
+def step(x: jax.Array) -> jax.Array:
+    return jnp.tanh(x * 0.9 + 0.1)
+
+
+jitted_step = jax.jit(step)
+
+
+@jax.jit
+def scanned(x: jax.Array) -> jax.Array:
+    return jax.lax.scan(lambda carry, _: (step(carry), None), x, length=STEPS)[0]
+
+
+@study.case(
+    n=ct.Size([16, 64, 256, 1024, 4096, 16384], work=lambda n: STEPS * n, unit="update"),
+    mode=["scan", "jit", "eager"],
+)
+def loop(n: int, mode: str) -> object:
+    start = jnp.linspace(0.0, 1.0, n)
+    if mode == "scan":
+        return lambda: scanned(start)
+    advance = jitted_step if mode == "jit" else step
+
+    def run() -> jax.Array:
+        x = start
+        for _ in range(STEPS):
+            x = advance(x)
+        return x
+
+    return run
