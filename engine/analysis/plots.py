@@ -1,7 +1,7 @@
 """The numbers that a plot of one series shows, whatever draws them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
@@ -59,6 +59,23 @@ def plot_data(series: Series, mode: Mode) -> PlotData:
         dispatch=_finite(part(point.usage.dispatch, point) for point in sized),
         device=_finite(part(point.usage.busy, point) for point in sized),
     )
+
+
+def predicted_point(series: Series, mode: Mode, size: float) -> tuple[PlotPoint, ...]:
+    """The prediction at `size`, if there is one that this mode can show."""
+    found = predict(series, size) if series.fit and mode != "residuals" else None
+    return _finite([_scaled(mode, size, found.work, found.seconds)]) if found else ()
+
+
+def resample(shares: Sequence[float], count: int) -> list[float]:
+    """A timeline in `count` equal slices, each the mean of what it covers."""
+    step = len(shares) / count
+
+    def mean(start: float, end: float) -> float:
+        covered = range(int(start), min(math.ceil(end), len(shares)))
+        return sum(shares[at] * (min(end, at + 1) - max(start, at)) for at in covered) / step
+
+    return [mean(at * step, (at + 1) * step) for at in range(count)]
 
 
 def _between(below: float, above: float) -> float:

@@ -1,18 +1,29 @@
-"""Runs the app on the terminal."""
+"""Runs the app, and sees its run to a saved end whatever becomes of the terminal."""
 
 from __future__ import annotations
 
+import codecs
+import contextlib
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ...engine.analysis.report import Report
     from ...engine.run.feed import Feed
+    from ...engine.run.run import Run
+    from .application import Signals
+
+POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
 class Outcome:
-    feed: Feed | None
+    feed: Feed | None  # the last one shown
     interrupted: bool
 
 
@@ -23,8 +34,94 @@ def launch(
     against: Report | None = None,
     stop_on_hangup: bool = False,
 ) -> Outcome:
-    """Show `feed`, or the picker if there is none, until the user quits."""
-    from textual.app import App
+    """Shows `feed`, or the picker, until the user quits. Any run has ended when this returns."""
+    # That protocol upsets some input methods, and would outlive us on a stalled terminal.
+    os.environ.setdefault("TEXTUAL_DISABLE_KITTY_KEY", "1")
+    from .application import Application, Signals
 
-    App().run()
-    return Outcome(feed, interrupted=False)
+    signals = Signals()
+    app = Application(
+        feed,
+        ascii=ascii or not _takes_unicode(),
+        against=against,
+        stop_on_hangup=stop_on_hangup,
+        signals=signals,
+    )
+    with _catching(signals):
+        app.run()
+        if signals.hung_up or (app.outlet and app.outlet.gone.is_set()):
+            _let_go_of_terminal()
+        if app.failure:
+            traceback.print_exception(app.failure)
+            if any(run.live for run in app.runs):
+                _tell("the screen failed. The run goes on without it: ctrl+c stops and saves it.")
+        unattended = bool(app.failure) or (signals.hung_up and not stop_on_hangup)
+        for run in app.runs:
+            _see_out(run, signals, unattended)
+            if run.save_error and run is not app.feed:  # the caller sees to that one
+                _rescue(run)
+    if app.failure and not app.runs:
+        raise SystemExit(1)
+    return Outcome(app.feed, signals.interrupted)
+
+
+def _takes_unicode() -> bool:
+    """Python turns the C locale into UTF-8, but a terminal under an explicit one may not follow."""
+    explicit = os.environ.get("LC_ALL") or os.environ.get("LANG")
+    utf8 = codecs.lookup(sys.stderr.encoding or "ascii").name == "utf-8"
+    coerced = explicit in ("C", "POSIX") and (sys.flags.utf8_mode or "LC_ALL" in os.environ)
+    return utf8 and not coerced and os.environ.get("TERM") not in ("linux", "vt100", "vt220")
+
+
+@contextlib.contextmanager
+def _catching(signals: Signals) -> Iterator[None]:
+    def note(number: int, frame: object) -> None:
+        if number == signal.SIGHUP:
+            signals.hung_up = True
+        else:
+            signals.interrupted = True
+
+    ours = (signal.SIGHUP, signal.SIGTERM, signal.SIGINT)
+    before = {
+        number: signal.getsignal(number) for number in (*ours, signal.SIGTSTP, signal.SIGCONT)
+    }
+    for number in ours:
+        signal.signal(number, note)
+    try:
+        yield
+    finally:
+        if signals.hung_up:  # the shell passes its own hang-up on, at a time of its choosing
+            before[signal.SIGHUP] = signal.SIG_IGN
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _let_go_of_terminal() -> None:
+    """Anything printed from here on would block or fail."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):
+        os.dup2(null, descriptor)
+    os.close(null)
+
+
+def _see_out(run: Run, signals: Signals, unattended: bool) -> None:
+    if unattended:
+        run.pause(False)  # nobody is left to do it
+    elif not signals.interrupted:
+        run.stop()
+    while not (signals.interrupted or run.wait(POLL_SECONDS)):
+        pass
+    if run.live:
+        run.interrupt()
+    run.wait()
+
+
+def _rescue(run: Run) -> None:
+    from ..rescue import rescue
+
+    if path := rescue(run):
+        _tell(f"an earlier run could not be saved where it belonged, and is at {path}")
+
+
+def _tell(message: str) -> None:
+    print(f"costtui: {message}", file=sys.stderr)

@@ -1,0 +1,114 @@
+"""What can be picked: presets, studies and sessions, as one searchable list."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rich.style import Style
+from textual.strip import Strip
+
+from ...engine.run.catalogue import Entry, presets, studies_in
+from ...engine.session.store import Recent, recent
+from .draw.lines import fit, line, measure, window, wrap
+from .draw.palette import BOLD, CHOSEN, FAINT, GOOD, PLAIN, WARNING, on_click
+
+WIDEST_NAME = 32
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Something to run (`target`) or to open (`path`)."""
+
+    group: str
+    name: str
+    summary: str
+    target: str | None = None
+    path: Path | None = None
+    unavailable: str | None = None  # what to install
+    axes: dict[str, str] = field(default_factory=dict)
+    style: Style = FAINT
+
+
+def all_choices() -> list[Choice]:
+    """Runs that are still going come first: whoever has just reconnected is looking for them."""
+    sessions = [session_choice(one) for one in recent()]
+    return [
+        *(choice for choice in sessions if choice.group == "Still running"),
+        *(_entry_choice("Studies in this folder", entry) for entry in studies_in(Path.cwd())),
+        *(_entry_choice("Presets", e) for e in sorted(presets(), key=lambda e: not e.available)),
+        *(choice for choice in sessions if choice.group != "Still running"),
+    ]
+
+
+def _entry_choice(group: str, entry: Entry) -> Choice:
+    reason = None if entry.available else entry.reason or "not available here"
+    return Choice(group, entry.name, entry.summary, entry.target, None, reason, dict(entry.axes))
+
+
+def session_choice(session: Recent) -> Choice:
+    running = session.status == "running"
+    try:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(session.created))
+    except (OverflowError, OSError, ValueError):
+        when = "date unknown"
+    return Choice(
+        "Still running" if running else "Recent sessions",
+        session.target,
+        f"{when}  {session.status}",
+        path=session.path,
+        style=GOOD if running else FAINT if session.status == "complete" else WARNING,
+    )
+
+
+def matching(choices: Sequence[Choice], text: str) -> list[Choice]:
+    """Every word must occur. Names that match come first, and a file that exists before them."""
+    words = text.casefold().split()
+    found = [
+        choice
+        for choice in choices
+        if all(
+            word in f"{choice.name} {choice.summary} {choice.group}".casefold() for word in words
+        )
+    ]
+    named = [choice for choice in found if all(word in choice.name.casefold() for word in words)]
+    return [*_typed_file(text.strip()), *(named or found)]
+
+
+def _typed_file(text: str) -> list[Choice]:
+    file, python, _ = text.partition(".py:")
+    name = os.path.expanduser(file + ".py" if python else text)  # noqa: PTH111 (never raises)
+    if not os.path.isfile(name):  # noqa: PTH113 (never raises)
+        return []
+    if name.endswith(".py"):
+        target = name + text.removeprefix(file + ".py") if python else name
+        return [Choice("This file", text, "run it", target=target)]
+    return [Choice("This file", text, "open it", path=Path(name))]
+
+
+def draw_choices(
+    choices: Sequence[Choice], chosen: int, width: int, height: int, grouped: bool = True
+) -> list[Strip]:
+    names = min(
+        max((measure(choice.name) for choice in choices), default=0), WIDEST_NAME, width // 2
+    )
+    blocks = []
+    for place, choice in enumerate(choices):
+        starts_group = grouped and (place == 0 or choice.group != choices[place - 1].group)
+        first, *rest = wrap(names, (choice.name, FAINT if choice.unavailable else PLAIN), indent=1)[
+            :3
+        ]
+        note = (
+            (f"✗ {choice.unavailable}", WARNING)
+            if choice.unavailable
+            else (choice.summary, choice.style)
+        )
+        if place == chosen:
+            rows = [fit(line("▸ ", fit(first, names), "  ", note[0]), width).apply_style(CHOSEN)]
+        else:
+            rows = [line("  ", fit(first, names), "  ", note)]
+        rows += [line("  ", text) for text in rest]
+        rows = [row.apply_style(on_click(f"choose({place})")) for row in rows] if grouped else rows
+        blocks.append([line((choice.group, BOLD))] * starts_group + rows)
+    return window(blocks, chosen, height)

@@ -1,0 +1,1 @@
+"""Lines, tables, bars and plots as styled strips of terminal cells."""

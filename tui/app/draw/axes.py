@@ -1,0 +1,92 @@
+"""The limits and ticks of a plot's axes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+# Beyond these, differences and logarithms of plotted values could overflow.
+SMALLEST, LARGEST = 1e-150, 1e150
+ROUNDING = 1e-9  # of a position
+FAR = 1e3  # positions further out than this are all the same to a line that leads there
+NARROWEST_LOG_SPAN = 2.0  # a flat series must look flat, not like magnified noise
+
+
+def drawable(value: float | None, log: bool) -> bool:
+    return value is not None and (value >= SMALLEST or not log) and abs(value) <= LARGEST
+
+
+def cell_at(position: float, cells: int) -> int:
+    """Which of `cells` a position falls in. Both limits are inside."""
+    cell = math.floor((min(max(position, -FAR), FAR) + ROUNDING) * cells)
+    return min(cell, cells - 1) if position <= 1 + ROUNDING else cell
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    log: bool
+
+    def position(self, value: float) -> float:
+        """0 at the low limit and 1 at the high one."""
+        if self.log:
+            return math.log(max(value, SMALLEST) / self.low) / math.log(self.high / self.low)
+        return (value - self.low) / (self.high - self.low)
+
+    def cell(self, value: float, cells: int) -> int:
+        return cell_at(self.position(value), cells)
+
+    def tick_choices(self, binary: bool = False) -> Iterator[list[float]]:
+        """Sets of round values within the limits, from the densest to the sparsest."""
+        if self.log and self.high / self.low > NARROWEST_LOG_SPAN:
+            choices = self._powers(2, (1,)) if binary else self._decades()
+        else:
+            choices = self._steps(binary)
+        for ticks in choices:
+            yield [tick for tick in ticks if -ROUNDING <= self.position(tick) <= 1 + ROUNDING]
+
+    def _decades(self) -> Iterator[list[float]]:
+        for multiples in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3)):
+            yield next(self._powers(10, multiples))
+        yield from self._powers(10, (1,))
+
+    def _powers(self, base: int, multiples: Sequence[float]) -> Iterator[list[float]]:
+        first, last = (math.floor(math.log(limit, base)) for limit in (self.low, self.high))
+        for stride in (1, 2, 3, 4, 5, 10, 20, 50, 100, 500):
+            powers = [power for power in range(first, last + 2) if power % stride == 0]
+            yield [multiple * float(base) ** power for power in powers for multiple in multiples]
+
+    def _steps(self, binary: bool) -> Iterator[list[float]]:
+        span = self.high - self.low
+        if binary:
+            steps = [2.0 ** (math.floor(math.log2(span)) - halvings) for halvings in (3, 2, 1, 0)]
+        else:
+            decade = 10.0 ** math.floor(math.log10(span / 10))
+            steps = [m * decade for m in (1, 2, 5, 10, 20, 50, 100) if span / (m * decade) <= 12]
+        for step in steps:
+            first, last = math.floor(self.low / step), math.ceil(self.high / step)
+            yield [count * step for count in range(first, last + 1)]
+
+
+def size_axis(sizes: Sequence[float], log: bool) -> Axis:
+    low, high = min(sizes), max(sizes)
+    if not log:
+        low = min(low, 0.0)
+        return Axis(low, high if high - low > SMALLEST else low + max(1.0, abs(low)), log)
+    return Axis(low, high, log) if high > low * 1.001 else Axis(low / 2, high * 2, log)
+
+
+def value_axis(values: Sequence[float], log: bool) -> Axis:
+    """The limits are rounded outwards, so that they hold still while the estimates settle."""
+    low, high = min(values), max(values)
+    if log:
+        widen = math.sqrt(max(1.0, NARROWEST_LOG_SPAN / (high / low)))
+        step = 0.5 if high / low > 1e3 else 0.25 if high / low > 10 else 0.125  # decades
+        below = math.floor(math.log10(low / widen) / step) * step
+        above = math.ceil(math.log10(high * widen) / step) * step
+        return Axis(10**below, 10**above, log)
+    low, high = min(low, 0.0), max(high, 0.0)
+    if high - low < SMALLEST:
+        return Axis(0.0, 1.0, log)
+    step = 10.0 ** math.floor(math.log10((high - low) / 2)) / 2
+    return Axis(math.floor(low / step) * step, math.ceil(high / step) * step, log)

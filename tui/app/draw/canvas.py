@@ -1,0 +1,100 @@
+"""The inside of a plot, drawn by plotext.
+
+plotext aborts the process on a NaN and exhausts memory on a line far outside its limits, so it is
+only ever given finite positions from 0 to 1.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+from rich.style import Style
+from textual.strip import Strip
+
+from .axes import cell_at
+from .lines import ascii_only, in_ascii, line
+from .palette import PLAIN
+
+Position = tuple[float, float]
+
+_FIRST_COLOUR = 16  # layers are told apart by a 256-colour index, then given their real styles
+MOST_LAYERS = 256 - _FIRST_COLOUR
+_RUN = re.compile(r"(?:\x1b\[38;5;(\d+)m)?([^\x1b]+)")
+
+
+@dataclass(frozen=True)
+class Layer:
+    positions: tuple[Position, ...]
+    style: Style
+    marker: str | None = None  # None joins the positions with a fine line
+
+
+def draw_canvas(layers: Sequence[Layer], width: int, height: int) -> list[Strip]:
+    """Later layers cover earlier ones."""
+    snapped = tuple(_snapped(layer, width, height) for layer in layers[-MOST_LAYERS:])
+    return _draw(snapped, width, height, in_ascii())
+
+
+def _snapped(layer: Layer, width: int, height: int) -> Layer:
+    """Moves each position to the middle of its braille dot: a change too small to see is none."""
+
+    def snap(position: float, dots: int) -> float:
+        return (cell_at(position, dots) + 0.5) / dots
+
+    positions = ((snap(x, 2 * width), snap(y, 4 * height)) for x, y in layer.positions)
+    return Layer(tuple(dict.fromkeys(positions)), layer.style, layer.marker)
+
+
+@lru_cache(maxsize=4)
+def _draw(layers: tuple[Layer, ...], width: int, height: int, ascii: bool) -> list[Strip]:
+    import plotext  # 0.1 s, which the picker does not need
+
+    plotext.terminal.limit(False, False)
+    figure = plotext.figure.clear().theme("simple").plot_size(width, height)
+    figure.axes(False)
+    for axis in "xy":
+        figure.ruler(axis).lim(0, 1).alignment(lim="edge").frequency(0)
+    for number, layer in enumerate(layers):
+        symbol = layer.marker or ("." if ascii else "braille")
+        marker = plotext.marker(symbol, plotext.pixel(_FIRST_COLOUR + number))
+        inside = [position for position in layer.positions if _within(position)]
+        for run in [inside] if layer.marker else _clipped(layer.positions):
+            if run:
+                signal = figure.signal([x for x, _ in run], [y for _, y in run], marker=marker)
+                figure.draw(signal if layer.marker else signal.lines())
+    with ascii_only(ascii):
+        return [_restyled(row, layers) for row in figure.build().string().split("\n")[:height]]
+
+
+def _restyled(row: str, layers: Sequence[Layer]) -> Strip:
+    runs = (run for piece in row.split("\x1b[0m") for run in _RUN.findall(piece))
+    return line(*((text, layers[int(n) - _FIRST_COLOUR].style if n else PLAIN) for n, text in runs))
+
+
+def _within(position: Position) -> bool:
+    return 0 <= position[0] <= 1 and 0 <= position[1] <= 1
+
+
+def _clipped(positions: Sequence[Position]) -> Iterator[list[Position]]:
+    """The stretches of a line that lie inside the plot."""
+    run: list[Position] = []
+    for start, end in pairwise(positions):
+        enter, leave = 0.0, 1.0
+        for a, b in zip(start, end, strict=True):
+            if a != b:
+                near, far = sorted(((0.001 - a) / (b - a), (0.999 - a) / (b - a)))
+                enter, leave = max(enter, near), min(leave, far)
+            elif not 0 <= a <= 1:
+                leave = -1.0
+        if enter <= leave:
+            run += [_along(start, end, share) for share in ([leave] if run else [enter, leave])]
+        if run and (enter > leave or not _within(end)):
+            yield run
+            run = []
+    yield run
+
+
+def _along(start: Position, end: Position, share: float) -> Position:
+    return start[0] + share * (end[0] - start[0]), start[1] + share * (end[1] - start[1])
