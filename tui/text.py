@@ -47,6 +47,8 @@ def format_estimate(estimate: Estimate | None, scale: float = 1.0, unit: str = "
     if longer == 0:
         return format_number(value) + suffix
     if longer == math.inf or longer > max(LOPSIDED * shorter, 0.1 * abs(value)):
+        if abs(value) < 0.01 * longer < math.inf:  # its digits would be rounding error
+            value = 0.0
         return f"{format_number(value, 2)} [{_bound(low)}, {_bound(high)}]{suffix}"
     places = _places(value, longer)
     if not -8 <= places <= 6:
@@ -90,7 +92,7 @@ def _magnitude(estimate: Estimate) -> float:
 def format_time(seconds: Estimate | float | None) -> str:
     if isinstance(seconds, Estimate):
         return format_estimate(seconds, *time_unit(_magnitude(seconds)))
-    return UNKNOWN if seconds is None else format_seconds(seconds)
+    return UNKNOWN if seconds is None or math.isnan(seconds) else format_seconds(seconds)
 
 
 def format_cost(seconds: Estimate | float | None, unit: str | None) -> str:

@@ -21,6 +21,7 @@ from costtui.engine.session.events import (
     Traced,
 )
 from costtui.engine.session.node import Gpu, Node
+from costtui.engine.session.schema import encode_document
 from costtui.engine.session.session import Session
 from costtui.engine.session.spec import (
     BudgetSpec,
@@ -164,6 +165,11 @@ def rich_session(name="part"):
 def trace_session():
     spec = Spec(target="trace.json", created=0.0, reader="torch trace")
     return Session(spec, [Traced(devices=(ACTIVITY,)), Ended(status="complete", reason="read")])
+
+
+def save(session, path):
+    path.write_bytes(encode_document(session.spec, session.events))
+    return path
 
 
 def with_points(report, index, change):

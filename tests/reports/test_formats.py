@@ -80,7 +80,7 @@ def test_the_text_report_leads_with_findings_and_shows_every_relation():
         "Fits:",
         "overtakes",
         "Budget:",
-        "remainder",
+        "measured total",
         "Model: block",
     ]
     order += ["Expected ratios", "Efficiency", "needs a GPU", "p95", "Environment"]
@@ -99,7 +99,7 @@ def test_a_series_that_moves_bytes_is_shown_as_latency_and_bandwidth():
 def test_a_trace_shows_its_devices_timeline_and_kernels():
     text = rendered(planted.trace_session(), "text")
     assert "10%" in text and "upper bound" in text and "gemm<float>" in text
-    assert re.search(r"busy +\|█{5}. +\|", text)
+    assert re.search(r"busy +\|█{6,7}.? +\|", text)
 
 
 def test_like_findings_are_merged_under_the_worst():

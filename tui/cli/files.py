@@ -102,7 +102,7 @@ def report(
     decimal: Decimal = None,
 ) -> None:
     """Print or export the report of a file."""
-    from ...engine.session.store import write_atomically
+    from ...engine.session.files import write_atomically
     from ..reports.text import text_report
     from .ending import print_report
 

@@ -39,7 +39,7 @@ def report_data(report: Report) -> Json:
         "status": report.status,
         "cache": report.cache,
         "findings": [_finding(report, one) for one in report.findings],
-        "series": [_series(one) for one in report.series],
+        "series": [_series(one, report.spec.options.at) for one in report.series],
         "budgets": [_budget(one) for one in report.budgets],
         "budget_terms": [_budget_terms(one) for one in report.budget_terms],
         "models": [_model(one) for one in report.models],
@@ -123,12 +123,12 @@ def _finding(report: Report, finding: Finding) -> Json:
     }
 
 
-def _series(series: Series) -> Json:
+def _series(series: Series, at: float | None) -> Json:
     return {
         **_pick(series, "case params axis unit"),
         "points": [_point(point) for point in series.points],
         "fit": series.fit and _fit(series.fit),
-        "verdict": series.fit and growth_verdict(series),
+        "verdict": series.fit and growth_verdict(series, at),
         "dispatch_fit": series.dispatch_fit and _pick(series.dispatch_fit, "fixed marginal"),
         "device_fit": series.device_fit and _pick(series.device_fit, "fixed marginal"),
     }

@@ -15,7 +15,11 @@ INDENT = "  "
 def text_report(report: Report, width: int = LOG_WIDTH, ascii: bool = False) -> str:
     heading = [tables.title(report), tables.status(report), *map(clean, report.remarks)]
     opening = Table("", (), (), tuple(heading))
-    body = [*tables.results(report), *tables.details(report), tables.environment(report)]
+    body = [
+        *tables.results(report, width - len(INDENT)),
+        *tables.details(report),
+        tables.environment(report),
+    ]
     blocks = [tables.table_lines(opening, width, ascii), _findings(report, width, ascii)]
     return "\n\n".join(map("\n".join, blocks)) + "\n\n" + text_tables(body, width, ascii)
 

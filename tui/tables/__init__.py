@@ -13,7 +13,7 @@ from .measured import all_points, points, single_points, skipped
 from .names import at_size, headline_point, label
 from .relations import budget, budget_terms, budgets, model, models, ratios
 from .scaling import fits, host_and_device, regimes
-from .traces import device_operations, devices, timeline, traced
+from .traces import TIMELINE_WIDTH, device_operations, devices, timeline, traced
 
 __all__ = [
     "Alert",
@@ -64,7 +64,7 @@ __all__ = [
 ]
 
 
-def results(report: Report) -> list[Table]:
+def results(report: Report, width: int = TIMELINE_WIDTH) -> list[Table]:
     """What a reader came for, in the order that every report format follows."""
     tables = [
         best_configurations(report),
@@ -81,7 +81,7 @@ def results(report: Report) -> list[Table]:
         host_and_device(report),
         counters(report),
         devices(report),
-        timeline(report),
+        timeline(report, width),
         skipped(report),
     ]
     return [table for table in tables if table]

@@ -19,15 +19,15 @@ def answers(report: Report) -> Table:
     """What limits each series, where it becomes efficient, and which variant wins where."""
     columns = [
         Column("series"),
-        Column("at large sizes", sparse=True),
+        Column("limit", sparse=True),
         number("90% useful from", sparse=True),
         number("vs baseline", sparse=True),
     ]
     moved = _moved_knobs(report)
     rows = {
         at: [
-            label(one),
-            (growth_verdict(one) if one.fit else None) or UNKNOWN,
+            label(one, report),
+            (growth_verdict(one, report.spec.options.at) if one.fit else None) or UNKNOWN,
             approximate_size(one, useful_size(one) if one.fit else None),
             _against_baseline(report, one),
         ]
@@ -35,7 +35,7 @@ def answers(report: Report) -> Table:
         if at not in moved
     }
     rows = {at: row for at, row in rows.items() if set(row[1:]) != {UNKNOWN}}
-    notes = [*_overtakings(report), *filter(None, map(_holdout, report.series))]
+    notes = [*_overtakings(report), *filter(None, (_holdout(report, one) for one in report.series))]
     return make_table("What follows", columns, rows.values(), notes, series=rows)
 
 
@@ -43,17 +43,17 @@ def about_series(report: Report, index: int) -> list[str]:
     """The same for one series, as short sentences, the most useful first."""
     series = report.series[index]
     fit, against = series.fit, _against_baseline(report, series)
-    verdict = growth_verdict(series) if fit else None
+    verdict = growth_verdict(series, report.spec.options.at) if fit else None
     useful = useful_size(series) if fit else None
     bends = [format_size(regime.first) for regime in fit.regimes[1:]] if fit else []
     sentences = [
         fit.caveat if fit else None,
         f"Against the baseline: {against}." if against != UNKNOWN else None,
-        f"At large sizes it is {verdict}." if verdict else None,
+        f"At the size that matters it is {verdict}." if verdict else None,
         f"A call is 90% useful work from {approximate_size(series, useful)}." if useful else None,
         *_overtakings(report, series),
         f"{len(bends) + 1} regimes, changing by {', '.join(bends)}." if bends else None,
-        _holdout(series),
+        _holdout(report, series),
     ]
     return [clean(sentence) for sentence in sentences if sentence]
 
@@ -91,14 +91,15 @@ def _overtakings(report: Report, only: Series | None = None) -> Iterator[str]:
                     winner, loser = (first, second) if found.first_wins_above else (second, first)
                     mark = " (extrapolated)" if found.extrapolated else ""
                     where = approximate_size(first, found.size)
-                    yield f"{label(winner)} overtakes {label(loser)} at {where}{mark}."
+                    names = f"{label(winner, report)} overtakes {label(loser, report)}"
+                    yield f"{names} at {where}{mark}."
 
 
-def _holdout(series: Series) -> str | None:
+def _holdout(report: Report, series: Series) -> str | None:
     held = series.fit.holdout if series.fit else None
     if held is None:
         return None
     return (
-        f"{at_size(label(series), held.size, series.axis)}, unseen by the fit: predicted "
+        f"{at_size(label(series, report), held.size, series.axis)}, unseen by the fit: predicted "
         f"{format_time(held.predicted)}, measured {format_time(held.measured)}."
     )

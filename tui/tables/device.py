@@ -48,7 +48,7 @@ def efficiency(report: Report) -> Table:
     ]
     rows = [
         [
-            label(one),
+            label(one, report),
             format_size(point.size),
             format_time(point.usage.busy),
             format_time(point.seconds.value if point.seconds else None),
@@ -62,13 +62,15 @@ def efficiency(report: Report) -> Table:
     if report.mean_efficiency is not None and len(rows) > 1:
         notes.append(f"Mean over compute operations: {format_share(report.mean_efficiency)}.")
     notes += [_METHODS[point.usage.method] for _, _, point in shown if point.usage.method]
-    notes += grouped_notes((label(one), point.usage.caveat) for _, one, point in shown)
+    notes += grouped_notes((label(one, report), point.usage.caveat) for _, one, point in shown)
+    if all(point.efficiency is None for _, _, point in shown):
+        return make_table("Efficiency is unknown", [], [], notes)
     return make_table("Efficiency", columns, rows, notes, series=[at for at, _, _ in shown])
 
 
 def counters(report: Report) -> Table:
     """What one call of each operation asks of a GPU, at the size that matters."""
-    rows = {at: [label(one), *_counts(one, point)] for at, one, point in _headlines(report)}
+    rows = {at: [label(one, report), *_counts(one, point)] for at, one, point in _headlines(report)}
     rows = {at: row for at, row in rows.items() if set(row[1:]) != {UNKNOWN}}
     columns = [Column("operation"), *_COUNTS]
     return make_table("Device work per call", columns, rows.values(), series=rows)
@@ -79,7 +81,7 @@ def device_points(report: Report, index: int) -> Table:
     series = report.series[index]
     usages = [point.usage for point in series.points]
     if all(one.dispatch is None and one.efficiency is None and not one.caveat for one in usages):
-        return Table(label(series), (), ())
+        return Table(label(series, report), (), ())
     columns = [
         number(series.axis or "size"),
         number("wall"),
@@ -100,7 +102,7 @@ def device_points(report: Report, index: int) -> Table:
     ]
     notes = [_METHODS[one.method] for one in usages if one.method]
     notes += grouped_notes((format_size(p.size), p.usage.caveat) for p in series.points)
-    return make_table(label(series), columns, rows, notes)
+    return make_table(label(series, report), columns, rows, notes)
 
 
 def _counts(series: Series, point: Point) -> list[str]:

@@ -61,6 +61,6 @@ def _evidence(report: Report, finding: Finding) -> Evidence:
     if finding.series is not None and 0 <= finding.series < len(report.series):
         series = report.series[finding.series]
         if finding.case in (None, series.case):
-            subject = label(series)
+            subject = label(series, report)
     message, next_step = clean(finding.message), clean(finding.next_step)
     return Evidence(subject, message, next_step, finding.series, finding.size)

@@ -37,12 +37,8 @@ def effects(tuning: Tuning) -> Table:
     columns = [
         Column("configuration"),
         number("median"),
-        number("vs reference"),
-        number("p95", priority=1),
-        number("CV", priority=2),
-        number("min", priority=3),
-        number("max", priority=3),
-        *(number(name, priority=4 + at) for at, name in enumerate(figures)),
+        number("change"),
+        *map(number, ("p95", "CV", "min", "max", *figures)),
     ]
     notes = [f"Reference: {format_params(trial.knobs)}." for trial in trials if not trial.moved]
     notes += grouped_notes((_moved(t), t.point.error or t.point.skipped) for t in trials)

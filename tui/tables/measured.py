@@ -14,7 +14,7 @@ def points(report: Report, index: int) -> Table:
     """One series, size by size."""
     series = report.series[index]
     named = [(format_size(point.size), point) for point in series.points]
-    return _table(label(series), number(series.axis or "size"), named)
+    return _table(label(series, report), number(series.axis or "size"), named)
 
 
 def single_points(report: Report) -> Table:
@@ -25,7 +25,7 @@ def single_points(report: Report) -> Table:
         for at, one in enumerate(report.series)
         if one.axis is None and one.points and at not in tuned
     }
-    named = [(label(one), one.points[0]) for one in shown.values()]
+    named = [(label(one, report), one.points[0]) for one in shown.values()]
     return _table("Times", Column("case"), named, list(shown))
 
 
@@ -46,7 +46,7 @@ def skipped(report: Report) -> Table:
         for at, one in enumerate(report.series)
         if one.axis and one.points and all(point.skipped for point in one.points)
     }
-    notes = grouped_notes((label(one), one.points[0].skipped) for one in shown.values())
+    notes = grouped_notes((label(one, report), one.points[0].skipped) for one in shown.values())
     return make_table("Skipped", [], [], notes)
 
 
@@ -61,13 +61,13 @@ def _table(
     columns = [
         first,
         number("time"),
-        number("median", priority=6, sparse=True),
+        number("median", priority=7, sparse=True),
         number("min", priority=4, sparse=True),
         number("p95", priority=3, sparse=True),
         number("p99", priority=5, sparse=True),
         number("CV", priority=2, sparse=True),
         number("samples", priority=1, sparse=True),
-        number("first call", priority=7, sparse=True),
+        number("first call", priority=6, sparse=True),
         number("efficiency", priority=8, sparse=True),
         number("disturbed", priority=1, sparse=True),
         *(number(name) for name in figures),

@@ -1,7 +1,9 @@
 """How tables name series and points."""
 
+import math
 from collections.abc import Iterable, Iterator
 
+from ...engine.analysis.device.findings import point_that_matters
 from ...engine.analysis.estimate import Estimate
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Point, Series
@@ -12,8 +14,13 @@ from ..text import UNKNOWN, clean, format_label, format_work
 MOST_NAMES = 4  # a longer list is no longer read
 
 
-def label(series: Series) -> str:
-    return format_label(series.case, series.params)
+def label(series: Series, report: Report | None = None) -> str:
+    """Given the report, it leaves out the knobs that are at their reference."""
+    knobs = report.study.knobs if report and report.study else ()
+    resting = {knob.name: knob.reference for knob in knobs if knob.case == series.case}
+    params = {name: value for name, value in series.params.items() if resting.get(name) != value}
+    is_reference = resting and not resting.keys() & params.keys()
+    return format_label(series.case, params) + (" (reference)" if is_reference else "")
 
 
 def at_size(name: str, size: Number | None, axis: str | None = None) -> str:
@@ -24,15 +31,17 @@ def at_size(name: str, size: Number | None, axis: str | None = None) -> str:
 
 
 def approximate_size(series: Series, size: Estimate | None) -> str:
-    """A size that was computed. Its interval follows from the break-even's, so it is left out."""
+    """A size that was computed. Where it may be zero, this gives its upper bound."""
     if size is None:
         return UNKNOWN
-    if size.value <= 0:
-        return "any size"
+    value, hedge = size.value, ""
+    if size.low is not None and size.high is not None and size.low <= 0 and size.high < math.inf:
+        value, hedge = size.high, " or less"
     if series.unit == "B" and all(point.size == point.work for point in series.points):
-        return format_work(size.value, "B")
-    digits = format_work(round(size.value) if size.value >= 10 else size.value)
-    return f"{series.axis}≈{digits.removesuffix('.0')}"
+        return format_work(max(value, 1.0), "B") + hedge
+    if all(isinstance(point.size, int) for point in series.points) and value < 100:
+        return f"{series.axis}≈{max(round(value), 1)}{hedge}"
+    return f"{series.axis}≈{format_work(value)}{hedge}"
 
 
 def listing(names: Iterable[str]) -> str:
@@ -62,9 +71,4 @@ def trouble(point: Point) -> str | None:
 
 
 def headline_point(report: Report, series: Series) -> Point | None:
-    """The measured point nearest to `--at`, else the largest."""
-    measured = [point for point in series.points if point.seconds and not point.wrong]
-    at = report.spec.options.at
-    if at is None:
-        return measured[-1] if measured else None
-    return min(measured, key=lambda point: abs((point.size or 0) - at), default=None)
+    return point_that_matters(series, report.spec.options.at)

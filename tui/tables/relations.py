@@ -67,19 +67,25 @@ def _bar(share: float | None, block: str) -> str:
 
 
 def budgets(report: Report) -> list[Table]:
-    """Each budget at its size that matters, then over all its sizes where it has several."""
+    """Each budget at its most telling size, then over all its sizes where it has several."""
     groups: dict[str, list[Budget]] = {}
     for one in report.budgets:
         groups.setdefault(format_label(one.name, one.params), []).append(one)
-    at = report.spec.options.at
     tables = []
     for name, sizes in groups.items():
-        closed = [one for one in sizes if one.remainder] or sizes
-        nearest = min(closed, key=lambda one: abs((one.size or 0) - at)) if at else closed[-1]
-        tables.append(budget(nearest))
+        tables.append(budget(_most_telling(sizes, report.spec.options.at)))
         if len(sizes) > 1:
             tables.append(_over_sizes(name, sizes))
     return tables
+
+
+def _most_telling(sizes: list[Budget], at: float | None) -> Budget:
+    """The nearest to `--at`, else the least explained if any is unexplained, else the largest."""
+    closed = [one for one in sizes if one.remainder] or sizes
+    if at is not None:
+        return min(closed, key=lambda one: abs((one.size or 0) - at))
+    unexplained = [one for one in closed if one.unexplained]
+    return max(unexplained, key=lambda one: abs(one.remainder_share or 0), default=closed[-1])
 
 
 def _over_sizes(name: str, sizes: list[Budget]) -> Table:

@@ -21,12 +21,12 @@ def fits(report: Report, every_series: bool = False) -> Table:
         number("break-even", priority=1),
         Column("shape", priority=2),
     ]
-    notes = grouped_notes((label(one), _caveat(one)) for one in shown.values())
-    rows = [_fit_row(one) for one in shown.values()]
+    notes = grouped_notes((label(one, report), _caveat(one)) for one in shown.values())
+    rows = [[label(one, report), *_fit_cells(one)] for one in shown.values()]
     return make_table("Fits: time = fixed + marginal × work", columns, rows, notes, series=shown)
 
 
-def _fit_row(series: Series) -> list[str]:
+def _fit_cells(series: Series) -> list[str]:
     fit = series.fit
     if fit is None:
         alone = series.points[0] if series.axis is None and series.points else None
@@ -34,9 +34,8 @@ def _fit_row(series: Series) -> list[str]:
         state = troubles.pop() if len(troubles) == 1 else None
         time = format_time(alone.seconds) if alone and not state else UNKNOWN
         shape = state or ("one point" if alone else UNKNOWN)
-        return [label(series), state or time, UNKNOWN, UNKNOWN, UNKNOWN, shape]
+        return [state or time, UNKNOWN, UNKNOWN, UNKNOWN, shape]
     return [
-        label(series),
         format_time(fit.fixed),
         format_cost(fit.marginal, series.unit or series.axis),
         format_rate(fit.marginal, series.unit or series.axis),
@@ -49,6 +48,8 @@ def _caveat(series: Series) -> str | None:
     fit = series.fit
     if fit and not fit.caveat and fit.shape == "nonlinear" and fit.exponent:
         return f"time grows as work^{format_number(fit.exponent.value, 2)}"
+    if fit and not fit.caveat and fit.shape == "piecewise":
+        return "piecewise, so fixed is from the smallest sizes and marginal from the largest."
     return fit.caveat if fit else None
 
 
@@ -69,7 +70,7 @@ def regimes(report: Report) -> Table:
     ]
     rows = [
         [
-            label(one) if one.fit and regime is one.fit.regimes[0] else "",
+            label(one, report) if one.fit and regime is one.fit.regimes[0] else "",
             f"{format_size(regime.first)}..{format_size(regime.last)}",
             format_time(regime.intercept),
             format_cost(regime.slope, one.unit or one.axis),
@@ -90,7 +91,12 @@ def host_and_device(report: Report) -> Table:
         if fit and (fit.fixed or fit.marginal)
     ]
     rows = [
-        [label(one), side, format_time(fit.fixed), format_cost(fit.marginal, one.unit or one.axis)]
+        [
+            label(one, report),
+            side,
+            format_time(fit.fixed),
+            format_cost(fit.marginal, one.unit or one.axis),
+        ]
         for _, one, side, fit in sides
     ]
     return make_table("Host and device", columns, rows, series=[side[0] for side in sides])

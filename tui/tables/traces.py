@@ -11,6 +11,7 @@ from ..text import UNKNOWN, format_count, format_share, format_time
 from .names import at_size, headline_point, label
 
 LONGEST_KERNEL_NAME = 90  # templated names run to thousands of characters
+TIMELINE_WIDTH = 100  # on a page, where no terminal sets it
 _LEVELS = "▁▂▃▄▅▆▇█"
 
 
@@ -21,7 +22,7 @@ def traced(report: Report, index: int, size: Number | None = None) -> list[Table
     if point is None or point.usage.activity is None:
         return []
     calls = point.usage.traced_calls or 1
-    name = at_size(label(series), point.size, series.axis)
+    name = at_size(label(series, report), point.size, series.axis)
     return _operations(point.usage.activity, f"{name}, over {calls:,} call{'s' * (calls != 1)}")
 
 
@@ -61,7 +62,7 @@ def devices(report: Report) -> Table:
     return make_table("Devices", columns, rows, notes)
 
 
-def timeline(report: Report, width: int = 64) -> Table:
+def timeline(report: Report, width: int = TIMELINE_WIDTH) -> Table:
     """When each device of a trace file was busy, in at most `width` characters a line."""
     lines = []
     for one in report.devices:
