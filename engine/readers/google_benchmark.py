@@ -116,7 +116,7 @@ def _measurement(name: str, run: _Run, fields: dict[str, Any], clock: str) -> Me
 
 
 def _split_name(name: str) -> tuple[str, Params]:
-    """ "Copy/fast/8/block:64/real_time" is the case "Copy/fast" with arg1 = 8 and block = 64."""
+    """Copy/fast/8/block:64/real_time is the case Copy/fast, with arg1 = 8 and block = 64."""
     family, *parts = name.split("/")
     words = [family]
     params: Params = {}

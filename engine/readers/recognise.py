@@ -79,7 +79,7 @@ def _measurements(path: Path, options: ReadOptions) -> tuple[Reading, list[Event
     source = load(content(path, MAX_BYTES))
     reading = next(filter(None, (reader(source, options) for reader in READERS)), None)
     if reading is None:
-        raise InputError(f"found no measurements in it; costtui reads {_KNOWN}")
+        raise InputError(f"found no rows of sizes and times in it; costtui reads {_KNOWN}")
     if source.cut_at:
         reading.incomplete(
             f"The JSON is cut short or damaged at line {source.cut_at:,}; the rest was not read.",

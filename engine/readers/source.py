@@ -19,6 +19,8 @@ _MARKS = (  # UTF-32's little-endian mark starts with UTF-16's
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_CONTROL = re.compile("[\0-\x07\x0e-\x1a]")
+_STRAY_CONTROLS = 3  # in the first kilobyte of a text; random bytes have about eighty
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")
 _JSON_START = re.compile(r'\s*\{\s*["}]')
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]')
@@ -72,7 +74,7 @@ def _decode(data: bytes) -> str:
     text = data.decode(encoding or "utf-8", errors="replace")
     if not encoding and "\ufffd" in text and text.replace("\ufffd", "").isascii():
         text = data.decode("cp1252", errors="replace")  # Excel's "CSV" on Windows
-    if "\0" in text[:1024]:
+    if len(_CONTROL.findall(text[:1024])) > _STRAY_CONTROLS:
         raise InputError("it is a binary file of a kind that costtui does not read")
     text = text.replace("\ufeff", "").replace("\0", "").rstrip("\x1a")
     return _COLOUR.sub("", re.sub(r"\r+\n?", "\n", text))

@@ -1,7 +1,6 @@
 """Which columns hold the size, the times and the labels. Where that is unclear, we ask."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -30,10 +29,15 @@ class Column:
 
     @cached_property
     def kind(self) -> str | None:
-        """ "time" or "rate", if its header or its cells have such a unit."""
+        """Either "time" or "rate", if its header or its cells have such a unit."""
         suffixes = (each.suffix for each in map(quantity, self.cells) if each)
         unit = self.header.unit or next(filter(None, map(parse_unit, suffixes)), None)
         return None if unit is None else "rate" if unit.work else "time"
+
+    @property
+    def is_result(self) -> bool:
+        header = self.header
+        return bool(self.kind or header.means_time or header.means_rate or header.statistic)
 
 
 @dataclass
@@ -60,7 +64,7 @@ def lay_out(grid: Grid, options: ReadOptions) -> Layout:
     numeric = [each for each in free if each.is_numeric and not each.header.is_bookkeeping]
 
     measured = [] if values else _evident_values(numeric, options)
-    candidates = [each for each in numeric if each not in measured and not _is_result(each)]
+    candidates = [each for each in numeric if each not in measured and not each.is_result]
     if size is None:
         size = _size(candidates, wide=not values and not measured)
     if not values:
@@ -78,11 +82,6 @@ def lay_out(grid: Grid, options: ReadOptions) -> Layout:
 
 def _holds_units(column: Column) -> bool:
     return column.header.means_unit and any(map(parse_unit, set(column.cells)))
-
-
-def _is_result(column: Column) -> bool:
-    header = column.header
-    return bool(column.kind or header.means_time or header.means_rate or header.statistic)
 
 
 def _evident_values(numeric: list[Column], options: ReadOptions) -> list[Column]:
@@ -161,35 +160,6 @@ def _centres(columns: list[Column]) -> list[Column]:
         repeats = [each for each in family if each.header.is_repeat]
         chosen += repeats or [each for each in ranks if ranks[each] == min(ranks.values())]
     return chosen
-
-
-def label_columns(layout: Layout, rows: Sequence[int]) -> list[Column]:
-    """The columns that tell one series from another, judged on the rows that are read."""
-    sizes = [layout.size.cells[row] if layout.size else "" for row in rows]
-    keys: list[tuple[str, ...]] = [()] * len(rows)
-    labels = []
-    for column in sorted(layout.others, key=lambda each: each.is_numeric):
-        cells = [column.cells[row] for row in rows]
-        if column.header.is_bookkeeping or (column.is_numeric and _is_result(column)):
-            continue
-        new_keys = [(*key, cell) for key, cell in zip(keys, cells, strict=True)]
-        series, new_series = len(set(keys)), len(set(new_keys))
-        points = len(set(zip(keys, sizes, strict=True)))
-        new_points = len(set(zip(new_keys, sizes, strict=True)))
-        # A label's values recur at several sizes. A measured figure's, or a size's name, do not.
-        recurs = new_points >= 1.5 * new_series or len(set(sizes)) == 1
-        if column.is_numeric:
-            is_label = (
-                new_points > points
-                and recurs
-                and (len(set(cells)) <= len(cells) / 2 or not layout.size)
-            )
-        else:
-            is_label = new_series > series and (recurs or new_points > points)
-        if is_label:
-            labels.append(column)
-            keys = new_keys
-    return labels
 
 
 def _names(columns: list[Column]) -> str:

@@ -2,9 +2,10 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -18,6 +19,9 @@ MAX_COLUMNS = 500
 _SAMPLE = 500  # rows that decide the layout
 _DELIMITERS = "\t;|,"  # by preference: a decimal comma can pass for a delimiter, never the reverse
 _RULE = re.compile(r"[-=:+|\s─━│┃┼]*")  # a line drawn across a Markdown or text table
+# As East Asian keyboards type ASCII. NFKC would do this, but it also turns 10² into 102.
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|avg|median):?", re.IGNORECASE)
 _ALIGNED_CELL = re.compile(r"\S+(?: (?:[(\[]\S+|[nuµμm]?s)(?!\S))?")
 
 
@@ -33,6 +37,7 @@ class Grid:
     delimiter: str
     title: str = ""
     short: list[int] = field(default_factory=list)  # lines that end early
+    remarks: list[str] = field(default_factory=list)
 
     def column(self, name: str) -> list[str]:
         index = self.names.index(name)
@@ -42,6 +47,8 @@ class Grid:
 def find_grid(text: str) -> Grid | None:
     if text.count("\n") > MAX_ROWS:
         raise InputError(f"it has more than {MAX_ROWS:,} lines, the limit for a table")
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(_FULL_WIDTH))
     lines = text.split("\n")
     scores = {each: _score(islice(_rows(lines, each), _SAMPLE)) for each in _DELIMITERS}
     delimiter = max(scores, key=lambda each: scores[each])
@@ -84,7 +91,7 @@ def _split(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
         # A cell may hold a line break, but one that holds whole rows has swallowed them.
         if any(cell.count("\n") > 1 and cell.count(delimiter) > 1 for cell in cells):
             cells = [f"a stray quote, to line {reader.line_num}"]
-        yield last + 1, [" ".join(cell.split("\n")) for cell in cells]
+        yield last + 1, [" ".join(cell.split()) for cell in cells]
         last = max(reader.line_num, last + 1)
 
 
@@ -155,22 +162,40 @@ def _grid(above: list[Row], body: list[Row], delimiter: str) -> Grid:
         taken = name.casefold() in map(str.casefold, grid.names)
         grid.names.append(f"{name} #{position}".strip() if taken or not name else name)
     grid.rows = [Row(row.line, [row.cells[index] for index in used]) for row in grid.rows]
+    if empty := [name for index, name in enumerate(cells) if name and index not in used]:
+        grid.remarks.append(f"There is nothing under {listing(empty)}.")
+    _drop_summaries(grid)
     return grid
+
+
+def _drop_summaries(grid: Grid) -> None:
+    """A closing "Total" row, unless that is what other rows of its column are called too."""
+    labels = Counter(row.cells[0] for row in grid.rows if row.cells)
+    repeated = max(labels.values(), default=0) > 1
+    while repeated and grid.rows:
+        line, cells = grid.rows[-1]
+        if not _SUMMARY.fullmatch(cells[0]) or labels[cells[0]] > 1:
+            return
+        grid.remarks.append(f"Left out line {line}, which sums up the others ({cells[0]}).")
+        grid.rows.pop()
 
 
 def _header(above: list[Row]) -> Row:
     """The fullest row above the data, joined with a row of units below it."""
-    units = above[-1].cells
-    has_units = len(above) > 1 and any(map(parse_unit, units)) and max(map(len, units)) < 12
-    names = max(
-        reversed(above[: -1 if has_units else None]), key=lambda row: sum(map(bool, row.cells))
-    )
-    if not has_units or 2 * sum(map(bool, names.cells)) <= len(units):
-        return above[-1] if has_units else names
-    pairs = zip(names.cells, units + [""] * len(names.cells), strict=False)
-    return Row(
-        names.line, [f"{name} ({unit.strip('()[]')})" if unit else name for name, unit in pairs]
-    )
+    last = above[-1].cells
+    has_units = len(above) > 1 and any(map(parse_unit, last)) and max(map(len, last)) < 12
+    rows = above[:-1] if has_units else above
+    names = max(reversed(rows), key=lambda row: sum(map(bool, row.cells)))
+    if not has_units:
+        return names
+    if 2 * sum(map(bool, names.cells)) <= len(last):
+        return above[-1]  # a title, over a header such as "n,ms"
+    units = [unit.strip("()[]-") for unit in last] + [""] * len(names.cells)
+    joined = [
+        f"{name} ({unit})" if unit and not Header(name).unit else name
+        for name, unit in zip(names.cells, units, strict=False)
+    ]
+    return Row(names.line, joined)
 
 
 def _check_row(row: Row, width: int) -> None:
@@ -203,4 +228,4 @@ def _melt(grid: Grid, above: list[Row]) -> Grid:
         for at in sizes
     ]
     title = " ".join(cell for row in above for cell in row.cells)
-    return Grid([*names, "size", value], rows, grid.delimiter, title, grid.short)
+    return replace(grid, names=[*names, "size", value], rows=rows, title=title)

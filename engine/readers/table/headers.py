@@ -43,6 +43,9 @@ _SIZE = {
     "numel",
 }
 _CASE = {"case", "name", "benchmark", "test", "kernel", "op", "operation", "function", "series"}
+_SETTING = re.compile(
+    r"n?(thread|gpu|rank|worker|node|proc|core|head|layer|channel|stream)s?|dim|k"
+)
 _NOTE = {
     "timestamp",
     "date",
@@ -116,6 +119,10 @@ class Header:
     @property
     def is_plainly_size(self) -> bool:
         return self.means_size and len(self._words) == 1 and self._words != ["batch"]
+
+    @property
+    def means_setting(self) -> bool:
+        return self.means_size or any(map(_SETTING.fullmatch, self._words))
 
     @property
     def means_bytes(self) -> bool:

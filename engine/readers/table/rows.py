@@ -1,5 +1,6 @@
 """From a table's rows to measurements, with an account of every row that is not one."""
 
+import re
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -9,9 +10,10 @@ from ..options import ReadOptions
 from ..reading import Measurement, Reading, conditions, counted, listing, same, typed
 from ..source import Source
 from .cells import Cells
-from .columns import Column, Layout, label_columns, lay_out
+from .columns import Column, Layout, lay_out
 from .grid import Grid, find_grid
 from .headers import Unit
+from .labels import label_columns
 from .numbers import is_number
 
 FORMAT = "table"
@@ -34,13 +36,14 @@ def read(source: Source, options: ReadOptions) -> Reading | None:
     layout = lay_out(grid, options)
     cells = Cells(grid, layout, options)
     reading = Reading(FORMAT, axis=layout.size.header.text if layout.size else "")
+    reading.remarks += grid.remarks
     entries = _entries(grid, layout, cells, reading)
     if grid.short:
         message = f"{counted(len(grid.short), 'row')} cut short, at line {listing(grid.short)}."
         reading.incomplete(message, "Save or copy the table again.")
     if entries:
         rows = list(dict.fromkeys(entry.row for entry in entries))
-        labels = label_columns(layout, rows)
+        labels = label_columns(layout, rows, reading)
         reading.unit = _work_unit(entries, layout, options)
         reading.measurements = _measurements(entries, layout, labels, cells, bool(options.work))
         _describe(layout, labels, rows, reading)
@@ -153,8 +156,10 @@ def _title(column: Column, layout: Layout) -> str:
     header = column.header
     if header.is_repeat or (len(layout.values) == 1 and not header.subject):
         return " ".join(header.subject) or "time"
-    clash = sum(each.header.name == header.name for each in layout.values) > 1
-    return header.text if clash else header.name or "time"
+    if sum(each.header.subject == header.subject for each in layout.values) > 1:
+        return header.text
+    without_statistic = re.sub(rf"(?i)[\s_.-]+{header.statistic}$", "", header.name)
+    return without_statistic or "time"
 
 
 def _describe(layout: Layout, labels: list[Column], rows: list[int], reading: Reading) -> None:

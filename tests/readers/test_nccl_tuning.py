@@ -1,0 +1,139 @@
+"""The preset, end to end, against programs that stand in for nccl-tests and nsys."""
+
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import costtui as ct
+from costtui.engine.analysis.analyser import analyse
+from costtui.engine.run.catalogue import presets
+from costtui.engine.session.store import read_session
+from costtui.presets._workloads.nccl import Setting, sweep_arguments
+
+K, M = 1 << 10, 1 << 20
+REFERENCE = {"channels": 12, "buffer": 4 * M, "threads": 512}
+FEW = {"channels": "8", "buffer": "4M", "threads": "512"}
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Puts stand-ins on a PATH that holds no real ones."""
+    for folder in ("bin", "tmp"):
+        (tmp_path / folder).mkdir()
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    (tmp_path / "bin" / "env").symlink_to("/usr/bin/env")
+
+    def install(name, folder="bin"):
+        script = Path(__file__).with_name("stand_ins.py")
+        command = shlex.join([sys.executable, "-S", str(script), name])
+        path = tmp_path / folder / name
+        path.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        path.chmod(0o755)
+        return path
+
+    return install
+
+
+def tune(settings, **options):
+    path = ct.run("nccl-tuning", set=settings, quick=True, **options).path
+    return analyse(read_session(path))
+
+
+def series_at(report, case="all_reduce", **changes):
+    wanted = (REFERENCE | changes).items()
+    return [s for s in report.series if s.case == case and s.params.items() >= wanted]
+
+
+def findings(report, code):
+    return [finding for finding in report.findings if finding.code == code]
+
+
+def test_the_whole_plan_runs_and_survives_a_wrong_result_and_a_crash(install, monkeypatch):
+    install("all_reduce_perf")
+    monkeypatch.setenv("PLANT", "wrong:NCCL_NTHREADS=64 crash:NCCL_BUFFSIZE=65536")
+
+    report = tune({"gpus": 4, "cycles": 10})
+
+    timed = [series for series in report.series if series.case == "all_reduce"]
+    assert len(timed) == 2 * (1 + 4 + 4 + 3 + 4)  # placements × (reference, singles, corners)
+    out_of_place, in_place = series_at(report)
+    assert (out_of_place.params["placement"], in_place.params["placement"]) == (
+        "out-of-place",
+        "in-place",
+    )
+    assert [point.size for point in in_place.points] == [4 * K, 512 * K, 64 * M]
+    largest = in_place.points[-1]
+    assert largest.seconds.value == pytest.approx((20 + 64 * M / 1e4) * 1e-6, rel=0.005)
+    assert largest.samples == 10 * largest.rounds and largest.rounds >= 2
+    assert largest.figures["busbw GB/s"] == pytest.approx(9.96, abs=0.02)
+    assert (largest.figures["chunk B"], largest.figures["ring loops"]) == (2 * M, 1)
+    assert series_at(report, channels=1)[0].points[-1].figures["ring loops"] == 8
+
+    assert all(point.wrong for series in series_at(report, threads=64) for point in series.points)
+    assert all("SIGKILL" in p.error for s in series_at(report, buffer=64 * K) for p in s.points)
+    assert findings(report, "wrong-result") and findings(report, "point-failed")
+    assert report.interactions and not findings(report, "interaction")  # the knobs multiply
+
+    first = report.manifest[0]
+    assert (
+        shlex.join(first.argv) == "all_reduce_perf -b 4096 -e 67108864 -f 128 -n 20 -c 1 -N 10 -g 4"
+    )
+    assert first.env.items() >= {"NCCL_ALGO": "Ring", "NCCL_PROTO": "Simple"}.items()
+    assert first.env["NCCL_BUFFSIZE"] == "4194304" and "#wrong" in first.output
+    assert "nsys" in report.series[-1].points[0].skipped
+
+
+@pytest.mark.parametrize(
+    ("plant", "launcher", "message"),
+    [
+        ("grid", "", "grid is 3, not the 8 channels"),
+        ("protocol", "env", "shows RING and LL, not Ring and Simple"),
+    ],
+)
+def test_the_geometry_pass_shows_the_kernel_and_any_setting_that_was_ignored(
+    install, monkeypatch, tmp_path, plant, launcher, message
+):
+    program = install("all_reduce_perf", folder=".")
+    install("nsys")
+    monkeypatch.setenv("PLANT", f"{plant}:NCCL_MAX_NCHANNELS=8")
+
+    report = tune(FEW | {"program": program, "launcher": launcher, "size": "1M"}, only="geometry")
+
+    ((point,),) = (series.points for series in series_at(report, "geometry"))
+    kernel = "ncclDevKernel_AllReduce_Sum_f32_RING_LL"
+    assert point.figures == {"kernel": kernel, "grid": "12×1×1", "block": "544×1×1"}
+    assert point.spread.median == point.spread.max == pytest.approx(112.4e-6, rel=0.001)
+    (ignored,) = findings(report, "setting-ignored")
+    assert message in ignored.message and report.series[ignored.series].params["channels"] == 8
+    assert ("NCCL_NTHREADS=512" in report.manifest[0].argv) == bool(launcher)
+    assert not list((tmp_path / "tmp").glob("costtui-nsys*"))
+
+
+def test_without_nccl_tests_the_picker_and_a_run_say_how_to_get_it(install):
+    entry = next(entry for entry in presets() if entry.name == "nccl-tuning")
+    assert not entry.available and "github.com/NVIDIA/nccl-tests" in entry.reason
+    with pytest.raises(ct.InputError, match="--set program=PATH"):
+        ct.run("nccl-tuning")
+
+
+@pytest.mark.parametrize(
+    ("sizes", "step"),
+    [([4 * K], ["-f", 2]), ([4 * K, M, 64 * M], ["-f", 4]), ([1000, 3000, 4000], ["-i", 1000])],
+)
+def test_one_run_sweeps_any_regular_sizes(sizes, step):
+    assert sweep_arguments(sizes) == ["-b", sizes[0], "-e", sizes[-1], *step]
+
+
+@pytest.mark.parametrize("sizes", [[0, 8], [1001], [4, 12, 64 * M]])
+def test_sizes_that_nccl_tests_cannot_sweep_are_refused(sizes):
+    with pytest.raises(ct.InputError, match="powers of two"):
+        sweep_arguments(sizes)
+
+
+def test_older_logs_give_the_algorithm_and_protocol_as_numbers():
+    setting = Setting(12, 4 * M, 512, "Ring", "Simple")
+    assert setting.overruled("4096 Bytes -> Algo 1 proto 2 time 9.1", 4096) is None
+    assert "Tree and LL128" in setting.overruled("4096 Bytes -> Algo 0 proto 1 time 9.1", 4096)
