@@ -105,7 +105,9 @@ def _not_linear(series: Series, fit: Fit) -> Said | None:
             f"Time grows exponentially: it doubles with every {doubling} more "
             f"{'work' if declared else name}, an exponent of {power:.1f} at the largest sizes."
         )
-        return message, "Declare that as work, or use an algorithm that scales better.", size
+        base = math.exp(min(fit.log_growth, 700))
+        hint = "" if declared else f", with work=lambda {name}: {base:.2g}**{name}"
+        return message, f"Declare that as work{hint}.", size
     message = f"Time above the fixed cost grows as {'work' if declared else name}^{power:.2f}"
     if fit.exponent.low is not None and fit.exponent.high is not None:
         message += f" ({fit.exponent.low:.2f} to {fit.exponent.high:.2f})"

@@ -10,36 +10,40 @@ from .lines import Line, cost, half_widths
 from .replicates import t95
 
 MOST_EXACT = 32  # knots whose intervals are worked out; in a denser sweep the rest lie between
-# A point's bend is its distance from a chord across two gaps, and the curve may be as far from the
-# chord across one: a step between two sizes gives both the same.
-ROUGHNESS_PER_BEND = 1.0
 
 
 def knots_on_line(evidence: Evidence, line: Line) -> tuple[Knot, ...]:
     """Each interval is for one size's time, so it includes the scatter about the line."""
     x = evidence.work
     fitted = line.intercept + line.slope * x
+    # Each knot leans towards its measurement by the share of the residuals that noise cannot explain.
+    residuals = evidence.seconds - fitted
+    seen, noise = (float(np.mean((r / evidence.sigma) ** 2)) for r in (residuals, evidence.error))
+    best = np.maximum(fitted + residuals * (1 - noise / seen if seen > noise else 0.0), 0)
     picked = np.unique(np.linspace(0, len(x) - 1, MOST_EXACT).round().astype(int))
     gradients = line.gradients @ np.array([np.ones(len(picked)), x[picked]])
     exact = half_widths(evidence, line, gradients)
     widths: list[float] | list[None] = [None] * len(x)
     if exact is not None:
         widths = np.hypot(np.interp(x, x[picked], exact), (line.scatter or 0) * fitted).tolist()
+    columns = x.tolist(), best.tolist(), widths, fitted.tolist()
     return tuple(
-        Knot(size, work, cost(time, width), time)
-        for size, work, time, width in zip(
-            evidence.sizes, x.tolist(), fitted.tolist(), widths, strict=True
-        )
+        Knot(size, work, cost(time, width), model)
+        for size, work, time, width, model in zip(evidence.sizes, *columns, strict=True)
     )
 
 
 def knots_on_points(evidence: Evidence, fitted: Floats) -> tuple[Knot, ...]:
-    """Where no one line holds, the nearest measurements predict better than any regime's line."""
+    """Where no one line holds, the nearest measurements predict better than any regime's line.
+
+    A point's bend is its distance from a chord across two gaps. The curve may be as far from the
+    chord across one, since a step between two sizes gives both the same.
+    """
     bends = np.pad(evidence.bends, 1, mode="edge") if len(evidence.bends) else np.zeros(2)
     errors = (t95(len(evidence.bends)) * evidence.error).tolist()
     columns = (evidence.work.tolist(), evidence.estimates, errors, fitted.tolist(), bends.tolist())
     return tuple(
-        Knot(size, work, _bounded(seconds, error), model, ROUGHNESS_PER_BEND * bend)
+        Knot(size, work, _bounded(seconds, error), model, bend)
         for size, work, seconds, error, model, bend in zip(evidence.sizes, *columns, strict=True)
     )
 

@@ -11,7 +11,7 @@ from ...units import format_size
 from ..estimate import Estimate, half_width, ratio
 from ..series import Fit, Holdout, Knot, Point, Regime, Shape
 from .arrays import Floats
-from .evidence import Evidence, gather
+from .evidence import TOLERANCE, Evidence, gather
 from .growth import Growth, falls, find_growth
 from .knots import knots_on_line, knots_on_points
 from .lines import Line, Term, fit_line, fit_lines, terms
@@ -22,6 +22,9 @@ from .tally import Tallies
 # A term is not pinned down when it is a minor part of the time even where it counts most, and its
 # interval is wide: it is then the difference of larger numbers, at the mercy of any slight bend.
 MINOR_SHARE, WIDE = 0.25, 0.1
+UNSEEN_BEND = (
+    0.004  # of the time: a bend this slight hides in any sweep, and moves a term by as much
+)
 
 
 @dataclass(frozen=True)
@@ -145,7 +148,7 @@ def _fixed(evidence: Evidence, line: Line) -> tuple[Term, str | None]:
     if _pinned(estimate, time):
         return replace(term, estimate=estimate), None
     if estimate.high is not None:
-        estimate = replace(estimate, low=0.0)
+        estimate = replace(estimate, low=0.0, high=estimate.high + TOLERANCE * time)
     smaller = {_tidy(smallest / step, evidence.sizes) for step in (16, 256, 4096)}
     add = ", ".join(format_size(size) for size in sorted(smaller) if size < smallest)
     problem = f"Even at {format_size(smallest)} the fixed cost is too small a part to pin down"
@@ -165,7 +168,7 @@ def _pinned(estimate: Estimate, whole: float) -> bool:
     if estimate.value >= MINOR_SHARE * whole:
         return True
     width = half_width(estimate)
-    return width is not None and width < WIDE * estimate.value
+    return width is not None and width + UNSEEN_BEND * whole < WIDE * estimate.value
 
 
 def _tidy(size: float, like: list[Number]) -> Number:

@@ -92,13 +92,16 @@ def _between(fit: Fit, x: Floats, y: Floats, work: Floats) -> Floats:
     times: Floats = y0 + (y1 - y0) * (work - x0) / (x1 - x0)
     if len(fit.regimes) == 1:
         return times
-    # What is above the fixed cost follows a power of the work, which is exact for lines too.
-    floor = fit.fixed.value if fit.fixed else 0.0
     along = np.log(work / x0) / np.log(x1 / x0)
-    a, b = y0[0] - floor, y1[0] - floor
-    step = (work - x0) / (x1 - x0) if fit.log_growth else along
-    value = np.where((a > 0) & (b > 0), floor + a * (b / a) ** step, times[0])
-    times = np.where(times[0] > 0, times * value / times[0], times)
+    if fit.exponent is not None:
+        # The chord bends as the law does, so that it is exact for the law.
+        if fit.log_growth is None:
+            share = np.expm1(fit.exponent.value * np.log(work / x0))
+            share /= np.expm1(fit.exponent.value * np.log(x1 / x0))
+        else:
+            share = np.expm1(fit.log_growth * (work - x0)) / np.expm1(fit.log_growth * (x1 - x0))
+        times = y0 + (y1 - y0) * np.nan_to_num(share)
+    value = times[0].copy()
     bends = np.array([knot.roughness for knot in fit.knots])
     rough = np.maximum(bends[left], bends[left + 1]) * np.sqrt(4 * along * (1 - along))
     for row, sign in ((1, -1), (2, 1)):

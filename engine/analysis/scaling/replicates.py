@@ -9,6 +9,8 @@ from .arrays import Floats
 
 Z95 = 1.959964
 SLOW_WAVES = 5  # fewer would follow slower drift, but leave too few degrees of freedom
+# Past this ratio of slow to overall power, drift is plain, and its slowest waves are heeded too.
+PLAIN_DRIFT, SLOWEST_WAVES = 2.0, 3
 # Two processes give one degree of freedom, whose factor of 12.7 would hide every real effect.
 LEAST_PROCESS_FREEDOM = 2
 
@@ -52,8 +54,11 @@ class Replicates:
         if len(moves) > SLOW_WAVES + 1:
             # Drift makes neighbouring rounds alike. The variance of their mean is then the power
             # in the slowest cosine waves through them, which is the same when there is no drift.
-            slow = ((_slow_waves(len(moves)) @ moves) ** 2).mean(axis=0)
+            power = (_slow_waves(len(moves)) @ moves) ** 2
+            slow, slowest = power.mean(axis=0), power[:SLOWEST_WAVES].mean(axis=0)
             width = np.maximum(width, t95(SLOW_WAVES) * np.sqrt(slow))
+            wider = np.maximum(width, t95(SLOWEST_WAVES) * np.sqrt(slowest))
+            width = np.where(slow > PLAIN_DRIFT * variance, wider, width)
         if self.processes.min() != self.processes.max():
             names = np.unique(self.processes)
             sums = (names[:, None] == self.processes) @ moves

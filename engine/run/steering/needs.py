@@ -3,21 +3,18 @@
 import math
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from ...analysis.estimate import half_width
-from ...analysis.scaling.arrays import median
+from ...analysis.scaling.arrays import biweight
 from ...analysis.scaling.evidence import gather
 from ...analysis.scaling.model import MINOR_SHARE, solve
 from ...analysis.scaling.panel import Panel
-from ...analysis.scaling.steadiness import trend
 from ...analysis.series import Fit, Point
 from ...session.spec import Number
 from .track import Track
 
 NEGLIGIBLE = 0.1  # of a call, where the term counts most: if surely below this, it may be anything
 POINT_SLACK = 2.0  # where there are terms, single points need only show the shape
-UNSTEADY = 0.02  # a change of speed from one part of a run to another that is worth watching
+WANDER = 0.006  # standard deviation of speed; a short run sees only a part of a slow change
 SHARED_VISITS = 0.5  # share of visits
 
 
@@ -76,12 +73,8 @@ def assess(track: Track, precision: float) -> Needs:
 
 def _unsteady(panel: Panel) -> bool:
     """Whether the machine's speed has been seen to move, so that a short run could mislead."""
-    if panel.disturbed.any() or abs(trend(panel, sure=2.0)) > UNSTEADY:
-        return True
-    slowness = panel.slowness
-    if len(slowness) < 2:
-        return False
-    # Wandering speed spreads the rounds further than the steps between them account for.
-    spread = 1.4826 * median(np.abs(slowness - median(slowness)))
-    steps = 1.4826 * median(np.abs(np.diff(slowness))) / math.sqrt(2)
-    return spread**2 - steps**2 > (UNSTEADY / 2) ** 2 and spread > 1.2 * steps
+    if len(panel.slowness) < 2 or panel.disturbed.any():
+        return bool(panel.disturbed.any())
+    # Speed that wanders makes neighbouring rounds alike, which noise does not.
+    moves = biweight(panel.slowness[:, None])[1][:, 0]
+    return float(moves[1:] @ moves[:-1]) * len(moves) > WANDER**2
