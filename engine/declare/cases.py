@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..errors import InputError
-from .axes import Axis, Size, Value, is_number, plain
+from .axes import Axis, Knob, Size, Value, is_number, plain
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,12 @@ class Case(Sum):
 
     def where(self, /, **values: Any) -> Sum:
         """This case at one choice of variants, for use in a relation."""
-        for name in values:
-            if name not in self._axes or isinstance(self._axes[name], Size):
+        for name, value in values.items():
+            axis = self._axes.get(name)
+            if axis is None or isinstance(axis, Size):
                 raise InputError(f"{self.name} has no variant or knob named {name!r}")
+            if plain(value) not in (axis._choices if isinstance(axis, Knob) else axis).by_label:
+                raise InputError(f"{self.name} has no {name}={plain(value)}")
         return Sum((Summand(self, where={name: plain(value) for name, value in values.items()}),))
 
 

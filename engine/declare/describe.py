@@ -4,11 +4,12 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from ..errors import InputError
 from .axes import Value, Variants, plain
 from .cases import Summand
 from .expand import Series
 from .study import Relation, Study
+
+_OPTIONAL = ("memos", "totals")  # roles that a relation can do without
 
 
 def describe(study: Study, series: list[Series]) -> dict[str, Any]:
@@ -71,7 +72,6 @@ def _resolved(relation: Relation, series: list[Series]) -> Iterator[dict[str, An
 
     A choice is dropped if `--set` or `--only` has removed a series that it needs.
     """
-    _check_where(relation)
     needed = {role: value for role, value in relation.sums.items() if role not in _OPTIONAL}
     free: dict[str, dict[Value, None]] = {}
     for summand in (each for value in needed.values() for each in value._summands):
@@ -91,17 +91,6 @@ def _resolved(relation: Relation, series: list[Series]) -> Iterator[dict[str, An
             if "at" in fields:
                 fields["at"] = [{k: plain(v) for k, v in each.items()} for each in fields["at"]]
             yield {"name": relation.name, "params": params, **roles, **fields}
-
-
-_OPTIONAL = ("memos", "totals")
-
-
-def _check_where(relation: Relation) -> None:
-    for summand in (each for value in relation.sums.values() for each in value._summands):
-        for name, label in summand.where.items():
-            axis = summand.case._axes[name]
-            if isinstance(axis, Variants) and label not in axis.by_label:
-                raise InputError(f"{relation.name}: {summand.case.name} has no {name}={label}")
 
 
 def _matching(summand: Summand, params: dict[str, Value], series: list[Series]) -> list[int]:

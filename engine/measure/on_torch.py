@@ -71,7 +71,7 @@ def place(result: Any, allocated: bool, again: Callable[[], Any]) -> Placement |
 def _stays_on_cpu(torch: Any, again: Callable[[], Any]) -> bool:
     if "torch._dynamo" in sys.modules:
         return False  # a function mode would make torch.compile compile again
-    seen = []
+    seen: list[bool] = []
 
     class Watch(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(

@@ -41,15 +41,16 @@ def execute(command: Command, timeout: float) -> Message:
         try:
             ended = _run(argv, env, log, timeout)
         except OSError as error:
-            failure = _failure("error", f"cannot run {argv[0]}: {error.strerror}")
-            return {**reply, "output": "", "failure": failure}
+            message = f"cannot run {argv[0]}: {error.strerror}"
+            return {**reply, "output": "", "failure": _failure("error", message)}
         log.seek(max(0, log.seek(0, os.SEEK_END) - MAX_OUTPUT))
         output = log.read().decode(errors="replace")
     reply |= {"exit_status": ended.status, "output": _abridged(output)}
     if ended.timed_out:
         message = f"{argv[0]} ran past the limit of {timeout:g} s (--timeout)"
         return {**reply, "failure": _failure("timeout", message, output)}
-    rows, failure = [], None
+    rows: list[Message] = []
+    failure = None
     try:
         rows = [_as_message(row) for row in _rows(command, output, ended)]
     except Exception as error:

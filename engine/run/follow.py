@@ -19,7 +19,7 @@ POLL = 0.25
 
 def open_feed(path: Path, read_options: ReadOptions | None = None) -> Feed:
     try:
-        ours = schema.is_session(unpack.head(path)[:4096])
+        ours = schema.is_session(unpack.head(path))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     if not ours:

@@ -21,7 +21,7 @@ ATTEMPTS = 2  # lost kernels are a matter of chance
 
 
 class Inspector:
-    """Tracing slows a process for good, so it has a worker of its own while the timing one idles."""
+    """Tracing slows a process for good, so it has its own worker while the timing one idles."""
 
     def __init__(self, crew: Crew, visitor: Visitor, recorder: Recorder, sampler: Sampler) -> None:
         self._crew, self._visitor, self._recorder, self._sampler = crew, visitor, recorder, sampler

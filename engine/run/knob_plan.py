@@ -23,8 +23,12 @@ def knob_rounds(
     study: StudySpec,
     indices: Sequence[int],
     elapsed: Callable[[], float],
+    share: float,
 ) -> Iterator[Round]:
-    """Every second replicate runs backwards, so that steady drift falls on all alike."""
+    """Every second replicate runs backwards, so that steady drift falls on all alike.
+
+    `share` is how much of the run's time the replicates beyond the minimum may take.
+    """
     options, tally = recorder.session.spec.options, _Tally(recorder)
     groups = _by_environment(study, indices)
     replicates = max(MIN_REPLICATES, options.processes, tally.replicates())
@@ -39,7 +43,9 @@ def knob_rounds(
             each = (elapsed() - started) / done if done else None
             if each is not None and not planned:
                 spare = options.max_time or (QUICK_SPARE_TIME if options.quick else SPARE_TIME)
-                fitting = min(MAX_REPLICATES, int(0.8 * spare / (each * len(groups))) // 2 * 2)
+                fitting = min(
+                    MAX_REPLICATES, int(0.8 * share * spare / (each * len(groups))) // 2 * 2
+                )
                 replicates, planned = max(replicates, fitting), True
                 runs = replicates * len(groups)
                 expected = format_seconds(each * runs, 2)

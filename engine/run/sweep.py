@@ -29,32 +29,38 @@ class Sweep:
 
     def run(self) -> str:
         """Returns why it ended."""
-        study, session, control = self._visitor.study, self._recorder.session, self._control
+        study, control = self._visitor.study, self._control
         with_knobs = {knob.case for knob in study.knobs}
         tuned = [i for i, series in enumerate(study.series) if series.case in with_knobs]
         steered = [i for i, series in enumerate(study.series) if series.case not in with_knobs]
         if self._max_time is not None:
             control.limit = self._max_time * OVERRUN + OVERRUN_SECONDS
-        reason = "ran every knob configuration"
+        # Knobs first: they need a set number of runs, and the rest can use any time that is left.
+        reason = self._tune(tuned, share=0.5 if steered else 1.0) if tuned else ""
         if steered:
-            planner, inspected = Planner(session, steered), False
-            while not isinstance(step := planner.next_round(control.elapsed), Stop):
-                if not inspected and self._round and step.index != self._round.index:
-                    self._inspect(
-                        last=False
-                    )  # after the first pass, so that efficiency shows early
-                    inspected = True
-                self._carry_out(step)
-            reason = step.reason
-        if tuned:
-            for round_ in knob_rounds(self._recorder, study, tuned, lambda: control.elapsed):
-                if self._out_of_time():
-                    return "reached the time limit before every knob configuration had run"
-                self._carry_out(round_)
-                if round_.process == 0:
-                    self._inspect(last=False)
+            reason = self._steer(steered)
         self._inspect(last=True)
         return reason
+
+    def _tune(self, indices: list[int], share: float) -> str:
+        study, control = self._visitor.study, self._control
+        for round_ in knob_rounds(self._recorder, study, indices, lambda: control.elapsed, share):
+            if self._out_of_time():
+                return "reached the time limit before every knob configuration had run"
+            self._carry_out(round_)
+            self._inspect(last=False)
+        return "ran every knob configuration"
+
+    def _steer(self, indices: list[int]) -> str:
+        planner, first_pass = Planner(self._recorder.session, indices), None
+        inspected = False
+        while not isinstance(step := planner.next_round(self._control.elapsed), Stop):
+            first_pass = step.index if first_pass is None else first_pass
+            if step.index != first_pass and not inspected:  # so that efficiency shows early
+                self._inspect(last=False)
+                inspected = True
+            self._carry_out(step)
+        return step.reason
 
     def _carry_out(self, round_: Round) -> None:
         self._round = round_

@@ -11,16 +11,16 @@ Mark = Literal["throttled", "gpu-shared"]
 FailureKind = Literal["error", "memory", "crash", "timeout", "wrong-result", "skipped"]
 
 
-class Stamped(Record, kw_only=True, tag_field="event", tag=str.lower):
+class Stamped(Record, frozen=True, kw_only=True, tag_field="event", tag=str.lower):
     at: float = 0.0  # after Spec.created
 
 
-class AtPoint(Stamped, kw_only=True):
+class AtPoint(Stamped, frozen=True, kw_only=True):
     series: int
     size: Number | None
 
 
-class Started(Stamped, kw_only=True):
+class Started(Stamped, frozen=True, kw_only=True):
     """A process took charge of the session: at first, and again on each resume."""
 
     node: Node
@@ -31,24 +31,24 @@ class Started(Stamped, kw_only=True):
     env: dict[str, str] = {}  # only variables that bear on performance
 
 
-class Declared(Stamped, kw_only=True):
+class Declared(Stamped, frozen=True, kw_only=True):
     study: StudySpec
 
 
-class Described(Stamped, kw_only=True):
+class Described(Stamped, frozen=True, kw_only=True):
     """Versions and settings, from the worker or a file's header. Later ones add to earlier ones."""
 
     facts: dict[str, str]
 
 
-class Added(AtPoint, kw_only=True):
+class Added(AtPoint, frozen=True, kw_only=True):
     """A size that the planner chose within a range."""
 
     work: float
     holdout: bool = False  # measured last, to test a fit that has not seen it
 
 
-class Prepared(AtPoint, kw_only=True):
+class Prepared(AtPoint, frozen=True, kw_only=True):
     """A point was set up and warmed. It recurs in each process, and after an eviction."""
 
     setup: float
@@ -63,7 +63,7 @@ class Prepared(AtPoint, kw_only=True):
     figures: Params = {}  # the case's own untimed figures
 
 
-class Samples(AtPoint, kw_only=True):
+class Samples(AtPoint, frozen=True, kw_only=True):
     """One visit to a point. Its samples are consecutive, so the replicate is the round."""
 
     round: int
@@ -77,7 +77,7 @@ class Samples(AtPoint, kw_only=True):
     figures: Params = {}
 
 
-class Failed(AtPoint, kw_only=True):
+class Failed(AtPoint, frozen=True, kw_only=True):
     """The point is given up. Samples taken before are kept."""
 
     kind: FailureKind
@@ -85,7 +85,7 @@ class Failed(AtPoint, kw_only=True):
     detail: str = ""  # a traceback, or the end of the output
 
 
-class Traced(Stamped, kw_only=True):
+class Traced(Stamped, frozen=True, kw_only=True):
     """A kernel trace: of `calls` calls at a point, or of a whole file (no series)."""
 
     devices: tuple[DeviceActivity, ...]
@@ -96,14 +96,14 @@ class Traced(Stamped, kw_only=True):
     problem: str | None = None  # why the trace cannot give an efficiency
 
 
-class Window(AtPoint, kw_only=True):
+class Window(AtPoint, frozen=True, kw_only=True):
     """NVML's view of a point that ran back to back for longer than NVML's sampling period."""
 
     utilisation: float | None
     joules_per_call: float | None = None
 
 
-class Executed(Stamped, kw_only=True):
+class Executed(Stamped, frozen=True, kw_only=True):
     """One run of an external program, for the manifest."""
 
     series: int
@@ -113,7 +113,7 @@ class Executed(Stamped, kw_only=True):
     output: str
 
 
-class Noticed(Stamped, kw_only=True):
+class Noticed(Stamped, frozen=True, kw_only=True):
     """A finding that only the source could make, such as `incomplete-input`."""
 
     code: str
@@ -122,25 +122,25 @@ class Noticed(Stamped, kw_only=True):
     series: int | None = None
 
 
-class Remark(Stamped, kw_only=True):
+class Remark(Stamped, frozen=True, kw_only=True):
     """Something that a reader of the results should know, and that is no fault."""
 
     text: str
 
 
-class Telemetry(Stamped, kw_only=True):
+class Telemetry(Stamped, frozen=True, kw_only=True):
     cpu: float | None = None  # 0..1, of all cores
     memory_used: int | None = None
     gpus: tuple[GpuReading, ...] = ()
 
 
-class Printed(Stamped, kw_only=True):
+class Printed(Stamped, frozen=True, kw_only=True):
     """A line of the user's own output."""
 
     text: str
 
 
-class Progress(Stamped, kw_only=True):
+class Progress(Stamped, frozen=True, kw_only=True):
     doing: str
     elapsed: float = 0.0  # of the run's time limit: pauses and loading do not count
     fraction: float | None = None
@@ -148,7 +148,7 @@ class Progress(Stamped, kw_only=True):
     paused: bool = False
 
 
-class Ended(Stamped, kw_only=True):
+class Ended(Stamped, frozen=True, kw_only=True):
     status: Status
     reason: str  # a phrase, such as "reached ±5%"
 

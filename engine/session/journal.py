@@ -55,8 +55,12 @@ class Journal:
         """If there is no room for the document, a whole journal serves as well."""
         self.flush()
         document = schema.encode_document(self._session.spec, self._session.events)
-        with contextlib.suppress(InputError):
+        try:
             write_atomically(self._path, document, overwrite=True)
+        except InputError as error:
+            if not self._path.exists():
+                self.error = str(error)
+        else:
             self.error = None
         self._close()
 

@@ -3,7 +3,7 @@
 from .spec import Record
 
 
-class Gpu(Record, kw_only=True):
+class Gpu(Record, frozen=True, kw_only=True):
     index: int  # NVML's, which need not be CUDA's
     name: str | None = None
     uuid: str | None = None
@@ -12,7 +12,7 @@ class Gpu(Record, kw_only=True):
     mig_uuids: tuple[str, ...] = ()
 
 
-class Node(Record, kw_only=True):
+class Node(Record, frozen=True, kw_only=True):
     host: str
     system: str
     cpu: str
@@ -24,7 +24,7 @@ class Node(Record, kw_only=True):
     driver: str | None = None
 
 
-class GpuReading(Record, kw_only=True):
+class GpuReading(Record, frozen=True, kw_only=True):
     index: int
     utilisation: float | None = None  # 0..1: share of NVML's window with any kernel running
     memory_used: int | None = None

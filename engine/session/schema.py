@@ -4,9 +4,11 @@ A finished session is one JSON document. While a run is going, the same path hol
 header line, then one event a line. Both are data alone, so opening one executes nothing.
 """
 
+import codecs
 import json
+import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -17,6 +19,7 @@ from .spec import Spec, StudySpec
 
 VERSION = 1
 DOCUMENT, JOURNAL = "costtui-session", "costtui-journal"
+_START = re.compile(rb'\s*\{\s*("format"\s*:\s*"costtui-|"events"\s*:\s*\[[^]]*?"event"\s*:)')
 
 
 class _Identity(msgspec.Struct):
@@ -35,6 +38,7 @@ class SessionFile(Header):
     events: list[Event]
 
 
+HeaderT = TypeVar("HeaderT", bound=Header)
 _events = msgspec.json.Decoder(Event)
 
 
@@ -72,7 +76,8 @@ def status_of(events: Sequence[Event]) -> Status:
 
 
 def is_session(start: bytes) -> bool:
-    return DOCUMENT.encode() in start or is_journal(start)
+    """By its first keys, in our order or sorted, as after a pass through `jq -S`."""
+    return _START.match(start.removeprefix(codecs.BOM_UTF8)) is not None
 
 
 def is_journal(start: bytes) -> bool:
@@ -95,7 +100,7 @@ def decode_lines(data: bytes) -> list[Event]:
 
 def decode(data: bytes) -> Session:
     """A journal's last line is left out if it is unfinished."""
-    data = data.removeprefix(b"\xef\xbb\xbf")
+    data = data.removeprefix(codecs.BOM_UTF8)
     if is_journal(data):
         header, _, lines = data.partition(b"\n")
         session = Session(_decode(header, Header).spec, decode_lines(lines.rpartition(b"\n")[0]))
@@ -106,7 +111,7 @@ def decode(data: bytes) -> Session:
     return session
 
 
-def _decode(data: bytes, kind: type[Any]) -> Any:
+def _decode(data: bytes, kind: type[HeaderT]) -> HeaderT:
     try:
         try:
             found = msgspec.json.decode(data, type=kind)

@@ -13,7 +13,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A part of the session format. A default is left out of files, so it must never change."""
 
 
-class Options(Record, kw_only=True):
+class Options(Record, frozen=True, kw_only=True):
     quick: bool = False
     settings: dict[str, str] = {}  # --set, as typed: axes and the study's own options
     only: tuple[str, ...] = ()
@@ -29,7 +29,7 @@ class Options(Record, kw_only=True):
     processes: int = 1  # fresh processes to spread the rounds over
 
 
-class Program(Record, kw_only=True):
+class Program(Record, frozen=True, kw_only=True):
     """The command after `--`. Its arguments may hold `{axis}` fields."""
 
     argv: tuple[str, ...]
@@ -37,7 +37,7 @@ class Program(Record, kw_only=True):
     unit: str | None = None
 
 
-class Spec(Record, kw_only=True):
+class Spec(Record, frozen=True, kw_only=True):
     target: (
         str  # as typed: a preset, file.py, file.py:fn, a command line, or the file that was read
     )
@@ -48,12 +48,12 @@ class Spec(Record, kw_only=True):
     reader: str | None = None  # the format's name, if another tool made the measurements
 
 
-class PointSpec(Record, kw_only=True):
+class PointSpec(Record, frozen=True, kw_only=True):
     size: Number | None  # None in a series with no size axis
     work: float | None
 
 
-class SeriesSpec(Record, kw_only=True):
+class SeriesSpec(Record, frozen=True, kw_only=True):
     case: str
     params: Params = {}  # variants and knobs
     axis: str | None = None
@@ -64,7 +64,7 @@ class SeriesSpec(Record, kw_only=True):
     baseline: int | None = None  # the series with the same knobs and each variant's first value
 
 
-class KnobSpec(Record, kw_only=True):
+class KnobSpec(Record, frozen=True, kw_only=True):
     case: str
     name: str
     values: tuple[Value, ...]
@@ -73,12 +73,12 @@ class KnobSpec(Record, kw_only=True):
     env: tuple[str, ...] = ()
 
 
-class Term(Record, kw_only=True):
+class Term(Record, frozen=True, kw_only=True):
     series: int  # here and in every event, an index into StudySpec.series
     count: float = 1.0
 
 
-class BudgetSpec(Record, kw_only=True):
+class BudgetSpec(Record, frozen=True, kw_only=True):
     name: str
     params: Params = {}
     total: int
@@ -86,7 +86,7 @@ class BudgetSpec(Record, kw_only=True):
     memos: tuple[Term, ...] = ()  # shown, not summed
 
 
-class DerivedSpec(Record, kw_only=True):
+class DerivedSpec(Record, frozen=True, kw_only=True):
     """A signed sum of series: point by point on one axis, a composed model on several."""
 
     name: str
@@ -96,7 +96,7 @@ class DerivedSpec(Record, kw_only=True):
     totals: tuple[int, ...] = ()  # series that measure the same thing whole
 
 
-class RatioSpec(Record, kw_only=True):
+class RatioSpec(Record, frozen=True, kw_only=True):
     """The expectation that `measured` takes `ratio` times as long as `against`."""
 
     name: str
@@ -108,13 +108,13 @@ class RatioSpec(Record, kw_only=True):
     code: Literal["variant-gap", "cache-pressure"]
 
 
-class OptionSpec(Record, kw_only=True):
+class OptionSpec(Record, frozen=True, kw_only=True):
     name: str
     value: Value
     help: str = ""
 
 
-class StudySpec(Record, kw_only=True):
+class StudySpec(Record, frozen=True, kw_only=True):
     name: str
     series: tuple[SeriesSpec, ...]
     summary: str = ""

@@ -86,7 +86,7 @@ def _failures(histories: Histories) -> list[tuple[list[Number | None], Failed]]:
 
 
 def _recompiles(series: Series, histories: Histories) -> Iterator[tuple[str, str, Number | None]]:
-    stable = "Make the jitted function once, outside the call, and keep shapes and static arguments fixed."
+    stable = "Jit once, outside the call, and keep shapes and static arguments fixed."
     always = [size for size, each in histories.items() if each.latest and each.latest.recompiles]
     often = {size: each for size, each in histories.items() if each.compiling_visits >= RECURRING}
     eager = [size for size, each in histories.items() if each.latest and each.latest.eager_fallback]

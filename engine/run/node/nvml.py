@@ -26,7 +26,7 @@ GPM_PERIOD = 0.1  # NVML refuses two GPM samples that are closer, in seconds
 _WHY_NOT = {
     pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: "no NVIDIA driver is installed",
     pynvml.NVML_ERROR_DRIVER_NOT_LOADED: "the NVIDIA driver is not loaded",
-    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "the NVIDIA driver and its library differ in version",
+    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "the NVIDIA driver and its library do not match",
     pynvml.NVML_ERROR_NO_PERMISSION: "this user may not access the GPU",
     pynvml.NVML_ERROR_GPU_IS_LOST: "the GPU has fallen off the bus",
 }

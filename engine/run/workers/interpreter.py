@@ -19,8 +19,8 @@ def choose_python(asked: str | None) -> str:
     """`--python`, else the active environment if ours stands apart from it, else ours."""
     if asked is None:
         return _active_python() or sys.executable
-    path = Path(asked).expanduser()
-    found = shutil.which(path / "bin" / "python" if path.is_dir() else os.path.expanduser(asked))  # noqa: PTH111 (Path drops a leading ./)
+    named = os.path.expanduser(asked)  # noqa: PTH111 (Path would drop a leading ./)
+    found = shutil.which(f"{named}/bin/python" if Path(named).is_dir() else named)
     if found is None:
         raise InputError(f"--python {asked}: there is no such program")
     return str(Path(found).absolute())  # not resolved: a venv's python is a link out of it
@@ -34,7 +34,7 @@ def _active_python() -> str | None:
     only_theirs = not any(map(importlib.util.find_spec, _FRAMEWORKS)) and any(
         any(Path(active).glob(f"lib/python*/site-packages/{name}")) for name in _FRAMEWORKS
     )
-    return shutil.which(Path(active) / "bin" / "python") if as_a_tool or only_theirs else None
+    return shutil.which(f"{active}/bin/python") if as_a_tool or only_theirs else None
 
 
 def missing_modules(python: str, names: Sequence[str]) -> list[str]:

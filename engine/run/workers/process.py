@@ -167,9 +167,11 @@ class WorkerProcess:
             message = "the worker was killed (SIGKILL), which usually means out of memory"
             return _failed("memory", message, detail)
         # faulthandler has printed the Python stack, innermost first.
-        frame = re.search(r'Stack \(most recent call first\):\n\s+File "(.+)", line (\d+)', output)
-        if frame and status < 0:
-            ending = f" at {Path(frame[1]).name}:{frame[2]}"
+        stack = output.partition("Stack (most recent call first):")[2]
+        frames = re.findall(r'File "(.+)", line (\d+)', stack)
+        own = [(Path(file), line) for file, line in frames if "/lib/python" not in file]
+        if own and status < 0:
+            ending = f" at {own[0][0].name}:{own[0][1]}"
         return _failed("crash", f"the worker {describe_exit(status)}{ending}", detail)
 
     def _with_other_ranks(self, message: Message) -> Message:
@@ -194,8 +196,10 @@ class WorkerProcess:
         return self._output.finish()
 
     def _release(self) -> None:
-        for each in (*self._sockets, *filter(None, [self._channel])):
-            each.close()
+        if self._channel:
+            self._channel.close()
+        for listener in self._sockets:
+            listener.close()
         self._sockets = []
         shutil.rmtree(self.scratch, ignore_errors=True)
 
