@@ -137,7 +137,7 @@ def _declare_built_in() -> None:
     )
     stack = study.case(tokens=tokens, order=["repeated", "in_turn"])(layers)
     study.expect(
-        "layers",
+        "cache",
         measured=stack.where(order="in_turn"),
         against=stack.where(order="repeated"),
         cache=True,

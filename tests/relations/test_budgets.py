@@ -5,6 +5,8 @@ import pytest
 from pytest import approx
 
 from costtui.engine.analysis.estimate import Estimate
+from costtui.engine.analysis.series import Spread
+from costtui.engine.analysis.usage import Usage
 from costtui.engine.session.spec import BudgetSpec, Term
 from tests.relations.planted import (
     SIZES,
@@ -38,7 +40,7 @@ def test_a_hidden_quarter_is_the_remainder():
     assert only.remainder_share == approx(0.25)
     (finding,) = found.findings
     assert (finding.code, finding.case, finding.series) == ("unexplained-time", "forward", 0)
-    assert finding.message == "the parts leave 2.00 ms of the measured 8.00 ms unexplained (25%)"
+    assert finding.message == "The parts leave 2.00 ms of the measured 8.00 ms unexplained (25%)."
     assert found.budget_terms == ()
 
 
@@ -71,7 +73,7 @@ def test_a_fixed_cost_that_the_largest_size_hides_is_found_at_the_smallest():
     (finding,) = found.findings
     assert finding.size == 100
     assert "4 of 5 sizes" in finding.message
-    assert "a fixed 1.00 ms a call" in finding.message
+    assert finding.message.endswith("The gap is 1.00 ms fixed.")
 
 
 def test_the_finding_is_at_the_size_that_matters_if_the_budget_fails_there():
@@ -97,7 +99,7 @@ def test_a_part_with_its_own_work_is_restated_per_unit_of_the_totals():
     part = line("a", 1e-3, 1e-7, work=lambda n: 32.0 * n, unit="grad")
     found = budget(line("all", 1e-3, 8e-6, unit="step"), part)
     assert dict(found.budget_terms[0].lines)["a"].marginal.value == approx(3.2e-6)
-    assert "grows by 4.80 µs per step" in found.findings[0].message
+    assert found.findings[0].message.endswith("The gap is 4.80 µs per step.")
 
 
 def test_memos_are_shown_and_not_summed():
@@ -149,7 +151,47 @@ def test_a_budget_has_its_lines_before_anything_is_measured():
 def test_a_curved_part_still_balances_at_each_size():
     found = budget(curve("all", lambda n: 4e-9 * n * n), curve("a", lambda n: 3e-9 * n * n))
     assert [each.remainder_share for each in found.budgets] == approx([0.25] * 5)
-    assert found.findings[0].message.endswith("every size is off")
+    assert found.findings[0].message.endswith("every size is off.")
+
+
+def test_the_remainder_of_curved_cases_has_terms_if_it_is_itself_a_line():
+    total = curve("all", lambda n: 1e-3 + 2e-6 * n + 1e-8 * n * n, noise=0.001)
+    found = budget(total, curve("a", lambda n: 1e-8 * n * n, noise=0.001))
+    remainder = dict(found.budget_terms[0].lines)["remainder"]
+    assert (remainder.fixed.value, remainder.marginal.value) == approx((1e-3, 2e-6))
+    assert remainder.marginal.low < 2e-6 < remainder.marginal.high
+
+
+@pytest.mark.parametrize(
+    ("fastest", "part_mean", "cpu", "code"),
+    [
+        (1.9, 1.0, 1.0, "unexplained-time"),
+        (1.02, 1.0, 1.0, "noisy"),  # the total does close when it is left alone
+        (1.9, 2.0, 0.5, "noisy"),  # half a core: the part's median escapes, its mean does not
+        (1.9, 2.0, 1.0, "unexplained-time"),  # one stall in the part, on a core of its own
+        (1.9, 1.0, 0.5, "unexplained-time"),  # the total sleeps between its parts
+    ],
+)
+def test_a_remainder_that_a_busy_machine_accounts_for_is_noise(fastest, part_mean, cpu, code):
+    total = with_point(
+        constant("all", 2.0),
+        None,
+        spread=Spread(2.0, 2.0, fastest, 3, 3, 3, None),
+        usage=Usage(efficiency=cpu, method="cpu-time"),
+    )
+    part = with_point(constant("a", 1.0), None, spread=Spread(1.0, part_mean, 1.0, 9, 9, 9, None))
+    found = budget(total, part)
+    assert found.budgets[0].remainder_share == 0.5
+    assert [finding.code for finding in found.findings] == [code]
+
+
+def test_the_shape_of_a_minor_part_is_not_worth_a_finding_but_its_failure_is():
+    series = line("all", 1e-3, 1e-5), line("a", 7e-4, 1e-5), line("tiny", 3e-4, 0)
+    muted = budget(*series).muted
+    assert {index for index, _ in muted} == {2}
+    assert (2, "fixed-cost-dominates") in muted
+    assert (2, "point-failed") not in muted
+    assert not budget(*series, at=100).muted
 
 
 def test_a_case_named_twice_has_twice_the_error():

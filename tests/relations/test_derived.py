@@ -105,7 +105,11 @@ def test_a_model_that_misses_its_total_is_unexplained_time():
     assert found.models[0].checks[1].error.value == approx(20.52 / 30.52 - 1, abs=0.01)
     (finding,) = found.findings
     assert (finding.code, finding.case) == ("unexplained-time", "block")
-    assert finding.message.endswith("(33%) at steps=12 proposals=1200")
+    assert finding.message.endswith("(33%) at steps=12 proposals=1200.")
+
+
+def test_the_other_axes_of_a_models_total_are_not_taken_for_its_fixed_cost():
+    assert (2, "fixed-cost-dominates") in block(real_block(proposals=1200)).muted
 
 
 def test_a_total_that_omits_an_axis_is_matched_only_where_that_is_unambiguous():

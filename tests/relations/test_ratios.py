@@ -33,7 +33,7 @@ def test_one_finding_names_the_worst_size_and_the_slower_side():
     assert [ratio.holds for ratio in found.ratios] == [False, False, False, False, True]
     (finding,) = found.findings
     assert finding.message.startswith("local init=eager takes 1.50× the time of local init=jit")
-    assert "n=100" in finding.message
+    assert finding.message.endswith("n=100; 4 of 5 sizes are off. The gap is 1.00 ms fixed.")
     assert "local init=eager" in finding.next_step
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from ...session.spec import BudgetSpec, Number
 from ..estimate import Estimate, weighted_sum
 from ..series import Point, Series
-from .lines import add_fits, fit_along
+from .interference import is_interference
+from .lines import add_fits, fit_along, fit_sum
 from .results import Budget, BudgetTerms, Part
 from .sums import Counted, Reading, add, counted, excludes, read, read_point, times
 
@@ -13,7 +14,9 @@ from .sums import Counted, Reading, add, counted, excludes, read, read_point, ti
 UNEXPLAINED_SHARE = 0.10
 
 
-def is_unexplained(remainder: Estimate, total: Estimate) -> bool:
+def is_unexplained(remainder: Estimate | None, total: Estimate | None) -> bool:
+    if remainder is None or total is None or total.value <= 0:
+        return False
     return excludes(remainder, 0) and abs(remainder.value) > UNEXPLAINED_SHARE * total.value
 
 
@@ -29,10 +32,11 @@ def budget_terms(spec: BudgetSpec, series: Sequence[Series]) -> BudgetTerms | No
     total = series[spec.total]
     if len(total.points) < 2:
         return None
-    parts = [(one, count, fit_along(one, total)) for one, count in counted(spec.parts, series)]
-    remainder = add_fits([(1.0, total.fit), *((-count, fit) for _, count, fit in parts)])
+    parts = counted(spec.parts, series)
+    remainder = fit_sum(_less(total, parts), total)
     lines = [
-        (times(count, _name(one, spec)), add_fits([(count, fit)])) for one, count, fit in parts
+        (times(count, _name(one, spec)), add_fits([(count, fit_along(one, total))]))
+        for one, count in parts
     ]
     return BudgetTerms(
         spec.name,
@@ -57,7 +61,11 @@ def _balance_at(
 ) -> Budget:
     whole = read_point(point)
     readings = _read_all(parts, total.axis, point.size)
-    remainder = add([(total, 1.0), *((one, -count) for one, count in parts)], [whole, *readings])
+    remainder = add(_less(total, parts), [whole, *readings])
+    share = _share(remainder.seconds, whole.seconds)
+    large = is_unexplained(remainder.seconds, whole.seconds)
+    points = [(count, reading.point) for (_, count), reading in zip(parts, readings, strict=True)]
+    disturbed = large and is_interference(point, points, share or 0.0)
     return Budget(
         name=spec.name,
         params=spec.params,
@@ -65,13 +73,16 @@ def _balance_at(
         total=whole.seconds,
         parts=_lines(parts, readings, whole.seconds),
         remainder=remainder.seconds,
-        remainder_share=_share(remainder.seconds, whole.seconds),
+        remainder_share=share,
         memos=_lines(memos, _read_all(memos, total.axis, point.size), whole.seconds),
-        unexplained=remainder.seconds is not None
-        and whole.seconds is not None
-        and is_unexplained(remainder.seconds, whole.seconds),
+        unexplained=large and not disturbed,
+        disturbed=disturbed,
         note=remainder.note,
     )
+
+
+def _less(total: Series, parts: Sequence[Counted]) -> list[Counted]:
+    return [(total, 1.0), *((one, -count) for one, count in parts)]
 
 
 def _read_all(terms: Sequence[Counted], axis: str | None, size: Number | None) -> list[Reading]:

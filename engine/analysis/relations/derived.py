@@ -6,12 +6,10 @@ from dataclasses import replace
 from ...session.spec import DerivedSpec, Number
 from ..scaling.model import fit_points
 from ..series import Fit, Point, Series
-from .lines import add_fits, fit_along
+from .lines import fit_sum
 from .sums import Counted, add, counted, leading, read
 
-NOT_POSITIVE = (
-    "the difference is not positive at every size, so these are differences of its cases' terms"
-)
+NOT_POSITIVE = "The difference is not positive at every size, so its terms are signed."
 
 
 def derive(spec: DerivedSpec, series: Sequence[Series]) -> Series:
@@ -46,5 +44,5 @@ def _fit(terms: Sequence[Counted], lead: Series, points: Sequence[Point]) -> Fit
     if all(point.seconds is None or point.seconds.value > 0 for point in points):
         return fit_points(points)
     # A fit of costs admits no negative time, and dropping such points would bias it upwards.
-    fit = add_fits([(count, fit_along(one, lead)) for one, count in terms])
+    fit = fit_sum(terms, lead)
     return None if fit is None else replace(fit, caveat=NOT_POSITIVE)

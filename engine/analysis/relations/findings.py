@@ -8,11 +8,12 @@ from ..estimate import Estimate, weighted_sum
 from ..finding import Finding
 from ..series import Fit, Series
 from .budgets import is_unexplained
+from .lines import fit_sum
 from .results import Budget, Model, Ratio
-from .sums import counted, excludes, leading, place, spell
+from .sums import add_at, counted, excludes, leading, place, spell
 
-# One term of a remainder is named as its nature only if it gives most of it.
-MOST = 0.7
+# Shares of a gap: a smaller term is not worth naming, and with more left over the terms mislead.
+LEAST_NAMED, MOST_UNNAMED = 0.1, 0.35
 
 
 def budget_finding(
@@ -23,17 +24,19 @@ def budget_finding(
     at: Number | None,
 ) -> Finding | None:
     failing = [budget for budget in budgets if budget.unexplained]
+    failing = failing or [budget for budget in budgets if budget.disturbed]
     if not failing:
         return None
     worst = max(failing, key=lambda budget: (budget.size == at, abs(budget.remainder_share or 0)))
     assert worst.remainder is not None and worst.total is not None
     total = series[spec.total]
-    work = next(point.work for point in total.points if point.size == worst.size)
-    message = (
-        _gap("the parts", worst.remainder, worst.total)
-        + _where(total.axis, worst.size, len(failing), len(budgets))
-        + _nature(remainder_fit, worst.remainder, work, total.unit or total.axis)
-    )
+    message = _gap("The parts", worst.remainder, worst.total)
+    message += _where(total.axis, worst.size, len(failing), len(budgets))
+    if worst.disturbed:
+        message += " The fastest or the mean calls do add up, as when long calls are interrupted."
+        next_step = "Run again on an idle node or pinned cores before you trust this remainder."
+        return Finding("noisy", spec.name, message, next_step, spec.total, worst.size)
+    message += _nature(remainder_fit, worst.remainder, total, worst.size)
     next_step = _gap_advice(worst.remainder, total)
     return Finding("unexplained-time", spec.name, message, next_step, spec.total, worst.size)
 
@@ -49,7 +52,7 @@ def model_finding(spec: DerivedSpec, model: Model, series: Sequence[Series]) -> 
         return None
     remainder, measured, check = max(failing, key=lambda gap: abs(gap[0].value) / gap[1].value)
     where = " ".join(place(axis, size) for axis, size in check.config.items())
-    message = _gap("the model's terms", remainder, measured) + (f" at {where}" if where else "")
+    message = _gap("The terms", remainder, measured) + (f" at {where}." if where else ".")
     next_step = (
         "Extend each term's sizes to this configuration: the prediction is extrapolated."
         if check.extrapolated
@@ -69,9 +72,12 @@ def ratio_finding(
     lead = leading([*measured, *against])
     message = (
         f"{spell(measured)} takes {format_number(found.value)}× the time of {spell(against)}, "
-        f"not the expected {spec.ratio:g}×"
+        f"not the expected {spec.ratio:g}×{'' if size is None else ','}"
         + _where(lead.axis if lead else None, size, len(broken), len(ratios))
     )
+    sides = [*measured, *((one, -spec.ratio * count) for one, count in against)]
+    if lead and (gap := add_at(sides, lead.axis, size).seconds):
+        message += _nature(fit_sum(sides, lead), gap, lead, size)
     slower = found.value > spec.ratio
     # Caches can only explain a shortfall in speed.
     if spec.code == "cache-pressure" and slower:
@@ -81,8 +87,8 @@ def ratio_finding(
         )
         return Finding(spec.code, spec.name, message, next_step, spec.measured[0].series, size)
     next_step = (
-        f"Find what {spell(measured if slower else against)} does that the other does not: "
-        "their fixed and marginal terms show whether it is paid per call or per unit."
+        f"Find what {spell(measured if slower else against)} does that the other does not, "
+        "and time that as a case of its own."
     )
     return Finding("variant-gap", spec.name, message, next_step, spec.measured[0].series, size)
 
@@ -114,20 +120,26 @@ def _gap_advice(remainder: Estimate, total: Series) -> str:
 
 def _where(axis: str | None, size: Number | None, failing: int, sizes: int) -> str:
     if size is None:
-        return ""
+        return "."
+    if sizes == 1:
+        return f" at {place(axis, size)}."
     if failing == 1:
-        return f" at {place(axis, size)}"
+        return f" at {place(axis, size)}; no other size is surely off."
     extent = "every size is" if failing == sizes else f"{failing} of {sizes} sizes are"
-    return f" at {place(axis, size)}; {extent} off"
+    return f" at {place(axis, size)}; {extent} off."
 
 
-def _nature(fit: Fit | None, remainder: Estimate, work: float | None, unit: str | None) -> str:
-    """Whether the remainder is paid per call or per unit, if just one of them accounts for it."""
-    if fit is None or fit.shape != "linear" or not fit.fixed or not fit.marginal or work is None:
+def _nature(fit: Fit | None, gap: Estimate, lead: Series, size: Number | None) -> str:
+    """The gap's terms that are sure and matter, provided that they account for it at this size."""
+    work = next(point.work for point in lead.points if point.size == size)
+    if fit is None or not fit.fixed or not fit.marginal or work is None or not gap.value:
         return ""
-    fixed, growing = fit.fixed.value / remainder.value, fit.marginal.value * work / remainder.value
-    if MOST < fixed < 2 - MOST and excludes(fit.fixed, 0):
-        return f"; the gap is a fixed {format_seconds(abs(fit.fixed.value))} a call"
-    if MOST < growing < 2 - MOST and excludes(fit.marginal, 0):
-        return f"; the gap grows by {format_seconds(abs(fit.marginal.value))} per {unit}"
-    return ""
+    unit = f"per {lead.unit}" if lead.unit else f"× {lead.axis}"
+    named = [
+        (share, f"{format_seconds(abs(term.value))} {words}")
+        for term, amount, words in ((fit.fixed, 1.0, "fixed"), (fit.marginal, work, unit))
+        if excludes(term, 0) and (share := term.value * amount / gap.value) > LEAST_NAMED
+    ]
+    if abs(sum(share for share, _ in named) - 1) > MOST_UNNAMED:
+        return ""
+    return f" The gap is {' and '.join(text for _, text in named)}."

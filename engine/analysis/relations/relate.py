@@ -11,6 +11,7 @@ from .derived import derive
 from .findings import budget_finding, model_finding, ratio_finding
 from .models import compose, model_axes
 from .ratios import check_ratio
+from .relevance import beside_the_point
 from .results import Budget, BudgetTerms, Model, Ratio
 
 
@@ -22,6 +23,7 @@ class Relations:
     models: tuple[Model, ...] = ()
     ratios: tuple[Ratio, ...] = ()
     findings: tuple[Finding, ...] = ()
+    muted: frozenset[tuple[int, str]] = frozenset()  # series and code of findings not worth showing
 
 
 def relate(study: StudySpec, series: Sequence[Series], at: Number | None) -> Relations:
@@ -31,7 +33,7 @@ def relate(study: StudySpec, series: Sequence[Series], at: Number | None) -> Rel
     budgets, all_terms = [], []
     for budget in study.budgets:
         balanced, terms = balance(budget, series), budget_terms(budget, series)
-        budgets += balanced
+        budgets.append(balanced)
         all_terms += [terms] if terms else []
         remainder_fit = terms.lines[-1][1] if terms else None
         findings.append(budget_finding(budget, balanced, remainder_fit, series, at))
@@ -53,9 +55,10 @@ def relate(study: StudySpec, series: Sequence[Series], at: Number | None) -> Rel
 
     return Relations(
         tuple(derived),
-        tuple(budgets),
+        tuple(budget for balanced in budgets for budget in balanced),
         tuple(all_terms),
         tuple(models),
         tuple(ratios),
         tuple(finding for finding in findings if finding is not None),
+        beside_the_point(study, series, budgets, at),
     )

@@ -30,6 +30,7 @@ class Budget:
     remainder_share: float | None
     memos: tuple[Part, ...] = ()
     unexplained: bool = False  # the remainder is beyond noise and too large to ignore
+    disturbed: bool = False  # it would be, but a busy machine accounts for it
     note: str | None = None  # why the remainder is unknown
 
 

@@ -92,7 +92,7 @@ class _Declaration:
             "layers_in_turn", lambda root: [c for c in root.children if c.path in stack.paths]
         )
         repeated = self._case("layer_repeated", lambda root: layer(root) * count)
-        self._study.expect("layers", measured=in_turn, against=repeated, cache=True)
+        self._study.expect("cache", measured=in_turn, against=repeated, cache=True)
 
         outlined = (call for call in self._recorder.outline.walk() if call.path == first)
         inner = group(child for call in outlined for child in call.children)
