@@ -112,25 +112,24 @@ def _reading(format: str, runs: list[Run]) -> Reading:
 
 def _measurements(case: str, runs: list[Run]) -> list[Measurement]:
     results = [
-        (number, run, result) for number, run in enumerate(runs, 1) for result in run.results
+        (number, result, result.labels | {"ranks": str(len(run.ranks))})
+        for number, run in enumerate(runs, 1)
+        for result in run.results
     ]
-    labels = {
-        id(result): result.labels | {"ranks": str(len(run.ranks))} for _, run, result in results
-    }
     names = ("type", "redop", "root", "ranks")
-    varying = [name for name in names if len({each.get(name) for each in labels.values()}) > 1]
+    varying = [name for name in names if len({labels.get(name) for *_, labels in results}) > 1]
     # A log does not show its environment, so runs that repeat a point may differ in any setting.
     # They stay apart. Runs that each cover other points are one sweep.
     first_run: dict[object, int] = {}
     repeated = any(
-        first_run.setdefault((result.size, *labels[id(result)].values()), number) != number
-        for number, _, result in results
+        first_run.setdefault((result.size, *labels.values()), number) != number
+        for number, result, labels in results
         if result.size
     )
     measurements = []
-    for number, _, result in results:
+    for number, result, labels in results:
         params: Params = {"size": result.size, "placement": result.placement}
-        params |= {name: labels[id(result)].get(name, "") for name in varying}
+        params |= {name: labels.get(name, "") for name in varying}
         measurements.append(
             Measurement(
                 case,

@@ -19,7 +19,7 @@ _OPENINGS = (
     re.compile(r"# nccl-tests version (?P<version>\S+)(?:.*nccl-library=(?P<library>\d{1,9}))?"),
     re.compile(r"# Collective test starting: (?P<name>\S+)"),
     re.compile(r"# nThread \d+ nGpus \d(?:.* iters: \d+ iters: (?P<iterations>\d+))?"),
-    re.compile(r"# +(?P<columns>size +count +type .*)"),
+    re.compile(r"# +(?P<columns>size +count +type .{0,500})"),
 )
 _RANK = re.compile(r"# +Rank +\d+ .{0,40}? on +(\S+) device +\d+ \[\S*\] (.*)")
 _FOOTER = re.compile(r"# Out of bounds values *: *(\d{1,19}) [A-Z]")
@@ -115,7 +115,9 @@ class _Parser:
             self._row += " " + line
         elif re.search(r"Test (NCCL|CUDA) failure|Segmentation fault", line):
             self.runs[-1].failure = self.runs[-1].failure or line.strip()[:200]
-        if self._row and len(self._cells()[1]) >= len(self._halves()) * len(self._halves()[0]):
+        else:
+            return
+        if self._row and len(self._cells()[1]) >= sum(map(len, self._halves())):
             self.end_row()
 
     def _comment(self, line: str) -> None:

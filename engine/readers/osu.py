@@ -1,6 +1,7 @@
 """What the OSU micro-benchmarks print."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 from ..session.spec import Params
@@ -28,14 +29,16 @@ def read(source: Source, options: ReadOptions) -> Reading | None:
     reading = Reading("OSU log", axis="size", unit="B")
     tables = _tables(source.text, reading)
     names = [(table.case, *table.params.values()) for table in tables]
-    datatypes = {table.params.get("datatype") for table in tables}
-    for index, table in enumerate(tables):
+    datatypes = {table.params.get("datatype") for table in tables} - {None}
+    total, seen = Counter(names), Counter[object]()
+    for name, table in zip(names, tables, strict=True):
+        seen[name] += 1
         if not table.rows:
             reading.incomplete(f"{table.case} stops before its first row.", "Run it again.")
             continue
         params = table.params if len(datatypes) > 1 else {}
-        if names.count(names[index]) > 1:  # its settings are not printed, so they may differ
-            params = params | {"run": names[: index + 1].count(names[index])}
+        if total[name] > 1:  # its settings are not printed, so they may differ
+            params = params | {"run": seen[name]}
         reading.measurements += _measurements(table, params, options)
     if any(each.per_work for each in reading.measurements):
         reading.remarks.append(

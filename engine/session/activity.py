@@ -3,7 +3,7 @@
 from .spec import Record
 
 
-class KernelTotal(Record, kw_only=True):
+class KernelTotal(Record, frozen=True, kw_only=True):
     name: str
     count: int
     seconds: float
@@ -11,7 +11,7 @@ class KernelTotal(Record, kw_only=True):
     block: tuple[int, ...] | None = None
 
 
-class CopyTotal(Record, kw_only=True):
+class CopyTotal(Record, frozen=True, kw_only=True):
     direction: str  # "to device", "to host", "on device", "peer" or "other"
     count: int
     seconds: float
@@ -19,7 +19,7 @@ class CopyTotal(Record, kw_only=True):
     pageable: bool | None = None
 
 
-class DeviceActivity(Record, kw_only=True):
+class DeviceActivity(Record, frozen=True, kw_only=True):
     """Totals over the whole trace, in seconds."""
 
     device: int

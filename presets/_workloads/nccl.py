@@ -99,6 +99,7 @@ class Bench:
 
         def parse(output: str) -> Iterator[ct.Row]:
             overruled = setting.overruled(output, size)
+            wrong = next((row.wrong for row in ct.nccl_rows(output) if row.wrong), None)
             for kernel in take_kernels(stem, GEOMETRY_ITERATIONS):
                 blocks = math.prod(kernel.grid)
                 figures = {
@@ -107,13 +108,13 @@ class Bench:
                     "block": "×".join(map(str, kernel.block)),
                 }
                 ignored = overruled or _other_grid(size, blocks, setting.channels)
-                yield ct.Row(kernel.seconds, figures=figures, ignored=ignored)
+                yield ct.Row(kernel.seconds, figures=figures, wrong=wrong, ignored=ignored)
 
         # Under a launcher each rank has an nsys of its own, so each needs its own file.
         output = f"{stem}-%h-%p" if self.launcher else stem
         profiler = [nsys, "profile", "--trace=cuda", "--sample=none", "--cpuctxsw=none"]
         profiler += ["--export=sqlite", "--force-overwrite=true", "--output", str(output)]
-        arguments = ["-b", size, "-e", size, "-n", GEOMETRY_ITERATIONS, "-c", 0]
+        arguments = ["-b", size, "-e", size, "-n", GEOMETRY_ITERATIONS, "-c", 1]
         argv = self._argv(setting, _TUNING_LOG, profiler, arguments)
         return ct.Command(argv, parse, env=_TUNING_LOG)
 
@@ -168,4 +169,4 @@ def _other_grid(size: int, blocks: int, channels: int) -> str | None:
     message = (
         f"At {size:,} bytes the kernel's grid is {blocks}, not the {channels} channels asked for."
     )
-    return message + (" NCCL leaves channels out of a small message." if blocks < channels else "")
+    return message + (" NCCL may use fewer for a small message." if blocks < channels else "")

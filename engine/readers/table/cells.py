@@ -67,7 +67,7 @@ class Cells:
 
     def _ask_for_unit(self) -> str:
         names = listing(each.header.text for each in self._layout.values)
-        hint = Header(self._grid.title[:200]).unit
+        hint = Header(self._grid.title).unit
         return (
             f"nothing says which unit {names} is in: use --unit with "
             + (f"{hint.text}, as the title suggests, or " if hint else "")

@@ -14,7 +14,8 @@ from ..reading import listing, typed
 from .headers import Header, parse_unit
 from .numbers import is_number
 
-MAX_ROWS = 250_000  # about ten seconds' reading
+MAX_ROWS = 250_000
+MAX_CELLS = 2_500_000  # about half a minute's reading
 MAX_COLUMNS = 500
 _SAMPLE = 500  # rows that decide the layout
 _DELIMITERS = "\t;|,"  # by preference: a decimal comma can pass for a delimiter, never the reverse
@@ -60,6 +61,8 @@ def find_grid(text: str) -> Grid | None:
     rows = list(_rows(lines, delimiter))
     if max(len(row.cells) for row in rows) > MAX_COLUMNS:
         raise InputError(f"it has more than {MAX_COLUMNS} columns, the limit for a table")
+    if sum(len(row.cells) for row in rows) > MAX_CELLS:
+        raise InputError(f"it has more than {MAX_CELLS:,} cells, the limit for a table")
     start = _first_data_row(rows)
     if start is None:
         return None

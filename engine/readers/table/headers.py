@@ -1,7 +1,7 @@
 """What a column's name says: its unit, its statistic and its role."""
 
 import re
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 _TIME_WORDS = {
@@ -16,6 +16,7 @@ _SECONDS = {word: scale for scale, words in _TIME_WORDS.items() for word in word
 _RATE = re.compile(
     r"(?:([kmgtp])(i?))?(b|bytes?|bits?|flops?)(?:/s|/sec)|([kmgtp]?)flops|(\w+)/(?:s|sec)"
 )
+_LONGEST = 300  # characters of a name that are looked at
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 _WORD = re.compile(r"(?:[A-Z]?[a-zµμ]+|[A-Z]+(?![a-z])|[^\W\d_]+)|\d+")
 
@@ -85,14 +86,14 @@ def parse_unit(text: str) -> Unit | None:
 class Header:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.name, self.unit = _split_unit(text)
+        self.name, self.unit = _split_unit(text[:_LONGEST])
         self._words = [word.casefold() for word in _WORD.findall(self.name)]
 
-    @property
+    @cached_property
     def statistic(self) -> str:
         return self._split_statistic()[0]
 
-    @property
+    @cached_property
     def subject(self) -> tuple[str, ...]:
         """What is measured: the same for "time_mean", "time_std" and "time_run2"."""
         words = self._split_statistic()[1]

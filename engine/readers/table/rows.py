@@ -126,6 +126,7 @@ def _measurements(
     first = None if wide else next((each for each in labels if each in words), None)
     case_column = named or first
     counters = [each for each in layout.others if each.is_numeric and has_formula]
+    titles = {each: _title(each, layout) for each in layout.values}
     visits: dict[object, Measurement] = {}
     times: dict[object, list[float]] = defaultdict(list)
     block, previous = 0, None
@@ -135,7 +136,7 @@ def _measurements(
             for each in labels
             if each is not case_column
         }
-        title = _title(column, layout)
+        title = titles[column]
         case = case_column.cells[row] or "unnamed" if case_column else title
         params |= {"column": title} if wide and case_column else {}
         point = (case if case_column else None, size, *(each.cells[row] for each in labels))
