@@ -43,18 +43,19 @@ def plot_data(series: Series, mode: Mode) -> PlotData:
     regimes = series.fit.regimes if series.fit else ()
     boundaries = tuple(_between(a.last, b.first) for a, b in pairwise(regimes))
     if mode == "residuals":
-        points = _finite(_residual(series, point) for point in sized)
+        fitted = {knot.size: knot.fitted for knot in series.fit.knots} if series.fit else {}
+        points = _finite(_residual(point, fitted.get(point.size or 0)) for point in sized)
         zero = tuple(PlotPoint(point.size, 0.0) for point in points[:1] + points[-1:])
         return PlotData(mode, points, zero, boundaries)
 
     def part(seconds: float | None, point: Point) -> PlotPoint | None:
         return None if seconds is None else _scaled(mode, point.size, point.work, Estimate(seconds))
 
-    fitted = curve(series, CURVE_POINTS) if series.fit else []
+    predicted = curve(series, CURVE_POINTS) if series.fit else []
     return PlotData(
         mode,
         points=_finite(_scaled(mode, p.size, p.work, p.seconds) for p in sized),
-        curve=_finite(_scaled(mode, p.size, p.work, p.seconds) for p in fitted),
+        curve=_finite(_scaled(mode, p.size, p.work, p.seconds) for p in predicted),
         boundaries=boundaries,
         dispatch=_finite(part(point.usage.dispatch, point) for point in sized),
         device=_finite(part(point.usage.busy, point) for point in sized),
@@ -100,23 +101,12 @@ def _scaled(
     return PlotPoint(size, work / seconds.value, low, high)
 
 
-def _residual(series: Series, point: Point) -> PlotPoint | None:
-    fitted, seconds = _fitted(series, point), point.seconds
+def _residual(point: Point, fitted: float | None) -> PlotPoint | None:
+    seconds = point.seconds
     if point.size is None or seconds is None or not fitted:
         return None
     low, high = (None if x is None else x / fitted - 1 for x in (seconds.low, seconds.high))
     return PlotPoint(point.size, seconds.value / fitted - 1, low, high)
-
-
-def _fitted(series: Series, point: Point) -> float | None:
-    """The regime's own line where there is one, since a prediction may pass through the points."""
-    if series.fit is None or point.size is None or point.work is None:
-        return None
-    for regime in series.fit.regimes:
-        if regime.first <= point.size <= regime.last:
-            return regime.intercept + regime.slope * point.work
-    prediction = predict(series, point.size)
-    return prediction.seconds.value if prediction else None
 
 
 def _finite(points: Iterable[PlotPoint | None]) -> tuple[PlotPoint, ...]:

@@ -52,7 +52,7 @@ class Application(App[None]):
         stop_on_hangup: bool = False,
         signals: Signals | None = None,
     ) -> None:
-        super().__init__(driver_class=Terminal)
+        super().__init__(driver_class=Terminal, ansi_color="NO_COLOR" in os.environ or None)
         self.feed, self.ascii, self.against = feed, ascii, against
         self.signals = signals or Signals()
         self.runs: list[Run] = []  # the latest, after any whose samples are only in memory
@@ -110,19 +110,19 @@ class Application(App[None]):
 
         return Dashboard(feed, self.against)
 
-    def _replace_screen(self, screen: Screen[None]) -> None:
+    def _change_screen(self, screen: Screen[None]) -> None:
         while len(self.screen_stack) > 2:
             self.pop_screen()
         self.switch_screen(screen)
 
     def show(self, feed: Feed) -> None:
         self.feed = feed
-        self._replace_screen(self._dashboard(feed))
+        self._change_screen(self._dashboard(feed))
 
     def show_picker(self) -> None:
         """A run goes on meanwhile, and heads the list."""
         self.against = None
-        self._replace_screen(Picker())
+        self._change_screen(Picker())
 
     def return_to_run(self) -> None:
         if self.feed:

@@ -1,5 +1,7 @@
 """The top of the dashboard: how the run stands, then the verdict, why, and what to do next."""
 
+import re
+
 from textual.strip import Strip
 
 from ...engine.analysis.report import Report
@@ -35,7 +37,9 @@ def _states(report: Report, width: int) -> list[Strip]:
         return [line((f"read as {report.spec.reader}", FAINT)), BLANK]
     if report.status != "running":
         state = line((report.status, GOOD if report.status == "complete" else WARNING))
-        return [line(state, f": {report.ended}"), state] if report.ended else [state]
+        clauses = re.split("(?=[;,])", report.ended or "")[:4]
+        reasons = ("".join(clauses[:count]) for count in range(len(clauses), 0, -1))
+        return [*(line(state, f": {reason}") for reason in reasons if reason), state]
     if progress and progress.paused:
         return [line(("paused", WARNING + BOLD), ": p goes on"), line(("paused", WARNING + BOLD))]
     doing = line((progress.doing if progress else "starting", FAINT))

@@ -99,6 +99,8 @@ class Dashboard(Screen[None]):
     def pull(self) -> None:
         feed = self.feed
         report, state = feed.report(), (feed.live, feed.error, feed.save_error, feed.path)
+        if _phase(report) != _phase(self.scene.report):
+            self._message = ""
         if report is not self.scene.report or state != self._state:
             self.scene, self._state = replace(self.scene.updated(report), path=feed.path), state
             self._surface.redraw()
@@ -310,3 +312,7 @@ class Dashboard(Screen[None]):
             self._ask(None)
         else:
             self.app.show_picker()
+
+
+def _phase(report: Report) -> tuple[str, bool]:
+    return report.status, bool(report.progress and report.progress.paused)

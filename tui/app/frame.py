@@ -1,12 +1,14 @@
 """Lays out the whole dashboard for one size of terminal."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from textual.strip import Strip
 
+from .. import tables
 from . import views
 from .banner import status_line, verdict
+from .draw.grid import draw_table
 from .draw.lines import BLANK, beside, fill, first_that_fits, heading, line, stack, wrap
 from .draw.palette import BAD, BOLD, CHOSEN, FAINT, KEY, PLAIN, on_click
 from .views import findings, log, node
@@ -47,7 +49,8 @@ def draw_frame(
     if panel and rows < SMALLEST_BODY:
         top = top[: max(height - len(foot) - len(panel), 0)]
         return Frame([*fill(top, height - len(foot) - len(panel)), *panel, *foot][-height:], 0, 1)
-    side = min(max(width // 3, 52), 64) if width >= SIDEBAR_FROM and view.sidebar else 0
+    wanted = view.sidebar and (report.started or len(scene.alerts) > 1)
+    side = min(max(width // 3, 52), 64) if width >= SIDEBAR_FROM and wanted else 0
     under = [] if side or panel or view is node.VIEW else node.summary_line(scene, width)
     under = under if rows > SMALLEST_BODY else []
     rows = max(rows - len(under), 0)
@@ -95,12 +98,18 @@ def _tabs(scene: Scene, current: View, width: int) -> Strip:
 
 
 def _sidebar(scene: Scene, width: int, height: int) -> list[Strip]:
-    machine = node.panel(scene, width)
-    printed = min(len(scene.report.log) + 1, height // 5) if scene.report.log else 0
-    room = max(height - len(machine) - printed - 3, height // 4)
-    listed = [heading("Findings", width), *findings.draw(scene, width, room)[:room]]
-    lines = stack(machine, listed)
+    """The node and the other findings, then whichever tables fit whole, then the log."""
+    report = scene.report
+    printed = min(len(report.log), height // 5)
+    room = height - (printed + 2 if printed else 0)
+    lines = node.panel(scene, width)
+    if len(scene.alerts) > 1:
+        others = findings.others(scene, width, max(room - len(lines) - 2, height // 4))
+        lines = stack(lines, [heading("Other findings", width), *others])
+    for table in (tables.efficiency(report), scene.once("follows", lambda: tables.answers(report))):
+        longer = stack(lines, draw_table(replace(table, notes=()), width))
+        lines = longer if len(longer) <= room else lines
     room = height - len(lines) - 2
-    if scene.report.log and room > 0:
+    if printed and room > 0:
         lines += [BLANK, heading("Log", width), *log.tail(scene, width, room)[-room:]]
     return fill(lines, height)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -37,8 +38,13 @@ def launch(
     """Shows `feed`, or the picker, until the user quits. Any run has ended when this returns."""
     # That protocol upsets some input methods, and would outlive us on a stalled terminal.
     os.environ.setdefault("TEXTUAL_DISABLE_KITTY_KEY", "1")
+    for stale in ("COLUMNS", "LINES"):  # Textual would believe them over the terminal
+        os.environ.pop(stale, None)
+    gc.disable()  # imports make no garbage, and looking for it delays the first frame by a tenth
     from .application import Application, Signals
 
+    gc.freeze()
+    gc.enable()
     signals = Signals()
     app = Application(
         feed,

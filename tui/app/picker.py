@@ -154,9 +154,8 @@ class Picker(Screen[None]):
             axis, equals, sizes = word.partition("=")
             if not (axis and equals):
                 raise InputError(f"sizes: write AXIS=V,V or AXIS=LO..HI, not {word!r}")
-            if sizes != choice.axes.get(
-                axis
-            ):  # an untouched default leaves --quick free to shrink it
+            # An untouched default is not passed on, so that a quick run is free to shrink it.
+            if sizes and sizes != choice.axes.get(axis):
                 settings[axis] = sizes
         quick = self._quick.input.value.strip().casefold()
         if quick not in ("", "n", "no", "y", "yes"):

@@ -120,14 +120,6 @@ class Terminal(LinuxDriver):
         """Clicks and the wheel only: a report of every movement would flood a slow link."""
         self.write("\x1b[?1000h\x1b[?1006h")
 
-    def _get_terminal_size(self) -> tuple[int, int]:
-        """The real size, whatever a stale COLUMNS or LINES says."""
-        with contextlib.suppress(OSError):
-            columns, rows = os.get_terminal_size(self.fileno)
-            if columns and rows:
-                return columns, rows
-        return super()._get_terminal_size()
-
     def run_input_thread(self) -> None:
         parser = XTermParser()
         decode = codecs.getincrementaldecoder("utf-8")("ignore").decode

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 SMALLEST, LARGEST = 1e-150, 1e150
 ROUNDING = 1e-9  # of a position
 FAR = 1e3  # positions further out than this are all the same to a line that leads there
+_ROWS_PER_DECADE = (120, 90, 60, 45, 36, 30, 24, 20, 16, 13, 12, *range(10, 0, -1))
+EVEN_TICKS_UP_TO = 3.5  # a log axis over a smaller ratio has too few round multiples
 NARROWEST_LOG_SPAN = 2.0  # a flat series must look flat, not like magnified noise
 
 
@@ -38,7 +40,7 @@ class Axis:
 
     def tick_choices(self, binary: bool = False) -> Iterator[list[float]]:
         """Sets of round values within the limits, from the densest to the sparsest."""
-        if self.log and self.high / self.low > NARROWEST_LOG_SPAN:
+        if self.log and self.high / self.low > EVEN_TICKS_UP_TO:
             choices = self._powers(2, (1,)) if binary else self._decades()
         else:
             choices = self._steps(binary)
@@ -90,3 +92,30 @@ def value_axis(values: Sequence[float], log: bool) -> Axis:
         return Axis(0.0, 1.0, log)
     step = 10.0 ** math.floor(math.log10((high - low) / 2)) / 2
     return Axis(math.floor(low / step) * step, math.ceil(high / step) * step, log)
+
+
+def row_axis(values: Sequence[float], log: bool, rows: int) -> Axis:
+    """Round values fall in the middle of a row, where a label beside that row seems to point."""
+    low, high = min(values), max(values)
+    if log:
+        low, high = math.log10(low), math.log10(high)
+        widen = max(math.log10(NARROWEST_LOG_SPAN) - (high - low), 0.0) / 2
+        low, high = low - widen, high + widen
+        heights = [1 / count for count in _ROWS_PER_DECADE] + [1.5, 2, 2.5, 5, 10, 25, 50, 100, 250]
+    else:
+        low, high = min(low, 0.0), max(high, 0.0)
+        high = high if high - low > SMALLEST else 1.0
+        decade = 10.0 ** math.floor(math.log10((high - low) / rows))
+        heights = [
+            decade * step for step in (1, 1.25, 5 / 3, 2, 2.5, 10 / 3, 5, 20 / 3, 10, 20, 50)
+        ]
+    for height in heights:
+        first, last = (math.floor(limit / height + 0.5) for limit in (low, high))
+        if last - first < rows:
+            break
+    if log or low < 0:
+        first -= (rows - 1 - (last - first)) // 2
+    limits = (first - 0.5) * height, (first + rows - 0.5) * height
+    if log:
+        return Axis(10 ** max(limits[0], -153), 10 ** min(limits[1], 153), log)
+    return Axis(*limits, log)

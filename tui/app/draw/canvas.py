@@ -6,7 +6,7 @@ only ever given finite positions from 0 to 1.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 
@@ -28,7 +28,8 @@ _RUN = re.compile(r"(?:\x1b\[38;5;(\d+)m)?([^\x1b]+)")
 class Layer:
     positions: tuple[Position, ...]
     style: Style
-    marker: str | None = None  # None joins the positions with a fine line
+    marker: str | None = None  # None is the finest dot that the terminal has
+    joined: bool = False
 
 
 def draw_canvas(layers: Sequence[Layer], width: int, height: int) -> list[Strip]:
@@ -44,7 +45,7 @@ def _snapped(layer: Layer, width: int, height: int) -> Layer:
         return (cell_at(position, dots) + 0.5) / dots
 
     positions = ((snap(x, 2 * width), snap(y, 4 * height)) for x, y in layer.positions)
-    return Layer(tuple(dict.fromkeys(positions)), layer.style, layer.marker)
+    return replace(layer, positions=tuple(dict.fromkeys(positions)))
 
 
 @lru_cache(maxsize=4)
@@ -60,10 +61,10 @@ def _draw(layers: tuple[Layer, ...], width: int, height: int, ascii: bool) -> li
         symbol = layer.marker or ("." if ascii else "braille")
         marker = plotext.marker(symbol, plotext.pixel(_FIRST_COLOUR + number))
         inside = [position for position in layer.positions if _within(position)]
-        for run in [inside] if layer.marker else _clipped(layer.positions):
+        for run in _clipped(layer.positions) if layer.joined else [inside]:
             if run:
                 signal = figure.signal([x for x, _ in run], [y for _, y in run], marker=marker)
-                figure.draw(signal if layer.marker else signal.lines())
+                figure.draw(signal.lines() if layer.joined else signal)
     with ascii_only(ascii):
         return [_restyled(row, layers) for row in figure.build().string().split("\n")[:height]]
 

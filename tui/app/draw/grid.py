@@ -57,7 +57,7 @@ def draw_notes(notes: Sequence[str], width: int, style: Style = FAINT) -> list[S
 
 def draw_series_list(table: Table, chosen: int, width: int, height: int) -> list[Strip]:
     """A table with a row for each series, which also serves as the plot's legend."""
-    groups = lay_out(table, width - 3)
+    groups = lay_out(_without_shared_words(table), width - 3)
     if not groups:
         return []
     header, rows = groups[0]
@@ -67,6 +67,18 @@ def draw_series_list(table: Table, chosen: int, width: int, height: int) -> list
     ]
     place = table.series.index(chosen) if chosen in table.series else 0
     return [*(line("   ", row) for row in header), *window(blocks, place, height - len(header))]
+
+
+def _without_shared_words(table: Table) -> Table:
+    """What every row's name holds is said once, in the header."""
+    names = [row[0].split(" ") for row in table.rows]
+    shared = [word for word in names[0] if all(word in name for name in names)] if names else []
+    own = [" ".join(word for word in name if word not in shared) for name in names]
+    if not (shared and all(own)):
+        return table
+    header = replace(table.columns[0], title=shared[0] if len(shared) == 1 else "series")
+    rows = tuple((name, *row[1:]) for name, row in zip(own, table.rows, strict=True))
+    return replace(table, columns=(header, *table.columns[1:]), rows=rows)
 
 
 def _marked(row: Block, series: int, chosen: bool, width: int) -> Block:

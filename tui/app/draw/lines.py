@@ -1,5 +1,6 @@
 """Lines of styled text. Every string on the screen passes through `line`, which makes it safe."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -23,6 +24,7 @@ _GLYPHS = str.maketrans(
     "●■▲◆▼★✚○┊┤└┬▸▾▏▎▍▌▋▊▉▐━↑↓←◂✓✗·",
     "o#^%v*+O:+++>v   #####=^v<<+x|",
 )
+_BREAK = re.compile(r"(?<!±) (?!±|[mµunp]?s\b)")  # a number stays with its interval and unit
 _ascii = ContextVar("ascii", default=False)
 
 
@@ -103,7 +105,7 @@ def _breaks(text: str, width: int, indent: int) -> list[tuple[int, int]]:
     """The first and last cell of each line."""
     spans: list[tuple[int, int]] = []
     start = end = at = 0
-    for word in text.split(" "):
+    for word in _BREAK.split(text):
         for piece in chop_cells(word, width - indent) if word else ():
             length = cell_len(piece)
             if at + length - start > width - (indent if spans else 0):

@@ -1,5 +1,7 @@
 """A plot: traces of points and curves, with axes whose labels never collide."""
 
+import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,14 +11,17 @@ from textual.strip import Strip
 
 from ....engine.analysis.plots import PlotPoint
 from ....engine.units import format_size
-from .axes import Axis, drawable, size_axis, value_axis
+from .axes import Axis, drawable, row_axis, size_axis
 from .canvas import Layer, Position, draw_canvas
 from .lines import BLANK, fill, line, measure, printable
 from .palette import CHOSEN, FAINT
 
 SMALLEST_PLOT = (24, 5)  # columns and rows, labels included
+OFF_CENTRE = 0.25  # rows: how far from the middle of its row a labelled value may lie
+FINE_ROW = 0.09  # decades: in a row this thin, a label is within a tenth of the truth anyway
+ROOMY = 16  # rows; in fewer, the sizes are written on their axis, which frees one
 MOST_POINTS = 400  # for each trace: more than there are columns, and plotext slows beyond it
-NARROWEST_BAND = 0.4  # rows; a narrower one would only blur the curve
+NARROWEST_BAND = 0.75  # rows; a narrower one would only blur the curve
 LABEL_WIDTH = 7  # "100 µs" and a space; a constant margin keeps the plot still
 
 
@@ -50,8 +55,9 @@ def draw_plot(plot: Plot, width: int, height: int) -> list[Strip]:
         return fill([*[BLANK] * (height // 2), line((note.center(width).rstrip(), FAINT))], height)
     points += _shown(plot, plot.reach)
     x = size_axis([point.size for point in points], plot.log_sizes)
-    y = value_axis([point.value for point in points], plot.log_values)
-    rows = height - 2
+    compact = height < ROOMY
+    rows = height - (1 if compact else 2)
+    y = row_axis([point.value for point in points], plot.log_values, rows)
     labels = _value_ticks(y, rows, plot.label)
     margin = max([LABEL_WIDTH - 1, *map(measure, labels.values())]) + 1
     columns = width - margin - 1
@@ -66,7 +72,8 @@ def draw_plot(plot: Plot, width: int, height: int) -> list[Strip]:
         )
         for row, strip in zip(reversed(range(rows)), fill(canvas, rows), strict=True)
     ]
-    return [*body, *_size_ruler(x, sorted({point.size for point in points}), margin, columns)]
+    ticks = _size_ticks(x, sorted({point.size for point in points}), columns)
+    return [*body, *_ruler(ticks, margin, columns, compact)]
 
 
 def _any(plot: Plot) -> bool:
@@ -96,9 +103,8 @@ def _layers(plot: Plot, x: Axis, y: Axis, rows: int) -> list[Layer]:
         if trace.intervals:
             faint = trace.style + FAINT
             band = _intervals(_shown(plot, trace.curve), x, y)
-            if any((high - low) * rows > NARROWEST_BAND for _, low, high in band):
-                back.append(Layer(tuple((at, low) for at, low, _ in band), faint))
-                back.append(Layer(tuple((at, high) for at, _, high in band), faint))
+            wide = [(at, ends) for at, *ends in band if (ends[1] - ends[0]) * rows > NARROWEST_BAND]
+            back.append(Layer(tuple((at, end) for at, ends in wide for end in ends), faint))
             whiskers = [
                 (at, middle)
                 for at, low, high in _intervals(_shown(plot, points), x, y)
@@ -106,7 +112,7 @@ def _layers(plot: Plot, x: Axis, y: Axis, rows: int) -> list[Layer]:
                 if low <= middle <= high
             ]
             marks.append(Layer(tuple(whiskers), faint, "│"))
-        curves.append(Layer(place(trace.curve), trace.style))
+        curves.append(Layer(place(trace.curve), trace.style, joined=True))
         marks.append(Layer(place(points), trace.style, trace.marker))
     if plot.cursor:
         top = plot.traces[-1]
@@ -130,31 +136,39 @@ def _value_ticks(y: Axis, rows: int, label: Callable[[float], str]) -> dict[int,
     """Labels by row. Tall plots get a blank row between labels."""
     for ticks in y.tick_choices():
         cells = [y.cell(tick, rows) for tick in ticks]
-        if len(ticks) <= max(3, rows * 0.55) and len(set(cells)) == len(cells):
+        exact = all(abs(y.position(tick) * rows % 1 - 0.5) < OFF_CENTRE for tick in ticks)
+        fine = y.log and math.log10(y.high / y.low) / rows < FINE_ROW
+        if len(set(cells)) == len(cells) <= max(3, rows // 2 + 1) and (exact or fine):
             return {cell: label(tick) for cell, tick in zip(cells, ticks, strict=True)}
     return {}
 
 
-def _size_ruler(x: Axis, sizes: Sequence[float], margin: int, columns: int) -> list[Strip]:
-    """The measured sizes where they all fit, else round numbers."""
+def _size_ticks(x: Axis, sizes: Sequence[float], columns: int) -> list[tuple[int, int, str]]:
+    """The cell, and the label's start and text: of the sizes if all fit, else of round numbers."""
     binary = sum(size % 64 == 0 for size in sizes) * 2 > len(sizes) or _doubling(sizes)
-    placed: list[tuple[int, int, str]] = []
     for ticks in (sizes, *x.tick_choices(binary)):
-        placed = []
-        for tick in ticks[:columns]:
-            text, cell = _size_label(tick), x.cell(tick, columns)
-            start = min(
-                max(margin + 1 + cell - len(text) // 2, 0), margin + 1 + columns - len(text)
-            )
-            placed.append((cell, start, text))
+        labels = [(x.cell(tick, columns), _size_label(tick)) for tick in ticks[:columns]]
+        placed = [
+            (cell, min(max(cell - len(text) // 2, 0), columns - len(text)), text)
+            for cell, text in labels
+        ]
         if all(a[1] + len(a[2]) + 2 <= b[1] for a, b in pairwise(placed)):
-            break
-    cells = {cell for cell, _, _ in placed}
-    rule = "".join("┬" if cell in cells else "─" for cell in range(columns))
+            return placed
+    return []
+
+
+def _ruler(
+    ticks: Sequence[tuple[int, int, str]], margin: int, columns: int, compact: bool
+) -> list[Strip]:
     names = ""
-    for _, start, text in placed:
+    for _, start, text in ticks:
         names = names.ljust(start) + text
-    return [line((" " * margin + "└" + rule, FAINT)), line((names, FAINT))]
+    if compact:
+        gaps = re.sub(r"(?<!\S) (?!\S)", "─", names.ljust(columns))
+        return [line((" " * margin + "└" + gaps, FAINT))]
+    cells = {cell for cell, _, _ in ticks}
+    rule = "".join("┬" if cell in cells else "─" for cell in range(columns))
+    return [line((" " * margin + "└" + rule, FAINT)), line((" " * (margin + 1) + names, FAINT))]
 
 
 def _doubling(sizes: Sequence[float]) -> bool:

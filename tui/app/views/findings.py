@@ -36,7 +36,19 @@ def draw(scene: Scene, width: int, height: int) -> list[Strip]:
     return window(blocks, place, max(height, len(blocks[place]) + 1))
 
 
-def headline(alert: tables.Alert, chosen: bool, width: int) -> Strip:
+def others(scene: Scene, width: int, height: int) -> list[Strip]:
+    """All but the verdict's finding, for the sidebar: the worst in full, while there is room."""
+    alerts = [alert for alert in scene.alerts if alert is not scene.alert]
+    blocks = [_block(scene, alert, width, False) for alert in alerts]
+    for place, alert in enumerate(alerts):
+        opened = [*blocks[:place], _block(scene, alert, width, True), *blocks[place + 1 :]]
+        if sum(map(len, opened)) > height:
+            break
+        blocks = opened
+    return window(blocks, 0, height)
+
+
+def _headline(alert: tables.Alert, chosen: bool, width: int) -> Strip:
     """The code, and as many of the names that it is about as fit."""
     sign, style = severity(alert.code)
     start = line("▸" if chosen else " ", (sign, style + BOLD), " ")
@@ -54,7 +66,7 @@ def headline(alert: tables.Alert, chosen: bool, width: int) -> Strip:
 
 def _block(scene: Scene, alert: tables.Alert, width: int, opened: bool) -> list[Strip]:
     chosen = alert is scene.alert
-    rows = [headline(alert, chosen, width)]
+    rows = [_headline(alert, chosen, width)]
     if not opened:
         return rows
     evidence = scene.evidence if chosen and scene.evidence else alert.evidence[0]

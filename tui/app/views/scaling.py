@@ -1,5 +1,6 @@
 """The scaling plot, over the fits of every series."""
 
+import math
 from collections.abc import Callable
 
 from textual.strip import Strip
@@ -19,7 +20,6 @@ from ..draw.lines import (
     flow,
     line,
     measure,
-    spread,
     window,
     wrap,
 )
@@ -30,7 +30,7 @@ from .scene import Scene, View, next_series, next_size
 
 MOST_TOGETHER = 6  # more curves than this cannot be told apart in terminal cells
 ROWS_PER_CURVE = 4
-READABLE_PLOT = 10  # rows, with the size axis
+READABLE_PLOT = 11  # rows, with the caption and the size axis
 TALLEST_PLOT = 28  # beyond this the rows are better spent on the points
 SYNCHRONOUS = 0.9  # dispatch above this share of wall time is wall time, and is not drawn twice
 
@@ -40,26 +40,20 @@ def draw(scene: Scene, width: int, height: int) -> list[Strip]:
     if series is None:
         return []
     fits = scene.once("fits", lambda: tables.fits(report, every_series=True))
-    room = max(min(height - READABLE_PLOT - 1, height * 2 // 5), min(3, height))
-    listing = draw_series_list(fits, index, width, room)
-    about = scene.once(("about", index), lambda: tables.about_series(report, index))
-    spare = height - len(listing) - READABLE_PLOT - 1
-    notes = _notes([*about_comparison(scene), *about], width, min(spare, max(1, height // 8)))
-    if report.status == "running":  # so that the plot keeps its height as the notes change
-        notes = fill(notes, min(spare, max(1, height // 8)))
-    rows = height - len(listing) - len(notes) - 1
-    points = (
-        [BLANK, *draw_table(tables.points(report, index), width)] if rows > TALLEST_PLOT else []
-    )
-    if rows - len(points) < TALLEST_PLOT * 2 // 3:
-        points = []
+    room = max(min(height - READABLE_PLOT, height * 2 // 5), min(3, height))
+    below = draw_series_list(fits, index, width, room)
+    sentences = scene.once(("about", index), lambda: tables.about_series(report, index))
+    room = min(height - len(below) - READABLE_PLOT, 1 + height // 20)
+    if scene.against:
+        sentences, room = [*about_comparison(scene), *sentences], max(room, 2)
+    notes = _notes(sentences, width, room)
+    below += fill(notes, room) if report.status == "running" else notes  # keeps the plot still
+    if height - len(below) > TALLEST_PLOT:
+        points = [BLANK, *draw_table(tables.points(report, index), width)]
+        below += points if height - len(below) - len(points) >= TALLEST_PLOT * 2 // 3 else []
+    rows = height - len(below)
     chart = _scaling if series.axis else _single_points
-    return [
-        *fill(chart(scene, series, width, rows - len(points)), rows - len(points) + 1),
-        *listing,
-        *notes,
-        *points,
-    ]
+    return [*fill(chart(scene, series, width, rows - 1), rows), *below]
 
 
 def _notes(sentences: list[str], width: int, height: int) -> list[Strip]:
@@ -162,7 +156,9 @@ def _labeller(mode: Mode, series: Series) -> Callable[[float], str]:
             return f"{100 * value:+.4g}%"
         text = format_seconds(value)
         if mode == "throughput":
-            text = format_rate(1 / value, "B").removesuffix("" if series.unit == "B" else "B/s")
+            text = format_rate(math.nextafter(1 / value, 0), "B").removesuffix(
+                "" if series.unit == "B" else "B/s"
+            )
         number, _, unit = text.partition(" ")
         plain = number.rstrip("0").rstrip(".") if "." in number and "e" not in number else number
         return f"{plain} {unit}".rstrip()
@@ -171,11 +167,11 @@ def _labeller(mode: Mode, series: Series) -> Callable[[float], str]:
 
 
 def _caption(scene: Scene, series: Series, plot: Plot, key: list[Strip], width: int) -> Strip:
-    unit = series.unit or series.axis
+    unit = "byte" if series.unit == "B" else series.unit or series.axis
     what = {
         "time": "time",
         "per-unit": f"time per {unit}",
-        "throughput": f"{unit} per second",
+        "throughput": "throughput" if series.unit == "B" else f"{unit} per second",
         "residuals": "measured ÷ fit − 1",
     }[scene.focus.mode]
     scale = "log-log" if plot.log_values else f"log {series.axis}" if plot.log_sizes else "linear"
@@ -183,10 +179,7 @@ def _caption(scene: Scene, series: Series, plot: Plot, key: list[Strip], width: 
     if plot.cursor and scene.point:
         where = tables.at_size("", scene.point.size, series.axis).strip()
         key = [line((format_time(scene.point.seconds), BOLD), f" {where}"), *key[1:]]
-    short = [line((series_marker(scene.index), series_style(scene.index)), " wall")] * (
-        len(key) > 1
-    )
-    choices = (flow(items, 999)[0] for items in (key, [*short, *key[1:]]) if items)
+    choices = (flow(items, 999)[0] for items in (key, key[1:]) if items)
     return first_that_fits(width, *(line(left, "   ", right) for right in choices), left)
 
 
@@ -210,7 +203,7 @@ def _single_points(scene: Scene, series: Series, width: int, height: int) -> lis
         row = line(" ", marker, " ", fit(first, name_width), value, "  ", drawn)
         blocks.append([row, *(line("   ", text) for text in rest)])
     place = list(times).index(scene.index) if scene.index in times else 0
-    caption = spread(line(("time", BOLD), " of the cases that have no size"), BLANK, width)
+    caption = line(("time", BOLD), " of the cases that have no size")
     return [caption, *window(blocks, place, height)]
 
 
