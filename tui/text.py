@@ -47,7 +47,9 @@ def format_estimate(estimate: Estimate | None, scale: float = 1.0, unit: str = "
     if longer == 0:
         return format_number(value) + suffix
     if longer == math.inf or longer > max(LOPSIDED * shorter, 0.1 * abs(value)):
-        if abs(value) < 0.01 * longer < math.inf:  # its digits would be rounding error
+        if (
+            low <= 0 <= high and abs(value) < 0.01 * longer < math.inf
+        ):  # its digits would be rounding error
             value = 0.0
         return f"{format_number(value, 2)} [{_bound(low)}, {_bound(high)}]{suffix}"
     places = _places(value, longer)
@@ -82,11 +84,10 @@ def _rounded(value: float, places: int) -> str:
 
 
 def _magnitude(estimate: Estimate) -> float:
-    """What picks the unit: the value, or the margin where that is the larger."""
-    if estimate.low is None or estimate.high is None:
-        return abs(estimate.value)
-    margin = (estimate.high - estimate.low) / 2
-    return max(abs(estimate.value), margin if math.isfinite(margin) else 0.0)
+    """What picks the unit: the value, or the margin where the value may be zero."""
+    low, high = _bounds(estimate) or (0.0, 0.0)
+    margin = (high - low) / 2 if low <= 0 <= high and high - low < math.inf else 0.0
+    return max(abs(estimate.value), margin)
 
 
 def format_time(seconds: Estimate | float | None) -> str:

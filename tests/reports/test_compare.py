@@ -1,12 +1,14 @@
+import random
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from costtui.engine.analysis.analyser import analyse
 from costtui.engine.analysis.compare import compare
 from costtui.engine.analysis.whatif import what_if
 from costtui.engine.errors import InputError
-from costtui.engine.session.events import Described, Failed
+from costtui.engine.session.events import Described, Failed, Samples
 from costtui.engine.session.node import Gpu, Node
 from costtui.engine.session.spec import StudySpec
 from costtui.tui import tables
@@ -59,6 +61,39 @@ def test_one_process_is_trusted_less_than_several():
 
     assert fixed_ratio(1).high - fixed_ratio(1).low > 0.08
     assert fixed_ratio(9).high - fixed_ratio(9).low < 0.05
+
+
+def beside_a_neighbour(fixed, share, seed):
+    """A machine that runs at half speed for that share of the samples."""
+    chance = random.Random(seed)
+    session = session_of(
+        StudySpec(name="s", series=(sized("step"),)), [line(fixed, 1e-7)], rounds=40
+    )
+
+    def slowed(event):
+        speeds = [2 if chance.random() < share else 1 for _ in range(40)]
+        return structs.replace(event, seconds=[chance.choice(event.seconds) * x for x in speeds])
+
+    events = [slowed(one) if isinstance(one, Samples) else one for one in session.events]
+    return analyse(replace(session, events=events))
+
+
+def test_a_neighbour_that_doubles_the_median_is_not_slower_code():
+    pair = only_pair(beside_a_neighbour(2e-4, 0.2, 0), beside_a_neighbour(2e-4, 0.8, 1))
+    assert pair.b.fit.fixed.value > 1.8 * pair.a.fit.fixed.value
+    assert (pair.fixed.verdict, pair.fixed.by_fastest) == ("same", True)
+
+
+def test_the_fastest_samples_show_a_change_that_a_neighbour_hides():
+    pair = only_pair(beside_a_neighbour(2e-4, 0.8, 0), beside_a_neighbour(2.4e-4, 0.2, 1))
+    assert pair.b.fit.fixed.value < pair.a.fit.fixed.value
+    assert pair.fixed.verdict == "slower" and "slower" not in pair.marginal.verdict
+    assert pair.fixed.ratio.value == pytest.approx(1.2, abs=0.02)
+    assert "fastest samples" in tables.summary(pair)
+
+
+def test_new_stalls_are_not_excused_by_the_fastest_samples():
+    assert "same" not in verdicts(beside_a_neighbour(2e-4, 0, 0), beside_a_neighbour(2e-4, 0.8, 1))
 
 
 def test_a_fixed_cost_that_is_nothing_in_both_is_the_same():

@@ -83,7 +83,7 @@ def test_the_text_report_leads_with_findings_and_shows_every_relation():
         "measured total",
         "Model: block",
     ]
-    order += ["Expected ratios", "Efficiency", "needs a GPU", "p95", "Environment"]
+    order += ["Expected ratios", "Efficiency", "needs a GPU", "\nwhole\n", "Environment"]
     places = [text.index(words) for words in order]
     assert places == sorted(places)
     assert "hot caches" in text and "hits" in text and "walk" in text

@@ -22,6 +22,8 @@ from costtui.tui.tables import table_lines, wrap
         (Estimate(0.0, 0.0, 12e-6), "0 [0, 12] µs"),
         (Estimate(3e-3, 1e-3, 9e-3), "3.0 [1.0, 9.0] ms"),
         (Estimate(3e-3, 1e-3, math.inf), "3.0 [1.0, ∞] ms"),
+        (Estimate(0.014, 5.3e-5, 3.5), "14 [0.053, 3,500] ms"),
+        (Estimate(8e-21, 0.0, 3e-7), "0 [0, 300] ns"),
         (Estimate(3.14159e-3), "3.14 ms"),
         (Estimate(math.nan), "-"),
         (None, "-"),

@@ -110,9 +110,9 @@ class _Narrator:
         return None
 
     def _progress(self, progress: Progress) -> None:
-        done = "    " if progress.fraction is None else f"{progress.fraction:4.0%}"
+        done = "" if progress.fraction is None else f"[{progress.fraction:4.0%}] "
         left = f", about {format_duration(progress.remaining)} left" if progress.remaining else ""
-        line = f"[{done}] {progress.doing}{left}"
+        line = f"{done}{progress.doing}{left}"
         if self._rewrites:
             tell(line[: shutil.get_terminal_size().columns - 5], self._ascii, "\r", "\x1b[K")
         elif time.monotonic() >= self._due:

@@ -72,7 +72,7 @@ def predictions_data(answers: Sequence[Answer]) -> Json:
 
 def comparison_data(found: Comparison) -> Json:
     def change(one: Change) -> Json:
-        return _pick(one, "verdict ratio difference")
+        return _pick(one, "verdict ratio difference by_fastest")
 
     return {
         "comparisons": [

@@ -10,6 +10,7 @@ from ..text import clean
 from . import LOG_WIDTH
 
 INDENT = "  "
+MOST_KERNELS = 6  # for each device or series; the other formats have them all
 
 
 def text_report(report: Report, width: int = LOG_WIDTH, ascii: bool = False) -> str:
@@ -17,7 +18,7 @@ def text_report(report: Report, width: int = LOG_WIDTH, ascii: bool = False) -> 
     opening = Table("", (), (), tuple(heading))
     body = [
         *tables.results(report, width - len(INDENT)),
-        *tables.details(report),
+        *tables.details(report, MOST_KERNELS),
         tables.environment(report),
     ]
     blocks = [tables.table_lines(opening, width, ascii), _findings(report, width, ascii)]

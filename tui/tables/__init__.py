@@ -1,5 +1,7 @@
 """Every table that the product shows. One with nothing to show is false."""
 
+from dataclasses import replace
+
 from ...engine.analysis.report import Report
 from ..table import Table
 from .advice import about_series, answers
@@ -87,8 +89,9 @@ def results(report: Report, width: int = TIMELINE_WIDTH) -> list[Table]:
     return [table for table in tables if table]
 
 
-def details(report: Report) -> list[Table]:
+def details(report: Report, most_kernels: int | None = None) -> list[Table]:
     """The evidence behind the results."""
-    kernels = [table for at in range(len(report.series)) for table in traced(report, at)]
-    tables = [regimes(report), *all_points(report), *kernels, *device_operations(report)]
-    return [table for table in tables if table]
+    operations = [table for at in range(len(report.series)) for table in traced(report, at)]
+    operations += device_operations(report)
+    shortened = (replace(table, rows=table.rows[:most_kernels]) for table in operations)
+    return [table for table in (regimes(report), *all_points(report), *shortened) if table]

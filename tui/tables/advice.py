@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from ...engine.analysis.estimate import ratio
+from ...engine.analysis.estimate import Estimate, ratio
 from ...engine.analysis.report import Report
 from ...engine.analysis.scaling.answers import crossovers, growth_verdict, useful_size
 from ...engine.analysis.series import Series
@@ -28,7 +28,7 @@ def answers(report: Report) -> Table:
         at: [
             label(one, report),
             (growth_verdict(one, report.spec.options.at) if one.fit else None) or UNKNOWN,
-            approximate_size(one, useful_size(one) if one.fit else None),
+            approximate_size(one, _useful_size(one)),
             _against_baseline(report, one),
         ]
         for at, one in enumerate(report.series)
@@ -44,7 +44,7 @@ def about_series(report: Report, index: int) -> list[str]:
     series = report.series[index]
     fit, against = series.fit, _against_baseline(report, series)
     verdict = growth_verdict(series, report.spec.options.at) if fit else None
-    useful = useful_size(series) if fit else None
+    useful = _useful_size(series)
     bends = [format_size(regime.first) for regime in fit.regimes[1:]] if fit else []
     sentences = [
         fit.caveat if fit else None,
@@ -56,6 +56,12 @@ def about_series(report: Report, index: int) -> list[str]:
         _holdout(report, series),
     ]
     return [clean(sentence) for sentence in sentences if sentence]
+
+
+def _useful_size(series: Series) -> Estimate | None:
+    """It is shown without its interval, so it is left out until it has one."""
+    size = useful_size(series) if series.fit else None
+    return size if size and size.high is not None else None
 
 
 def _moved_knobs(report: Report) -> set[int]:

@@ -36,6 +36,8 @@ def summary(pair: Pair) -> str:
         mark = ", by extrapolation" if crossing.extrapolated else ""
         winner = "A" if crossing.first_wins_above else "B"
         text += f"; {winner} wins from {approximate_size(pair.a, crossing.size)}{mark}"
+    if any(change.by_fastest for _, change, _ in _quantities(pair)):
+        text += ", going by the fastest samples"
     return text
 
 
@@ -78,12 +80,15 @@ def _terms(found: Comparison) -> Table:
                 for time, per in zip(times, units, strict=True)
             ]
             relative = format_change(as_change(change.ratio))
-            rows.append(["" if at else label(pair.a), name, *values, relative, change.verdict])
+            verdict = change.verdict + " *" * change.by_fastest
+            rows.append(["" if at else label(pair.a), name, *values, relative, verdict])
     note = (
         f"Changes under {format_share(found.threshold)} count as the same. Intervals are 95%, "
         "and allow for run-to-run variation."
     )
     notes = [note] if rows else []
+    if any(row[-1].endswith("*") for row in rows):
+        notes.append("* By the fastest samples, since typical ones vary too much to tell.")
     if any("unclear" in pair.verdicts for pair in found.pairs):
         notes.append("To settle an unclear one, run both with --processes 5 on a quiet machine.")
     return make_table("Terms", columns, rows, notes)

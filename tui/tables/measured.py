@@ -41,12 +41,12 @@ def all_points(report: Report) -> list[Table]:
 
 def skipped(report: Report) -> Table:
     """Series of which nothing was measured, because the study skipped them."""
-    shown = {
-        at: one
-        for at, one in enumerate(report.series)
+    shown = [
+        one
+        for one in report.series
         if one.axis and one.points and all(point.skipped for point in one.points)
-    }
-    notes = grouped_notes((label(one, report), one.points[0].skipped) for one in shown.values())
+    ]
+    notes = [f"{label(one, report)}: {one.points[0].skipped}" for one in shown]
     return make_table("Skipped", [], [], notes)
 
 
@@ -58,16 +58,17 @@ def _table(
     title: str, first: Column, named: Sequence[tuple[str, Point]], series: Sequence[int] = ()
 ) -> Table:
     figures = list(dict.fromkeys(name for _, point in named for name in point.figures))
+    repeated = any(point.spread and point.samples > 1 for _, point in named)
     columns = [
         first,
         number("time"),
-        number("median", priority=7, sparse=True),
+        number("median", priority=6, sparse=True),
         number("min", priority=4, sparse=True),
         number("p95", priority=3, sparse=True),
         number("p99", priority=5, sparse=True),
         number("CV", priority=2, sparse=True),
         number("samples", priority=1, sparse=True),
-        number("first call", priority=6, sparse=True),
+        number("first call", priority=7, sparse=True),
         number("efficiency", priority=8, sparse=True),
         number("disturbed", priority=1, sparse=True),
         *(number(name) for name in figures),
@@ -77,7 +78,7 @@ def _table(
             name,
             trouble(point) or format_time(point.seconds),
             *_spread(point),
-            format_count(point.samples or None),
+            format_count(point.samples if repeated and point.samples else None),
             format_time(point.usage.first_call),
             format_share(point.efficiency),
             format_count(point.marked or None),

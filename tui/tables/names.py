@@ -54,11 +54,12 @@ def listing(names: Iterable[str]) -> str:
 
 def grouped_notes(pairs: Iterable[tuple[str, str | None]]) -> Iterator[str]:
     """From (name, note) pairs, each note once, after the names that it is about."""
-    names: dict[str, list[str]] = {}
+    names: dict[str | None, list[str]] = {}
     for name, note in pairs:
+        names.setdefault(note, []).append(name)
+    for note, about in names.items():
         if note:
-            names.setdefault(note, []).append(name)
-    return (f"{listing(about)}: {note}" for note, about in names.items())
+            yield f"{'All' if len(names) == 1 and len(about) > 1 else listing(about)}: {note}"
 
 
 def trouble(point: Point) -> str | None:

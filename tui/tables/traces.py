@@ -10,7 +10,7 @@ from ..table import Column, Table, make_table, number
 from ..text import UNKNOWN, format_count, format_share, format_time
 from .names import at_size, headline_point, label
 
-LONGEST_KERNEL_NAME = 90  # templated names run to thousands of characters
+LONGEST_KERNEL_NAME = 80  # templated names run to thousands of characters
 TIMELINE_WIDTH = 100  # on a page, where no terminal sets it
 _LEVELS = "▁▂▃▄▅▆▇█"
 

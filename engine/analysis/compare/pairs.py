@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ...errors import InputError
-from ...session.spec import Number
 from ...units import format_size
-from ..estimate import Estimate
 from ..report import Report
 from ..scaling.answers import crossovers
-from ..series import Point, Series
+from ..series import Series
 from .context import differences, unlike_conditions
+from .quantities import Quantity, quantities
 from .results import Change, Comparison, Pair
-from .verdict import allow_for_reruns, judge
+from .verdict import judge
 
 DEFAULT_THRESHOLD = 0.05  # a smaller change is seldom worth acting on
 
@@ -59,56 +58,24 @@ def _unmatched(side: str, series: Sequence[Series], matched: Sequence[Series]) -
         yield f"Only in {side}, so not compared: {', '.join(left[:5])}{more}."
 
 
-def _timed(series: Series) -> dict[Number | None, Point]:
-    return {p.size: p for p in series.points if p.seconds and not p.wrong and not p.error}
-
-
 def _pair(a: Series, b: Series, processes: tuple[int, int], threshold: float) -> Pair:
-    def change(first: _Term, second: _Term, smallest_matter: float = 0.0) -> Change:
-        found = judge(
-            allow_for_reruns(*first, processes[0]),
-            allow_for_reruns(*second, processes[1]),
-            threshold,
-            threshold * smallest_matter,
-        )
-        if first[0] and a.points == b.points:  # the very same measurements
-            found = replace(found, verdict="same")
-        return replace(found, a=first[0], b=second[0])
+    def change(first: Quantity, second: Quantity) -> Change:
+        found = judge(first, second, threshold)
+        the_same_measurements = first.typical and a.points == b.points
+        return replace(found, verdict="same") if the_same_measurements else found
 
-    mine, theirs = _timed(a), _timed(b)
-    times = {
-        size: change((point.seconds, point, 1.0), (theirs[size].seconds, theirs[size], 1.0))
-        for size, point in mine.items()
-        if size in theirs and _alike(a, b)
-    }
-    fixed = change(_fixed(a), _fixed(b), min(_whole(_fixed(a)), _whole(_fixed(b))))
-    marginal = change(_marginal(a), _marginal(b), min(_whole(_marginal(a)), _whole(_marginal(b))))
+    mine, theirs = quantities(a, processes[0]), quantities(b, processes[1])
+    fixed = change(mine.fixed, theirs.fixed)
     if not _alike(a, b):
-        marginal = Change("unclear", marginal.a, marginal.b)
+        marginal = Change("unclear", mine.marginal.typical, theirs.marginal.typical)
+        return Pair(a, b, fixed, marginal, {}, ())
+    marginal = change(mine.marginal, theirs.marginal)
+    shared = [size for size in mine.times if size in theirs.times]
+    times = {size: change(mine.times[size], theirs.times[size]) for size in shared}
     # Lines that differ only by noise cross anywhere, so each side must surely win somewhere.
-    verdicts = {one.verdict for one in (fixed, marginal, *times.values())}
+    verdicts = {one.verdict for one in (fixed, marginal, *times.values()) if not one.by_fastest}
     crossings = crossovers(a, b) if {"slower", "faster"} <= verdicts and a.fit and b.fit else []
     return Pair(a, b, fixed, marginal, times, tuple(crossings))
-
-
-# An estimate, the point that bears most on it, and how many times that point holds it.
-_Term = tuple[Estimate | None, Point | None, float]
-
-
-def _fixed(series: Series) -> _Term:
-    return series.fit.fixed if series.fit else None, next(iter(_timed(series).values()), None), 1.0
-
-
-def _marginal(series: Series) -> _Term:
-    largest = next(reversed(_timed(series).values()), None)
-    work = largest.work if largest and largest.work else 1.0
-    return series.fit.marginal if series.fit else None, largest, work
-
-
-def _whole(term: _Term) -> float:
-    """What the term would be if it made up all of its point's time."""
-    _, point, work = term
-    return abs(point.seconds.value) / work if point and point.seconds else 0.0
 
 
 def _alike(a: Series, b: Series) -> bool:
@@ -130,7 +97,7 @@ def _cautions(pair: Pair) -> Iterator[str]:
         units = [one.unit or one.axis or "none" for one in (a, b)]
         how = "{} in A and {} in B".format(*units) if len(set(units)) > 1 else "redefined in B"
         yield f"{a.label}: unlike units of work ({how}), so only fixed cost is compared."
-    mine, theirs = list(_timed(a)), list(_timed(b))
+    mine, theirs = ([p.size for p in one.points if p.seconds and not p.error] for one in (a, b))
     bends = any(one.fit and one.fit.shape != "linear" for one in (a, b))
     if bends and mine and theirs and (mine[0], mine[-1]) != (theirs[0], theirs[-1]):
         yield f"{a.label}: the sizes differ and cost is not one line, so the terms may be unlike."

@@ -20,6 +20,7 @@ class Change:
     b: Estimate | None
     ratio: Estimate | None = None  # B ÷ A
     difference: Estimate | None = None  # B − A
+    by_fastest: bool = False  # all four are of the fastest samples, as typical ones were unclear
 
 
 @dataclass(frozen=True)

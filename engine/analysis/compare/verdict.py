@@ -1,34 +1,27 @@
 """Whether one quantity changed by more than a rerun would change it."""
 
 import math
+from dataclasses import replace
 
 from ..estimate import Estimate, ratio, weighted_sum
-from ..series import Point
+from ..series import Spread
+from .quantities import Quantity
 from .results import Change, Verdict
 
-# An interval from one process cannot see what stays the same for that whole process: its memory
-# layout, its core, the clock speed. These two are 95% half-widths, for one process.
-RERUN_FLOOR = 0.03  # of the term itself, however steady its samples were
-RERUN_PER_SPREAD = 1.0  # of the distance from a point's fastest sample to its median
+
+def judge(a: Quantity, b: Quantity, threshold: float) -> Change:
+    negligible = threshold * min(a.whole, b.whole)
+    typical = _weigh(a.typical_on_rerun(), b.typical_on_rerun(), threshold, negligible)
+    first, second = (one.point.spread if one.point else None for one in (a, b))
+    if typical.verdict == "unclear" and typical.difference and first and second:
+        fastest = _weigh(a.fastest_on_rerun(), b.fastest_on_rerun(), threshold, negligible)
+        settled = fastest.verdict == "same" or _borne_out(fastest, first, second, threshold)
+        if settled and _disturbed_alike(first, second, threshold):
+            return replace(fastest, a=a.fastest, b=b.fastest, by_fastest=True)
+    return replace(typical, a=a.typical, b=b.typical)
 
 
-def allow_for_reruns(
-    estimate: Estimate | None, point: Point | None, work: float, processes: int
-) -> Estimate | None:
-    """Widens a term by how far a rerun may move it.
-
-    `point` is the one that bears most on the term, and `work` is how often it holds the term.
-    Code whose samples lie far above their fastest is code that the machine's state moves.
-    """
-    if estimate is None:
-        return None
-    spread = point.spread.median - point.spread.min if point and point.spread else 0.0
-    margin = math.hypot(RERUN_FLOOR * estimate.value, RERUN_PER_SPREAD * spread / work)
-    margin /= math.sqrt(max(processes, 1))
-    return weighted_sum([(1, estimate), (1, Estimate(0.0, -margin, margin))])
-
-
-def judge(a: Estimate | None, b: Estimate | None, threshold: float, negligible: float) -> Change:
+def _weigh(a: Estimate | None, b: Estimate | None, threshold: float, negligible: float) -> Change:
     """The verdict follows the estimate, if its interval overshoots by at most one threshold.
 
     So "slower" rules out no change at all, and "same" rules out twice the threshold. A term that
@@ -37,18 +30,16 @@ def judge(a: Estimate | None, b: Estimate | None, threshold: float, negligible: 
     if a is None or b is None:
         return Change("unclear", a, b)
     difference = weighted_sum([(1, b), (-1, a)])
-    quotient = ratio(b, a)
     verdict: Verdict = "unclear"
     if difference.low is not None and difference.high is not None:
-        practical = threshold * min(abs(a.value), abs(b.value))
         if max(_reach(a), _reach(b)) < negligible:
             verdict = "same"
-        elif abs(difference.value) > practical:
+        elif abs(difference.value) > threshold * min(abs(a.value), abs(b.value)):
             if difference.low > 0 or difference.high < 0:
                 verdict = "slower" if difference.value > 0 else "faster"
         elif _reach(difference) <= 2 * threshold * abs(a.value):
             verdict = "same"
-    return Change(verdict, a, b, quotient, difference)
+    return Change(verdict, a, b, ratio(b, a), difference)
 
 
 def _reach(estimate: Estimate) -> float:
@@ -56,3 +47,24 @@ def _reach(estimate: Estimate) -> float:
     if estimate.low is None or estimate.high is None:
         return math.inf
     return max(abs(estimate.low), abs(estimate.high))
+
+
+def _borne_out(change: Change, a: Spread, b: Spread, threshold: float) -> bool:
+    """One lucky sample must not make a verdict: the slow samples have to have moved as well."""
+    quotient = change.ratio
+    if change.verdict == "unclear" or not quotient or quotient.low is None or quotient.high is None:
+        return False
+    if change.verdict == "slower":
+        return quotient.low > 1 + threshold and b.p95 - a.p95 > max(b.min - a.min, 0) / 2
+    return quotient.high < 1 / (1 + threshold) and a.p95 - b.p95 > max(a.min - b.min, 0) / 2
+
+
+def _disturbed_alike(a: Spread, b: Spread, threshold: float) -> bool:
+    """Whether each was often as far above its fastest sample as the other typically is.
+
+    If not, the code may have gained stalls, or one session may never have run undisturbed.
+    """
+    return all(
+        one.median * other.min <= (1 + threshold) * other.p95 * one.min
+        for one, other in ((a, b), (b, a))
+    )
