@@ -89,6 +89,7 @@ class Analyser:
         measured = _spread_wrong(study, [self._series[index] for index in order])
         findings = [finding for index in order for finding in self._findings[index]]
         relations = relate(study, measured, at)
+        findings = [each for each in findings if (each.series, each.code) not in relations.muted]
         tunings, interactions, knob_findings = tune(study, measured)
         return Report(
             self._session.spec,

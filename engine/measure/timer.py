@@ -17,6 +17,8 @@ WARM_LIMIT = 1_000_000_000  # a call still speeding up after this shows as drift
 SETTLED = 0.95  # a window no faster than this share of the best before it ends the warm-up
 SLOW_CALL = 20_000_000  # from here on, one call is a window and cache refills no longer matter
 ALWAYS_COMPILES = 4  # windows in a row with a compilation; a weak-type change costs one or two
+LEAD_IN_TRIALS = 3
+NO_PENALTY = 1.015  # a first call after a break that is slower by less than this counts as hot
 BEAT_EVERY = 200_000_000
 
 
@@ -46,6 +48,7 @@ class Timer:
     per_call: float = 0.0  # the latest median
     _batch: int = 1
     _next_beat: int = 0
+    _penalties: list[float] = field(default_factory=list)
     _stride: float = float("inf")  # wall time from one call to the next
 
     def warm_up(self, first_call: int) -> None:
@@ -62,10 +65,20 @@ class Timer:
                 return
             best = min(best, self.per_call)
 
-    def lead_in(self, duration: int) -> None:
-        """Refill the caches and wake the thread pools, which another point has had since."""
-        if self.per_call < SLOW_CALL:
-            self.measure(duration)
+    def revisit(self, duration: int) -> Burst:
+        """Measure after other points have had the caches and let the thread pools sleep.
+
+        An untimed call goes first, unless that is costly and has proved to make no difference.
+        """
+        penalties = self._penalties
+        harmless = len(penalties) == LEAD_IN_TRIALS and statistics.median(penalties) < NO_PENALTY
+        if self.per_call >= SLOW_CALL or (harmless and self.per_call >= WARM_WINDOW):
+            return self.measure(duration)
+        self.measure(0)
+        cold, burst = self.per_call, self.measure(duration)
+        if len(penalties) < LEAD_IN_TRIALS and self.per_call:
+            penalties.append(cold / self.per_call)
+        return burst
 
     def measure(self, duration: int) -> Burst:
         """Take samples for about `duration`, and at least one."""

@@ -20,8 +20,6 @@ from .prepare import Preparer, Ready
 from .setups import Key, Setups
 from .team import Alone, Ranks
 
-LEAD_IN = 0.05  # of a visit, and at least one call
-
 
 def serve(address: str) -> None:
     """Under a launcher only the first rank talks to the engine, and passes its requests on."""
@@ -112,9 +110,7 @@ class Worker:
             self._send({"type": "beat", "phase": "program"})
             return programs.execute(ready, self._timeout)
         timer = ready.timer
-        if not warm:
-            timer.lead_in(int(duration * LEAD_IN))
-        burst = timer.measure(duration)
+        burst = timer.measure(duration) if warm else timer.revisit(duration)
         samples = list(zip(burst.totals, burst.compiled, strict=True))
         return {
             "type": "samples",

@@ -1,8 +1,20 @@
 """The `costtui` command."""
 
-from .tui.cli.main import main
+import sys
 
-__all__ = ["main"]
+from .tui.cli.streams import has_terminal
+
+
+def main() -> None:
+    """A bare `costtui` skips the argument parser, whose import would delay the picker."""
+    if not sys.argv[1:] and has_terminal():
+        from .tui.cli.dashboard import show_dashboard
+
+        sys.exit(show_dashboard(None, ascii=False))
+    from .tui.cli.main import main as run_command
+
+    run_command()
+
 
 if __name__ == "__main__":
     main()

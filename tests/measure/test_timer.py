@@ -88,3 +88,13 @@ def test_a_long_visit_keeps_reporting_in():
     bench, beats = Bench(itertools.repeat(10 * MS)), []
     bench.timer(beat=lambda: beats.append(bench.now)).measure(2000 * MS)
     assert max(b - a for a, b in itertools.pairwise([0, *beats, bench.now])) <= 210 * MS
+
+
+@pytest.mark.parametrize(("penalty", "calls"), [(0, 1), (MS, 2)])
+def test_the_untimed_call_after_a_break_is_kept_only_if_it_matters(penalty, calls):
+    bench = Bench([])
+    timer = bench.timer()
+    for _ in range(5):
+        bench.calls, bench.costs = 0, iter([5 * MS + penalty, 5 * MS])
+        assert timer.revisit(0).totals == [5 * MS]
+    assert bench.calls == calls

@@ -133,3 +133,18 @@ def test_the_slowest_rank_counts_and_one_that_dies_or_hangs_fails_the_point(tmp_
     assert failures.keys() == {2, 3}
     assert "rank 1 exited with status 9" in failures[2] and "limit of 2 s" in failures[3]
     assert not marked_processes(str(tmp_path))
+
+
+def test_a_study_can_bring_its_own_launcher(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    body = f"""
+        torchrun = "-m torch.distributed.run --nproc-per-node=2 --local-addr=127.0.0.1"
+        meeting = "--rdzv-backend=c10d --rdzv-conf=store_type=file --rdzv-endpoint={tmp_path}/r"
+        launcher = ["env", "MINE=yes", sys.executable, *torchrun.split(), *meeting.split()]
+        study = ct.Study("s", ranks=2, launcher=launcher)
+        @study.case()
+        def f(): return ct.Timed(int, figures={{k: os.environ[k] for k in ("MINE", "WORLD_SIZE")}})
+    """
+    point = measure(write_study(tmp_path, body), device="cpu").series[0].points[0]
+    assert point.figures == {"MINE": "yes", "WORLD_SIZE": "2"}
