@@ -38,7 +38,7 @@ class Cache:
 class Block(nn.Module):
     def __init__(self):
         super().__init__()
-        self.norm, self.mix = nn.LayerNorm(8), nn.Linear(8, 8)
+        self.norm, self.mix = nn.LayerNorm(8), nn.Sequential(nn.Linear(8, 8), nn.GELU())
 
     def forward(self, hidden, *, cache):
         cache.keys.append(hidden)
@@ -78,7 +78,7 @@ def language():
 def test_wrappers_are_opened_and_repeated_layers_are_grouped(language):
     assert budgets(language[1]) == {
         "forward": {"embed": 1, "blocks.0": 3, "head": 1},
-        "layer": {"blocks.0.norm": 1, "blocks.0.mix": 1},
+        "layer": {"blocks.0.norm": 1, "blocks.0.mix.0": 1, "blocks.0.mix.1": 1},
     }
 
 

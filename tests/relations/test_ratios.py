@@ -19,9 +19,15 @@ def expect(measured, against, ratio=1.0, count=1, code="variant-gap"):
 
 @pytest.mark.parametrize(
     ("seconds", "noise", "holds"),
-    [(2.1, 0.001, True), (2.4, 0.01, False), (1.6, 0.01, False), (2.4, 0.3, None)],
+    [
+        (2.1, 0.001, True),
+        (2.4, 0.01, False),
+        (1.6, 0.01, False),
+        (2.4, 0.3, None),
+        (2.0, 0.3, None),
+    ],
 )
-def test_a_ratio_is_broken_only_beyond_both_tolerance_and_noise(seconds, noise, holds):
+def test_a_ratio_holds_or_is_broken_only_where_the_noise_allows_a_verdict(seconds, noise, holds):
     found = expect(constant("a", seconds, noise), constant("b", 1.0, noise), ratio=2)
     assert (found.ratios[0].measured.value, found.ratios[0].holds) == (approx(seconds), holds)
     assert [finding.code for finding in found.findings] == ["variant-gap"] * (holds is False)

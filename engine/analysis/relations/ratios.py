@@ -8,6 +8,9 @@ from ..series import Series
 from .results import Ratio
 from .sums import add_at, counted, excludes, leading
 
+# In tolerances. A ratio whose interval reaches further may well be broken, so it is left unclear.
+WIDEST_HOLDING = 2
+
 
 def check_ratio(spec: RatioSpec, series: Sequence[Series]) -> list[Ratio]:
     """The ratio at each size of its first case that has sizes."""
@@ -23,8 +26,10 @@ def check_ratio(spec: RatioSpec, series: Sequence[Series]) -> list[Ratio]:
 
 
 def _holds(spec: RatioSpec, found: Estimate | None) -> bool | None:
-    if found is None:
+    if found is None or found.low is None or found.high is None:
         return None
-    if abs(found.value - spec.ratio) <= spec.tolerance * spec.ratio:
-        return True
-    return False if excludes(found, spec.ratio) else None
+    allowed = spec.tolerance * spec.ratio
+    if abs(found.value - spec.ratio) > allowed:
+        return False if excludes(found, spec.ratio) else None
+    reach = max(found.high - spec.ratio, spec.ratio - found.low)
+    return True if reach <= WIDEST_HOLDING * allowed else None

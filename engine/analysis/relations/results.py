@@ -77,4 +77,4 @@ class Ratio:
     size: Number | None
     expected: float
     measured: Estimate | None
-    holds: bool | None  # None while unmeasured, or off by no more than the noise
+    holds: bool | None  # None while unmeasured, or too noisy to say

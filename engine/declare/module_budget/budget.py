@@ -13,7 +13,7 @@ from ..cases import Case, Sum
 from ..study import Study
 from ..timed import Skip, Timed
 from .calls import Call
-from .parts import Part, choose_parts, group, name_parts
+from .parts import Part, choose_parts, divide, name_parts
 from .replay import Recorder, replay
 
 if TYPE_CHECKING:
@@ -94,8 +94,7 @@ class _Declaration:
         repeated = self._case("layer_repeated", lambda root: layer(root) * count)
         self._study.expect("cache", measured=in_turn, against=repeated, cache=True)
 
-        outlined = (call for call in self._recorder.outline.walk() if call.path == first)
-        inner = group(child for call in outlined for child in call.children)
+        inner = divide(self._recorder.outline, first)
         if len(inner) > 1:
             _, total = self._part_cases(
                 inner,

@@ -36,6 +36,18 @@ def choose_parts(root: Call) -> list[Part]:
         calls = opened
 
 
+def divide(root: Call, path: str) -> list[Part]:
+    """The parts of one submodule. A `Sequential` is only a list, so its members are taken."""
+    from torch.nn import Sequential
+
+    calls = [child for call in root.walk() if call.path == path for child in call.children]
+    for part in group(calls):
+        listed = isinstance(root.module.get_submodule(part.paths[0]), Sequential)
+        if listed and len(group(opened := _open(calls, part))) <= MAX_PARTS:
+            calls = opened
+    return group(calls)
+
+
 def group(calls: Iterable[Call]) -> list[Part]:
     """Numbered siblings of one build are one part, as are all the calls of one submodule."""
     by_path: dict[str, list[Call]] = {}
