@@ -1,5 +1,6 @@
 """Whole runs through the command line and `ct.run`, with real workers."""
 
+import fcntl
 import os
 import signal
 import subprocess
@@ -110,11 +111,11 @@ def held_run(tmp_path):
     """A plain run whose program has started, and waits until there is a file named `go`."""
     started = []
 
-    def start(*options):
+    def start(*options, stdout=subprocess.PIPE):
         os.mkfifo("begun")
         wait = "[ -e go ] || echo > begun; until [ -e go ]; do sleep 0.02; done; echo took $0 us"
         argv = [*COSTTUI, "run", "--quick", "--set", "n=10,20,40", "-o", "s.json", *options]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        pipes = {"stdout": stdout, "stderr": subprocess.PIPE}
         started.append(subprocess.Popen([*argv, *PRINTER, wait, "{n}"], **pipes))
         (tmp_path / "begun").read_text()
         return started[0]
@@ -135,6 +136,16 @@ def test_a_signal_saves_the_run_and_exits_with_130(held_run, number, options):
     _, err = process.communicate(timeout=60)
     assert process.returncode == 130
     assert b"costtui resume" in err and b"Traceback" not in err
+    assert ct.load("s.json").status == "interrupted"
+
+
+def test_a_signal_ends_a_run_whose_output_nobody_reads(held_run):
+    unread, full = os.pipe()
+    with open(unread, "rb"), open(full, "wb", buffering=0) as pipe:
+        pipe.write(b"x" * fcntl.fcntl(full, fcntl.F_GETPIPE_SZ))
+        process = held_run(stdout=pipe)
+        process.terminate()
+        assert process.wait(timeout=60) == 130
     assert ct.load("s.json").status == "interrupted"
 
 

@@ -68,6 +68,8 @@ def invoke(arguments: Sequence[str]) -> int:
         return int(app(words, prog_name="costtui", standalone_mode=False, obj=program) or 0)
     except InputError as error:
         tell(f"costtui: {error}")
+    except OSError as error:
+        tell(f"costtui: {error.filename or 'input or output'}: {error.strerror or error}")
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "costtui")
         tell(f"costtui: {error.format_message().rstrip('.')}. See `{command} --help`.")

@@ -79,6 +79,7 @@ class _Narrator:
         self._seen = len(session.events)
         self._rewrites = is_terminal(sys.stderr)
         self._printed = 0
+        self._failures: set[str] = set()
         self._gap, self._due = LOG_SECONDS[0], 0.0
 
     def catch_up(self) -> None:
@@ -104,6 +105,9 @@ class _Narrator:
                 return f"| {event.text}"
             return "| (more is in the session's log)" if self._printed == MOST_PRINTED + 1 else None
         if isinstance(event, Failed) and event.kind != "skipped" and self._session.study:
+            if event.message in self._failures:  # the report lists every point
+                return None
+            self._failures.add(event.message)
             series = self._session.study.series[event.series]
             point = at_size(format_label(series.case, series.params), event.size, series.axis)
             return f"{point} failed: {event.message}"

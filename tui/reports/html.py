@@ -10,6 +10,7 @@ from ..text import clean
 from .svg import figures
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_PLOT_KEY = "Lines are fits. Bands and bars are 95% intervals. Dotted lines divide regimes."
 # Every rule is scoped, since a notebook shows this within a page of its own.
 _STYLE = """
 .costtui{--ink:#1c2330;--faint:#5b6576;--rule:#dde1e8;--card:#f5f6f9;--warn:#b45309;
@@ -69,7 +70,7 @@ def _body(report: Report) -> str:
     if not report.findings:
         parts.append("<p>None.</p>")
     if plots := figures(report):
-        parts += ["<h2>Plots</h2>", '<div class="plots">', *plots, "</div>"]
+        parts += ["<h2>Plots</h2>", '<div class="plots">', *plots, "</div>", _note(_PLOT_KEY)]
     parts += map(_table, tables.results(report))
     parts += _folded("Points, regimes and kernels", tables.details(report))
     parts += _folded("Commands that were run", [tables.manifest(report)])
@@ -83,7 +84,8 @@ def _note(text: str) -> str:
 
 def _alert(alert: tables.Alert) -> str:
     paragraphs = "".join(
-        f"<p>{'<b>Next:</b> ' * is_step}{escape(text)}</p>" for is_step, text in alert.paragraphs()
+        f"<p>{'<b>Next:</b> ' * is_step}{escape(text)}</p>"
+        for is_step, text in alert.paragraphs(most=None)
     )
     return f'<section class="finding"><h3>{escape(alert.code)}</h3>{paragraphs}</section>'
 

@@ -9,7 +9,14 @@ from .compared import comparison, predictions, summary
 from .context import environment, status, title
 from .device import counters, device_points, efficiency
 from .findings import Alert, Evidence, alerts
-from .knobs import best_configurations, effects, knob_effects, manifest, residual_grids
+from .knobs import (
+    best_configurations,
+    effects,
+    knob_effects,
+    knob_figures,
+    manifest,
+    residual_grids,
+)
 from .layout import fit_width, in_ascii, table_blocks, table_lines, wrap
 from .measured import all_points, points, single_points, skipped
 from .names import at_size, headline_point, label
@@ -72,6 +79,7 @@ def results(report: Report, width: int = TIMELINE_WIDTH) -> list[Table]:
         best_configurations(report),
         *residual_grids(report),
         *knob_effects(report),
+        knob_figures(report),
         fits(report),
         answers(report),
         single_points(report),

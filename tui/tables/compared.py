@@ -63,16 +63,16 @@ def _phrase(name: str, change: Change, unit: str | None) -> str:
 
 def _terms(found: Comparison) -> Table:
     columns = [
-        Column("series"),
-        Column("term"),
-        number("A", priority=1),
-        number("B", priority=1),
+        Column(""),
+        number("A"),
+        number("B"),
         number("change"),
         Column("verdict"),
     ]
     rows = []
     for pair in found.pairs:
-        for at, (name, change, unit) in enumerate([*_quantities(pair), *_changed_sizes(pair)]):
+        rows.append([label(pair.a), "", "", "", ""])
+        for name, change, unit in (*_quantities(pair), *_changed_sizes(pair)):
             units = (unit, unit and (pair.b.unit or pair.b.axis))
             times = (one.value if one else None for one in (change.a, change.b))
             values = [
@@ -81,7 +81,7 @@ def _terms(found: Comparison) -> Table:
             ]
             relative = format_change(as_change(change.ratio))
             verdict = change.verdict + " *" * change.by_fastest
-            rows.append(["" if at else label(pair.a), name, *values, relative, verdict])
+            rows.append([f"  {name}", *values, relative, verdict])
     note = (
         f"Changes under {format_share(found.threshold)} count as the same. Intervals are 95%, "
         "and allow for run-to-run variation."

@@ -52,7 +52,7 @@ def _environment(report: Report) -> Iterator[tuple[str, str]]:
         yield "variables", format_params(dict(started.env))
     facts = {**({"costtui": started.costtui} if started else {}), **report.facts}
     if facts:
-        yield "software", ", ".join(f"{name} {value}" for name, value in facts.items())
+        yield "set-up", ", ".join(f"{name} {value}" for name, value in facts.items())
 
 
 def _moment(unix_time: float) -> str:

@@ -15,7 +15,7 @@ from ..text import (
     format_time,
     format_value,
 )
-from .names import at_size, grouped_notes, trouble
+from .names import at_size, grouped_notes, label, trouble
 
 
 def _name(tuning: Tuning) -> str:
@@ -38,7 +38,8 @@ def effects(tuning: Tuning) -> Table:
         Column("configuration"),
         number("median"),
         number("change"),
-        *map(number, ("p95", "CV", "min", "max", *figures)),
+        *map(number, ("p95", "CV", "min", "max")),
+        *(number(name, priority=1) for name in figures),
     ]
     notes = [f"Reference: {format_params(trial.knobs)}." for trial in trials if not trial.moved]
     notes += grouped_notes((_moved(t), t.point.error or t.point.skipped) for t in trials)
@@ -60,6 +61,26 @@ def _effect_row(trial: Trial, figures: list[str]) -> list[str]:
         *(format_time(p95), format_share(cv), format_time(least), format_time(most)),
         *(format_value(trial.point.figures.get(name, UNKNOWN)) for name in figures),
     ]
+
+
+def knob_figures(report: Report) -> Table:
+    """The figures of the reference and the best, since narrow knob tables have room for none."""
+    shown = [
+        (tuning, trial)
+        for tuning in report.tunings
+        for trial in tuning.trials
+        if trial.point.figures and (not trial.moved or trial is tuning.best)
+    ]
+    names = list(dict.fromkeys(name for _, trial in shown for name in trial.point.figures))
+    rows = [
+        [
+            at_size(label(report.series[trial.series], report), tuning.size),
+            *(format_value(trial.point.figures.get(name, UNKNOWN)) for name in names),
+        ]
+        for tuning, trial in shown
+    ]
+    columns = [Column("configuration"), *map(number, names)]
+    return make_table("Figures", columns, rows, series=[trial.series for _, trial in shown])
 
 
 def residual_grids(report: Report) -> list[Table]:
@@ -92,10 +113,13 @@ def _grid(name: str, corners: list[Interaction]) -> Table:
 
 
 def best_configurations(report: Report) -> Table:
-    """Lines that can be pasted into a shell: a comment, then the exports, for each size."""
-    lines = []
+    """Lines for a shell: each set of exports, after comments on where it is the best."""
+    comments: dict[tuple[str, ...], list[str]] = {}
     for tuning in report.tunings:
-        lines += [f"# {_name(tuning)}", f"# {_verdict(tuning)}", *tuning.exports, ""]
+        comments.setdefault(tuning.exports, []).extend(
+            [f"# {_name(tuning)}", f"#   {_verdict(tuning)}"]
+        )
+    lines = [line for exports, where in comments.items() for line in (*where, *exports, "")]
     return make_table("Best configuration", [], [], lines=lines[:-1])
 
 

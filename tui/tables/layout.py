@@ -80,8 +80,16 @@ def _natural_widths(table: Table) -> list[int]:
 
 
 def _squeezed(table: Table, natural: Sequence[int], limit: int) -> list[int]:
-    pairs = zip(table.columns, natural, strict=True)
-    return [width if column.numeric else min(width, limit) for column, width in pairs]
+    """Columns of text are wrapped to `limit`, but not so far as to break an ordinary word."""
+
+    def longest_word(at: int) -> int:
+        lengths = (cell_len(word) for row in table.rows for word in row[at].split())
+        return min(max(lengths, default=0) + 1, ROOMY_TEXT)
+
+    return [
+        width if column.numeric or width <= limit else min(width, max(limit, longest_word(at)))
+        for at, (column, width) in enumerate(zip(table.columns, natural, strict=True))
+    ]
 
 
 def _total(widths: Sequence[int], kept: Sequence[int]) -> int:
@@ -106,10 +114,13 @@ def _blocks(table: Table, width: int) -> list[Table]:
 
 def _grid(table: Table, width: int) -> list[list[str]]:
     natural, every = _natural_widths(table), range(len(table.columns))
-    limit = min(max(natural), width)
-    while limit > TIGHT_TEXT and _total(_squeezed(table, natural, limit), every) > width:
-        limit -= 1
-    widths = _squeezed(table, natural, limit)
+    tightest = _squeezed(table, natural, TIGHT_TEXT)
+    for limit in range(max(width, TIGHT_TEXT), TIGHT_TEXT - 1, -1):
+        widths = [
+            max(least, min(most, limit)) for least, most in zip(tightest, natural, strict=True)
+        ]
+        if _total(widths, every) <= width:
+            break
     rights = [column.numeric for column in table.columns]
 
     def lines(row: Sequence[str]) -> list[str]:

@@ -1,11 +1,13 @@
 """What differs between two reports, apart from their times."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import get_args
 
 from ...units import format_bytes
 from ..report import Report
-from .results import Difference
+from .results import Difference, Topic
 
 
 def unlike_conditions(a: Report, b: Report) -> Iterator[str]:
@@ -25,10 +27,11 @@ def unlike_conditions(a: Report, b: Report) -> Iterator[str]:
 def differences(a: Report, b: Report) -> tuple[Difference, ...]:
     found = [
         *(Difference("hardware", *row) for row in _differing(_hardware(a), _hardware(b))),
-        *(Difference("versions", *row) for row in _differing(_versions(a), _versions(b))),
+        *(_sorted_fact(*row) for row in _differing(_facts(a), _facts(b))),
         *(Difference("settings", *row) for row in _differing(_settings(a), _settings(b))),
         *(Difference("source", *row) for row in _differing(_origin(a), _origin(b))),
     ]
+    found.sort(key=lambda one: get_args(Topic).index(one.topic))
     first, second = (report.study.source if report.study else None for report in (a, b))
     if first is not None and second is not None and first != second:
         found.append(
@@ -63,7 +66,15 @@ def _hardware(report: Report) -> dict[str, str]:
     return _known(facts)
 
 
-def _versions(report: Report) -> dict[str, str]:
+def _sorted_fact(name: str, a: str | None, b: str | None) -> Difference:
+    """Workers and other tools' headers give one list of facts, of any topic."""
+    if name.upper().startswith(("GPU", "CPU", "HOST")):
+        return Difference("hardware", name, a, b)
+    is_version = re.search(r"\d\.\d", a or b or "")
+    return Difference("versions" if is_version else "settings", name, a, b)
+
+
+def _facts(report: Report) -> dict[str, str]:
     started = report.started
     if started is None:
         return report.facts

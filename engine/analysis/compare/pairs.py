@@ -91,8 +91,10 @@ def _alike(a: Series, b: Series) -> bool:
 
 def _cautions(pair: Pair) -> Iterator[str]:
     a, b = pair.a, pair.b
-    if a.case != b.case or a.params != b.params:
+    if a.params != b.params:
         yield f"The names differ: {a.label} in A is compared with {b.label} in B."
+    elif a.case != b.case:
+        yield f"The names differ: {a.case} in A is compared with {b.case} in B."
     if not _alike(a, b):
         units = [one.unit or one.axis or "none" for one in (a, b)]
         how = "{} in A and {} in B".format(*units) if len(set(units)) > 1 else "redefined in B"
@@ -100,7 +102,7 @@ def _cautions(pair: Pair) -> Iterator[str]:
     mine, theirs = ([p.size for p in one.points if p.seconds and not p.error] for one in (a, b))
     bends = any(one.fit and one.fit.shape != "linear" for one in (a, b))
     if bends and mine and theirs and (mine[0], mine[-1]) != (theirs[0], theirs[-1]):
-        yield f"{a.label}: the sizes differ and cost is not one line, so the terms may be unlike."
+        yield f"{a.case}: the sizes differ and cost is not one line, so the terms may be unlike."
     broken = [format_size(p.size) for p in b.points if (p.error or p.wrong) and p.size in mine]
     if broken:
         where = f" at {', '.join(broken)}" if b.axis else ""

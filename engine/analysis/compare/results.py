@@ -9,6 +9,7 @@ from ..scaling.answers import Crossover
 from ..series import Series
 
 Verdict = Literal["same", "slower", "faster", "unclear"]
+Topic = Literal["hardware", "versions", "settings", "source"]
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Pair:
 class Difference:
     """Something other than the times that differs."""
 
-    topic: Literal["hardware", "versions", "settings", "source"]
+    topic: Topic
     name: str
     a: str | None
     b: str | None
