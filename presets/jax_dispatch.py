@@ -9,6 +9,7 @@ REQUIRES = ["jax"]
 
 study = ct.Study("jax-dispatch", "One loop dispatched per operation, per step and per call")
 STEPS = study.option("steps", 20, "iterations of the loop")
+SIZES = [4**power for power in (range(5, 13) if ct.device() == "cuda" else range(2, 8))]
 
 
 def step(x: jax.Array) -> jax.Array:
@@ -24,7 +25,7 @@ def scanned(x: jax.Array) -> jax.Array:
 
 
 @study.case(
-    n=ct.Size([16, 64, 256, 1024, 4096, 16384], work=lambda n: STEPS * n, unit="update"),
+    n=ct.Size(SIZES, work=lambda n: STEPS * n, unit="update"),
     mode=["scan", "jit", "eager"],
 )
 def loop(n: int, mode: str) -> object:

@@ -9,14 +9,14 @@ REQUIRES = ["numpy"]
 study = ct.Study("numpy-basics", "NumPy calls that pay for overhead, and ones that pay for work")
 
 
-@study.case(n=ct.Size([8, 16, 32, 64, 128, 256, 512], unit="item"))
+@study.case(n=ct.Size([8, 32, 128, 512, 1024, 2048, 4096], unit="item"))
 def percentile(n: int) -> object:
-    """Checking the arguments costs far more than partitioning a few hundred numbers."""
+    """Checking the arguments costs far more than partitioning a few thousand numbers."""
     values = np.random.default_rng(0).random(n)
     return lambda: np.percentile(values, 95)
 
 
-@study.case(n=ct.Size([16, 64, 256, 1024, 4096, 16384], unit="item"))
+@study.case(n=ct.Size([16, 64, 256, 1024, 4096, 16384, 32768], unit="item"))
 def polynomial(n: int) -> object:
     """Horner's rule in place: 32 NumPy calls, whose overhead the larger sizes leave behind."""
     x = np.random.default_rng(0).random(n)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..declare import context
+from ..declare.cuda import device_count
 from ..declare.describe import describe
 from ..declare.expand import expand
 from ..declare.timed import Command
@@ -76,7 +77,9 @@ class Worker:
         context.current.quick, context.current.settings = order["quick"], order["settings"]
         self._timeout: float = order["timeout"]
         study = loader.load(order)
-        if context.current.device == "cuda" and context.best_device() != "cuda":
+        if context.current.device == "cuda" and not (
+            device_count() or context.best_device() == "cuda"
+        ):
             raise InputError("--device: the study's Python sees no such GPU; run `costtui doctor`")
         self._series = expand(study, order["settings"], order["only"])
         preparer = Preparer(self._team, self._send, order["cold"])

@@ -14,7 +14,7 @@ from costtui import InputError
 from costtui.engine.run.follow import open_feed
 from costtui.engine.run.run import Run
 from costtui.engine.session import store
-from costtui.engine.session.events import Samples, Started
+from costtui.engine.session.events import Failed, Samples, Started
 from tests.run.harness import (
     COSTTUI,
     events,
@@ -93,6 +93,17 @@ def test_of_two_runs_that_start_on_one_file_only_one_writes_it(tmp_path):
     assert all(run.wait(60) for run in runs)
     (winner,) = [run for run in runs if run.error is None]
     assert store.read_session(tmp_path / "s.json").events == winner.session.events
+
+
+def test_a_signal_to_the_whole_job_is_no_failure_of_the_point(tmp_path, monkeypatch):
+    monkeypatch.setenv("TEST_MARK", str(tmp_path))
+    run = start(f"{write_study(tmp_path, NOISY)}:f", **ENDLESS)
+    until(lambda: events(run, Samples))
+    for process in marked_processes(str(tmp_path)):
+        process.terminate()
+    time.sleep(0.1)
+    run.interrupt()
+    assert run.wait(30) and not events(run, Failed)
 
 
 KNOBS = """

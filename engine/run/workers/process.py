@@ -26,6 +26,8 @@ from .output import Log, Output
 DEFAULT_TIMEOUT = 120.0
 POLL = 0.05
 BEAT_SLACK = 0.3  # the worker reports in every 0.2 s, between calls
+# Slurm ends a job by signalling all its processes. If ours comes this soon, the point did not fail.
+SIGNAL_GRACE = 0.5
 MAX_SOCKET_FOLDER = 60  # a socket's whole path may have about 100 bytes
 
 
@@ -82,10 +84,10 @@ class WorkerProcess:
             str(self.scratch / "channel"),
         ]
         # JAX would take 75% of the GPU, and leave no room for the worker that traces.
-        env = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "PYTHONUNBUFFERED": "1", **os.environ}
+        env = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}
         env |= launch.env
         if not launch.ranks:
-            return [launch.python, *boot], env
+            return [launch.python, "-u", *boot], env
         env["COSTTUI_LAUNCHED"] = "1"
         if launch.launcher:
             return [*launch.launcher, *boot], env
@@ -160,6 +162,9 @@ class WorkerProcess:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout=5)
         output, status = self.close(), self._process.returncode
+        if status == -signal.SIGTERM or self._launch.ranks:
+            time.sleep(SIGNAL_GRACE)
+            self._check()
         ending, detail = last_words(output)
         if self._launch.ranks:
             return _failed("crash", _rank_failure(output) or f"a rank died{ending}", detail)
