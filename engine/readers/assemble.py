@@ -30,7 +30,7 @@ def assemble(name: str, reading: Reading, options: ReadOptions) -> list[Event]:
     """The study and its samples. What is left out is added to the reading's remarks."""
     measurements = _select(reading, options.where)
     axes = _axes(measurements, reading, options.size_column)
-    formula = Formula(options.work) if options.work else None
+    formula = Formula(text) if (text := options.work or reading.work) else None
     found: dict[object, _Series] = {}
     events: list[Event] = []
     unusable: list[str] = []

@@ -50,7 +50,7 @@ class Formula:
             case ast.Name(id=name) if name.lower() in values:
                 return values[name.lower()]
             case ast.Name(id=name):
-                names = listing(filter(str.isidentifier, values), 8)
+                names = listing((each for each in values if each.isidentifier()), 8)
                 raise self._error(f"{name} is not known here, only {names}")
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
                 return _OPERATORS[type(op)](self._value(left, values), self._value(right, values))

@@ -62,7 +62,7 @@ def read(source: Source, options: ReadOptions) -> Reading | None:
         settings = (entry.partition("=") for entry in file.env if entry.startswith("NCCL_"))
         reading.facts |= {name: value for name, _, value in settings}
         return reading
-    if source.json is None and is_log(source.text):
+    if is_log(source.text):
         return _reading("nccl-tests log", parse_log(source.text))
     return None
 
@@ -151,9 +151,9 @@ def _check(run: Run, name: str, reading: Reading) -> None:
             "See whether it crashed, hung or ran out of time; NCCL_DEBUG=WARN shows why.",
         )
     elif run.broken_rows or not run.results:
-        rows = counted(run.broken_rows, "row") if run.broken_rows else "any row"
+        rows = f"all of {counted(run.broken_rows, 'row')}" if run.broken_rows else "any row"
         reading.incomplete(
-            f"{name}: could not read all of {rows}.",
+            f"{name}: could not read {rows}.",
             "Send NCCL's own log elsewhere with NCCL_DEBUG_FILE, or save the results with -J.",
         )
     if run.out_of_bounds and not any(result.wrong for result in run.results):

@@ -32,6 +32,7 @@ class Reading:
     axis: str | None = None  # the parameter that is the size, if the format settles it
     axes: dict[str, str] = field(default_factory=dict)  # or, by case, a counter that is
     unit: str | None = None  # of the size; of the work, for rates
+    work: str | None = None  # a formula, as --work gives
     facts: dict[str, str] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     notices: list[Noticed] = field(default_factory=list)

@@ -82,7 +82,7 @@ def _measurements(path: Path, options: ReadOptions) -> tuple[Reading, list[Event
         raise InputError(f"found no rows of sizes and times in it; costtui reads {_KNOWN}")
     if source.cut_at:
         reading.incomplete(
-            f"The JSON is cut short or damaged at line {source.cut_at:,}; the rest was not read.",
+            f"The JSON breaks off at line {source.cut_at:,}; the rest was not read.",
             "Copy the file again, or run the benchmarks that are missing.",
         )
     if reading.format == table.FORMAT:  # it has used these to choose its rows and columns

@@ -22,7 +22,10 @@ _MARKS = (  # UTF-32's little-endian mark starts with UTF-16's
 _CONTROL = re.compile("[\0-\x07\x0e-\x1a]")
 _STRAY_CONTROLS = 3  # in the first kilobyte of a text; random bytes have about eighty
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")
-_JSON_START = re.compile(r'\s*\{\s*["}]')
+# JSON may follow a few lines: what its tool wrote to standard error, or a Markdown fence.
+_JSON_START = re.compile(
+    r'\s*+(?=\{\s*["}])|(?:.{0,300}\n){1,40}?(?=\{\s*"(?:context|results|meta|machine_info)")'
+)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]')
 # Google Benchmark before 1.5 prints these as C does.
 _NOT_FINITE = re.compile(r'(": *)-?(?:nan|inf)\b')
@@ -49,22 +52,24 @@ class Source:
 
 def load(data: bytes) -> Source:
     text = _decode(data)
-    if not _JSON_START.match(text):
+    if not (start := _JSON_START.match(text)):
         return Source(text)
+    text = "\n" * start[0].count("\n") + text[start.end() :]  # lines keep their numbers
     check_nesting(text.encode())
     # Half of a surrogate pair is valid JSON, but can be neither printed nor saved.
     text = _SURROGATE.sub(lambda match: match[1] or "?", _NOT_FINITE.sub(r"\1NaN", text))
+    decoder = json.JSONDecoder(strict=False)
     try:
-        return Source(text, json.loads(text, strict=False))
+        document, end = decoder.raw_decode(text, text.index("{"))
     except json.JSONDecodeError as error:
         try:
-            return Source(
-                text, json.loads(_whole_part(text[: error.pos]), strict=False), error.lineno
-            )
+            return Source(text, decoder.decode(_whole_part(text[: error.pos])), error.lineno)
         except ValueError:
             raise InputError(f"its JSON is cut short or damaged at line {error.lineno}") from None
     except ValueError:
         raise InputError("its JSON holds a number of thousands of digits") from None
+    # A bracket too many ends the document early.
+    return Source(text, document, text.count("\n", 0, end) + 1 if '"' in text[end:] else None)
 
 
 def _decode(data: bytes) -> str:
@@ -76,7 +81,7 @@ def _decode(data: bytes) -> str:
         text = data.decode("cp1252", errors="replace")  # Excel's "CSV" on Windows
     if len(_CONTROL.findall(text[:1024])) > _STRAY_CONTROLS:
         raise InputError("it is a binary file of a kind that costtui does not read")
-    text = text.replace("\ufeff", "").replace("\0", "").rstrip("\x1a")
+    text = text.replace("\ufeff", "").replace("\0", "").replace("\xa0", " ").rstrip("\x1a")
     return _COLOUR.sub("", re.sub(r"\r+\n?", "\n", text))
 
 
@@ -90,6 +95,4 @@ def _whole_part(start: str) -> str:
             open_brackets = open_brackets[:-1]
             if open_brackets == "{[":
                 end = token.end()
-            elif not open_brackets:
-                raise ValueError("a second document follows the first")
     return start[:end] + "]}"

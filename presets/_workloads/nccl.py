@@ -26,13 +26,11 @@ GEOMETRY_ITERATIONS = 100  # enough for a 95th percentile
 MAX_SWEEP = 64  # sizes in one run, counting those that are only passed through
 FLOAT = 4  # bytes
 
-# NCCL logs this for every call, which would slow a timed run. Older versions print numbers.
-_TUNING_LOG = {
-    "NCCL_DEBUG": "INFO",
-    "NCCL_DEBUG_SUBSYS": "TUNING",
-    "NCCL_DEBUG_FILE": "/dev/stdout",
-}
+# NCCL logs this for every call, which would slow a timed run.
+# An empty NCCL_DEBUG_FILE means standard output.
+_TUNING_LOG = {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "TUNING", "NCCL_DEBUG_FILE": ""}
 _CHOICE = re.compile(r"(\d+) Bytes -> Algo (\w+) proto (\w+)")
+# Older versions log their positions in these lists.
 _ALGORITHMS = ("Tree", "Ring", "CollNetDirect", "CollNetChain", "NVLS", "NVLSTree", "PAT")
 _PROTOCOLS = ("LL", "LL128", "Simple")
 

@@ -105,6 +105,7 @@ def test_no_damage_ends_in_a_traceback(tmp_path, name):
         assert (
             json.loads(render(report, "json"), parse_constant=pytest.fail)["status"] == "complete"
         )
+        assert render(report, "text").encode()
         assert msgspec.json.encode(session.events)
         outcomes.add("read")
     assert "refused" in outcomes and ("read" in outcomes or name == "gzip")

@@ -60,6 +60,8 @@ FORMS = {
         "-1 ", "-1\n[2025-10-01 12:00:00] 7node:90:91 [0] net.cc:12 NCCL WARN 3 retries\n "
     ),
     "other output between rows": NCCL_LOG.replace("\n    4096", "\nUCX WARN 12 slow\n    4096"),
+    "pasted from a chat": "```\n" + NCCL_LOG.replace(" ", "\xa0") + "```\n",
+    "after a line of JSON": '{"level": "info"}\n' + NCCL_LOG,
     "windows": NCCL_LOG.replace("\n", "\r\n").encode("utf-16"),
 }
 

@@ -109,6 +109,7 @@ def test_the_geometry_pass_shows_the_kernel_and_any_setting_that_was_ignored(
     (ignored,) = findings(report, "setting-ignored")
     assert message in ignored.message and report.series[ignored.series].params["channels"] == 8
     assert ("NCCL_NTHREADS=512" in report.manifest[0].argv) == bool(launcher)
+    assert not findings(report, "wrong-result") and not findings(report, "point-failed")
     assert not list((tmp_path / "tmp").glob("costtui-nsys*"))
 
 

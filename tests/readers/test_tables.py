@@ -2,7 +2,9 @@ import gzip
 
 import pytest
 
+from costtui.engine.analysis.analyser import analyse
 from costtui.engine.errors import InputError
+from costtui.tui.reports import render
 from tests.readers.samples import LONG_TABLE, WIDE_TABLE
 
 LONG = {"naive": {1024: 1625, 4096: 1200250}, "tiled": {1024: 500, 4096: 2125}}
@@ -77,6 +79,19 @@ SHAPES = {
     "bytes and elements": ("bytes,elements,time_us\n128,32,7.5\n1024,256,18.5\n", ONE),
     "a name for each size": ("shape,n,time_us\nsmall,128,7.5\nlarge,1024,18.5\n", ONE),
     "time first": ("latency [us],tokens\n7.5,128\n18.5,1024\n", ONE),
+    **{
+        f"a size named {name}": (f"{name},time_us\n128,7.5\n1024,18.5\n", ONE)
+        for name in ("max_len", "sample_rate", "time_steps", "row")
+    },
+    "samples with their numbers": ("sample,time_us\n1,7\n2,8\n3,9\n", {"time": {None: 8}}),
+    "a ratio is no size": (
+        "| Command | Mean [ms] | Relative |\n| `a` | 1.5 ± 0.1 | 1.00 |\n| `b` | 3 ± 1 | 2.10 |\n",
+        {"a": {None: 1500}, "b": {None: 3000}},
+    ),
+    "a score with its error": (
+        "Samples,Score,Score Error,Unit,Param: size\n5,7.5,0.1,us/op,128\n5,18.5,0.3,us/op,1024\n",
+        {"Score": ONE["time"]},
+    ),
     "no size": ("kernel,time_us\nadd,7.5\nmul,8\n", {"add": {None: 7.5}, "mul": {None: 8}}),
     "a numeric setting": (
         "size,threads,time_us\n8,1,4\n8,2,3\n64,1,20\n64,2,11\n",
@@ -156,6 +171,13 @@ def test_rows_with_named_sizes_are_read_once_selected(read):
     assert read(text, where=("by=model",)).times == {
         n: {None: t} for n, t in zip("abc", (4e3, 5e3, 6e3), strict=True)
     }
+
+
+def test_our_own_csv_reads_back_with_its_work_and_rounds(read):
+    first = read(LONG_TABLE, work="3*size")
+    again = read(render(analyse(first.session), "csv", first.session))
+    assert (again.times, again.rounds(0, 1024)) == (LONG, first.rounds(0, 1024))
+    assert [series.points for series in again.series] == [series.points for series in first.series]
 
 
 def test_adjacent_rows_are_one_round_unless_a_column_numbers_them(read):

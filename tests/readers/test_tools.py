@@ -15,6 +15,13 @@ def test_google_benchmark_repetitions_are_rounds_and_aggregates_are_not(read):
     assert len(found.rounds(0, 64)) == 3
 
 
+def test_json_is_found_among_other_output_and_a_second_document_is_not_passed_over(read):
+    text = json.dumps(GBENCH, indent=1)
+    found = read(f"Running ./bench\n***WARNING*** CPU scaling\n{text}\ndone\n")
+    assert (found.times, found.notices) == (read(GBENCH).times, [])
+    assert "the rest was not read" in read(text + text).notices[0][1]
+
+
 @pytest.mark.parametrize("text", [samples.GBENCH_CSV, samples.GBENCH_CONSOLE])
 def test_google_benchmarks_csv_and_console_output_are_read(read, text):
     assert read(text).times == {"Sort": {64: 4, 512: 30}}

@@ -1,8 +1,10 @@
 """Which columns hold the size, the times and the labels. Where that is unclear, we ask."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from ...errors import InputError
 from ..options import ReadOptions
@@ -34,10 +36,23 @@ class Column:
         unit = self.header.unit or next(filter(None, map(parse_unit, suffixes)), None)
         return None if unit is None else "rate" if unit.work else "time"
 
-    @property
+    @cached_property
+    def is_whole(self) -> bool:
+        return all(re.fullmatch(r"\d*(\.0+)?[kmg]?", cell, re.IGNORECASE) for cell in self.cells)
+
+    @cached_property
     def is_result(self) -> bool:
+        """Whole numbers under max_len or sample_rate were chosen, whatever the name suggests."""
         header = self.header
-        return bool(self.kind or header.means_time or header.means_rate or header.statistic)
+        suggested = header.means_time or header.means_rate or header.statistic
+        return bool(self.kind or (suggested and not self.is_whole))
+
+    @property
+    def is_row_number(self) -> bool:
+        steps = {
+            b - a for a, b in pairwise(int(cell[:18]) for cell in self.cells if cell.isdecimal())
+        }
+        return self.header.is_bookkeeping and (not self.is_whole or steps <= {1} or min(steps) < 0)
 
 
 @dataclass
@@ -64,9 +79,12 @@ def lay_out(grid: Grid, options: ReadOptions) -> Layout:
     numeric = [each for each in free if each.is_numeric and not each.header.is_bookkeeping]
 
     measured = [] if values else _evident_values(numeric, options)
-    candidates = [each for each in numeric if each not in measured and not each.is_result]
-    if size is None:
-        size = _size(candidates, wide=not values and not measured)
+    if size is None and (values or measured):
+        size = _size(_size_candidates([each for each in free if each not in measured]))
+    elif size is None:  # a wide table whose times are not marked
+        candidates = [each for each in numeric if not each.is_result]
+        named = [each for each in candidates if each.header.means_size and each.is_whole]
+        size = _size(named or (candidates[:1] if numeric[1:] else []))
     if not values:
         measured = measured or _other_values([each for each in numeric if each is not size], size)
         values = _centres(measured)
@@ -76,7 +94,7 @@ def lay_out(grid: Grid, options: ReadOptions) -> Layout:
         )
     others = [each for each in free if each is not size and each not in values]
     if size and not size.is_numeric:  # sizes with names, such as models, are labels
-        size, others = None, [*others, size]
+        return Layout(None, values, units, repetition, [*others, size])
     return Layout(size, values, units, repetition, others)
 
 
@@ -99,23 +117,30 @@ def _evident_values(numeric: list[Column], options: ReadOptions) -> list[Column]
 
 
 def _looks_swept(column: Column) -> bool:
-    return (
-        not column.header.statistic
-        and not column.header.is_repeat
-        and all(cell.isdigit() for cell in column.cells)
-    )
+    return column.is_whole and not column.header.statistic and not column.header.is_repeat
 
 
-def _size(candidates: list[Column], wide: bool) -> Column | None:
-    """In a `wide` table the times are not marked, so they are still among the candidates."""
+def _size_candidates(columns: list[Column]) -> list[Column]:
+    numeric = [each for each in columns if each.is_numeric and not each.kind]
+    likely = [each for each in numeric if not each.is_result and not each.header.is_bookkeeping]
+    words = [each for each in columns if not each.is_numeric and not each.header.is_bookkeeping]
+    if any(len(set(each.cells)) == len(each.cells) for each in words):
+        # Each row has a name of its own, so it needs no size, and a fraction is a result.
+        return [each for each in likely if each.is_whole or each.header.means_size]
+    if any(each.varies or each.header.means_size for each in likely):
+        return likely
+    # Without a size all rows would be pooled, so even an unlikely name is the better reading.
+    unlikely = (each for each in numeric if not each.header.statistic and not each.is_row_number)
+    return [each for each in unlikely if each.varies and not each.header.means_time]
+
+
+def _size(candidates: list[Column]) -> Column | None:
     varying = [each for each in candidates if each.varies]
     named = [each for each in varying or candidates if each.header.means_size]
     plain = [each for each in named if each.header.is_plainly_size]
-    if wide and not named:
-        return candidates[0] if candidates[1:] else None
-    choices = (plain if len(plain) == len(named) or len(plain) == 1 else named) or named or varying
-    # Columns that move in step, such as bytes and elements, are the same sweep.
-    if all(_in_step(choices[0], other) for other in choices[1:]) and (named or len(choices) < 2):
+    choices = (plain if len(plain) == 1 else named) or varying
+    # Sizes that move in step, such as bytes and elements, are the same sweep.
+    if len(choices) < 2 or (named and all(_in_step(choices[0], other) for other in choices[1:])):
         return choices[0] if choices else None
     raise InputError(f"which of {_names(choices)} is the size? Use --size-column")
 
@@ -127,11 +152,12 @@ def _in_step(a: Column, b: Column) -> bool:
 def _other_values(numeric: list[Column], size: Column | None) -> list[Column]:
     """No column says that it holds times, so those that are not settings must."""
     named = [each for each in numeric if each.header.statistic or each.header.is_repeat]
-    named += [each for each in numeric if each.header.subject in (("value",), ("y",))]
+    named += [each for each in numeric if each.header.subject in (("value",), ("y",), ("score",))]
     rest = [
         each
         for each in numeric
-        if not each.header.means_size and not (size and each.cells == size.cells)
+        if not (each.header.means_size and each.is_whole)
+        and not (size and each.cells == size.cells)
     ]
     if named and all(each in named or not each.varies or _is_setting(each) for each in rest):
         return [each for each in numeric if each in named]
@@ -141,8 +167,7 @@ def _other_values(numeric: list[Column], size: Column | None) -> list[Column]:
 
 
 def _is_setting(column: Column) -> bool:
-    cells = [cell for cell in column.cells if cell]
-    return all(cell.isdigit() for cell in cells) and len(set(cells)) <= len(cells) / 2
+    return column.is_whole and len(set(column.cells)) <= len(column.cells) / 2
 
 
 def _centres(columns: list[Column]) -> list[Column]:
@@ -151,14 +176,19 @@ def _centres(columns: list[Column]) -> list[Column]:
     for each in columns:
         by_subject[each.header.subject].append(each)
     chosen = []
-    for family in by_subject.values():
+    for subject, family in by_subject.items():
         ranks = {
             each: CENTRES.index(stat)
             for each in family
             if (stat := each.header.statistic) in CENTRES
         }
         repeats = [each for each in family if each.header.is_repeat]
-        chosen += repeats or [each for each in ranks if ranks[each] == min(ranks.values())]
+        best = [each for each in ranks if ranks[each] == min(ranks.values())]
+        # With no middle beside it, "max" or "low" is part of a name: max_pool, low_rank.
+        named = [
+            each for each in family if subject and each.header.statistic in ("max", "low", "high")
+        ]
+        chosen += repeats or best or named
     return chosen
 
 

@@ -44,6 +44,11 @@ class Grid:
         index = self.names.index(name)
         return [row.cells[index] for row in self.rows]
 
+    def drop(self, names: set[str]) -> None:
+        kept = [index for index, name in enumerate(self.names) if name not in names]
+        self.names = [self.names[index] for index in kept]
+        self.rows = [Row(row.line, [row.cells[index] for index in kept]) for row in self.rows]
+
 
 def find_grid(text: str) -> Grid | None:
     if text.count("\n") > MAX_ROWS:

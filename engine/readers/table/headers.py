@@ -69,8 +69,8 @@ class Unit(NamedTuple):
 @lru_cache(maxsize=1024)
 def parse_unit(text: str) -> Unit | None:
     word = text.strip("()[] ").casefold().removeprefix("in ").replace(" per ", "/")
-    if word in _SECONDS:
-        return Unit(text, _SECONDS[word])
+    if scale := _SECONDS.get(re.sub(r"/(op|iter|call|it)$", "", word)):
+        return Unit(text, scale)
     # "Gb/s" should mean bits and often means bytes.
     if not (rate := _RATE.fullmatch(word)) or re.search(r"[KMGT]b/", text):
         return None
@@ -107,7 +107,8 @@ class Header:
 
     @property
     def means_time(self) -> bool:
-        return not _TIME.isdisjoint(self._words) or self._words == ["t"]
+        timed = not _TIME.isdisjoint(self._words) and "steps" not in self._words
+        return timed or self._words == ["t"]
 
     @property
     def means_rate(self) -> bool:
@@ -168,8 +169,6 @@ def _split_unit(text: str) -> tuple[str, Unit | None]:
         left, slash, right = word[0].partition("/")
         if slash and left.casefold() in _TIME | {"t"}:  # time/ms
             unit, before = parse_unit(right), before + left
-        elif slash and right.casefold() in ("op", "iter", "call", "it"):  # ns/op
-            unit = parse_unit(left)
         else:
             unit = parse_unit(word[0])
         # A lone "S" is a sequence length, "s_max" is no time, and "flops" alone is a count.

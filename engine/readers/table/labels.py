@@ -55,7 +55,7 @@ def _unify_spellings(column: Column, reading: Reading) -> None:
     groups: dict[str, Counter[str]] = defaultdict(Counter)
     for cell in column.cells:
         groups[cell.casefold().rstrip(".")][cell] += 1
-    slips = {}
+    slips: dict[str, str] = {}
     for spellings in groups.values():
         (usual, most), *others = spellings.most_common()
         slips |= {other: usual for other, count in others if count < most / 2}

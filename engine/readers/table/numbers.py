@@ -17,7 +17,7 @@ _CELL = re.compile(
 )
 _POWER = re.compile(r"(2|10)(?:\^|\*\*)([0-9]{1,2})")
 _SIZE_SUFFIX = re.compile(r"(?:([kmgt])i?)?(b|bytes)?", re.IGNORECASE)
-_TYPOGRAPHY = str.maketrans({"\xa0": " ", "\u202f": " ", "\u2009": " ", "−": "-", "’": "'"})
+_TYPOGRAPHY = str.maketrans({"\u202f": " ", "\u2009": " ", "−": "-", "’": "'"})
 # With each decimal mark: plain digits, or groups of three (of two before the last, in India).
 _FORMS = {
     mark: re.compile(

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...errors import InputError
@@ -17,6 +18,7 @@ from .labels import label_columns
 from .numbers import is_number
 
 FORMAT = "table"
+_OUR_EXPORT = {"process", "round", "batch", "seconds"}  # `report --format csv`
 _FOOTERS = 2  # such as "Total" and "Mean"
 
 
@@ -33,9 +35,13 @@ def read(source: Source, options: ReadOptions) -> Reading | None:
     if grid is None or not grid.rows:
         return None
     _filter(grid, options.where)
+    if grid.names[0] == "case" and set(grid.names) >= _OUR_EXPORT:
+        grid.drop({"process", "batch", "marks"})  # how it was timed, not what
+        options = replace(options, work=options.work or ("work" if "work" in grid.names else None))
     layout = lay_out(grid, options)
     cells = Cells(grid, layout, options)
     reading = Reading(FORMAT, axis=layout.size.header.text if layout.size else "")
+    reading.work = options.work
     reading.remarks += grid.remarks
     entries = _entries(grid, layout, cells, reading)
     if grid.short:
@@ -167,7 +173,7 @@ def _describe(layout: Layout, labels: list[Column], rows: list[int], reading: Re
     unused = []
     for column in layout.others:
         values = {column.cells[row] for row in rows}
-        if len(values) == 1 and len(rows) > 1:
+        if len(values) == 1 and len(rows) > 1 and not column.is_result:
             reading.facts[column.header.text] = values.pop()
         elif column not in labels and not column.header.means_case:
             unused.append(column.header.text)
