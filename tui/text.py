@@ -144,7 +144,7 @@ def format_share(share: float | None) -> str:
         return UNKNOWN
     if abs(share) >= HUGE_SHARE:
         return f"{100 * share:.2g}%"
-    return f"{share:.1%}" if abs(share) < 0.0995 else f"{share:,.0%}"
+    return f"{share:z.1%}" if abs(share) < 0.0995 else f"{share:,.0%}"
 
 
 def format_change(change: Estimate | float | None) -> str:

@@ -141,7 +141,7 @@ def test_a_signal_saves_the_run_and_exits_with_130(held_run, number, options):
 
 def test_a_signal_ends_a_run_whose_output_nobody_reads(held_run):
     unread, full = os.pipe()
-    with open(unread, "rb"), open(full, "wb", buffering=0) as pipe:
+    with os.fdopen(unread, "rb"), os.fdopen(full, "wb", buffering=0) as pipe:
         pipe.write(b"x" * fcntl.fcntl(full, fcntl.F_GETPIPE_SZ))
         process = held_run(stdout=pipe)
         process.terminate()

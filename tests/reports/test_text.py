@@ -42,6 +42,7 @@ def test_rates_amounts_and_changes_carry_their_units():
     assert text.format_work(2.5e7, "flop") == "25.0e6 flop"
     assert text.format_change(Estimate(0.5, 0.47, 0.53)) == "+50 ± 3%"
     assert text.format_change(-0.079) == "-7.9%"
+    assert text.format_share(-1e-5) == "0.0%"
     assert text.format_duration(200) == "3 min 20 s"
 
 
