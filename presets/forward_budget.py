@@ -10,6 +10,7 @@ from torch import Tensor
 import costtui as ct
 
 from ._workloads import decoder, pretrained
+from ._workloads.variants import choose
 
 REQUIRES = ["torch"]
 
@@ -17,17 +18,19 @@ study = ct.Study("forward-budget", __doc__)
 FULL = study.option("full", False, "the shapes of Gemma 3 4B, which take 8 GB in bfloat16")
 MODEL = study.option("model", "", "a Hugging Face model's name or folder (needs transformers)")
 PROMPT = study.option("prompt", "The capital of France is", "repeated or cut to each size")
-DTYPE = study.option("dtype", "bfloat16" if FULL else "float32", "or float16")
+DTYPE = choose(
+    study.option("dtype", "bfloat16" if FULL else "float32", "float32, bfloat16 or float16"),
+    float32=torch.float32,
+    bfloat16=torch.bfloat16,
+    float16=torch.float16,
+)
 
 SMALL = decoder.Shape(12, 256, 1024, heads=4, key_heads=2, head=64, vocabulary=32_768)
 SHAPE = decoder.GEMMA_3_4B if FULL else SMALL
 TOKENS = (
     [16, 64, 256, 1024] if FULL else [16, 32, 64, 128] if ct.quick() else [16, 32, 64, 128, 256]
 )
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
-if DTYPE not in DTYPES:
-    raise ct.InputError(f"--set dtype={DTYPE}: choose from {', '.join(DTYPES)}")
 if not PROMPT:
     raise ct.InputError("--set prompt: the prompt is empty")
 
@@ -36,7 +39,7 @@ Call = Callable[[], Any]
 
 @cache
 def _decoder() -> decoder.Decoder:
-    return decoder.build(SHAPE, ct.device(), DTYPES[DTYPE])
+    return decoder.build(SHAPE, ct.device(), DTYPE)
 
 
 def _ids(tokens: int) -> Tensor:
@@ -98,7 +101,7 @@ def allocation(tokens: int) -> Call:
 
 def layers(tokens: int, order: str) -> Call:
     first, start, rotation = _first_layer(tokens)
-    stack = list(_decoder().layers) if order == "in_turn" else [first] * SHAPE.layers
+    stack = choose(order, in_turn=list(_decoder().layers), repeated=[first] * SHAPE.layers)
 
     def run() -> Tensor:
         hidden = start
@@ -145,7 +148,7 @@ def _declare_built_in() -> None:
 
 
 def _declare_pretrained() -> None:
-    model, ids = pretrained.load(MODEL, PROMPT, ct.device(), DTYPES[DTYPE])
+    model, ids = pretrained.load(MODEL, PROMPT, ct.device(), DTYPE)
     sizes = {min(size, model.longest or size) for size in [len(ids), *TOKENS]}
     ct.module_budget(
         model,

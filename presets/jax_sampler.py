@@ -10,6 +10,7 @@ import numpy as np
 import costtui as ct
 
 from ._workloads import chirp, flow, sampler
+from ._workloads.variants import choose
 
 REQUIRES = ["jax"]
 
@@ -76,14 +77,14 @@ def gradient(chains: int) -> Callable[[], Any]:
 @study.case(init=["jitted", "eager"])
 def initialisation(init: str) -> Callable[[], Any]:
     data, positions = _data(), _start()
-    begin = initialise if init == "jitted" else sampler.initialise
+    begin = choose(init, jitted=initialise, eager=sampler.initialise)
     return lambda: begin(data, positions)
 
 
 @study.case(steps=STEPS, init=["jitted", "eager"])
 def local_block(steps: int, init: str) -> ct.Timed:
     data, positions, draws = _data(), _start(), _draws(steps)
-    begin = initialise if init == "jitted" else sampler.initialise
+    begin = choose(init, jitted=initialise, eager=sampler.initialise)
     return _with_acceptance(lambda: run_local(data, begin(data, positions), draws))
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 import costtui as ct
 
 from ._workloads import decoder, sparse
+from ._workloads.variants import choose
 
 REQUIRES = ["torch"]
 
@@ -39,7 +40,8 @@ def _layer(k: int) -> tuple[sparse.SparseLayer, Tensor]:
 @study.case(k=PER_TOKEN, method=["matvec", "by_feature"])
 def retrieval(k: int, method: str) -> Callable[[], Any]:
     layer, tokens = _layer(k)
-    retrieve, last = layer.retrieve if method == "matvec" else layer.retrieve_by_feature, tokens[-1]
+    retrieve = choose(method, matvec=layer.retrieve, by_feature=layer.retrieve_by_feature)
+    last = tokens[-1]
     return lambda: retrieve(last, k)
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 import costtui as ct
 
 from ._workloads import loudness
+from ._workloads.variants import choose
 
 REQUIRES = ["torch"]
 
@@ -48,6 +49,7 @@ def _on_gpu(seconds: float) -> Tensor:
     return _audio(seconds)
 
 
+@cache
 def _loudness(seconds: float) -> Tensor:
     return loudness.rms(loudness.windows(_audio(seconds)))
 
@@ -107,24 +109,28 @@ def pipeline(seconds: float) -> ct.Timed:
 @study.case(seconds=DURATION, memory=["pinned", "pageable"])
 def upload(seconds: float, memory: str) -> Call:
     audio = _on_gpu(seconds)
-    host = audio.cpu().pin_memory() if memory == "pinned" else audio.cpu()
+    host = audio.cpu().pin_memory() if choose(memory, pinned=True, pageable=False) else audio.cpu()
     return lambda: host.to(audio.device, non_blocking=True)
 
 
 @study.case(read=["at_once", "by_item"])
 def read_back(read: str) -> Call:
     values = _on_gpu(loudness.WINDOW_SECONDS)[:VALUES_READ]
-    if read == "at_once":
-        return lambda: values.abs().tolist()
-    return lambda: [value.item() for value in values.abs()]
+    return choose(
+        read,
+        at_once=lambda: values.abs().tolist(),
+        by_item=lambda: [value.item() for value in values.abs()],
+    )
 
 
 @study.case(seconds=DURATION, via=["device", "numpy"])
 def rectify(seconds: float, via: str) -> Call:
     audio = _on_gpu(seconds)
-    if via == "device":
-        return lambda: audio.abs().mean()
-    return lambda: torch.from_numpy(np.abs(audio.cpu().numpy())).to(audio.device).mean()
+    return choose(
+        via,
+        device=lambda: audio.abs().mean(),
+        numpy=lambda: torch.from_numpy(np.abs(audio.cpu().numpy())).to(audio.device).mean(),
+    )
 
 
 study.budget("detector", total=pipeline, parts=windows + rms + smooth + peaks)

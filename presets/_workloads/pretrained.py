@@ -1,6 +1,7 @@
 """A Hugging Face language model, as a module that ends in the likeliest next tokens."""
 
 import inspect
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -31,6 +32,10 @@ class NextToken(nn.Module):
 
 def load(name: str, prompt: str, device: str, dtype: torch.dtype) -> tuple[NextToken, list[int]]:
     """The model of that name or folder, and the prompt's token ids."""
+    if name.startswith(("/", ".", "~")):
+        name = str(Path(name).expanduser())
+        if not Path(name).is_dir():
+            raise ct.InputError(f"--set model={name}: no such folder")
     try:
         import transformers
     except ImportError:

@@ -24,6 +24,8 @@ def test_both_retrievals_find_the_same_features_and_the_figures_describe_them():
         results, figures = call_each(module.study), module.token(100).figures
         with pytest.raises(ct.Skip, match="2560 features"):
             module.token(5000)
+        with pytest.raises(ct.InputError, match="not one of matvec, by_feature"):
+            module.retrieval(100, "matmul")
     features = results["retrieval matvec"][1].sort().values
     assert torch.equal(features, results["retrieval by_feature"][1].sort().values)
     assert figures == {
@@ -74,6 +76,8 @@ def test_the_forward_budget_takes_a_hugging_face_folder_and_a_prompt(tmp_path):
     assert results["h.0.mlp"].shape == (1, 3, 8)
     torch.testing.assert_close(results["softmax_top_k"], results["whole"])
 
+    with pytest.raises(ct.InputError, match="no such folder"):
+        preset("forward_budget", model=str(tmp_path / "absent")).__enter__()
     (tmp_path / "config.json").unlink()
     with pytest.raises(ct.InputError, match="--set model="):
         preset("forward_budget", model=str(tmp_path)).__enter__()
