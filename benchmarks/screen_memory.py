@@ -18,23 +18,21 @@ from tests.screen.terminals import Pty
 SHORT = 10  # seconds: by then every import is done and the screen's caches have filled
 LONG = 10 * SHORT
 KEPT = """
-import sys, tracemalloc
+import sys, psutil
 from pathlib import Path
 from costtui.engine.analysis.analyser import Analyser
 from costtui.engine.session.events import Samples
 from costtui.engine.session.store import read_session
 
-Analyser(read_session(Path(sys.argv[1]))).report()  # imports all that it needs
-tracemalloc.start()
 session = read_session(Path(sys.argv[1]))
 (analyser := Analyser(session)).report()
 samples = sum(len(event.seconds) for event in session.events if isinstance(event, Samples))
-print(tracemalloc.get_traced_memory()[0], samples)
+print(psutil.Process().memory_info().rss, samples)
 """
 
 
 def kept(path):
-    """The bytes that a session's events and their analysis take, and its number of samples."""
+    """The resident bytes of a process that holds only this session, and its samples."""
     done = subprocess.run([sys.executable, "-c", KEPT, path], check=True, capture_output=True)
     return tuple(map(int, done.stdout.split()))
 
@@ -51,14 +49,13 @@ def main():
         terminal.send("q")
         terminal.exit_status()
     sessions = [kept("short"), kept("long")]
-    for seconds, rss, (size, samples) in zip((SHORT, LONG), resident, sessions, strict=True):
+    for seconds, rss, (alone, samples) in zip((SHORT, LONG), resident, sessions, strict=True):
         print(
-            f"after {seconds:3} s: {rss / 1e6:6.1f} MB resident; {samples:9,} samples take {size / 1e6:5.1f} MB"
+            f"{seconds:3} s, {samples:9,} samples: {rss / 1e6:4.0f} MB, {alone / 1e6:4.0f} MB apart"
         )
     grown, by_samples = resident[1] - resident[0], sessions[1][0] - sessions[0][0]
-    print(
-        f"growth {grown / 1e6:.1f} MB, of which samples {by_samples / 1e6:.1f} MB: ratio {grown / by_samples:.2f}"
-    )
+    print(f"growth {grown / 1e6:.1f} MB, against {by_samples / 1e6:.1f} MB for the samples")
+    print(f"ratio {grown / by_samples:.2f} (target about 1)")
 
 
 if __name__ == "__main__":

@@ -145,7 +145,8 @@ def running():
 
 def slower():
     """The series of `running`, with more fixed cost in the first."""
-    return report_of(series("add", 900e-6, 1e-9, mode="eager"), *running().series[1:])
+    report = report_of(series("add", 900e-6, 1e-9, mode="eager"), *running().series[1:])
+    return replace(report, spec=Spec(target="study.py", created=0.0, reader="table"))
 
 
 def on_gpus():

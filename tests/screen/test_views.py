@@ -1,10 +1,13 @@
 """Each view as text. `pytest tests/screen --snapshot-update` accepts a deliberate change."""
 
+import contextlib
 from dataclasses import replace
 
 import pytest
 
 from costtui.engine.analysis.finding import CODES
+from costtui.engine.errors import InputError
+from costtui.engine.run.follow import open_feed
 from costtui.tui.app import views
 from costtui.tui.app.views.scene import Focus, Scene
 from tests.screen import reports
@@ -137,6 +140,19 @@ def test_a_negative_remainder_is_drawn_with_its_sign():
     row = next(row for row in rows if row.startswith("remainder"))
     assert "-50%" in row
     assert row.endswith("−−−")
+
+
+def test_every_shared_file_is_drawn_in_every_view(shared_data):
+    folders = [shared_data / "traces", *(shared_data / "measurements").iterdir()]
+    paths = [path for folder in folders for path in folder.glob("[a-z]*.*")]
+    opened = 0
+    for path in (path for path in paths if path.stat().st_size < 150_000):
+        with contextlib.suppress(InputError):  # a few need options
+            report = open_feed(path).report()
+            opened += 1
+            for view in every_view(report):
+                assert max(line.cell_length for line in drawn(report, view=view)) <= 80, path
+    assert opened >= 15
 
 
 def test_the_log_shows_its_end_and_scrolls_back():

@@ -24,7 +24,7 @@ def status_line(report: Report, width: int) -> Strip:
         spread(left, right, width)
         for left in lefts
         for right in _states(report, width)
-        if left.cell_length + right.cell_length < width
+        if left.cell_length + right.cell_length + 2 <= width
     ]
     state = _states(report, width)[-1]
     return choices[0] if choices else line(state, " ", title)
@@ -37,7 +37,7 @@ def _states(report: Report, width: int) -> list[Strip]:
         return [line((f"read as {report.spec.reader}", FAINT)), BLANK]
     if report.status != "running":
         state = line((report.status, GOOD if report.status == "complete" else WARNING))
-        clauses = re.split("(?=[;,])", report.ended or "")[:4]
+        clauses = re.split("(?=[;,]| at ±| with )", report.ended or "")[:4]
         reasons = ("".join(clauses[:count]) for count in range(len(clauses), 0, -1))
         return [*(line(state, f": {reason}") for reason in reasons if reason), state]
     if progress and progress.paused:

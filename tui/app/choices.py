@@ -10,7 +10,7 @@ from rich.style import Style
 from textual.strip import Strip
 
 from ...engine.run.catalogue import Entry, presets, studies_in
-from ...engine.session.store import Recent, recent
+from ...engine.session.store import Recent, data_folder, recent
 from .draw.lines import fit, line, measure, window, wrap
 from .draw.palette import BOLD, CHOSEN, FAINT, GOOD, PLAIN, WARNING, on_click
 
@@ -36,7 +36,7 @@ def all_choices() -> list[Choice]:
     sessions = [session_choice(one) for one in recent()]
     return [
         *(choice for choice in sessions if choice.group == "Still running"),
-        *(_entry_choice("Studies in this folder", entry) for entry in studies_in(Path.cwd())),
+        *(_entry_choice("Studies in this folder", entry) for entry in studies_in(Path())),
         *(_entry_choice("Presets", e) for e in sorted(presets(), key=lambda e: not e.available)),
         *(choice for choice in sessions if choice.group != "Still running"),
     ]
@@ -47,16 +47,20 @@ def _entry_choice(group: str, entry: Entry) -> Choice:
     return Choice(group, entry.name, entry.summary, entry.target, None, reason, dict(entry.axes))
 
 
+def format_moment(unix_time: float) -> str:
+    try:
+        return time.strftime("%Y-%m-%d %H:%M", time.localtime(unix_time))
+    except (OverflowError, OSError, ValueError):
+        return "an unknown date"
+
+
 def session_choice(session: Recent) -> Choice:
     running = session.status == "running"
-    try:
-        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(session.created))
-    except (OverflowError, OSError, ValueError):
-        when = "date unknown"
+    own_name = "" if session.path.parent == data_folder().resolve() else session.path.name
     return Choice(
         "Still running" if running else "Recent sessions",
         session.target,
-        f"{when}  {session.status}",
+        f"{format_moment(session.created)}  {session.status:<11}  {own_name}".rstrip(),
         path=session.path,
         style=GOOD if running else FAINT if session.status == "complete" else WARNING,
     )

@@ -15,7 +15,7 @@ from .views import findings, log, node
 from .views.scene import Scene, View
 
 SIDEBAR_FROM = 150  # columns: what is left still holds every column of the fits
-SMALLEST_BODY = 8  # rows; with fewer, the node's line gives way, and a prompt takes them all
+SMALLEST_BODY = 8  # rows; with fewer left, a prompt takes them all
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def draw_frame(
     wanted = view.sidebar and (report.started or len(scene.alerts) > 1)
     side = min(max(width // 3, 52), 64) if width >= SIDEBAR_FROM and wanted else 0
     under = [] if side or panel or view is node.VIEW else node.summary_line(scene, width)
-    under = under if rows > SMALLEST_BODY else []
+    under = under if rows > SMALLEST_BODY + 2 else []
     rows = max(rows - len(under), 0)
     main = width - side - 3 if side else width
     body, most_scroll = _scrolled(view.draw(scene, main, rows), scene, view, rows)
@@ -92,7 +92,7 @@ def _tabs(scene: Scene, current: View, width: int) -> Strip:
         line(*(tab(view, numbered, pad) for view in shown))
         for numbered, pad in ((True, " "), (True, ""), (False, ""))
     ]
-    alone = line(tab(current, False, " "), (f" {shown.index(current) + 1} of {len(shown)}", FAINT))
+    alone = line(tab(current, False, " "), (f" {shown.index(current) + 1} of {len(shown)} ", FAINT))
     row = first_that_fits(width, *forms, alone)
     return line(row, ("─" * (width - row.cell_length), FAINT))
 

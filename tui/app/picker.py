@@ -24,7 +24,7 @@ from .surface import Surface
 if TYPE_CHECKING:
     from .application import Application
 
-DETAIL_ROWS = 4
+DETAIL_ROWS = (3, 5)  # the least, so that the list holds still, and the most
 
 
 class Picker(Screen[None]):
@@ -169,13 +169,16 @@ class Picker(Screen[None]):
         return [first_that_fits(width, motto, name)]
 
     def _draw_list(self, width: int, height: int) -> list[Strip]:
-        rows = DETAIL_ROWS if height >= 3 * DETAIL_ROWS else 0
-        listing = draw_choices(self._found, self._place, width, height - rows - 1)
+        least, most = DETAIL_ROWS
+        detail = shorten(self._detail(width), most, width)
+        detail = fill(detail, max(len(detail), least))
+        if height < 2 * most:
+            detail = detail[1:3] if self._message else []
+        top = [BLANK] * (height > 20)
+        room = height - len(top) - len(detail)
+        listing = draw_choices(self._found, self._place, width, room)
         listing = listing or [line(("Nothing matches. Esc clears the search.", FAINT))]
-        detail = self._detail(width)
-        if not rows:
-            listing = detail[1:] if self._message else listing
-        return [BLANK, *fill(listing, height - rows - 1), *shorten(detail, rows, width)]
+        return [*top, *fill(listing, room), *detail]
 
     def _detail(self, width: int) -> list[Strip]:
         choice = self._choice

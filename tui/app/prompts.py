@@ -67,7 +67,7 @@ class WhatIf(Prompt):
 
     def panel(self, text: str, scene: Scene, width: int, height: int) -> list[Strip]:
         about = tables.about_series(scene.report, scene.index) if scene.series else []
-        name = f"{tables.label(scene.series)}: " if scene.series and about else ""
+        name = f"{tables.label(scene.series, scene.report)}: " if scene.series and about else ""
         notes = shorten(draw_notes([name + " ".join(about)], width, PLAIN), height // 2, width)
         try:
             table = tables.predictions(self._answers(text, scene))

@@ -34,7 +34,7 @@ class Outlet:
         self._chunks: deque[bytes] = deque()
         self._wake = threading.Condition()
         self._waiting_since: float | None = None
-        self._closed = False
+        self.closed = False
         threading.Thread(target=self._send, name="terminal-output", daemon=True).start()
 
     @property
@@ -67,7 +67,7 @@ class Outlet:
             self._drained()
             self.gone.set()
         with self._wake:
-            self._closed = True
+            self.closed = True
             self._wake.notify_all()
 
     def _drained(self) -> bool:
@@ -79,7 +79,7 @@ class Outlet:
     def _send(self) -> None:
         while True:
             with self._wake:
-                self._wake.wait_for(lambda: self._chunks or self._closed)
+                self._wake.wait_for(lambda: self._chunks or self.closed)
                 if not self._chunks:
                     break
                 chunk = self._chunks.popleft()
@@ -101,8 +101,16 @@ class Outlet:
 class Terminal(LinuxDriver):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.outlet = self._open()
+
+    def _open(self) -> Outlet:
         assert self._file is not None
-        self.outlet = Outlet(self._file.fileno(), self._file.encoding)
+        return Outlet(self._file.fileno(), self._file.encoding)
+
+    def start_application_mode(self) -> None:
+        if self.outlet.closed:  # by a suspension
+            self.outlet = self._open()
+        super().start_application_mode()  # type: ignore[no-untyped-call]
 
     def write(self, data: str) -> None:
         self.outlet.write(data)

@@ -35,6 +35,11 @@ class Axis:
             return math.log(max(value, SMALLEST) / self.low) / math.log(self.high / self.low)
         return (value - self.low) / (self.high - self.low)
 
+    def value(self, position: float) -> float:
+        if self.log:
+            return float(self.low * (self.high / self.low) ** position)
+        return self.low + position * (self.high - self.low)
+
     def cell(self, value: float, cells: int) -> int:
         return cell_at(self.position(value), cells)
 
@@ -48,7 +53,7 @@ class Axis:
             yield [tick for tick in ticks if -ROUNDING <= self.position(tick) <= 1 + ROUNDING]
 
     def _decades(self) -> Iterator[list[float]]:
-        for multiples in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3)):
+        for multiples in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1, 2.5)):
             yield next(self._powers(10, multiples))
         yield from self._powers(10, (1,))
 

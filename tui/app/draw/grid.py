@@ -8,7 +8,7 @@ from textual.strip import Strip
 
 from ... import tables
 from ...table import Table
-from .lines import BLANK, fit, heading, line, printable, window, wrap
+from .lines import BLANK, fit, heading, in_sight, line, printable, wrap
 from .palette import CHOSEN, FAINT, PLAIN, on_click, series_marker, series_style
 
 Block = list[Strip]  # one row, which may take several lines
@@ -57,16 +57,20 @@ def draw_notes(notes: Sequence[str], width: int, style: Style = FAINT) -> list[S
 
 def draw_series_list(table: Table, chosen: int, width: int, height: int) -> list[Strip]:
     """A table with a row for each series, which also serves as the plot's legend."""
-    groups = lay_out(_without_shared_words(table), width - 3)
-    if not groups:
+    if not table.rows:
         return []
-    header, rows = groups[0]
-    blocks = [
-        _marked(row, series, series == chosen, width)
-        for series, row in zip(table.series, rows, strict=True)
-    ]
+    table = _without_shared_words(table)
     place = table.series.index(chosen) if chosen in table.series else 0
-    return [*(line("   ", row) for row in header), *window(blocks, place, height - len(header))]
+    header, rows = lay_out(table, width - 3)[0]
+    if len(header) + sum(map(len, rows)) > height:
+        first = table.columns[0]
+        count = f"{place + 1:{len(str(len(rows)))}}/{len(rows)}"
+        columns = (replace(first, title=f"{first.title} {count}"), *table.columns[1:])
+        header, rows = lay_out(replace(table, columns=columns), width - 3)[0]
+    lines = [line("   ", row) for row in header]
+    for at in in_sight(rows, place, height - len(header)):
+        lines += _marked(rows[at], table.series[at], table.series[at] == chosen, width)
+    return lines[: max(height, 0)]
 
 
 def _without_shared_words(table: Table) -> Table:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from textual.strip import Strip
 
-from .lines import line
+from .lines import first_that_fits, joined, line
 from .palette import FAINT, KEY
 
 Hint = tuple[str, str]  # a key, and what it does
@@ -13,9 +13,8 @@ Hint = tuple[str, str]  # a key, and what it does
 def draw_hints(hints: Sequence[Hint], width: int, last: Sequence[Hint] = ()) -> Strip:
     """As many of `hints` as fit before `last`, which always shows."""
 
-    def joined(pairs: Sequence[Hint]) -> Strip:
-        items = [line((key, KEY), (f" {does}", FAINT)) for key, does in pairs]
-        return line(*(part for item in items for part in ("  ", item))).crop(2)
+    def row(pairs: Sequence[Hint]) -> Strip:
+        return joined(line((key, KEY), (f" {does}", FAINT)) for key, does in pairs)
 
-    rows = (joined([*hints[:count], *last]) for count in range(len(hints), 0, -1))
-    return next((row for row in rows if row.cell_length <= width), joined(last))
+    counts = range(len(hints), -1, -1)
+    return first_that_fits(width, *(row([*hints[:count], *last]) for count in counts))

@@ -65,6 +65,11 @@ def line(*parts: Part) -> Strip:
     return Strip(segment for segment in segments if segment.text)
 
 
+def joined(items: Iterable[Strip]) -> Strip:
+    """With two spaces between them."""
+    return line(*[part for item in items for part in ("  ", item)][1:])
+
+
 def fit(strip: Strip, width: int) -> Strip:
     """Exactly `width` cells: padded, or cut with a sign that it was."""
     if strip.cell_length > width:
@@ -128,13 +133,14 @@ def flow(items: Iterable[Strip], width: int, gap: int = 2) -> list[Strip]:
 
 
 def shorten(lines: Sequence[Strip], height: int, width: int) -> list[Strip]:
-    """At most `height` lines, ending in an ellipsis if some were left out."""
+    """At most `height` lines. If some were left out, the last ends after a clause or a word."""
     if len(lines) <= height or height <= 0:
         return list(lines[: max(height, 0)])
-    return [
-        *lines[: height - 1],
-        fit(line(lines[height - 1], " ", lines[height], " " * width), width),
-    ]
+    sign, last = line((" …", FAINT)), lines[height - 1]
+    text = (last.text + " ")[: max(width - sign.cell_length, 0) + 1]
+    clause = max(text.rfind(". "), text.rfind("; ")) + 1
+    kept = text[: clause if clause > width // 3 else text.rfind(" ")]
+    return [*lines[: height - 1], fit(line(last.crop(0, cell_len(kept)), sign), width)]
 
 
 def fill(lines: Sequence[Strip], height: int) -> list[Strip]:
@@ -152,12 +158,12 @@ def beside(left: Sequence[Strip], width: int, right: Sequence[Strip]) -> list[St
     return [line(fit(a, width), rule, b) for a, b in zip_longest(left, right, fillvalue=BLANK)]
 
 
-def window(blocks: Sequence[Sequence[Strip]], chosen: int, height: int) -> list[Strip]:
-    """The blocks around the chosen one that fit, with a count of those above and below."""
-    if sum(map(len, blocks)) <= height:
-        return [row for block in blocks for row in block]
+def in_sight(blocks: Sequence[Sequence[Strip]], chosen: int, height: int) -> range:
+    """The blocks around the chosen one that fit the height."""
+    if not blocks:
+        return range(0)
     chosen = min(chosen, len(blocks) - 1)
-    first, last, room = chosen, chosen + 1, height - 1 - len(blocks[chosen])
+    first, last, room = chosen, chosen + 1, height - len(blocks[chosen])
     while True:
         before = first, last
         if last < len(blocks) and len(blocks[last]) <= room:
@@ -165,7 +171,15 @@ def window(blocks: Sequence[Sequence[Strip]], chosen: int, height: int) -> list[
         if first > 0 and len(blocks[first - 1]) <= room:
             room, first = room - len(blocks[first - 1]), first - 1
         if before == (first, last):
-            break
-    hidden = [f"{sign} {n} more" for sign, n in (("↑", first), ("↓", len(blocks) - last)) if n]
-    rows = [row for block in blocks[first:last] for row in block]
-    return [*rows, line(("  " + "  ".join(hidden), FAINT))][: max(height, 0)]
+            return range(first, last)
+
+
+def window(blocks: Sequence[Sequence[Strip]], chosen: int, height: int) -> list[Strip]:
+    """The blocks in sight, with a count of those above and below."""
+    if sum(map(len, blocks)) <= max(height, 0):
+        return [row for block in blocks for row in block]
+    shown = in_sight(blocks, chosen, height - 1)
+    counts = ("↑", shown.start), ("↓", len(blocks) - shown.stop)
+    hidden = "  ".join(f"{sign} {count} more" for sign, count in counts if count)
+    rows = [row for place in shown for row in blocks[place]]
+    return [*rows, line(("  " + hidden, FAINT))][: max(height, 0)]

@@ -17,11 +17,11 @@ from .lines import BLANK, fill, line, measure, printable
 from .palette import CHOSEN, FAINT
 
 SMALLEST_PLOT = (24, 5)  # columns and rows, labels included
-OFF_CENTRE = 0.25  # rows: how far from the middle of its row a labelled value may lie
+OFF_CENTRE = 0.3  # rows: how far from the middle of its row a labelled value may lie
 FINE_ROW = 0.09  # decades: in a row this thin, a label is within a tenth of the truth anyway
 ROOMY = 16  # rows; in fewer, the sizes are written on their axis, which frees one
 MOST_POINTS = 400  # for each trace: more than there are columns, and plotext slows beyond it
-NARROWEST_BAND = 0.75  # rows; a narrower one would only blur the curve
+NARROWEST_BAND = 1.25  # rows; a narrower one would only blur the curve
 LABEL_WIDTH = 7  # "100 µs" and a space; a constant margin keeps the plot still
 
 
@@ -102,7 +102,7 @@ def _layers(plot: Plot, x: Axis, y: Axis, rows: int) -> list[Layer]:
         points = trace.points[:: len(trace.points) // MOST_POINTS + 1]
         if trace.intervals:
             faint = trace.style + FAINT
-            band = _intervals(_shown(plot, trace.curve), x, y)
+            band = _intervals(_shown(plot, trace.curve[:: 1 if rows > ROOMY else 2]), x, y)
             wide = [(at, ends) for at, *ends in band if (ends[1] - ends[0]) * rows > NARROWEST_BAND]
             back.append(Layer(tuple((at, end) for at, ends in wide for end in ends), faint))
             whiskers = [
@@ -133,14 +133,15 @@ def _intervals(points: Iterable[PlotPoint], x: Axis, y: Axis) -> list[tuple[floa
 
 
 def _value_ticks(y: Axis, rows: int, label: Callable[[float], str]) -> dict[int, str]:
-    """Labels by row. Tall plots get a blank row between labels."""
+    """Labels by row: round values with a row between them, or else some rows' own values."""
     for ticks in y.tick_choices():
         cells = [y.cell(tick, rows) for tick in ticks]
         exact = all(abs(y.position(tick) * rows % 1 - 0.5) < OFF_CENTRE for tick in ticks)
         fine = y.log and math.log10(y.high / y.low) / rows < FINE_ROW
-        if len(set(cells)) == len(cells) <= max(3, rows // 2 + 1) and (exact or fine):
+        if 2 <= len(set(cells)) == len(cells) <= max(3, rows // 2 + 1) and (exact or fine):
             return {cell: label(tick) for cell, tick in zip(cells, ticks, strict=True)}
-    return {}
+    middles = {row: y.value((row + 0.5) / rows) for row in (0, rows // 2, rows - 1)}
+    return {row: label(float(f"{value:.2g}")) for row, value in middles.items()}
 
 
 def _size_ticks(x: Axis, sizes: Sequence[float], columns: int) -> list[tuple[int, int, str]]:

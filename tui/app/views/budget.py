@@ -93,11 +93,19 @@ def _next_size(scene: Scene, step: int) -> Focus:
     return replace(scene.focus, size=neighbour(sizes, _chosen(scene, sizes), step).size)
 
 
+def _is_the_point(scene: Scene) -> bool:
+    """Most of the study's series are there to be parts of a budget."""
+    parts = {part.case for one in scene.report.budgets for part in (*one.parts, *one.memos)}
+    return (
+        sum(series.case in parts for series in scene.report.series) > len(scene.report.series) * 0.6
+    )
+
+
 VIEW = View(
     "Budget",
     draw,
     shown=lambda scene: bool(scene.report.budgets),
-    opens_first=lambda scene: len(scene.report.budgets[0].parts) * 2 >= len(scene.report.series),
+    opens_first=_is_the_point,
     horizontal=_next_size,
     hints=(("←→", "size"),),
     evidence_for=("unexplained-time",),

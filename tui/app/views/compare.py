@@ -6,6 +6,7 @@ from ....engine.analysis.compare import Comparison, Pair, compare
 from ....engine.analysis.series import Series
 from ....engine.errors import InputError
 from ... import tables
+from ..choices import format_moment
 from ..draw.grid import draw_notes, draw_table
 from ..draw.lines import stack
 from ..draw.palette import BAD, GOOD
@@ -48,7 +49,10 @@ def draw(scene: Scene, width: int, height: int) -> list[Strip]:
     comparison = _comparison(scene)
     if comparison is None or scene.against is None:
         return draw_notes(["The two sessions have no series in common."], width)
-    blocks = [draw_notes([f"A is {tables.title(scene.against)}, and B is this session."], width)]
+    spec = scene.against.spec
+    when = "" if spec.reader else f" of {format_moment(spec.created)}"
+    sides = f"A is {tables.title(scene.against)}{when}, and B is this session."
+    blocks = [draw_notes([sides], width)]
     for table in tables.comparison(comparison):
         styles = {
             at: _VERDICTS[row[-1]] for at, row in enumerate(table.rows) if row[-1] in _VERDICTS

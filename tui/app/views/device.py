@@ -20,7 +20,7 @@ def draw(scene: Scene, width: int, height: int) -> list[Strip]:
     return stack(
         draw_series_list(overview, index, width, max(4, height // 3)),
         [*series_heading(scene, width), *draw_table(by_size, width, chosen, titled=False)],
-        *(draw_table(table, width) for table in tables.traced(report, index, point and point.size)),
+        *(draw_table(table, width) for table in tables.traced(report, index, scene.size)),
         draw_table(tables.host_and_device(report), width),
         draw_notes(notes, width),
     )

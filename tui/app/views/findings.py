@@ -100,7 +100,7 @@ def _next_evidence(scene: Scene, step: int) -> Focus:
 VIEW = View(
     "Findings",
     draw,
-    shown=lambda scene: True,
+    shown=lambda scene: bool(scene.report.series or scene.report.devices or scene.alerts),
     vertical=next_alert,
     horizontal=_next_evidence,
     hints=(("↑↓", "finding"), ("enter", "evidence")),

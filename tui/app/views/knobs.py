@@ -12,7 +12,7 @@ from ..draw.palette import BAD, BOLD, FAINT, GOOD, PLAIN, WARNING
 from .scene import Focus, Scene, View, neighbour
 
 TWO_COLUMNS = 150
-BAR_WIDTH = 17  # eight cells each side of the reference
+BAR_WIDTH = 13  # six cells each side of the reference
 FULL_BAR = 0.1  # the least change that may fill a side, so that noise stays small
 
 
@@ -62,7 +62,7 @@ def _effects(tuning: Tuning, width: int) -> list[Strip]:
         for place, text in enumerate(row)
     ]
     if room and header:
-        header[0] = line(fit(header[0], used), ("  faster │ slower", FAINT))
+        header[0] = line(fit(header[0], used), (" faster│slower", FAINT))
     return [*draw_title(table.title, width), *header, *body, *draw_notes(table.notes, width)]
 
 

@@ -30,6 +30,7 @@ VIEW = View(
     "Log",
     draw,
     shown=lambda scene: scene.report.spec.reader is None,
+    opens_first=lambda scene: not scene.report.series,  # still loading, or it failed to
     vertical=_scroll,
     sidebar=False,
     from_end=True,

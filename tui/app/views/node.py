@@ -18,7 +18,7 @@ from .scene import Focus, Scene, View, neighbour
 
 GIB = 1 << 30
 HOTTEST = 100  # °C, the top of the temperature history: GPUs shut down near it
-_HISTORY = series_style(0)
+_HISTORY = series_style(0) + FAINT
 
 
 def _percent(share: float | None) -> str:

@@ -15,7 +15,9 @@ def series_heading(scene: Scene, width: int) -> list[Strip]:
         return []
     marker = (series_marker(scene.index), series_style(scene.index))
     place = (f"  series {scene.index + 1} of {len(scene.report.series)}", FAINT)
-    return wrap(width, line(marker, " ", (tables.label(scene.series), BOLD), place), indent=2)
+    return wrap(
+        width, line(marker, " ", (tables.label(scene.series, scene.report), BOLD), place), indent=2
+    )
 
 
 def draw(scene: Scene, width: int, height: int) -> list[Strip]:
@@ -27,7 +29,7 @@ def draw(scene: Scene, width: int, height: int) -> list[Strip]:
         if point.error or point.wrong or (point is scene.point and scene.focus.size is not None)
     }
     table = tables.points(scene.report, scene.index)
-    kernels = tables.traced(scene.report, scene.index, scene.point and scene.point.size)
+    kernels = tables.traced(scene.report, scene.index, scene.size)
     return stack(
         [*series_heading(scene, width), *draw_table(table, width, styles, titled=False)],
         *(draw_table(table, width) for table in kernels),

@@ -17,7 +17,7 @@ from ..draw.lines import (
     fill,
     first_that_fits,
     fit,
-    flow,
+    joined,
     line,
     measure,
     window,
@@ -40,7 +40,9 @@ def draw(scene: Scene, width: int, height: int) -> list[Strip]:
     if series is None:
         return []
     fits = scene.once("fits", lambda: tables.fits(report, every_series=True))
-    room = max(min(height - READABLE_PLOT, height * 2 // 5), min(3, height))
+    room = max(
+        min(height - READABLE_PLOT, height * 2 // 5), min(2 + (height >= READABLE_PLOT), height)
+    )
     below = draw_series_list(fits, index, width, room)
     sentences = scene.once(("about", index), lambda: tables.about_series(report, index))
     room = min(height - len(below) - READABLE_PLOT, 1 + height // 20)
@@ -73,11 +75,12 @@ def _scaling(scene: Scene, series: Series, width: int, height: int) -> list[Stri
         return scene.once((at, focus.mode), lambda: plot_data(scene.report.series[at], focus.mode))
 
     data = data_of(index)
+    others = _companions(scene, series, height)
     traces = [
         Trace(series_style(at), series_marker(at), data_of(at).points, data_of(at).curve)
-        for at in _companions(scene, series, height)
+        for at in others
     ]
-    key = [line((series_marker(index), style), " ", tables.label(series))]
+    key = [_key(scene, index)]
     if earlier := counterpart(scene):
         before = plot_data(earlier, focus.mode)
         traces.append(Trace(FAINT, "○", before.points, before.curve))
@@ -92,7 +95,7 @@ def _scaling(scene: Scene, series: Series, width: int, height: int) -> list[Stri
     traces.append(Trace(style, series_marker(index), data.points, data.curve, intervals=True))
     if data.boundaries:
         key.append(line(("┊", FAINT), " regime"))
-    chosen = scene.point.size if scene.point and focus.size is not None else None
+    chosen = None if focus.size is None else scene.size
     plot = Plot(
         traces,
         _labeller(focus.mode, series),
@@ -104,7 +107,13 @@ def _scaling(scene: Scene, series: Series, width: int, height: int) -> list[Stri
             PlotPoint(point.size, 0.0) for point in data.points[:1] if focus.mode == "residuals"
         ],
     )
-    return [_caption(scene, series, plot, key, width), *draw_plot(plot, width, height)]
+    return [_caption(scene, series, plot, key, others, width), *draw_plot(plot, width, height)]
+
+
+def _key(scene: Scene, index: int) -> Strip:
+    name = tables.label(scene.report.series[index], scene.report)
+    style = PLAIN if index == scene.index else FAINT
+    return line((series_marker(index), series_style(index)), " ", (name, style))
 
 
 def _companions(scene: Scene, series: Series, height: int) -> list[int]:
@@ -166,7 +175,9 @@ def _labeller(mode: Mode, series: Series) -> Callable[[float], str]:
     return label
 
 
-def _caption(scene: Scene, series: Series, plot: Plot, key: list[Strip], width: int) -> Strip:
+def _caption(
+    scene: Scene, series: Series, plot: Plot, key: list[Strip], others: list[int], width: int
+) -> Strip:
     unit = "byte" if series.unit == "B" else series.unit or series.axis
     what = {
         "time": "time",
@@ -179,7 +190,8 @@ def _caption(scene: Scene, series: Series, plot: Plot, key: list[Strip], width: 
     if plot.cursor and scene.point:
         where = tables.at_size("", scene.point.size, series.axis).strip()
         key = [line((format_time(scene.point.seconds), BOLD), f" {where}"), *key[1:]]
-    choices = (flow(items, 999)[0] for items in (key, key[1:]) if items)
+    full = [*key, *(_key(scene, at) for at in others[:MOST_TOGETHER])]
+    choices = (joined(items) for items in (full, key, key[1:]) if items)
     return first_that_fits(width, *(line(left, "   ", right) for right in choices), left)
 
 
@@ -190,7 +202,7 @@ def _single_points(scene: Scene, series: Series, width: int, height: int) -> lis
         for at, one in enumerate(scene.report.series)
         if one.axis is None and one.points
     }
-    names = {at: tables.label(scene.report.series[at]) for at in times}
+    names = {at: tables.label(scene.report.series[at], scene.report) for at in times}
     name_width = min(max(map(measure, names.values()), default=0), width // 3)
     longest = max((time.value for time in times.values() if time), default=0.0)
     blocks = []

@@ -94,6 +94,11 @@ class Scene:
             return tables.headline_point(self.report, series) or series.points[-1]
         return min(series.points, key=lambda point: abs((point.size or 0) - size))
 
+    @property
+    def size(self) -> Number | None:
+        point = self.point
+        return point.size if point else None
+
 
 def neighbour(items: Sequence[T], current: T, step: int) -> T:
     """The item `step` places on, stopping at the ends."""
