@@ -10,7 +10,7 @@ from ...session.spec import Number
 from ..estimate import Estimate, ratio
 from ..series import Fit, Series
 from .arrays import Floats
-from .predict import predict, times_at
+from .predict import as_estimate, predict, times_at
 from .work import size_at, work_at
 
 DOMINANT_SHARE = 0.25  # of a call's time, above which fixed cost dominates
@@ -82,11 +82,7 @@ def _work_reaching(fit: Fit, fixed: Estimate, multiple: float) -> Floats:
 
 
 def _estimate(value: float, low: float, high: float) -> Estimate | None:
-    if not math.isfinite(value):
-        return None
-    if not math.isfinite(low + high):
-        return Estimate(value)
-    return Estimate(value, min(low, value), max(high, value))
+    return as_estimate(value, low, high) if math.isfinite(value) else None
 
 
 def crossovers(a: Series, b: Series) -> list[Crossover]:

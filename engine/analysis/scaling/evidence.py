@@ -9,9 +9,9 @@ import numpy as np
 from ...session.spec import Number
 from ..estimate import Estimate, half_width
 from ..series import Point
-from .arrays import Floats, median
+from .arrays import Floats
 from .panel import Panel
-from .replicates import Z95, Replicates
+from .replicates import Z95, Replicates, t95
 
 # Alignment and cache effects put sure deviations of a few percent on any real line. A model is
 # not asked to follow those.
@@ -19,6 +19,7 @@ TOLERANCE = 0.03
 SMALLEST, LARGEST = 1e-40, 1e40  # of work and time; fourth powers of ratios must not overflow
 # The median of the smaller of two interpolation errors, in standard deviations of the points.
 BEND_PER_SIGMA = 0.6
+SPIKE = 1.25  # times the slower of a point's two neighbours
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,19 @@ class Evidence:
         return not np.isnan(self.noise).any()
 
     @cached_property
-    def bends(self) -> Floats:
-        """How far each inner point is from where its two neighbours put it, relative to it."""
+    def chord_bends(self) -> Floats:
+        """How far each inner point is from the line through its two neighbours, relative to it."""
         x, y = self.work, np.abs(self.seconds)
-        straight = y[:-2] + (y[2:] - y[:-2]) * (x[1:-1] - x[:-2]) / (x[2:] - x[:-2])
-        power = y[:-2] * (y[2:] / y[:-2]) ** (np.log(x[1:-1] / x[:-2]) / np.log(x[2:] / x[:-2]))
-        bends: Floats = np.abs(np.log(np.array([straight, power]) / y[1:-1])).min(axis=0)
+        chord = (y[:-2] * (x[2:] - x[1:-1]) + y[2:] * (x[1:-1] - x[:-2])) / (x[2:] - x[:-2])
+        bends: Floats = np.abs(np.log(chord / y[1:-1]))
+        return bends
+
+    @cached_property
+    def bends(self) -> Floats:
+        """The same, or from the power law through them if that is nearer."""
+        x, y = np.log(self.work), np.log(np.abs(self.seconds))
+        power = y[:-2] + (y[2:] - y[:-2]) * (x[1:-1] - x[:-2]) / (x[2:] - x[:-2])
+        bends: Floats = np.minimum(self.chord_bends, np.abs(power - y[1:-1]))
         return bends
 
     @cached_property
@@ -52,7 +60,14 @@ class Evidence:
         """A point's relative standard deviation, from the bends. One cliff does not move it."""
         if len(self.bends) < 3:  # the curve's own shape is all that so few would show
             return 0.0
-        return median(self.bends) / BEND_PER_SIGMA
+        return float(np.sort(self.bends)[(len(self.bends) - 1) // 2]) / BEND_PER_SIGMA
+
+    @property
+    def scatter_width(self) -> float | None:
+        """A point's relative half-width, from the bends. A few give only a generous guess."""
+        if len(self.bends) < 3:
+            return Z95 * float(self.bends.min()) if len(self.bends) else None
+        return float(t95(len(self.bends))) * self.scatter
 
     @cached_property
     def error(self) -> Floats:
@@ -63,6 +78,11 @@ class Evidence:
     def sigma(self) -> Floats:
         """The deviation from a model that is unremarkable at each point."""
         sigma: Floats = np.hypot(self.error, TOLERANCE * self.seconds)
+        if not self.repeated:
+            # A lone spike in unrepeated values is more likely a hiccup than a regime.
+            y = self.seconds
+            spikes = y[1:-1] > SPIKE * np.maximum(y[:-2], y[2:])
+            sigma[1:-1] = np.where(spikes, np.maximum(sigma[1:-1], y[1:-1]), sigma[1:-1])
         return sigma
 
     def widths(self, gradients: Floats) -> Floats:
@@ -93,7 +113,10 @@ def gather(points: Iterable[Point], panel: Panel | None = None) -> Evidence | No
     times = np.array([estimate.value for estimate in estimates], dtype=float)
     if panel is not None and all(size in panel.columns for size in sizes):
         columns = [panel.columns[size] for size in sizes]
+        times, estimates = panel.seconds[columns], [panel.estimate(size) for size in sizes]
         replicates, noise = panel.replicates.take(columns), panel.noise[columns] * times
+        if (replicates.counts > 1).mean() < 0.5:  # too few repeats to speak for the other sizes
+            noise = np.where(replicates.counts > 1, noise, np.nan)
         loose = np.where(replicates.counts > 1, 0.0, Z95 * noise)
     else:
         replicates, loose = None, np.array([half_width(e) for e in estimates], dtype=float)

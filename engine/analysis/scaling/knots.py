@@ -7,7 +7,6 @@ from ..series import Knot
 from .arrays import Floats
 from .evidence import Evidence
 from .lines import Line, cost, half_widths
-from .replicates import t95
 
 MOST_EXACT = 32  # knots whose intervals are worked out; in a denser sweep the rest lie between
 
@@ -16,7 +15,7 @@ def knots_on_line(evidence: Evidence, line: Line) -> tuple[Knot, ...]:
     """Each interval is for one size's time, so it includes the scatter about the line."""
     x = evidence.work
     fitted = line.intercept + line.slope * x
-    # Each knot leans towards its measurement by the share of the residuals that noise cannot explain.
+    # Each knot leans towards its measurement by the share of the residuals that is not noise.
     residuals = evidence.seconds - fitted
     seen, noise = (float(np.mean((r / evidence.sigma) ** 2)) for r in (residuals, evidence.error))
     best = np.maximum(fitted + residuals * (1 - noise / seen if seen > noise else 0.0), 0)
@@ -33,23 +32,26 @@ def knots_on_line(evidence: Evidence, line: Line) -> tuple[Knot, ...]:
     )
 
 
-def knots_on_points(evidence: Evidence, fitted: Floats) -> tuple[Knot, ...]:
+def knots_on_points(
+    evidence: Evidence, fitted: Floats, *, by_law: bool = False
+) -> tuple[Knot, ...]:
     """Where no one line holds, the nearest measurements predict better than any regime's line.
 
     A point's bend is its distance from a chord across two gaps. The curve may be as far from the
     chord across one, since a step between two sizes gives both the same.
     """
-    bends = np.pad(evidence.bends, 1, mode="edge") if len(evidence.bends) else np.zeros(2)
-    errors = (t95(len(evidence.bends)) * evidence.error).tolist()
-    columns = (evidence.work.tolist(), evidence.estimates, errors, fitted.tolist(), bends.tolist())
+    inner = evidence.bends if by_law else evidence.chord_bends
+    bends = np.pad(inner, 1, mode="edge") if len(inner) else np.zeros(2)
+    scatter = evidence.scatter_width
+    columns = (evidence.work.tolist(), evidence.estimates, fitted.tolist(), bends.tolist())
     return tuple(
-        Knot(size, work, _bounded(seconds, error), model, bend)
-        for size, work, seconds, error, model, bend in zip(evidence.sizes, *columns, strict=True)
+        Knot(size, work, _bounded(seconds, scatter), model, bend)
+        for size, work, seconds, model, bend in zip(evidence.sizes, *columns, strict=True)
     )
 
 
-def _bounded(seconds: Estimate, error: float) -> Estimate:
+def _bounded(seconds: Estimate, scatter: float | None) -> Estimate:
     value = max(0.0, seconds.value)
     if seconds.low is None or seconds.high is None:
-        return cost(value, error or None)
+        return cost(value, scatter and scatter * value)
     return Estimate(value, max(0.0, seconds.low), max(0.0, seconds.high))

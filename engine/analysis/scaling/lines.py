@@ -68,10 +68,8 @@ def _scatter(evidence: Evidence, span: slice, residuals: Floats | None) -> float
     if residuals is None or freedom < (1 if evidence.repeated else 2):
         if evidence.repeated:
             return 0.0
-        if evidence.scatter:
-            return float(t95(len(evidence.bends))) * evidence.scatter
-        if residuals is None or freedom < 1:
-            return None
+        if residuals is None or freedom < 1 or len(evidence.bends) >= 3:
+            return evidence.scatter_width
     sigma = evidence.sigma[span]
     seen = ((residuals / sigma) ** 2).sum() / freedom
     if evidence.repeated:

@@ -122,7 +122,7 @@ def _of_growth(evidence: Evidence, growth: Growth, lines: list[Line]) -> Solutio
         _break_even(fixed, marginal) if marginal else None,
         exponent=growth.exponent,
         caveat=f"The marginal cost {note}. {too_large or ''}".strip(),
-        knots=knots_on_points(evidence, _fitted(x, lines)),
+        knots=knots_on_points(evidence, _fitted(x, lines), by_law=True),
         log_growth=growth.log_growth,
     )
     return Solution(fit, fixed, marginal)

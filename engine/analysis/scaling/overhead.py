@@ -47,7 +47,7 @@ def explain_fixed_cost(series: Series) -> tuple[str | None, str]:
         )
     if device is not None and device >= MOST * fixed:
         return (
-            f"The device is busy for {format_seconds(device)} of it, with too little to do in parallel.",
+            f"The device is busy for {format_seconds(device)} of it, on little work.",
             "Give each kernel more work: a larger batch costs little more.",
         )
     # On a CPU, and in any call that waits for its own result, dispatch is simply the whole call.

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from .arrays import Floats
 from .work import work_at
 
 LONGEST = 1e30  # seconds; an extrapolation beyond this is no answer
+ROUNDING = 1e-7  # relative; work is converted from sizes, so a knot may be missed by this much
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,7 @@ def predict_from(fit: Fit, sizes: Sequence[Number]) -> list[Prediction]:
     sizes = [size for size in sizes if 0 <= size < LONGEST]
     work = work_at(fit.knots, np.array(sizes, dtype=float))
     return [
-        Prediction(
-            size,
-            amount,
-            Estimate(value, low, high) if math.isfinite(low + high) else Estimate(value),
-            not smallest <= size <= largest,
-        )
+        Prediction(size, amount, as_estimate(value, low, high), not smallest <= size <= largest)
         for size, amount, (value, low, high) in zip(
             sizes, work.tolist(), times_at(fit, work).T.tolist(), strict=True
         )
@@ -69,8 +66,7 @@ def times_at(fit: Fit, work: Floats) -> Floats:
     fixed = _triple(fit.fixed)
     with np.errstate(all="ignore"):
         times = _between(fit, x, y, work.clip(x[0], x[-1]))
-        # Work is converted from sizes, so the end knots may be missed by a rounding error.
-        below, beyond = work < x[0] * (1 - 1e-8), work > x[-1] * (1 + 1e-8)
+        below, beyond = work < x[0] * (1 - ROUNDING), work > x[-1] * (1 + ROUNDING)
         if below.any():
             power = fit.exponent.value if fit.exponent else 1.0
             share = (work[below] / x[0]) ** power
@@ -80,6 +76,13 @@ def times_at(fit: Fit, work: Floats) -> Floats:
     return times
 
 
+def as_estimate(value: float, low: float, high: float) -> Estimate:
+    """From a column of `times_at`."""
+    if not math.isfinite(low + high):
+        return Estimate(value)
+    return Estimate(value, min(low, value), max(high, value))
+
+
 def _triple(estimate: Estimate | None) -> Floats:
     if estimate is None:
         return np.full(3, np.nan)
@@ -87,40 +90,33 @@ def _triple(estimate: Estimate | None) -> Floats:
 
 
 def _between(fit: Fit, x: Floats, y: Floats, work: Floats) -> Floats:
+    """Along the chord between two knots, which bends as the fit's law does."""
     left = (np.searchsorted(x, work) - 1).clip(0, len(x) - 2)
-    x0, x1, y0, y1 = x[left], x[left + 1], y[:, left], y[:, left + 1]
-    times: Floats = y0 + (y1 - y0) * (work - x0) / (x1 - x0)
+    x0, x1 = x[left], x[left + 1]
+    along = np.log(work / x0) / np.log(x1 / x0)
+    share = (work - x0) / (x1 - x0)
+    if fit.exponent is not None:
+        rate = fit.log_growth
+        folds = fit.exponent.value * np.log(x1 / x0) if rate is None else rate * (x1 - x0)
+        bent = np.expm1(folds * (along if rate is None else share)) / np.expm1(folds)
+        share = np.where(np.isfinite(bent), bent, share)
+    times: Floats = y[:, left] * (1 - share) + y[:, left + 1] * share
     if len(fit.regimes) == 1:
         return times
-    along = np.log(work / x0) / np.log(x1 / x0)
-    if fit.exponent is not None:
-        # The chord bends as the law does, so that it is exact for the law.
-        if fit.log_growth is None:
-            share = np.expm1(fit.exponent.value * np.log(work / x0))
-            share /= np.expm1(fit.exponent.value * np.log(x1 / x0))
-        else:
-            share = np.expm1(fit.log_growth * (work - x0)) / np.expm1(fit.log_growth * (x1 - x0))
-        times = y0 + (y1 - y0) * np.nan_to_num(share)
-    value = times[0].copy()
     bends = np.array([knot.roughness for knot in fit.knots])
     rough = np.maximum(bends[left], bends[left + 1]) * np.sqrt(4 * along * (1 - along))
-    for row, sign in ((1, -1), (2, 1)):
-        spread = np.hypot(np.log(times[row] / value), rough)
-        times[row] = np.where(value > 0, value * np.exp(sign * spread), times[row])
-    # Between two regimes either may hold, right up to the other's first size.
-    firsts = {regime.first: index for index, regime in enumerate(fit.regimes) if index}
-    for at, knot in enumerate(fit.knots):
-        inside = (left == at - 1) & (along > 1e-6) & (along < 1 - 1e-6)
-        if knot.size in firsts and inside.any():
-            after = firsts[knot.size]
-            for regime, ends in (
-                (fit.regimes[after - 1], (x0, y0)),
-                (fit.regimes[after], (x1, y1)),
-            ):
-                line = regime.intercept + regime.slope * np.array([work, ends[0]])
-                side = ends[1] * np.nan_to_num(line[0] / line[1], nan=1.0)
-                times[1] = np.where(inside, np.minimum(times[1], side[1]), times[1])
-                times[2] = np.where(inside, np.maximum(times[2], side[2]), times[2])
+    spread = np.hypot(np.log(times[1:] / times[0]), rough) * np.array([[-1], [1]])
+    times[1:] = np.where(times[0] > 0, times[0] * np.exp(spread), times[1:])
+    # Between two regimes either may hold, right up to the other's nearest size.
+    position = {knot.size: at for at, knot in enumerate(fit.knots)}
+    for below, above in pairwise(fit.regimes):
+        inside = (left == position[below.last]) & (along > ROUNDING) & (along < 1 - ROUNDING)
+        for regime, at in ((below, position[below.last]), (above, position[above.first])):
+            if inside.any() and fit.knots[at].fitted > 0:
+                line = regime.intercept + regime.slope * work[inside]
+                low, high = y[1:, at : at + 1] * line / fit.knots[at].fitted
+                times[1, inside] = np.minimum(times[1, inside], low)
+                times[2, inside] = np.maximum(times[2, inside], high)
     return times
 
 

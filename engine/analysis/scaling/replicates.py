@@ -31,13 +31,15 @@ class Replicates:
     influence: Floats  # relative
     counts: Floats  # of rounds behind each point
     processes: Floats  # of each row
+    doubt: Floats  # how much faster each point was at a speed that the machine held only briefly
 
     def take(self, columns: list[int]) -> "Replicates":
-        return Replicates(self.influence[:, columns], self.counts[columns], self.processes)
+        influence, counts = self.influence[:, columns], self.counts[columns]
+        return Replicates(influence, counts, self.processes, self.doubt[columns])
 
     def point_widths(self) -> Floats:
         """The relative half-width of each point."""
-        return self._widths(self.influence, self.counts - 1)
+        return self._widths(self.influence, self.counts - 1, self.doubt)
 
     def widths(self, weights: Floats) -> Floats:
         """The half-width of each sum of the points' relative errors, weighted by a column."""
@@ -46,11 +48,11 @@ class Replicates:
         spread = (parts**2 / np.maximum(self.counts - 1, 1)[:, None]).sum(axis=0)
         rounds = len(self.influence)
         freedom = 1 / np.maximum(spread, 1 / max(rounds - 1, 1))  # Welch and Satterthwaite
-        return self._widths(self.influence @ weights, freedom)
+        return self._widths(self.influence @ weights, freedom, -np.expm1(-self.doubt) @ weights)
 
-    def _widths(self, moves: Floats, freedom: Floats) -> Floats:
+    def _widths(self, moves: Floats, freedom: Floats, doubt: Floats) -> Floats:
         variance = (moves**2).sum(axis=0)
-        width: Floats = t95(freedom) * np.sqrt(variance)
+        width: Floats = t95(freedom) * np.sqrt(variance) + np.abs(doubt)
         if len(moves) > SLOW_WAVES + 1:
             # Drift makes neighbouring rounds alike. The variance of their mean is then the power
             # in the slowest cosine waves through them, which is the same when there is no drift.

@@ -4,12 +4,15 @@ import math
 
 import numpy as np
 
-from .arrays import median
+from ...units import format_size
+from .arrays import SIGMA_PER_MAD, median
 from .panel import Panel
+from .speeds import Speeds
 
 LEAST_ROUNDS = 8  # fewer cannot tell a trend from chance
 NOISY = 0.1  # from round to round; ±5% then takes 16 rounds a size, and far more for a term
-DISTURBED_SHARE = 0.1  # of rounds
+NOISY_ALONE = 0.3  # the same for one size among steady ones, which has more chances to pass
+DISTURBED_SHARE = 0.25  # of rounds; fewer are left out at no real cost to the answer
 DRIFT = 0.05  # between the first and last third of a run: as much as the default precision
 SURE = 4.0  # standard errors; the question is asked again as every run goes on
 LAXER = 0.7  # of a threshold, for a finding that already stands
@@ -17,46 +20,61 @@ LAXER = 0.7  # of a threshold, for a finding that already stands
 QUIETER = "Use a quieter node or pinned cores, or allow a longer --max-time."
 
 
-def trend(panel: Panel, sure: float = SURE) -> float:
-    """The log of the last third's slowness over the first's, or 0 if it is not a steady change."""
-    slowness = panel.slowness
-    if len(slowness) < LEAST_ROUNDS:
-        return 0.0
-    third = round(len(slowness) / 3)
-    parts = slowness[:third], slowness[third:-third], slowness[-third:]
-    first, middle, last = map(median, parts)
-    # Steps between neighbouring rounds show the noise without the trend.
-    error = 1.4826 * median(np.abs(np.diff(slowness))) * math.sqrt(math.pi / 2 / third)
-    steady = min(first, last) - 2 * error <= middle <= max(first, last) + 2 * error
-    return last - first if steady and abs(last - first) > sure * error else 0.0
-
-
 def machine_finding(panel: Panel, before: frozenset[str]) -> tuple[str, str, str] | None:
     """The code, evidence and next step of `drift` or `noisy`. One of them says enough."""
-    lax = LAXER if "drift" in before else 1.0
-    change = trend(panel, SURE * lax)
-    rounds, slow = len(panel.disturbed), int(panel.disturbed.sum())
-    if abs(change) > DRIFT * lax:
-        how = (
-            f"{math.expm1(change):.0%} slower"
-            if change > 0
-            else f"{-math.expm1(change):.0%} faster"
-        )
-        message = f"Calls were {how} at the end of the run than at its start."
-        if slow:
-            message += " The slow rounds are left out."
+    if len(panel.speeds.disturbed) < LEAST_ROUNDS:
+        return None
+    if message := _drift(panel.speeds, LAXER if "drift" in before else 1.0):
         step = "Check for a neighbour, heat, or state that builds up between calls, and run again."
         return "drift", message, step
-    if rounds < LEAST_ROUNDS:
-        return None
     lax = LAXER if "noisy" in before else 1.0
+    if message := _two_speeds(panel.speeds, lax):
+        return "noisy", message, QUIETER
+    jitter = np.where(panel.replicates.counts >= LEAST_ROUNDS, panel.jitter, np.nan)
+    if np.isnan(jitter).all():
+        return None
+    if (typical := median(jitter[jitter == jitter])) > NOISY * lax:
+        return "noisy", f"The same call varies by {typical:.0%} from round to round.", QUIETER
+    worst = int(np.nanargmax(jitter))
+    if jitter[worst] > NOISY_ALONE * lax:
+        size = format_size(list(panel.columns)[worst])
+        message = f"At {size} the same call varies by {jitter[worst]:.0%} from round to round."
+        return (
+            "noisy",
+            message,
+            "Reuse its buffers: the state of an allocator or a cache can do this.",
+        )
+    return None
+
+
+def _drift(speeds: Speeds, lax: float) -> str | None:
+    slowness, third = speeds.slowness, round(len(speeds.slowness) / 3)
+    if not third or np.count_nonzero(np.diff(speeds.disturbed | speeds.brief)) > 1:
+        return None  # speed that comes and goes is no trend
+    first, middle, last = map(median, (slowness[:third], slowness[third:-third], slowness[-third:]))
+    # Steps between neighbouring rounds show the noise without the trend.
+    error = SIGMA_PER_MAD * median(np.abs(np.diff(slowness))) * math.sqrt(math.pi / 2 / third)
+    steady = min(first, last) - 2 * error <= middle <= max(first, last) + 2 * error
+    if not steady or abs(last - first) <= lax * max(SURE * error, DRIFT):
+        return None
+    change = math.expm1(last - first)
+    how = f"{change:.0%} more" if change > 0 else f"{-change:.0%} less"
+    message = f"Calls took {how} time at the end of the run than at its start."
+    return message + " The slow rounds are left out." * bool(speeds.disturbed.any())
+
+
+def _two_speeds(speeds: Speeds, lax: float) -> str | None:
+    rounds, slow, brief = len(speeds.brief), int(speeds.disturbed.sum()), int(speeds.brief.sum())
     if slow >= max(2, DISTURBED_SHARE * lax * rounds):
-        factor = math.exp(median(panel.slowness[panel.disturbed]))
-        message = (
+        factor = math.exp(median(speeds.slowness[speeds.disturbed]))
+        return (
             f"{slow} of {rounds} rounds ran {factor:.1f}× slower than the rest, as when something "
             "else has the machine. They are left out."
         )
-        return "noisy", message, QUIETER
-    if panel.jitter is not None and panel.jitter > NOISY * lax:
-        return "noisy", f"The same call varies by {panel.jitter:.0%} from round to round.", QUIETER
+    if brief:
+        factor = math.exp(-median(speeds.slowness[speeds.brief]))
+        return (
+            f"{brief} of {rounds} rounds ran {factor:.1f}× faster than the rest, so something else "
+            "may have had the machine for most of the run. The intervals cover both speeds."
+        )
     return None

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 
 from ...session.events import Samples
 from ...session.spec import Number
-from ..series import Point
+from ..estimate import Estimate
+from ..series import Point, Spread
 from .distribution import Distribution
 from .panel import Panel
 from .rounds import RoundTable
@@ -49,16 +50,25 @@ class Tallies:
         return self._tables[series].starting(rounds)
 
     def point(self, series: int, size: Number | None, work: float | None) -> Point:
-        """A point's estimate draws on its whole series, so it can move when another gains samples."""
+        """A point's estimate draws on its whole series, so it moves as the others gain samples."""
         distribution, panel = self._distributions.get((series, size)), self.panel(series)
         if distribution is None or panel is None:
             return Point(size, work)
+        spread, rounds = distribution.spread(), self._tables[series].rounds(size)
         return Point(
             size,
             work,
             samples=distribution.count,
-            rounds=self._tables[series].rounds(size),
-            seconds=panel.estimate(size),
-            spread=distribution.spread(),
+            rounds=rounds,
+            seconds=_among_samples(panel.estimate(size), spread),
+            spread=spread,
             marked=self._marked[series, size],
         )
+
+
+def _among_samples(estimate: Estimate, spread: Spread) -> Estimate:
+    """Allowing for slow rounds can move an estimate to a time that no call ever took."""
+    value = min(max(estimate.value, spread.min), spread.max)
+    if estimate.low is None or estimate.high is None:
+        return Estimate(value)
+    return Estimate(value, min(estimate.low, value), max(estimate.high, value))

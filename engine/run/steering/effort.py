@@ -6,7 +6,7 @@ from ...session.spec import Options
 
 DEFAULT_PRECISION = 0.05
 DEFAULT_TIMEOUT = 120.0  # seconds per call
-RETRIES = 3  # times the usual rounds, after which a GPU that stays throttled or shared is accepted
+RETRIES = 3  # times the usual rounds, after which marked or disturbed ones have to do
 FIRST_VISIT = 0.002  # seconds: the screen fills at once
 VISIT = 0.008  # seconds: some forty times the cost of asking for a visit, yet drift barely shows
 
@@ -25,7 +25,7 @@ class Effort:
     longest: float
 
 
-FULL = Effort(((8, 0.0), (5, 0.25), (3, 10.0)), 0.8, 4.0, 8.0, 2.0, 20, 300.0)
+FULL = Effort(((8, 0.0), (5, 0.25), (3, 10.0)), 0.7, 4.0, 8.0, 2.0, 20, 300.0)
 QUICK = Effort(((5, 0.0), (3, 0.25)), 0.4, 1.0, 3.0, 0.5, 4, 20.0)
 
 

@@ -15,15 +15,15 @@ def _percent(share: float) -> str:
 def reason(
     ledger: Ledger, needs: Collection[Needs], precision: float, left_out: Collection[Number]
 ) -> str:
-    """A phrase that starts with "reached"."""
+    """A phrase that starts with "reached ±" only if the precision was reached."""
     asked = f"±{100 * precision:g}%"
     points = [(track, size) for track in ledger.tracks for size in track.live()]
     unmeasured = sum(not track.table.rounds(size) for track, size in points)
     shortfall = max((need.shortfall for need in needs), default=0.0)
     if shortfall <= 1 and points and not any(ledger.owed(*point) for point in points):
         text = f"reached {asked}"
-        if any(need.shown > 1 for need in needs):
-            text += " in noise; scatter about a line leaves some terms wider"
+        if (shown := max(need.shown for need in needs)) > 1:
+            text = f"stopped at {_percent(shown * precision)}: the rest is scatter, not noise"
         elif any(need.minor for need in needs):
             text += ", small terms aside"
     else:

@@ -9,6 +9,7 @@ from .effort import DEFAULT_TIMEOUT, RETRIES, VISIT, effort_of
 from .track import Track
 
 CALLS_IN_LIMIT = 12  # a range stops growing at a call so long that fewer fit in its share of time
+SMALL_PART = 0.1  # of a budget's total: a smaller part may be off by as much time as one this large
 
 
 class Ledger:
@@ -19,6 +20,7 @@ class Ledger:
         self.options, self.effort = session.spec.options, effort_of(session.spec.options)
         self.tracks = [Track(index, study.series[index]) for index in indices] if study else []
         self.rounds: dict[int, set[int]] = {}  # by process
+        self._budgets = study.budgets if study else ()
         self._by_index = {track.index: track for track in self.tracks}
         self._events, self._cursor, self._last_at, self._elapsed = session.events, 0, 0.0, 0.0
         self.catch_up(0.0)
@@ -46,7 +48,23 @@ class Ledger:
         stand = track.points[size]
         clean, rounds = track.table.rounds(size, unmarked=True), track.table.rounds(size)
         least = min(count for count, seconds in self.effort.enough if stand.spent >= seconds)
-        return max(0, min(least - clean, RETRIES * least - rounds))
+        return max(0, min(least - clean + stand.missed, RETRIES * least - rounds))
+
+    def laxer(self, track: Track) -> float:
+        """By what factor a series may miss the precision, for being a small part of a budget."""
+        shares = []
+        for budget in self._budgets:
+            if budget.total == track.index:
+                return 1.0
+            total = self._by_index.get(budget.total)
+            count = sum(
+                abs(t.count) for t in budget.parts + budget.memos if t.series == track.index
+            )
+            for size, whole in total.live().items() if total and count else ():
+                part = track.points.get(size) or track.points.get(None)
+                if part and part.call and whole.call:
+                    shares.append(count * part.call / whole.call)
+        return max(1.0, SMALL_PART / max(shares, default=SMALL_PART))
 
     @property
     def limit(self) -> float:

@@ -29,10 +29,13 @@ class Needs:
     blame: dict[Number | None, float] = field(default_factory=dict)
 
 
-def assess(track: Track, precision: float) -> Needs:
-    panel = track.table.panel()
+def assess(track: Track, precision: float, laxer: float = 1.0) -> Needs:
+    """`laxer` multiplies the precision, for a series that is a small part of something else."""
+    panel, precision = track.table.panel(), precision * laxer
     if panel is None:
         return Needs()
+    for size, column in panel.columns.items():
+        track.points[size].missed = int(panel.missed[column])
     points = [
         Point(size, stand.work, seconds=panel.estimate(size))
         for size, stand in track.live().items()
@@ -42,14 +45,14 @@ def assess(track: Track, precision: float) -> Needs:
     solution = evidence and solve(evidence)
     blame = dict.fromkeys((point.size for point in points), 0.0)
     shortfall = shown = 0.0
-    minor = False
+    minor = laxer > 1
     if evidence and solution:
         wholes = evidence.seconds[0], evidence.seconds[-1] / evidence.work[-1]
         for term, whole in zip((solution.fixed, solution.marginal), wholes, strict=True):
             if term is None:
                 continue
             value, width = term.estimate.value, float(evidence.widths(term.gradient[:, None])[0])
-            minor = minor or value < MINOR_SHARE * whole and width > precision * value
+            minor = minor or (value < MINOR_SHARE * whole and width > precision * value)
             if value + width < NEGLIGIBLE * whole:
                 continue
             allowed = precision * max(value, MINOR_SHARE * float(whole))
@@ -73,8 +76,11 @@ def assess(track: Track, precision: float) -> Needs:
 
 def _unsteady(panel: Panel) -> bool:
     """Whether the machine's speed has been seen to move, so that a short run could mislead."""
-    if len(panel.slowness) < 2 or panel.disturbed.any():
-        return bool(panel.disturbed.any())
+    speeds = panel.speeds
+    if speeds.disturbed.any() or speeds.brief.any():
+        return True
+    if len(speeds.slowness) < 2:
+        return False
     # Speed that wanders makes neighbouring rounds alike, which noise does not.
-    moves = biweight(panel.slowness[:, None])[1][:, 0]
+    moves = biweight(speeds.slowness[:, None])[1][:, 0]
     return float(moves[1:] @ moves[:-1]) * len(moves) > WANDER**2

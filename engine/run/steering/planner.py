@@ -120,12 +120,15 @@ class Planner:
             if all(track.table.rounds(size) >= STEER_ROUNDS for size in track.live()):
                 if not (ready or track.spec.size_range or not self._owed(track)):
                     continue
-                needs = self._needs[track.index] = assess(track, self._precision)
+                needs = self._needs[track.index] = self._assess(track)
                 self._watching = self._watching or needs.unsteady
                 if track.spec.size_range and needs.fit and not self._closing:
                     for size in towards_cliffs(track, needs.fit):
                         track.want(size)
         return True
+
+    def _assess(self, track: Track) -> Needs:
+        return assess(track, self._precision, self._ledger.laxer(track))
 
     def _owed(self, track: Track) -> set[Number | None]:
         return {size for size in track.live() if self._ledger.owed(track, size)}
@@ -160,7 +163,7 @@ class Planner:
         added = False
         for track in self._ledger.tracks:
             if track.spec.size_range and track.holdout is None:
-                fit = self._needs[track.index].fit or assess(track, self._precision).fit
+                fit = self._needs[track.index].fit or self._assess(track).fit
                 if fit and (size := choose_holdout(track, fit)) is not None:
                     track.want(size)
                     track.holdout, added = size, True
@@ -233,5 +236,5 @@ class Planner:
     def _stop(self) -> Stop:
         ledger = self._ledger
         if self._reviewed != ledger.spent:
-            self._needs = {track.index: assess(track, self._precision) for track in ledger.tracks}
+            self._needs = {track.index: self._assess(track) for track in ledger.tracks}
         return Stop(reason(ledger, self._needs.values(), self._precision, self._left_out.values()))

@@ -9,7 +9,9 @@ from .track import Track
 
 LEAST_STEP = 1.05  # in size; a ladder that has slowed to this has reached its ceiling
 STEP_BACK = 0.5  # of the ceiling: where to aim when the next rung is too slow
-SLOW_CALL = 1e-3  # seconds; the growth of shorter calls is mostly noise and caches
+SLOPE_SPAN = 1.3  # in size; between closer sizes a slope is mostly noise
+STEEPENING = 1.2  # of one slope over the one before, beyond what a power law shows
+SLOW_CALL = 1e-4  # seconds; shorter calls steepen merely by leaving their floor
 CLIFF = 1.25  # a jump between regimes that is worth locating
 LOCATED = 1.1  # ratio of the sizes on either side of a cliff, at which to stop
 MOST_ADDED = 12  # sizes: enough to locate three cliffs between sizes 4× apart
@@ -23,24 +25,21 @@ def measured(track: Track) -> list[tuple[Number, float]]:
 
 def expected_call(track: Track, size: Number) -> float:
     """A cautious guess at a call's time, beyond the sizes measured so far."""
-    known = [(at, max(call, 1e-9)) for at, call in measured(track) if at < size]
+    known: list[tuple[Number, float]] = []  # descending, and far enough apart to give slopes
+    for at, call in reversed(measured(track)):
+        if at < size and (not known or at * SLOPE_SPAN <= known[-1][0]):
+            known.append((at, max(call, 1e-9)))
     if not known:
         return 0.0
-    last, call = known[-1]
-    slopes = [math.log(t1 / t0) / math.log(s1 / s0) for (s0, t0), (s1, t1) in pairwise(known[-3:])]
-    slope = max([1.0, *slopes[-1:]])
-    work, known_work = (
-        track.points[size].work if size in track.points else None,
-        track.points[last].work,
-    )
-    if work and known_work and not slopes:
-        slope = max(slope, math.log(work / known_work) / math.log(size / last))
-    if len(slopes) == 2 and slope > 2 and call > SLOW_CALL and slope > 1.2 * slopes[0]:
-        # Still steepening: it may be exponential, or worse.
-        before, time_before = known[-2]
-        folds = 1.2 * math.log(call / time_before) * (size - last) / (last - before)
-    else:
-        folds = slope * math.log(size / last)
+    last, call = known[0]
+    slopes = [math.log(t1 / t0) / math.log(s1 / s0) for (s1, t1), (s0, t0) in pairwise(known[:3])]
+    folds = max([1.0, *slopes[:1]]) * math.log(size / last)
+    work, last_work = (track.points[at].work if at in track.points else None for at in (size, last))
+    if work and last_work and not slopes:
+        folds = max(folds, math.log(work / last_work))
+    if len(slopes) == 2 and slopes[0] > max(2, STEEPENING * slopes[1]) and call > SLOW_CALL:
+        before, time_before = known[1]  # it may be exponential, or worse
+        folds = STEEPENING * math.log(call / time_before) * (size - last) / (last - before)
     return call * math.exp(min(folds, 100))
 
 

@@ -24,6 +24,7 @@ class Stand:
     wanted: bool  # false for a range's first guess, until the planner takes it up
     failure: str | None = None
     unanswered: int = 0  # visits in a row that were planned, and gave no sample
+    missed: int = 0  # rounds that the latest fit found disturbed
     call: float | None = None  # seconds, as reported
     setup: float | None = None  # the first preparation, with compilation and warm-up
     reload: float = 0.0  # all later preparations

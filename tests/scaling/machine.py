@@ -1,0 +1,169 @@
+"""A pretend worker with planted costs and its own clock, driven by the real planner."""
+
+import math
+from dataclasses import dataclass, field
+from statistics import NormalDist
+
+import numpy as np
+
+from costtui.engine.analysis.scaling.findings import scaling_findings
+from costtui.engine.analysis.scaling.model import fit_series
+from costtui.engine.analysis.scaling.tally import Tallies
+from costtui.engine.analysis.series import Series
+from costtui.engine.run.steering.planner import Planner, Stop
+from costtui.engine.session.events import Added, Declared, Failed, Prepared, Samples
+from costtui.engine.session.session import Session
+from costtui.engine.session.spec import Options, PointSpec, SeriesSpec, Spec, StudySpec
+
+SIZES = tuple(4**power for power in range(1, 9))
+FIXED, MARGINAL = 40e-6, 25e-9
+MOST_SAMPLES = 25  # in a visit; the rest of its time is taken as batching
+
+
+def line(size):
+    return FIXED + MARGINAL * size
+
+
+@dataclass
+class Machine:
+    """Every disturbance multiplies the planted time by a factor whose undisturbed median is 1."""
+
+    seed: int = 0
+    call_noise: float = 0.05
+    visit_noise: float = 0.02
+    tails: bool = False  # a tenth of calls, and a twentieth of whole visits, are many times slower
+    drift: float = 0.0  # standard deviation of a speed that wanders
+    drift_time: float = 0.2  # over which it forgets
+    ramp: float = 0.0  # slowdown per second
+    neighbour: bool = False  # halves the speed for 1 to 3 s, with 3 to 9 s between
+    silent: bool = False  # the neighbour does not show in CPU time
+    process_noise: float = 0.0
+    setup: float = 0.0
+    evicts: bool = False
+    now: float = field(default=0.0, init=False)
+
+    def __post_init__(self):
+        self.random = np.random.default_rng(self.seed)
+        self._wander, self._wandered_at = self.drift * self.random.normal(), 0.0
+        self._busy, self._switch_at = False, -self.random.uniform(20, 40)
+        self._process_factors = np.exp(self.process_noise * self.random.normal(size=64))
+
+    def visit(self, call, seconds, process):
+        """The samples of a visit, their batch, and the CPU share."""
+        random = self.random
+        keep = math.exp(-(self.now - self._wandered_at) / self.drift_time)
+        self._wander = keep * self._wander + self.drift * math.sqrt(1 - keep**2) * random.normal()
+        self._wandered_at = self.now
+        while self.neighbour and self.now >= self._switch_at:
+            self._busy = not self._busy
+            self._switch_at += random.uniform(1, 3) if self._busy else random.uniform(3, 9)
+        call *= math.exp(self._wander + self.visit_noise * random.normal())
+        call *= (1 + self._busy) * (1 + self.ramp * self.now) * self._process_factors[process]
+        if self.tails and random.random() < 0.05:
+            call *= 1.5 + random.pareto(1.5)
+        calls = max(1, round(seconds / call))
+        batch = math.ceil(calls / MOST_SAMPLES)
+        samples = call * np.exp(self.call_noise * random.normal(size=max(1, calls // batch)))
+        if self.tails:
+            slow = random.random(len(samples)) < 0.1
+            samples *= 1 + slow * (0.5 + random.pareto(1.5, len(samples)))
+            # The planted time is that of the median call, which the tail would otherwise move.
+            samples /= math.exp(self.call_noise * NormalDist().inv_cdf(0.5 / 0.9))
+        self.now += float(samples.sum()) * batch + 2e-4
+        return samples.tolist(), batch, 0.5 if self._busy and not self.silent else 1.0
+
+
+def declare(sizes=SIZES, series=1, is_range=False, **options):
+    points = tuple(PointSpec(size=size, work=size) for size in sizes)
+    size_range = (sizes[0], sizes[-1]) if is_range else None
+    specs = tuple(
+        SeriesSpec(case=f"f{index}", axis="n", points=points, size_range=size_range)
+        for index in range(series)
+    )
+    spec = Spec(target="planted", created=0.0, options=Options(**options))
+    return Session(spec, [Declared(study=StudySpec(name="planted", series=specs))])
+
+
+def drive(session, machine, cost=line, marks=lambda now: (), most_rounds=math.inf):
+    """Plays the engine's part. `cost` may raise MemoryError. Returns the Stop and the Rounds."""
+    specs = session.study.series
+    planner = Planner(session, range(len(specs)), machine.seed)
+    known = {(i, point.size) for i, spec in enumerate(specs) for point in spec.points}
+    known |= {(e.series, e.size) for e in session.events if isinstance(e, Added)}
+    prepared, rounds = set(), []
+    while not isinstance(plan := planner.next_round(machine.now), Stop):
+        if len(rounds) >= most_rounds:
+            return None, rounds
+        rounds.append(plan)
+        for visit in plan.visits:
+            key, where = (visit.series, visit.size), {"series": visit.series, "size": visit.size}
+            if key not in known:
+                known.add(key)
+                session.events.append(Added(**where, work=visit.size, holdout=visit.holdout))
+            try:
+                call = cost(visit.size)
+            except MemoryError:
+                session.events.append(
+                    Failed(**where, at=machine.now, kind="memory", message="full")
+                )
+                continue
+            if machine.evicts or (plan.process, key) not in prepared:
+                prepared.add((plan.process, key))
+                machine.now += machine.setup
+                session.events.append(
+                    Prepared(**where, at=machine.now, setup=machine.setup, first_call=0, warmup=0)
+                )
+            seconds, batch, cpu = machine.visit(call, visit.seconds, plan.process)
+            session.events.append(
+                Samples(
+                    **where,
+                    at=machine.now,
+                    round=plan.index,
+                    process=plan.process,
+                    seconds=seconds,
+                    batch=batch,
+                    cpu=cpu,
+                    marks=marks(machine.now),
+                )
+            )
+    return plan, rounds
+
+
+def examine(session, index=0, at=None, before=frozenset()):
+    """One series of the session, and its findings by code."""
+    tallies, works, holdout = Tallies(), {}, None
+    for event in session.events:
+        if isinstance(event, Samples):
+            tallies.add(event)
+            if event.series == index:
+                works.setdefault(event.size, event.size)
+        elif isinstance(event, Added) and event.holdout and event.series == index:
+            holdout = event.size
+    spec = session.study.series[index]
+    works |= {point.size: point.work for point in spec.points if point.size in works}
+    points = tuple(tallies.point(index, size, works[size]) for size in sorted(works))
+    series = Series(
+        spec.case, {}, spec.axis, None, points, fit_series(tallies, index, points, holdout)
+    )
+    return series, {f.code: f for f in scaling_findings(tallies, index, series, at, before)}
+
+
+def run(cost=line, machine=None, **declared):
+    session = declare(**declared)
+    drive(session, machine or Machine(), cost)
+    return examine(session)
+
+
+def table(sizes, times):
+    """A series as another tool's file gives it: for each size one time, or a list of repeats."""
+    session = declare(tuple(sizes))
+    for size, repeats in zip(sizes, times, strict=True):
+        for index, seconds in enumerate(np.atleast_1d(repeats).tolist()):
+            session.events.append(Samples(series=0, size=size, round=index, seconds=[seconds]))
+    return examine(session)
+
+
+def holds(estimate, truth):
+    return (
+        estimate is not None and estimate.low is not None and estimate.low <= truth <= estimate.high
+    )
