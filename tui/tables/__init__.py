@@ -17,7 +17,7 @@ from .knobs import (
     manifest,
     residual_grids,
 )
-from .layout import fit_width, in_ascii, table_blocks, table_lines, wrap
+from .layout import table_blocks, table_lines, wrap
 from .measured import all_points, points, single_points, skipped
 from .names import at_size, headline_point, label
 from .relations import budget, budget_terms, budgets, model, models, ratios
@@ -44,11 +44,9 @@ __all__ = [
     "effects",
     "efficiency",
     "environment",
-    "fit_width",
     "fits",
     "headline_point",
     "host_and_device",
-    "in_ascii",
     "knob_effects",
     "label",
     "manifest",
