@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from pathlib import PurePath
+from typing import Annotated
 
 import msgspec
 
@@ -23,7 +24,7 @@ class _Half(msgspec.Struct):
 
 
 class _Row(msgspec.Struct):
-    size: int
+    size: Annotated[int, msgspec.Meta(ge=0, le=1 << 62)]
     type: str = ""
     redop: str = ""
     root: str | int = ""

@@ -126,6 +126,11 @@ def test_truncated_json_keeps_its_whole_rows(read):
     assert {code for code, _ in found.notices} == {"incomplete-input"}
 
 
+def test_a_size_beyond_any_memory_is_damage(read):
+    with pytest.raises(ct.InputError, match=r"results\[0\]\.size"):
+        read(encoded(NCCL_JSON).replace(b"1024", b"9" * 400))
+
+
 def test_a_run_that_failed_at_once_is_refused_with_its_error(read):
     with pytest.raises(ct.InputError, match=r"before its first row.*unhandled system error"):
         read(NCCL_OPENING + NCCL_COLUMNS + "7node: Test NCCL failure 'unhandled system error'\n")
