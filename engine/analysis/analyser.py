@@ -86,7 +86,7 @@ class Analyser:
             ]
         ledger.changed.clear()
         order = range(len(study.series))
-        measured = _spread_wrong(study, [self._series[index] for index in order])
+        measured = [self._series[index] for index in order]
         findings = [finding for index in order for finding in self._findings[index]]
         relations = relate(study, measured, at)
         findings = [each for each in findings if (each.series, each.code) not in relations.muted]
@@ -133,21 +133,6 @@ def _cache(session: Session) -> str:
 
 def _severity(finding: Finding) -> int:
     return CODES.index(finding.code) if finding.code in CODES else len(CODES)
-
-
-def _spread_wrong(study: StudySpec, series: Sequence[Series]) -> list[Series]:
-    """A knob configuration that computed one wrong result is trusted at no size or variant."""
-
-    def configuration(each: Series) -> tuple[object, ...]:
-        return (each.case, *(each.params.get(k.name) for k in study.knobs if k.case == each.case))
-
-    wrong = {configuration(each) for each in series if any(point.wrong for point in each.points)}
-    return [
-        replace(each, points=tuple(replace(point, wrong=True) for point in each.points))
-        if len(key := configuration(each)) > 1 and key in wrong
-        else each
-        for each in series
-    ]
 
 
 def _mean_efficiency(

@@ -10,6 +10,7 @@ from ..errors import InputError
 from .channel import Message
 
 _OURS = Path(__file__).resolve().parents[1]
+_PRESETS = str(Path(__file__).parents[2] / "presets")
 _LIBRARIES = tuple(sysconfig.get_paths()[name] for name in ("stdlib", "purelib", "platlib"))
 # torch on a CPU, torch on a GPU, and JAX
 _OUT_OF_MEMORY = ("can't allocate memory", "out of memory", "resource_exhausted")
@@ -36,7 +37,7 @@ def describe_failure(error: BaseException) -> Message:
     return {
         "kind": "memory" if is_out_of_memory(error) else "error",
         "message": _place(error, frames) + _cause(error),
-        "detail": "".join(detail),
+        "detail": "" if isinstance(error, InputError) else "".join(detail),
     }
 
 
@@ -45,7 +46,8 @@ def _place(error: BaseException, frames: list[traceback.FrameSummary]) -> str:
     places = [(frame.filename, frame.lineno) for frame in frames]
     if isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno))
-    own = [place for place in places if not place[0].startswith((*_LIBRARIES, "<"))]
+    others = (*_LIBRARIES, _PRESETS, "<")
+    own = [place for place in places if not place[0].startswith(others)]
     return f"{Path(own[-1][0]).name}:{own[-1][1]}: " if own else ""
 
 

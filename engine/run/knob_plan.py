@@ -18,72 +18,91 @@ PASSES = 3  # over a process's callables; a program runs once, as it has cycles 
 VISIT = 0.02
 
 
-def knob_rounds(
-    recorder: Recorder,
-    study: StudySpec,
-    indices: Sequence[int],
-    elapsed: Callable[[], float],
-    share: float,
-) -> Iterator[Round]:
-    """Every second replicate runs backwards, so that steady drift falls on all alike.
-
-    `share` is how much of the run's time the replicates beyond the minimum may take.
-    """
-    options, tally = recorder.session.spec.options, _Tally(recorder)
-    groups = _by_environment(study, indices)
-    replicates = max(MIN_REPLICATES, options.processes, tally.replicates())
-    announce = f"{_configurations(study, indices)} knob configurations"
-    recorder.record(
-        Remark(text=f"{announce} in {len(groups)} processes, at least {replicates} replicates each")
-    )
-    started, done, replicate, planned = elapsed(), 0, 0, False
-    while replicate < replicates:
-        step = -1 if replicate % 2 else 1
-        for position, keys in enumerate(groups[::step], replicate * len(groups)):
-            each = (elapsed() - started) / done if done else None
-            if each is not None and not planned:
-                spare = options.max_time or (QUICK_SPARE_TIME if options.quick else SPARE_TIME)
-                fitting = min(
-                    MAX_REPLICATES, int(0.8 * share * spare / (each * len(groups))) // 2 * 2
-                )
-                replicates, planned = max(replicates, fitting), True
-                runs = replicates * len(groups)
-                expected = format_seconds(each * runs, 2)
-                recorder.record(
-                    Remark(text=f"{replicates} replicates: {runs} runs, about {expected}")
-                )
-            left, ran = replicates * len(groups) - position, False
-            for pass_ in range(PASSES):
-                if due := [key for key in keys[::step] if tally.due(key, replicate, pass_)]:
-                    ran = True
-                    yield Round(
-                        index=replicate * PASSES + pass_,
-                        process=replicate,
-                        visits=tuple(Visit(index, size, VISIT) for index, size in due),
-                        fraction=position / (position + left),
-                        remaining=None if each is None else each * left,
-                        doing=f"knob run {position + 1} of {position + left}",
-                    )
-            done += ran
-        replicate += 1
+Configuration = list[Key]  # the points of one case at one choice of knobs
 
 
-def _by_environment(study: StudySpec, indices: Sequence[int]) -> list[list[Key]]:
-    groups: dict[tuple[tuple[str, str], ...], list[Key]] = {}
+class KnobPlan:
+    """`share` is how much of the run's time the replicates beyond the minimum may take."""
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        study: StudySpec,
+        indices: Sequence[int],
+        elapsed: Callable[[], float],
+        share: float,
+    ) -> None:
+        options = recorder.session.spec.options
+        self._recorder, self._elapsed, self._tally = recorder, elapsed, _Tally(recorder)
+        self._groups = _by_environment(study, indices)
+        self._count = sum(map(len, self._groups))
+        self._least = max(MIN_REPLICATES, options.processes, self._tally.replicates())
+        self._replicates = self._least
+        limit = QUICK_SPARE_TIME if options.quick else SPARE_TIME
+        self._spare = share * (0.8 * options.max_time if options.max_time else limit)
+        self._started, self._runs = elapsed(), 0
+
+    def rounds(self) -> Iterator[Round]:
+        """Every second replicate runs backwards, so that steady drift falls on all alike."""
+        self._remark(f"{self._count} knob configurations, at least {self._least} runs of each")
+        replicate = 0
+        while replicate < self._replicates:
+            step, position = -1 if replicate % 2 else 1, replicate * self._count
+            for group in self._groups[::step]:
+                for pass_ in range(PASSES):
+                    for offset, keys in enumerate(group[::step]):
+                        shown = position + (len(group) - 1 if pass_ else offset)
+                        yield from self._run(keys[::step], replicate, pass_, shown)
+                position += len(group)
+            replicate += 1
+            if replicate % 2 == 0:  # the first run was a rough guide
+                self._replicates = min(self._replicates, max(replicate, self._affordable()))
+
+    def _run(self, keys: list[Key], replicate: int, pass_: int, position: int) -> Iterator[Round]:
+        due = [key for key in keys if self._tally.due(key, replicate, pass_)]
+        if not due:
+            return
+        total, each = self._replicates * self._count, self._seconds_per_run()
+        yield Round(
+            index=replicate * PASSES + pass_,
+            process=replicate,
+            visits=tuple(Visit(index, size, VISIT) for index, size in due),
+            fraction=position / total,
+            remaining=None if each is None else each * (total - position),
+            doing=f"knob run {position + 1} of {total}",
+        )
+        first, self._runs = not self._runs, self._runs + (pass_ == 0)
+        if first and (each := self._seconds_per_run()):
+            self._replicates = self._affordable()
+            total = self._replicates * self._count
+            self._remark(f"Planned from the first: {total} runs, about {_about(each * total)}")
+
+    def _seconds_per_run(self) -> float | None:
+        return (self._elapsed() - self._started) / self._runs if self._runs else None
+
+    def _affordable(self) -> int:
+        each = self._seconds_per_run()
+        pairs = int(self._spare / (2 * each * self._count)) if each else 0
+        return max(self._least, min(MAX_REPLICATES, 2 * pairs))
+
+    def _remark(self, text: str) -> None:
+        self._recorder.record(Remark(text=text))
+
+
+def _about(seconds: float) -> str:
+    return f"{seconds / 60:.0f} min" if seconds >= 120 else format_seconds(seconds, 2)
+
+
+def _by_environment(study: StudySpec, indices: Sequence[int]) -> list[list[Configuration]]:
+    """The configurations of a group can share a process."""
+    groups: dict[object, dict[object, Configuration]] = {}
     for index in indices:
         series = study.series[index]
-        keys = groups.setdefault(tuple(sorted(series.env.items())), [])
+        group = groups.setdefault(frozenset(series.env.items()), {})
+        knobs = [series.params[knob.name] for knob in study.knobs if knob.case == series.case]
+        keys = group.setdefault((series.case, *knobs), [])
         keys += [(index, point.size) for point in series.points]
-    return list(groups.values())
-
-
-def _configurations(study: StudySpec, indices: Sequence[int]) -> int:
-    return len(
-        {
-            (series.case, *(series.params[k.name] for k in study.knobs if k.case == series.case))
-            for series in (study.series[index] for index in indices)
-        }
-    )
+    return [list(group.values()) for group in groups.values()]
 
 
 class _Tally:

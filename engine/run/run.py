@@ -27,11 +27,12 @@ from .node.sampler import Sampler
 from .node.survey import survey
 from .recorder import Recorder
 from .rows import Served
+from .steering.effort import DEFAULT_TIMEOUT
 from .target import make_spec, resolve
 from .workers.crew import Crew
 from .workers.interpreter import choose_python, device_environment
 from .workers.output import Log
-from .workers.process import DEFAULT_TIMEOUT, Launch
+from .workers.process import Launch
 
 __all__ = ["Run", "make_spec"]
 

@@ -7,7 +7,7 @@ from ..session.events import Progress
 from ..units import format_size
 from .control import Control
 from .inspection import Inspector
-from .knob_plan import knob_rounds
+from .knob_plan import KnobPlan
 from .recorder import Recorder
 from .steering.planner import Planner, Round, Stop, Visit
 from .visits import Visitor
@@ -44,11 +44,13 @@ class Sweep:
 
     def _tune(self, indices: list[int], share: float) -> str:
         study, control = self._visitor.study, self._control
-        for round_ in knob_rounds(self._recorder, study, indices, lambda: control.elapsed, share):
+        plan = KnobPlan(self._recorder, study, indices, lambda: control.elapsed, share)
+        for round_ in plan.rounds():
             if self._out_of_time():
                 return "reached the time limit before every knob configuration had run"
+            if self._round and round_.index != self._round.index:
+                self._inspect(last=False)
             self._carry_out(round_)
-            self._inspect(last=False)
         return "ran every knob configuration"
 
     def _steer(self, indices: list[int]) -> str:

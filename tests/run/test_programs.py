@@ -1,9 +1,12 @@
 """External programs and knobs, run for real."""
 
+import json
+
 import pytest
 
 from costtui.engine.session.events import Executed, Failed, Remark, Samples
 from costtui.engine.session.spec import Program
+from costtui.tui.reports import render
 from tests.run.harness import codes, events, finish, marked_processes, start, until, write_study
 
 
@@ -82,7 +85,7 @@ def test_each_environment_gets_a_fresh_process_and_the_second_replicate_runs_bac
     assert any("runs, about" in remark.text for remark in events(run, Remark))
 
 
-def test_a_configuration_with_one_wrong_result_is_trusted_at_no_size(tmp_path):
+def test_a_configuration_with_one_wrong_result_is_ranked_at_no_size(tmp_path):
     body = """
         study = ct.Study("s")
         @study.case(n=[1, 2], k=ct.Knob([1, 2]))
@@ -92,4 +95,6 @@ def test_a_configuration_with_one_wrong_result_is_trusted_at_no_size(tmp_path):
     """
     report = finish(write_study(tmp_path, body)).report()
     assert "wrong-result" in codes(report)
-    assert [[p.wrong for p in s.points] for s in report.series] == [[False, False], [True, True]]
+    assert [tuning["best"] for tuning in json.loads(render(report, "json"))["tunings"]] == [
+        {"k": 1}
+    ] * 2

@@ -23,7 +23,6 @@ from ...measure.guardian import family, kill_all
 from ...measure.programs import describe_exit, last_words
 from .output import Log, Output
 
-DEFAULT_TIMEOUT = 120.0
 POLL = 0.05
 BEAT_SLACK = 0.3  # the worker reports in every 0.2 s, between calls
 # Slurm ends a job by signalling all its processes. If ours comes this soon, the point did not fail.
