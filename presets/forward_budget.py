@@ -124,6 +124,7 @@ def softmax_top_k() -> Call:
 
 def _declare_built_in() -> None:
     """The functions above become cases only here, since a pretrained model has its own."""
+    _decoder()  # now, since a set-up would charge its minute at full size to the run's time limit
     tokens = ct.Size(TOKENS, unit="token")
     swept, single = study.case(tokens=tokens), study.case()
     depth = SHAPE.layers

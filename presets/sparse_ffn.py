@@ -14,9 +14,9 @@ from ._workloads.variants import choose
 REQUIRES = ["torch"]
 
 study = ct.Study("sparse-ffn", __doc__)
-FULL = study.option("full", False, "hidden 2,560 and 10,240 features, not 640 and 2,560")
+FULL = study.option("full", False, "hidden 2,560 and 10,240 features, not 256 and 2,560")
 
-SMALL = decoder.Shape(2, 640, 2560, heads=4, key_heads=1, head=128, vocabulary=256)
+SMALL = decoder.Shape(2, 256, 2560, heads=4, key_heads=1, head=64, vocabulary=256)
 SHAPE = decoder.GEMMA_3_4B if FULL else SMALL
 PROMPT = list(b"France")  # one token a byte
 SIZES = [k for k in (100, 250, 500, 1000, 2000, 4096, 8192) if k < SHAPE.features]

@@ -18,6 +18,7 @@ class SparseLayer:
     gate: Tensor
     up: Tensor
     down: Tensor
+    scratch: Tensor  # for gathered rows: fresh memory would add page faults that come and go
 
     def retrieve(self, token: Tensor, k: int) -> Hits:
         return _best(self.gate @ token, k)
@@ -27,11 +28,14 @@ class SparseLayer:
 
     def for_token(self, token: Tensor, k: int) -> Tensor:
         gates, features = self.retrieve(token, k)
-        weights = decoder.activate(gates) * (self.up.index_select(0, features) @ token)
-        return weights @ self.down.index_select(0, features)
+        weights = decoder.activate(gates) * (self._gather(self.up, features) @ token)
+        return weights @ self._gather(self.down, features)
 
     def for_sequence(self, tokens: Tensor, k: int) -> Tensor:
         return torch.stack([self.for_token(token, k) for token in tokens])
+
+    def _gather(self, matrix: Tensor, features: Tensor) -> Tensor:
+        return torch.index_select(matrix, 0, features, out=self.scratch[: len(features)])
 
 
 def _best(gates: Tensor, k: int) -> Hits:
@@ -46,7 +50,8 @@ def capture(shape: decoder.Shape, ids: list[int], device: str) -> tuple[SparseLa
     seen: list[Tensor] = []
     with dense.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][0])):
         model(decoder.fill(ids, len(ids), device))
-    sparse = SparseLayer(dense.gate.weight, dense.up.weight, dense.down.weight.T.contiguous())
+    down = dense.down.weight.T.contiguous()
+    sparse = SparseLayer(dense.gate.weight, dense.up.weight, down, torch.empty_like(down))
     return sparse, dense, seen[0]
 
 
