@@ -30,6 +30,10 @@ def nccl_sweep(data, name, in_place=False):
     return sizes, times
 
 
+def floor(sizes, times):
+    return np.median([time for size, time in zip(sizes, times, strict=True) if 0 < size <= 1024])
+
+
 def hyperfine_scan(data, name):
     results = json.loads((data / "measurements" / "hyperfine" / f"{name}.json").read_text())[
         "results"

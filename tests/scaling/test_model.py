@@ -70,7 +70,7 @@ def test_a_power_law_gets_its_exponent_and_no_marginal_cost(power):
 
 
 def test_a_cube_whose_efficiency_varies_is_still_a_cube():
-    costs = {32: 3.0, 64: 1.5, 128: 1.6, 256: 1.0, 512: 1.25, 1024: 1.1}
+    costs = {32: 3.0, 64: 1.5, 128: 1.6, 256: 1.0, 512: 1.25, 1024: 1.1, 1100: 0.9}
     fit = exact(lambda n: 5e-6 + 1e-10 * n**3 * costs[n], list(costs))[0].fit
     assert fit.exponent.value == pytest.approx(3, abs=0.25)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.scaling.machine import table
-from tests.scaling.recordings import WITH_FLOOR, held_out, hyperfine_scan, nccl_sweep
+from tests.scaling.recordings import WITH_FLOOR, floor, held_out, hyperfine_scan, nccl_sweep
 
 PLACEMENTS = pytest.mark.parametrize("in_place", [False, True])
 
@@ -12,8 +12,7 @@ PLACEMENTS = pytest.mark.parametrize("in_place", [False, True])
 def test_nccl_terms_match_the_floor_and_the_peak_bandwidth(shared_data, name, in_place):
     sizes, times = nccl_sweep(shared_data, name, in_place)
     fit = table(sizes, times)[0].fit
-    floor = np.median([time for size, time in zip(sizes, times, strict=True) if 0 < size <= 1024])
-    assert fit.fixed.value == pytest.approx(floor, rel=0.1)
+    assert fit.fixed.value == pytest.approx(floor(sizes, times), rel=0.1)
     assert 1 / fit.marginal.value == pytest.approx(sizes[-1] / times[-1], rel=0.1)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ...session.spec import Number
 from ..estimate import Estimate, half_width
 from ..series import Point
-from .arrays import Floats
+from .arrays import Floats, median
 from .panel import Panel
 from .replicates import Z95, Replicates, t95
 
@@ -17,8 +17,11 @@ from .replicates import Z95, Replicates, t95
 # not asked to follow those.
 TOLERANCE = 0.03
 SMALLEST, LARGEST = 1e-40, 1e40  # of work and time; fourth powers of ratios must not overflow
-# The median of the smaller of two interpolation errors, in standard deviations of the points.
-BEND_PER_SIGMA = 0.6
+# Quantiles of a bend that is all noise, in standard deviations of the points (by simulation).
+MEDIAN_BEND_PER_SIGMA, THIRD_BEND_PER_SIGMA = 0.65, 0.42
+FEW_BENDS = 3  # fewer show only the curve's own shape
+MANY_BENDS = 8  # from here a cliff or a spike no longer moves their median much
+NOISE_PER_BEND = 0.02  # it takes many bends to show that much noise, and not a shape, is at work
 SPIKE = 1.25  # times the slower of a point's two neighbours
 
 
@@ -57,17 +60,21 @@ class Evidence:
 
     @cached_property
     def scatter(self) -> float:
-        """A point's relative standard deviation, from the bends. One cliff does not move it."""
-        if len(self.bends) < 3:  # the curve's own shape is all that so few would show
-            return 0.0
-        return float(np.sort(self.bends)[(len(self.bends) - 1) // 2]) / BEND_PER_SIGMA
+        """A point's relative standard deviation, from the small bends: a cliff makes two large."""
+        count = len(self.bends)
+        if count < FEW_BENDS:
+            return NOISE_PER_BEND
+        if count >= MANY_BENDS:
+            return min(median(self.bends) / MEDIAN_BEND_PER_SIGMA, NOISE_PER_BEND * count)
+        seen = float(np.sort(self.bends)[(count - 1) // 3]) / THIRD_BEND_PER_SIGMA
+        return min(seen, NOISE_PER_BEND * count)
 
     @property
     def scatter_width(self) -> float | None:
         """A point's relative half-width, from the bends. A few give only a generous guess."""
-        if len(self.bends) < 3:
+        if len(self.bends) < FEW_BENDS:
             return Z95 * float(self.bends.min()) if len(self.bends) else None
-        return float(t95(len(self.bends))) * self.scatter
+        return float(t95(len(self.bends))) * median(self.bends) / MEDIAN_BEND_PER_SIGMA
 
     @cached_property
     def error(self) -> Floats:

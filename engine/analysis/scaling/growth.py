@@ -21,7 +21,9 @@ LEAST_BEND = 1.5  # the change in cost per unit of work that makes a mild expone
 STEEP = 1.6  # an exponent that two sizes are enough to show
 VISIBLE = 0.2  # the share of a time that must be work for its growth to be read
 DOMINANT = 0.5  # the same where the floor is only roughly known
-TAIL = 4  # sizes at the least, and half of those visible, give the exponent
+APART = 1.6  # in work, or its square in time; between closer sizes a slope is mostly noise
+MOSTLY = 0.6  # of a sweep's span
+TAIL = 4  # sizes at the least give the exponent
 
 LEAST_DROP = 0.1  # real sweeps dip by a few percent, and nobody would pad a size to gain that
 SURE = 4.0  # standard errors; a sweep has many pairs of sizes, and any one of them may dip
@@ -93,21 +95,25 @@ def _matters(exponent: float, span: float) -> bool:
 
 def _steadily_steep(x: Floats, excess: Floats) -> bool:
     """Whether most of the way, and to the end, growth is steep. A cliff is steep only once."""
-    if len(x) > 16:  # neighbours in a dense sweep differ mostly by noise
-        picked = np.unique(np.searchsorted(x, np.geomspace(x[0], x[-1], 9)).clip(0, len(x) - 1))
-        x, excess = x[picked], excess[picked]
+    picked = [len(x) - 1] if len(x) else []
+    for at in reversed(range(len(x) - 1)):
+        if x[at] * APART <= x[picked[-1]] or excess[at] * APART**2 <= excess[picked[-1]]:
+            picked.append(at)
+    x, excess = x[picked[::-1]], excess[picked[::-1]]
     if len(x) < 3:
         return False
     steps = np.diff(np.log(x))
     slopes = np.diff(np.log(excess)) / steps
     steep = slopes > SURELY_CONVEX
-    mostly = steep.sum() >= 2 and steps[steep].sum() > 0.6 * steps.sum()
+    mostly = steep.sum() >= 2 and steps[steep].sum() > MOSTLY * steps.sum()
     return bool(mostly and slopes[-1] > LEAST_EXPONENT)
 
 
 def _growth(evidence: Evidence, floor: float, tail: int) -> Growth:
     count = len(evidence.work)
-    start = max(tail, min(count - TAIL, (tail + count) // 2))
+    # The upper half, by count and by span: a range may end in several sizes close together.
+    halfway = np.searchsorted(evidence.work, math.sqrt(evidence.work[tail] * evidence.work[-1]))
+    start = max(tail, min(count - TAIL, (tail + count) // 2, int(halfway)))
     x, excess = evidence.work[start:], evidence.seconds[start:] - floor
     errors = evidence.error[start:] / excess
     exponent, misfit = _slope(np.log(x), np.log(excess), errors)

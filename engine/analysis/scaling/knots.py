@@ -8,6 +8,7 @@ from .arrays import Floats
 from .evidence import Evidence
 from .lines import Line, cost, half_widths
 
+LEAST_LEAN = 0.5  # without repeats, noise is only a guess, and real bends pass for it
 MOST_EXACT = 32  # knots whose intervals are worked out; in a denser sweep the rest lie between
 
 
@@ -18,7 +19,8 @@ def knots_on_line(evidence: Evidence, line: Line) -> tuple[Knot, ...]:
     # Each knot leans towards its measurement by the share of the residuals that is not noise.
     residuals = evidence.seconds - fitted
     seen, noise = (float(np.mean((r / evidence.sigma) ** 2)) for r in (residuals, evidence.error))
-    best = np.maximum(fitted + residuals * (1 - noise / seen if seen > noise else 0.0), 0)
+    lean = 1 - noise / seen if seen > noise else 0.0
+    best = np.maximum(fitted + residuals * max(lean, 0 if evidence.repeated else LEAST_LEAN), 0)
     picked = np.unique(np.linspace(0, len(x) - 1, MOST_EXACT).round().astype(int))
     gradients = line.gradients @ np.array([np.ones(len(picked)), x[picked]])
     exact = half_widths(evidence, line, gradients)

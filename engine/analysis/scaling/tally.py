@@ -11,6 +11,7 @@ from .panel import Panel
 from .rounds import RoundTable
 
 LONGEST = 1e30  # seconds; anything longer is damage, and its square could overflow
+BRACKETING_ROUNDS = 6  # so many lie on both sides of their median 97% of the time
 
 Key = tuple[int, Number | None]
 
@@ -60,15 +61,17 @@ class Tallies:
             work,
             samples=distribution.count,
             rounds=rounds,
-            seconds=_among_samples(panel.estimate(size), spread),
+            seconds=_among_samples(panel.estimate(size), spread, rounds),
             spread=spread,
             marked=self._marked[series, size],
         )
 
 
-def _among_samples(estimate: Estimate, spread: Spread) -> Estimate:
+def _among_samples(estimate: Estimate, spread: Spread, rounds: int) -> Estimate:
     """Allowing for slow rounds can move an estimate to a time that no call ever took."""
     value = min(max(estimate.value, spread.min), spread.max)
     if estimate.low is None or estimate.high is None:
         return Estimate(value)
+    if value == estimate.value and rounds >= BRACKETING_ROUNDS:
+        return Estimate(value, max(estimate.low, spread.min), min(estimate.high, spread.max))
     return Estimate(value, min(estimate.low, value), max(estimate.high, value))

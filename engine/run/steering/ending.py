@@ -20,9 +20,10 @@ def reason(
     points = [(track, size) for track in ledger.tracks for size in track.live()]
     unmeasured = sum(not track.table.rounds(size) for track, size in points)
     shortfall = max((need.shortfall for need in needs), default=0.0)
+    shown = max((need.shown for need in needs), default=0.0)
     if shortfall <= 1 and points and not any(ledger.owed(*point) for point in points):
         text = f"reached {asked}"
-        if (shown := max(need.shown for need in needs)) > 1:
+        if shown > 1:
             text = f"stopped at {_percent(shown * precision)}: the rest is scatter, not noise"
         elif any(need.minor for need in needs):
             text += ", small terms aside"
@@ -33,8 +34,8 @@ def reason(
             text = f"reached the end of {len(ledger.rounds)} processes"
         if unmeasured:
             text += f" with {unmeasured} of {len(points)} points unmeasured"
-        elif 1 < shortfall < 1 / precision:
-            text += f" at {_percent(shortfall * precision)}, short of {asked}"
+        elif 1 < shown < 1 / precision:
+            text += f" at {_percent(shown * precision)}, short of {asked}"
         else:
             text += f", short of {asked}"
     if left_out:

@@ -7,7 +7,7 @@ from ...analysis.series import Fit, Regime
 from ...session.spec import Number
 from .track import Track
 
-LEAST_STEP = 1.05  # in size; a ladder that has slowed to this has reached its ceiling
+LEAST_STEP, LEAST_GAIN = 1.02, 2.0  # in size and in time; a smaller last rung would add nothing
 STEP_BACK = 0.5  # of the ceiling: where to aim when the next rung is too slow
 SLOPE_SPAN = 1.3  # in size; between closer sizes a slope is mostly noise
 STEEPENING = 1.2  # of one slope over the one before, beyond what a power law shows
@@ -52,10 +52,12 @@ def next_rung(track: Track, ceiling: float) -> tuple[Number | None, Number | Non
     rung = min((size for size in track.points if size and size > top), default=None)
     if rung is None or expected_call(track, rung) <= ceiling:
         return rung, None
-    size = rung
-    while (lower := between(track, top, size)) and lower >= top * LEAST_STEP:
-        size = lower
-        if expected_call(track, size) <= ceiling * STEP_BACK:
+    size, reached = rung, track.points[top].call or 0.0
+    while lower := between(track, top, size):
+        size, call = lower, expected_call(track, lower)
+        if call < LEAST_GAIN * reached or size < LEAST_STEP * top:
+            break
+        if call <= ceiling * STEP_BACK:
             return size, None
     return None, rung
 
