@@ -4,6 +4,7 @@ Targets: at most 1.05× its mean time and 1.25× its p99. Both time every call o
 """
 
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -18,8 +19,9 @@ from costtui.engine.session.store import read_session
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.screen.terminals import Pty
 
-PAIRS = 6
-SECONDS = 3
+PAIRS = 4  # of fresh processes
+TURNS = 6
+TURN = 1.0  # seconds
 WORKLOAD = """
 import torch
 
@@ -37,44 +39,56 @@ def eager(steps):
 """
 STEPS = 100
 BARE = f"""
-import time
+import sys, time
 from workload import eager
 
-loop, times = eager({STEPS}), []
-for seconds in (0.3, {SECONDS}):  # the first pass warms up
-    times.clear()
-    end = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end:
-        loop()
-        times.append(time.perf_counter() - start)
-print(*times)
+loop = eager({STEPS})
+for _ in sys.stdin:
+    for seconds in (0.05, {TURN / 2}):  # the first pass warms up
+        times, end = [], time.perf_counter() + seconds
+        while (start := time.perf_counter()) < end:
+            loop()
+            times.append(time.perf_counter() - start)
+    print(*times, flush=True)
 """
 
 
-def bare():
-    done = subprocess.run([sys.executable, "-c", BARE], check=True, capture_output=True, text=True)
-    return np.array(done.stdout.split(), float)
-
-
-def under_dashboard():
-    path = Path("run.json")
+def one_pair():
+    """The two take short turns, since a shared machine changes speed from second to second."""
+    path, alone = Path("run.json"), []
     path.unlink(missing_ok=True)
     # A second size gives the dashboard a fit to draw; a precision out of reach keeps it going.
-    options = ("--set", f"steps=10,{STEPS}", "--precision", "0.01", "--max-time", 2 * SECONDS)
-    with Pty("run", "workload.py:eager", *options, "-o", path, size=(160, 40)) as terminal:
-        while b"complete" not in terminal.output:
-            assert terminal.process.poll() is None, terminal.text
-            terminal.read(0.5)
+    options = ("--set", f"steps=10,{STEPS}", "--precision", "0.01", "--max-time", 4 * TURNS * TURN)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with (
+        subprocess.Popen([sys.executable, "-c", BARE], **pipes) as bare,
+        Pty("run", "workload.py:eager", *options, "-o", path, size=(160, 40)) as terminal,
+    ):
+
+        def bare_turn():
+            print(file=bare.stdin, flush=True)
+            return bare.stdout.readline().split()
+
+        bare_turn()
+        terminal.wait_for("●")
+        for _ in range(TURNS):
+            terminal.read(TURN)
+            terminal.send("p")
+            terminal.wait_for("paused")
+            terminal.process.send_signal(signal.SIGSTOP)  # so that not even its screen runs
+            alone += bare_turn()
+            terminal.process.send_signal(signal.SIGCONT)
+            terminal.send("p")
         terminal.send("q")
         terminal.exit_status()
     visits = [e for e in read_session(path).events if isinstance(e, Samples) and e.size == STEPS]
     assert {visit.batch for visit in visits} == {1}, "batches would hide the slowest calls"
-    return np.concatenate([visit.seconds for visit in visits])
+    return np.array(alone, float), np.concatenate([visit.seconds for visit in visits])
 
 
 def main():
     Path("workload.py").write_text(WORKLOAD)
-    pairs = [(bare(), under_dashboard()) for _ in range(PAIRS)]
+    pairs = [one_pair() for _ in range(PAIRS)]
     figures = (("mean", np.mean, 1.05), ("p99", lambda times: np.quantile(times, 0.99), 1.25))
     for name, figure, target in figures:
         alone, watched = ([figure(pair[side]) for pair in pairs] for side in (0, 1))

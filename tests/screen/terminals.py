@@ -85,7 +85,7 @@ class Pty:
         self._fed = len(self.output)
         return "\n".join(row.rstrip() for row in self.screen.display)
 
-    def wait_for(self, text, seconds=90):
+    def wait_for(self, text, seconds=60):
         deadline = time.monotonic() + seconds
         while text not in self.text:
             assert time.monotonic() < deadline, f"{text!r} never showed:\n{self.text}"

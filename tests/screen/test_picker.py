@@ -46,7 +46,7 @@ async def test_typing_searches_and_an_unavailable_preset_says_what_to_install():
         assert "numpy-basics" in await user.press("escape")
 
 
-async def test_a_study_runs_with_edited_sizes_pauses_stops_saves_and_is_listed(tmp_path):
+async def test_a_study_runs_with_edited_sizes_pauses_stops_saves_resumes_and_reruns(tmp_path):
     async with using(None) as user:
         await user.press("tab", "ctrl+u")
         await user.type("n")
@@ -70,8 +70,11 @@ async def test_a_study_runs_with_edited_sizes_pauses_stops_saves_and_is_listed(t
         assert "setting up 512" in await user.press("7")
         await user.press("s", "enter")
         assert open_feed(tmp_path / "sums.json").report().series == run.report().series
-        await user.press("r")
+        assert "p resume" in await user.press("1")
+        await user.press("p")
         assert user.app.feed is not run
+        assert user.app.feed.path == run.path
+        await user.press("r")
         assert user.app.feed.path != run.path
         assert "Recent sessions" in await user.press("x", "b")
 

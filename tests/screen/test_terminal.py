@@ -23,7 +23,13 @@ def spin(n):
         print("at the gate", flush=True)
         while not pathlib.Path("open").exists():
             time.sleep(0.02)
-    return lambda: sum(range(100 * n))
+
+    def call():
+        end = time.perf_counter() + 2e-4 + 1e-4 * n
+        while time.perf_counter() < end:
+            pass
+
+    return call
 """
 
 

@@ -6,7 +6,7 @@ from textual.strip import Strip
 
 from ...engine.analysis.report import Report
 from .. import tables
-from ..text import format_duration, format_share
+from ..text import UNKNOWN, format_duration, format_share, format_time
 from .draw.bars import gauge
 from .draw.lines import BLANK, line, shorten, spread, wrap
 from .draw.palette import BAD, BOLD, CHOSEN, FAINT, GOOD, KEY, PLAIN, WARNING
@@ -87,19 +87,26 @@ def _no_findings(scene: Scene, width: int) -> list[Strip]:
         reasons = [p.skipped for series in report.series for p in series.points if p.skipped]
         why = reasons[0] if reasons else report.ended or ""
         return wrap(width, ("✗ Nothing was measured.  ", BAD + BOLD), why, indent=2)
-    clear = ("✓ No warnings so far.  " if running else "✓ No warnings.  ", GOOD + BOLD)
+    clear = ("Measuring.  ", BOLD) if running else ("✓ No warnings.  ", GOOD + BOLD)
     return wrap(width, clear, (_headline(scene), PLAIN), indent=2)
 
 
 def _headline(scene: Scene) -> str:
-    """The chosen series' fit, in words."""
+    """The chosen series in words. No warning is not good news where efficiency is unknown."""
     table = scene.once("fits", lambda: tables.fits(scene.report, every_series=True))
-    if scene.series is None or scene.series.fit is None or scene.index not in table.series:
+    series, report = scene.series, scene.report
+    if series is None or scene.index not in table.series:
         return ""
     name, *cells = table.rows[table.series.index(scene.index)]
+    point = tables.headline_point(report, series)
     terms = [
         f"{column.title} {cell}"
         for column, cell in zip(table.columns[1:], cells, strict=True)
-        if column.numeric and column.priority <= 1 and cell != "-"
+        if series.fit and column.numeric and column.priority <= 1 and cell != UNKNOWN
     ]
+    if point and series.axis is None:
+        terms.append(format_time(point.seconds))
+    if point and not (series.derived or report.spec.reader or report.status == "running"):
+        known = point.efficiency is not None
+        terms.append(f"efficiency {format_share(point.efficiency) if known else 'unknown'}")
     return f"{name}: {', '.join(terms)}." if terms else ""

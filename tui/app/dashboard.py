@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
-from msgspec import structs
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
@@ -18,8 +17,7 @@ from ...engine.analysis.report import Report
 from ...engine.errors import InputError
 from ...engine.run.feed import Feed
 from ...engine.run.follow import open_feed
-from ...engine.run.run import Run
-from . import views
+from . import controls, views
 from .draw.keys import Hint, draw_hints
 from .draw.lines import heading, wrap
 from .draw.palette import BOLD, WARNING
@@ -61,9 +59,9 @@ class Dashboard(Screen[None]):
         Binding("s", "save"),
         Binding("e", "export"),
         Binding("y", "copy"),
-        Binding("p,space", "pause"),
-        Binding("x", "stop"),
-        Binding("r", "rerun"),
+        Binding("p,space", "control('pause')"),
+        Binding("x", "control('stop')"),
+        Binding("r", "control('rerun')"),
         Binding("escape,b", "back"),
         Binding("t", "app.next_theme"),
         Binding("question_mark", "app.help"),
@@ -113,7 +111,7 @@ class Dashboard(Screen[None]):
             room = max(height // 3, min(height - 3, 7))
             panel = [heading(prompt.title, width), *prompt.panel(text, scene, width, room)[:room]]
         if self._message:
-            foot = wrap(width, (self._message, WARNING + BOLD if prompt else BOLD))[:3]
+            foot = wrap(width, (self._message, WARNING + BOLD if prompt else BOLD))
         elif prompt:
             foot = [draw_hints(prompt.hints, width, [("enter", "done"), ("esc", "close")])]
         else:
@@ -129,14 +127,9 @@ class Dashboard(Screen[None]):
     def _hints(self) -> list[Hint]:
         if self.feed.error:
             return [("r", "try again"), ("b", "picker")]
-        hints = list(views.current(self.scene).hints)
-        if self.feed.live:
-            hints += [("p", "pause")] * isinstance(self.feed, Run) + [("x", "stop")]
-        hints += [("s", "save")]
+        hints = [*views.current(self.scene).hints, ("s", "save"), *controls.hints(self.feed)]
         hints += [("n", "next finding")] * (len(self.scene.alerts) > 1)
         hints += [("e", "export"), ("c", "compare")]
-        if not self.feed.live and self.scene.report.spec.reader is None:
-            hints += [("p", "resume")] * (self.scene.report.status != "complete") + [("r", "rerun")]
         return [*hints, ("b", "picker"), ("tab", "views")]
 
     def say(self, message: str) -> None:
@@ -266,46 +259,10 @@ class Dashboard(Screen[None]):
             self.app.copy_to_clipboard("\n".join(exports) + "\n")
             self.say("Sent the export lines to the terminal's clipboard.")
 
-    def action_pause(self) -> None:
-        feed, report = self.feed, self.scene.report
-        if isinstance(feed, Run) and feed.live:
-            feed.pause(not feed.paused)
-            self.say("Pausing after the call in progress." if feed.paused else "")
-        elif feed.live:
-            self.say("Another process runs this session: it can be stopped from here, not paused.")
-        elif report.status != "complete" and (path := feed.path) and self._may_run("p"):
-            self.app.start(lambda: Run.resume(path))
-
-    def action_stop(self) -> None:
-        if self.feed.live:
-            try:
-                self.feed.stop()
-                self.say("Stopping. The samples so far are kept, and p resumes.")
-            except InputError as error:
-                self.say(str(error))
-
-    def action_rerun(self) -> None:
-        feed = self.feed
-        if isinstance(feed, Run):
-            self.app.start(feed.rerun)
-        elif feed.live:
-            self.say("Another process is still running this session: x stops it.")
-        elif self._may_run("r"):
-            self.app.start(lambda: Run(structs.replace(feed.session.spec, created=time.time())))
-
-    def _may_run(self, key: str) -> bool:
-        """A file can name any command, so it is shown first, and runs on a second press."""
-        spec = self.feed.session.spec
-        if spec.reader:
-            self.say("Another tool made these measurements, so they cannot be run from here.")
-            return False
-        command = " ".join(spec.program.argv) if spec.program else spec.target
-        python = f" with {spec.options.python}" if spec.options.python else ""
-        question = f"{key} again runs {command}{python} in {spec.folder or 'this folder'}"
-        if isinstance(self.feed, Run) or self._message == question:
-            return True
-        self.say(question)
-        return False
+    def action_control(self, name: str) -> None:
+        message = controls.CONTROLS[name](self.app, self.feed, self._message)
+        if message is not None:
+            self.say(message)
 
     def action_back(self) -> None:
         if self._prompt:

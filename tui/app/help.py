@@ -15,8 +15,8 @@ from .surface import Surface
 SECTIONS = {
     "Look": (
         ("tab, 1-9", "next view, or that one"),
-        ("↑ ↓", "series, finding or GPU"),
-        ("← →", "size"),
+        ("↑↓", "series, finding or GPU"),
+        ("←→", "size"),
         ("PgUp PgDn", "scroll"),
         ("n", "next finding"),
         ("enter", "the finding's evidence"),

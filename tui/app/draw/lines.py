@@ -24,7 +24,8 @@ _GLYPHS = str.maketrans(
     "●■▲◆▼★✚○┊┤└┬▸▾▏▎▍▌▋▊▉▐━↑↓←◂✓✗·",
     "o#^%v*+O:+++>v   #####=^v<<+x|",
 )
-_BREAK = re.compile(r"(?<!±) (?!±|[mµunp]?s\b)")  # a number stays with its interval and unit
+# A number stays on one line with its interval and its unit.
+_BREAK = re.compile(r"(?<!±) (?!±|\[\d|[\d.,]+\]|[mµunp]?s\b)")
 _ascii = ContextVar("ascii", default=False)
 
 

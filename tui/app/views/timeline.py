@@ -23,6 +23,7 @@ def draw(scene: Scene, width: int, height: int) -> list[Strip]:
     report = scene.report
     traced = [device for device in report.devices if device.activity.timeline]
     rows = min(max((height - 5) // max(len(traced), 1) - 3, 1), TALLEST, max(height // 3, 1))
+    rows -= rows % 2 * (rows > 3)  # so that one row ends at 50%
     ratings = {row: RATINGS[device.rating] for row, device in enumerate(report.devices)}
     return stack(
         [row for device in traced for row in _chart(device, width, rows)],
@@ -42,9 +43,9 @@ def _chart(device: Device, width: int, rows: int) -> list[Strip]:
     for row in reversed(range(rows)):
         cells = [_cell(whole, part, row, rows) for whole, part in zip(busy, kernels, strict=True)]
         runs = groupby(cells, key=lambda cell: _COPIES if cell == "▒" else _KERNELS)
-        label = "100% ┤" if row == rows - 1 else "     │"
+        label = {rows: "100% ┤", rows / 2: " 50% ┤"}.get(row + 1, "     │")  # of a row's top
         lines.append(line((label, FAINT), *(("".join(run), style) for style, run in runs)))
-    ends = line(("     └0", FAINT)), line((format_time(activity.span), FAINT))
+    ends = line(("  0% └ 0", FAINT)), line((format_time(activity.span), FAINT))
     rule = line(ends[0], (" " + "─" * (width - sum(end.cell_length for end in ends) - 2), FAINT))
     return [*lines, spread(rule, ends[1], width)]
 
