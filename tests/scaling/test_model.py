@@ -101,6 +101,16 @@ def test_two_single_values_give_a_line_and_no_bounds():
     assert fit.shape == "undetermined" and fit.fixed.low is None and "add 1000" in fit.caveat
 
 
+def test_two_sizes_that_no_line_joins_give_the_cost_per_unit_at_the_larger():
+    fit = run(lambda n: 53e-6 if n == 4096 else 2.32e-3, sizes=(4096, 65536))[0].fit
+    assert fit.shape == "undetermined" and holds(fit.marginal, 2.32e-3 / 65536)
+
+
+def test_one_slow_size_at_the_end_is_no_power_law():
+    fit = table([8, 16, 32, 64], [1.0, 1.1, 1.45, 2.9])[0].fit
+    assert fit.shape == "piecewise" and fit.marginal is not None
+
+
 def test_size_zero_and_failed_points_stay_out_of_the_fit():
     points = exact(line)[0].points
     extra = [

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from costtui.engine.analysis.estimate import half_width
 from costtui.engine.run.steering.planner import Planner, Stop
-from costtui.engine.session.events import Added, Declared, Samples
+from costtui.engine.session.events import Added, Declared, Progress, Samples
 from costtui.engine.session.spec import BudgetSpec, Term
 from tests.scaling.machine import FIXED, SIZES, Machine, declare, drive, examine, holds, line
 
@@ -44,10 +44,33 @@ def test_the_first_pass_is_quick_and_ascending_and_later_rounds_are_shuffled():
     assert len(set(later)) == 5 and all(len(order) == 16 for order in later)
 
 
-def test_progress_only_moves_forward():
-    _, _, rounds, _ = plan(machine=Machine(visit_noise=0.1))
-    fractions = [each.fraction for each in rounds if each.fraction is not None]
-    assert fractions == sorted(fractions) and 0.7 < fractions[-1] < 1
+def test_progress_follows_the_time_limit_when_the_precision_is_out_of_reach():
+    _, _, rounds, _ = plan(precision=1e-5, max_time=10)
+    late = [each for each in rounds if each.fraction and each.index > 20]
+    assert all(each.fraction == pytest.approx(1 - each.remaining / 10) for each in late)
+    assert late[0].fraction < 0.2 and late[-1].fraction > 0.9
+
+
+def test_the_default_limit_bounds_wall_time_when_one_slow_run_serves_every_size():
+    session, now = declare(quick=True), 0.0
+    planner = Planner(session, [0])
+    while not isinstance(step := planner.next_round(now), Stop):
+        now += 0.04
+        for size in sorted(SIZES, key=lambda size: hash((size, step.index))):
+            seconds = [1e-9 * size * (1 + step.index % 5)]
+            session.events.append(
+                Samples(series=0, size=size, round=step.index, at=now, seconds=seconds)
+            )
+    assert now < 3.2 and "time limit" in step.reason
+
+
+def test_a_pause_does_not_use_up_the_default_limit():
+    session, machine = declare(), Machine()
+    drive(session, machine, most_rounds=10)
+    session.events.append(Progress(doing="paused", paused=True, at=machine.now))
+    session.events.append(Progress(doing="round 3", at=machine.now + 100))
+    session.events.append(Samples(series=0, size=4, round=3, at=machine.now + 100, seconds=[FIXED]))
+    assert not isinstance(Planner(session, [0]).next_round(machine.now), Stop)
 
 
 def test_a_finer_precision_takes_longer_and_is_met():

@@ -18,7 +18,8 @@ GOOD_FIT = 3.0  # chi-squared per point, up to which a power law is believed
 SURELY_CONCAVE, SURELY_CONVEX = 0.75, 1.3
 LEAST_EXPONENT = 1.05  # n log n gives 1.07 around a million
 LEAST_BEND = 1.5  # the change in cost per unit of work that makes a mild exponent worth naming
-STEEP = 1.6  # an exponent that two sizes are enough to show
+BEYOND_A_CLIFF = 2.5  # a rise in cost per unit of work that one step is enough to call growth
+MAYBE_EXPONENTIAL = 3.2  # an exponent; lower ones are common in their own right
 VISIBLE = 0.2  # the share of a time that must be work for its growth to be read
 DOMINANT = 0.5  # the same where the floor is only roughly known
 APART = 1.6  # in work, or its square in time; between closer sizes a slope is mostly noise
@@ -71,9 +72,9 @@ def find_growth(evidence: Evidence, lines: Split) -> Growth | None:
     price = EXPONENT_PRICE * penalty(len(x))
     if misfit + price < lines.score and misfit < GOOD_FIT * len(x):
         tail = _tail(y, floor, VISIBLE)
-        enough = len(x) - tail >= (2 if exponent > STEEP else 3)
-        if enough and _matters(exponent, 1 / x[tail]):
-            return _growth(evidence, floor, tail)
+        enough = len(x) - tail >= (2 if y[-1] / y[-2] > BEYOND_A_CLIFF / x[-2] else 3)
+        if enough and _matters(exponent, 1 / x[tail]) and (found := _growth(evidence, floor, tail)):
+            return found
     floor = min(floor, float(y.min()))
     tail = _tail(y, floor, DOMINANT)
     if len(lines.spans) > 1 and _steadily_steep(x[tail:], y[tail:] - floor):
@@ -109,7 +110,8 @@ def _steadily_steep(x: Floats, excess: Floats) -> bool:
     return bool(mostly and slopes[-1] > LEAST_EXPONENT)
 
 
-def _growth(evidence: Evidence, floor: float, tail: int) -> Growth:
+def _growth(evidence: Evidence, floor: float, tail: int) -> Growth | None:
+    """None if the exponent may be 1 after all."""
     count = len(evidence.work)
     # The upper half, by count and by span: a range may end in several sizes close together.
     halfway = np.searchsorted(evidence.work, math.sqrt(evidence.work[tail] * evidence.work[-1]))
@@ -117,7 +119,13 @@ def _growth(evidence: Evidence, floor: float, tail: int) -> Growth:
     x, excess = evidence.work[start:], evidence.seconds[start:] - floor
     errors = evidence.error[start:] / excess
     exponent, misfit = _slope(np.log(x), np.log(excess), errors)
-    if len(x) > 2 and exponent.value > 2 * STEEP:
+    if (
+        exponent.low is not None
+        and exponent.high is not None
+        and exponent.low <= 1 <= exponent.high
+    ):
+        return None
+    if len(x) > 2 and exponent.value > MAYBE_EXPONENTIAL:
         rate, other_misfit = _slope(x, np.log(excess), errors)
         # Over a short span the two laws look alike, but no real power is that high.
         if other_misfit < misfit / 4 or exponent.value > EXPONENTS[-1]:
@@ -133,6 +141,6 @@ def _slope(x: Floats, y: Floats, errors: Floats) -> tuple[Estimate, float]:
     misfit = float(((y - slope * x) ** 2).sum())
     if len(x) < 3:
         return Estimate(slope), misfit
-    scatter = t95(len(x) - 2) * math.sqrt(misfit / (len(x) - 2) / (x @ x))
+    scatter = t95(max(2, len(x) - 2)) * math.sqrt(misfit / (len(x) - 2) / (x @ x))
     half = max(float(scatter), float(t95(np.inf) * np.linalg.norm(gradient * errors)))
     return Estimate(slope, slope - half, slope + half), misfit

@@ -45,7 +45,9 @@ def fit_line(evidence: Evidence, x: Floats, span: slice) -> Line:
     gradients = np.zeros((len(evidence.work), 2))
     gradients[span, 0], gradients[span, 1] = weight - centre * of_slope, of_slope
     residuals = y - intercept - slope * x
-    return Line(span, intercept, slope, gradients, _scatter(evidence, span, residuals))
+    # Two points that no non-negative line joins leave a residual, and it counts.
+    freedom = max(len(x) - 2, int(intercept == 0 or slope == 0))
+    return Line(span, intercept, slope, gradients, _scatter(evidence, span, residuals, freedom))
 
 
 def lone_line(evidence: Evidence, x: Floats, at: int, fixed: Term | None, slope: float) -> Line:
@@ -60,11 +62,12 @@ def lone_line(evidence: Evidence, x: Floats, at: int, fixed: Term | None, slope:
         gradients[:, 0], gradients[:, 1] = fixed.gradient, -fixed.gradient / x[at]
         gradients[at, 1] += 1 / x[at]
     span = slice(at, at + 1)
-    return Line(span, float(intercept), float(slope), gradients, _scatter(evidence, span, None))
+    return Line(span, float(intercept), float(slope), gradients, _scatter(evidence, span, None, 0))
 
 
-def _scatter(evidence: Evidence, span: slice, residuals: Floats | None) -> float | None:
-    freedom = span.stop - span.start - 2
+def _scatter(
+    evidence: Evidence, span: slice, residuals: Floats | None, freedom: int
+) -> float | None:
     if residuals is None or freedom < (1 if evidence.repeated else 2):
         if evidence.repeated:
             return 0.0

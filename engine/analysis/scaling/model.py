@@ -9,12 +9,12 @@ import numpy as np
 from ...session.spec import Number
 from ...units import format_size
 from ..estimate import Estimate, half_width, ratio
-from ..series import Fit, Holdout, Knot, Point, Regime, Shape
+from ..series import Fit, Holdout, Point, Regime, Shape
 from .arrays import Floats
 from .evidence import TOLERANCE, Evidence, gather
 from .growth import Growth, falls, find_growth
 from .knots import knots_on_line, knots_on_points
-from .lines import Line, Term, fit_line, fit_lines, terms
+from .lines import Line, Term, fit_lines, terms
 from .predict import predict_from
 from .regimes import split
 from .tally import Tallies
@@ -63,8 +63,6 @@ def solve(evidence: Evidence) -> Solution:
         caveat = "Time falls as the size grows, so it has no fixed and marginal cost."
         knots = knots_on_points(evidence, y)
         return Solution(Fit("nonlinear", None, None, None, caveat=caveat, knots=knots))
-    if len(x) == 2:
-        return _of_lines(evidence, [fit_line(evidence, x, slice(0, 2))])
     regimes = split(x, y, evidence.sigma)
     lines = fit_lines(evidence, x, regimes.spans)
     growth = find_growth(evidence, regimes)
@@ -76,19 +74,19 @@ def _of_lines(evidence: Evidence, lines: list[Line]) -> Solution:
     fixed, too_large = _fixed(evidence, lines[0])
     marginal, too_small = _marginal(evidence, lines[-1])
     caveats = [caveat for caveat in (too_large, too_small) if caveat]
-    knots: tuple[Knot, ...]
-    shape: Shape
+    if len(x) == 2:
+        middle = _tidy(math.sqrt(sizes[0] * sizes[1]), sizes)
+        third = middle if min(sizes) < middle < max(sizes) else 2 * max(sizes)
+        caveats.append(f"Two sizes cannot show the shape: add {format_size(third)}.")
+    elif lines[-1].span.start == len(x) - 1 and not too_small:
+        add = format_size(2 * sizes[-1])
+        caveats.append(f"The marginal cost rests on the largest size alone: add {add}.")
+    shape: Shape = "undetermined" if caveats else "linear"
     if len(lines) == 1:
-        if len(x) == 2:
-            middle = _tidy(math.sqrt(sizes[0] * sizes[1]), sizes)
-            third = middle if min(sizes) < middle < max(sizes) else 2 * max(sizes)
-            caveats.append(f"Two sizes cannot show a bend: add {format_size(third)}.")
-        shape, knots = "undetermined" if caveats else "linear", knots_on_line(evidence, lines[0])
+        knots = knots_on_line(evidence, lines[0])
     else:
-        if lines[-1].span.start == len(x) - 1 and not too_small:
-            add = format_size(2 * sizes[-1])
-            caveats.append(f"The marginal cost rests on the largest size alone: add {add}.")
-        shape, knots = "piecewise", knots_on_points(evidence, _fitted(x, lines))
+        knots = knots_on_points(evidence, _fitted(x, lines))
+        shape = "piecewise" if len(x) > 2 else shape
     fit = Fit(
         shape,
         fixed.estimate,

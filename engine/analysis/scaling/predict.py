@@ -130,5 +130,5 @@ def _beyond(fit: Fit, last_work: float, last: Floats, work: Floats) -> Floats:
     exponents = _triple(fit.exponent)[:, None]
     if fit.log_growth is not None:
         folds = fit.log_growth * (work - last_work) / fit.exponent.value
-    times = floor + np.maximum(last - floor, 0) * np.exp(exponents * folds)
-    return times
+    grown: Floats = floor + np.maximum(last - floor, 0) * np.exp(exponents * folds)
+    return grown

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...session.events import AtPoint, Failed, Samples
+from ...session.events import AtPoint, Failed, Progress, Samples, Traced, Window
 from ...session.session import Session
 from ...session.spec import Number
 from .effort import DEFAULT_TIMEOUT, RETRIES, VISIT, effort_of
@@ -23,6 +23,7 @@ class Ledger:
         self._budgets = study.budgets if study else ()
         self._by_index = {track.index: track for track in self.tracks}
         self._events, self._cursor, self._last_at, self._elapsed = session.events, 0, 0.0, 0.0
+        self._paused = False
         self.catch_up(0.0)
 
     def catch_up(self, elapsed: float) -> None:
@@ -33,8 +34,12 @@ class Ledger:
                 track.record(event, event.at - self._last_at)
                 if isinstance(event, Samples):
                     self.rounds.setdefault(event.process, set()).add(event.round)
-            if isinstance(event, Samples | Failed):
+            # A pause or a trace is no part of the next visit.
+            if isinstance(event, Samples | Failed | Traced | Window):
                 self._last_at = event.at
+            elif isinstance(event, Progress):
+                self._last_at = event.at if self._paused else self._last_at
+                self._paused = event.paused
         points = [stand for track in self.tracks for stand in track.points.values()]
         self.spent = sum(stand.spent for stand in points)
         self.round_cost = sum(p.cost(VISIT) for t in self.tracks for p in t.live().values())

@@ -62,7 +62,7 @@ class Planner:
         self._precision = ledger.options.precision or DEFAULT_PRECISION
         self._needs = {track.index: Needs() for track in ledger.tracks}
         self._left_out: dict[int, Number] = {}  # each series' smallest size that was too slow
-        self._reviewed, self._fraction = -math.inf, 0.0
+        self._reviewed = -math.inf
         self._first_pass, self._watching, self._closing, self._was_ready = True, False, False, False
         # A resumed run is in a fresh process, and numbers its rounds on.
         self._first = self._index = 1 + max(map(max, ledger.rounds.values()), default=-1)
@@ -230,8 +230,8 @@ class Planner:
         to_come = max(0, ledger.options.processes - max(1, len(ledger.rounds)))
         remaining += to_come * (ledger.spent + remaining) / max(1, len(ledger.rounds))
         remaining = min(remaining, ledger.left)
-        self._fraction = max(self._fraction, ledger.used / (ledger.used + remaining))
-        return Round(self._index, self._process, tuple(visits), self._fraction, remaining, doing)
+        fraction = ledger.used / (ledger.used + remaining)
+        return Round(self._index, self._process, tuple(visits), fraction, remaining, doing)
 
     def _stop(self) -> Stop:
         ledger = self._ledger

@@ -28,8 +28,9 @@ class Stand:
     call: float | None = None  # seconds, as reported
     setup: float | None = None  # the first preparation, with compilation and warm-up
     reload: float = 0.0  # all later preparations
-    spent: float = 0.0  # in visits
+    spent: float = 0.0  # wall time in visits, less preparations
     on_cpu: bool = True
+    just_prepared: bool = False
     credit: float = 0.0  # towards its next visit
     # What a visit took besides its samples: a reload, or an external program's start-up.
     extras: deque[float] = field(default_factory=lambda: deque(maxlen=RECENT))
@@ -83,13 +84,15 @@ class Track:
                 stand.setup = seconds
             else:
                 stand.reload += seconds
+            stand.just_prepared = True
             stand.on_cpu = event.device == "cpu" and event.framework != "command"
         elif seconds_each := usable(event.seconds):
             timed = sum(seconds_each) * event.batch
             if stand.call is not None:  # the first visit's wall time is mostly set-up
                 stand.extras.append(max(0.0, took - timed))
+            stand.spent += timed if stand.just_prepared else max(timed, took)
+            stand.just_prepared = False
             stand.call, stand.unanswered = middle(seconds_each), 0
-            stand.spent += timed + (min(stand.extras) if stand.extras else 0.0)
             self.table.add(event, stand.call)
             self.visits += 1
             if stand.on_cpu and event.cpu is not None:
