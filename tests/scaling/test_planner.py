@@ -128,8 +128,10 @@ def test_visits_lengthen_when_every_one_needs_a_new_set_up():
     assert min(visit.seconds for visit in rounds[-1].visits) > 0.1
 
 
-def test_slow_compilation_does_not_use_up_the_default_limit():
-    assert plan(machine=Machine(setup=30.0))[1] == "reached ±5%"
+@pytest.mark.parametrize("processes", [1, 3])
+def test_slow_compilation_does_not_use_up_the_default_limit(processes):
+    _, reason, rounds, _ = plan(machine=Machine(setup=30.0), processes=processes)
+    assert (reason, rounds[-1].process) == ("reached ±5%", processes - 1)
 
 
 def test_an_explicit_list_is_never_added_to():

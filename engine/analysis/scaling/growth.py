@@ -15,7 +15,7 @@ EXPONENTS = np.concatenate([np.arange(0.1, 1.5, 0.02), np.arange(1.5, 5.01, 0.05
 EXPONENT_PRICE = 0.6  # of a regime's penalty: one parameter, where a regime has up to three
 GOOD_FIT = 3.0  # chi-squared per point, up to which a power law is believed
 # Between these, an exponent is as likely to be caches or occupancy as the algorithm.
-SURELY_CONCAVE, SURELY_CONVEX = 0.75, 1.3
+SURELY_CONCAVE, SURELY_CONVEX = 0.65, 1.3
 LEAST_EXPONENT = 1.05  # n log n gives 1.07 around a million
 LEAST_BEND = 1.5  # the change in cost per unit of work that makes a mild exponent worth naming
 BEYOND_A_CLIFF = 2.5  # a rise in cost per unit of work that one step is enough to call growth

@@ -7,6 +7,7 @@ from ...session.spec import Options
 DEFAULT_PRECISION = 0.05
 DEFAULT_TIMEOUT = 120.0  # seconds per call
 RETRIES = 3  # times the usual rounds, after which marked or disturbed ones have to do
+PROCESS_ROUNDS = 3  # at the least, in each process
 FIRST_VISIT = 0.002  # seconds: the screen fills at once
 VISIT = 0.008  # seconds: some forty times the cost of asking for a visit, yet drift barely shows
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ...session.events import AtPoint, Failed, Progress, Samples, Traced, Window
 from ...session.session import Session
 from ...session.spec import Number
-from .effort import DEFAULT_TIMEOUT, RETRIES, VISIT, effort_of
+from .effort import DEFAULT_TIMEOUT, PROCESS_ROUNDS, RETRIES, VISIT, effort_of
 from .track import Track
 
 CALLS_IN_LIMIT = 12  # a range stops growing at a call so long that fewer fit in its share of time
@@ -76,7 +76,8 @@ class Ledger:
         if self.options.max_time is not None:
             return self.options.max_time
         effort = self.effort
-        wanted = max(effort.per_series * len(self.tracks), effort.full_rounds * self.round_cost)
+        rounds = max(effort.full_rounds, (PROCESS_ROUNDS + 1) * self.options.processes)
+        wanted = max(effort.per_series * len(self.tracks), rounds * self.round_cost)
         return min(max(effort.base, wanted), effort.longest)
 
     @property

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ...session.session import Session
 from ...session.spec import Number
 from .allocation import allocate
-from .effort import DEFAULT_PRECISION, FIRST_VISIT, VISIT
+from .effort import DEFAULT_PRECISION, FIRST_VISIT, PROCESS_ROUNDS, VISIT
 from .ending import reason
 from .ledger import Ledger
 from .needs import Needs, assess
@@ -26,7 +26,6 @@ STEADY_ROUNDS = (
 REVIEW_SHARE = 0.15  # of the time so far, between fits
 REVIEW_GAP = 0.12  # seconds per series, at the least
 STEER_ROUNDS = 3  # that every point needs before the fit may choose sizes
-PROCESS_ROUNDS = 3  # at the least, in each process
 FINISHED_RATE = 1 / 3  # of rounds: a finished series stays in view of the machine's changes
 HOLDOUT_FROM = 0.8  # of the time limit
 CALLS_TO_PREPARE = 3  # a first visit makes the first call, a warm-up call and a timed one
@@ -63,7 +62,10 @@ class Planner:
         self._needs = {track.index: Needs() for track in ledger.tracks}
         self._left_out: dict[int, Number] = {}  # each series' smallest size that was too slow
         self._reviewed = -math.inf
-        self._first_pass, self._watching, self._closing, self._was_ready = True, False, False, False
+        self._first_pass = True
+        self._was_ready = False  # to stop, but for the intervals, at the last round
+        self._watching = False  # the machine's speed has been seen to move
+        self._closing = False  # ranges have their unseen size, and gain no more
         # A resumed run is in a fresh process, and numbers its rounds on.
         self._first = self._index = 1 + max(map(max, ledger.rounds.values()), default=-1)
         self._process = 1 + max(ledger.rounds, default=-1)

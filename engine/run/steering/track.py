@@ -26,11 +26,11 @@ class Stand:
     unanswered: int = 0  # visits in a row that were planned, and gave no sample
     missed: int = 0  # rounds that the latest fit found disturbed
     call: float | None = None  # seconds, as reported
-    setup: float | None = None  # the first preparation, with compilation and warm-up
-    reload: float = 0.0  # all later preparations
+    process: int | None = None  # of its last visit
+    preparing: float | None = None  # set-up, compilation and warm-up since its last visit
+    reload: float = 0.0  # all preparations after the first in each process
     spent: float = 0.0  # wall time in visits, less preparations
     on_cpu: bool = True
-    just_prepared: bool = False
     credit: float = 0.0  # towards its next visit
     # What a visit took besides its samples: a reload, or an external program's start-up.
     extras: deque[float] = field(default_factory=lambda: deque(maxlen=RECENT))
@@ -42,6 +42,13 @@ class Stand:
     def cost(self, seconds: float) -> float:
         """The wall time of a visit that is asked to last `seconds`."""
         return max(seconds, self.call or 0.0) + self.extra
+
+    def note_cost(self, timed: float, took: float, process: int) -> None:
+        if process == self.process:  # a first visit's wall time is mostly set-up, paid only once
+            self.extras.append(max(0.0, took - timed))
+            self.reload += self.preparing or 0.0
+        self.spent += max(timed, took) if self.preparing is None else timed
+        self.process, self.preparing = process, None
 
 
 class Track:
@@ -79,20 +86,11 @@ class Track:
         elif isinstance(event, Failed):
             stand.failure = event.kind
         elif isinstance(event, Prepared):
-            seconds = event.setup + (event.first_call or 0.0) + event.warmup
-            if stand.setup is None:
-                stand.setup = seconds
-            else:
-                stand.reload += seconds
-            stand.just_prepared = True
+            stand.preparing = event.setup + (event.first_call or 0.0) + event.warmup
             stand.on_cpu = event.device == "cpu" and event.framework != "command"
-        elif seconds_each := usable(event.seconds):
-            timed = sum(seconds_each) * event.batch
-            if stand.call is not None:  # the first visit's wall time is mostly set-up
-                stand.extras.append(max(0.0, took - timed))
-            stand.spent += timed if stand.just_prepared else max(timed, took)
-            stand.just_prepared = False
-            stand.call, stand.unanswered = middle(seconds_each), 0
+        elif seconds := usable(event.seconds):
+            stand.note_cost(sum(seconds) * event.batch, took, event.process)
+            stand.call, stand.unanswered = middle(seconds), 0
             self.table.add(event, stand.call)
             self.visits += 1
             if stand.on_cpu and event.cpu is not None:
