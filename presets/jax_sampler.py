@@ -64,6 +64,11 @@ def _trained(shape: str) -> flow.Flow:
     return trained
 
 
+def _initialiser(init: str) -> Callable[[chirp.Chirp, jax.Array], sampler.Chains]:
+    jitted: Callable[..., Any] = initialise
+    return choose(init, jitted=jitted, eager=sampler.initialise)
+
+
 def _with_acceptance(block: Callable[[], sampler.Path]) -> ct.Timed:
     return ct.Timed(block, figures={"accepted": round(float(np.mean(block().accepted)), 2)})
 
@@ -77,14 +82,14 @@ def gradient(chains: int) -> Callable[[], Any]:
 @study.case(init=["jitted", "eager"])
 def initialisation(init: str) -> Callable[[], Any]:
     data, positions = _data(), _start()
-    begin = choose(init, jitted=initialise, eager=sampler.initialise)
+    begin = _initialiser(init)
     return lambda: begin(data, positions)
 
 
 @study.case(steps=STEPS, init=["jitted", "eager"])
 def local_block(steps: int, init: str) -> ct.Timed:
     data, positions, draws = _data(), _start(), _draws(steps)
-    begin = choose(init, jitted=initialise, eager=sampler.initialise)
+    begin = _initialiser(init)
     return _with_acceptance(lambda: run_local(data, begin(data, positions), draws))
 
 

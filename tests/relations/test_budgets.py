@@ -185,6 +185,13 @@ def test_a_remainder_that_a_busy_machine_accounts_for_is_noise(fastest, part_mea
     assert [finding.code for finding in found.findings] == [code]
 
 
+@pytest.mark.parametrize(("fastest", "code"), [(1.4, "unexplained-time"), (0.9, "noisy")])
+def test_parts_that_exceed_the_total_only_when_they_are_held_up_are_noise(fastest, code):
+    total = with_point(constant("all", 1.0), None, spread=Spread(1, 1, 0.95, 2, 2, 2, None))
+    part = with_point(constant("a", 2.0), None, spread=Spread(2, 2, fastest, 9, 9, 9, None))
+    assert [finding.code for finding in budget(total, part).findings] == [code]
+
+
 def test_the_shape_of_a_minor_part_is_not_worth_a_finding_but_its_failure_is():
     series = line("all", 1e-3, 1e-5), line("a", 7e-4, 1e-5), line("tiny", 3e-4, 0)
     muted = budget(*series).muted

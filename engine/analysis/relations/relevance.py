@@ -20,7 +20,8 @@ def beside_the_point(
     at: Number | None,
 ) -> frozenset[tuple[int, str]]:
     """Pairs of series and code. `balanced` holds each of the study's budgets at all its sizes."""
-    minor, major = set(), {spec.total for spec in study.budgets}
+    minor: set[int] = set()
+    major = {spec.total for spec in study.budgets}
     for spec, budgets in zip(study.budgets, balanced, strict=True):
         for index, share in _shares(spec, budgets, at):
             (minor if share is not None and abs(share) < MINOR_SHARE else major).add(index)
