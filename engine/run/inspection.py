@@ -19,6 +19,8 @@ WINDOW = 2.5 * NVML_PERIOD  # so that whole periods fall inside
 MAX_ENERGY_WINDOWS = 8  # beyond this many series, energy alone is not worth the wait
 ATTEMPTS = 2  # lost kernels are a matter of chance
 
+GoOn = Callable[[str, bool], bool]  # given the next step and whether a finding may rest on it
+
 
 class Inspector:
     """Tracing slows a process for good, so it has its own worker while the timing one idles."""
@@ -29,24 +31,27 @@ class Inspector:
         self._traced = {(e.series, e.size): e for e in events if isinstance(e, Traced)}
         self._windowed = {(e.series, e.size) for e in events if isinstance(e, Window)}
 
-    def inspect(self, process: int, last: bool, between: Callable[[str], None]) -> None:
+    def inspect(self, process: int, last: bool, go_on: GoOn) -> None:
         """Look at the points not yet looked at. `process` names the timing worker now alive."""
         on_gpu = [
             key
             for key, prepared in self._visitor.prepared.items()
             if prepared.device.startswith("cuda") and key not in self._visitor.failed
         ]
-        untraced = [key for key in on_gpu if key not in self._traced]
-        for framework in ("torch", "jax"):  # their profilers exclude each other
-            keys = [key for key in untraced if self._visitor.prepared[key].framework == framework]
-            self._trace_all(sorted(keys, key=lambda key: (key[0], key[1] or 0)), between)
         chosen = self._that_matter(on_gpu)
+        others = sorted(set(on_gpu) - set(chosen), key=lambda key: (key[0], key[1] or 0))
+        # Findings rest on the chosen points, so those go first. JAX then needs a fresh process,
+        # since its peak memory only ever rises, and it cannot share one with torch's profiler.
+        self._trace_all("torch", chosen + others, chosen, go_on)
+        self._trace_all("jax", chosen, chosen, go_on)
+        self._trace_all("jax", others, chosen, go_on)
         quick = self._recorder.session.spec.options.quick
         for_energy = last and not quick and len(chosen) <= MAX_ENERGY_WINDOWS
         for key in chosen:
-            if key not in self._windowed and (self._traced[key].problem or for_energy):
-                between("reading NVML")
-                self._window(key, process)
+            if key in self._traced and key not in self._windowed:
+                needed = self._traced[key].problem is not None
+                if (needed or for_energy) and go_on("reading NVML", needed):
+                    self._window(key, process)
 
     def _that_matter(self, keys: list[Key]) -> list[Key]:
         """In each series, the size nearest to `--at`, or else the largest."""
@@ -54,13 +59,15 @@ class Inspector:
         ranked = sorted(keys, key=lambda k: (k[1] or 0) if at is None else -abs((k[1] or 0) - at))
         return list({key[0]: key for key in ranked}.values())
 
-    def _trace_all(self, keys: list[Key], between: Callable[[str], None]) -> None:
+    def _trace_all(self, framework: str, keys: list[Key], chosen: list[Key], go_on: GoOn) -> None:
+        prepared = self._visitor.prepared
+        keys = [k for k in keys if k not in self._traced and prepared[k].framework == framework]
         if not keys:
             return
         with closing(self._crew.sibling()) as tracer:
             for count, key in enumerate(keys, 1):
-                between(f"tracing kernels, {count} of {len(keys)}")
-                self._traced[key] = self._recorder.record(self._trace(tracer, key))
+                if go_on(f"tracing kernels, {count} of {len(keys)}", key in chosen):
+                    self._traced[key] = self._recorder.record(self._trace(tracer, key))
         self._sampler.refresh()
 
     def _trace(self, tracer: Crew, key: Key) -> Traced:

@@ -15,6 +15,7 @@ from .visits import Visitor
 PROGRESS_EVERY = 0.5
 # The planner aims to end on time. This much later, a call still in flight is cut off.
 OVERRUN, OVERRUN_SECONDS = 1.1, 1.0
+EARLY_LOOKS_UNTIL = 0.4  # of --max-time: the rest is for timing, and lesser sizes go untraced
 
 
 class Sweep:
@@ -73,7 +74,15 @@ class Sweep:
         counted = self._max_time is not None
         with contextlib.nullcontext() if counted else self._control.off_the_clock():
             process = self._round.process if self._round else 0
-            self._inspector.inspect(process, last, partial(self._report, urgent=True))
+            self._inspector.inspect(process, last, partial(self._before_look, last))
+
+    def _before_look(self, last: bool, doing: str, needed: bool) -> bool:
+        if self._max_time is not None:
+            share = 1.0 if needed or last else EARLY_LOOKS_UNTIL
+            if self._control.elapsed >= share * self._max_time:
+                return False
+        self._report(doing, urgent=True)
+        return True
 
     def _out_of_time(self) -> bool:
         return self._max_time is not None and self._control.elapsed >= self._max_time

@@ -60,6 +60,12 @@ def test_many_tiny_launches_warn_although_nvml_reads_busy(driver, tmp_path):
     assert report.series[0].device_fit.marginal.value == pytest.approx(10e-6, rel=0.01)
 
 
+def test_under_a_time_limit_the_size_that_matters_is_traced_first(driver, tmp_path):
+    feed = run_on(driver, tmp_path, HOST_BOUND, "--max-time", "6", sizes="2,4,8,16,32")
+    assert events(feed, Traced)[0].size == 32 and "low-efficiency" in codes(feed.report())
+    assert all(point.rounds > 1 for point in feed.report().series[0].points)
+
+
 def test_a_real_recording_gives_its_busy_time_to_a_live_run(driver, tmp_path, shared_data):
     driver.env["RECORDING"] = str(shared_data / "traces" / "torch_h100_bert_small.json.gz")
     feed = run_on(driver, tmp_path, "import torch\ndef f(n): spin(0.031)", "--quick", sizes="1")

@@ -31,7 +31,7 @@ def usage_of(history: History, wall: float | None) -> Usage:
         return replace(usage, caveat="an external program is not traced" if external else None)
     if history.traced is None:
         traceable = prepared.device.startswith("cuda")
-        return replace(usage, caveat="not traced yet" if traceable else "only GPUs are traced")
+        return replace(usage, caveat="not traced" if traceable else "only GPUs are traced")
     usage = _from_trace(usage, history.traced, wall)
     # 0% beside an empty trace means that the call never touched the GPU, not that it waits on it.
     if usage.efficiency is None and window and window.utilisation:

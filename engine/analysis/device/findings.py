@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from ...session.events import Failed
 from ...session.spec import Number
@@ -54,7 +55,8 @@ def series_findings(
         yield finding(code, message, _AFTER_FAILURE[failure.kind], sizes[0])
     for message, next_step, size in _recompiles(series, histories):
         yield finding("recompiles", message, next_step, size)
-    point = point_that_matters(series, at)
+    traced = tuple(point for point in series.points if histories[point.size].traced)
+    point = point_that_matters(replace(series, points=traced or series.points), at)
     if point is None or point.seconds is None:
         return
     usage = point.usage
