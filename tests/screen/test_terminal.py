@@ -122,6 +122,20 @@ def test_sigterm_gets_through_a_stall(start, tmp_path):
         assert saved(tmp_path).status == "interrupted"
 
 
+def test_a_terminal_whose_buffer_filled_up_is_restored_once_it_is_read_again(start):
+    with start(size=(200, 60)) as terminal:
+        reach_gate(terminal)
+        for _ in range(20):  # each repaints the plot, and nothing reads it
+            terminal.send("m2")
+            time.sleep(0.03)
+            terminal.send("1")
+            time.sleep(0.03)
+        terminal.process.send_signal(signal.SIGTERM)
+        assert terminal.process.wait(60) == 130
+        terminal.read(0.2)
+        assert terminal.restored
+
+
 def test_after_reconnecting_the_picker_follows_the_run_and_stops_it(start, tmp_path):
     with start() as first:
         reach_gate(first)
@@ -165,6 +179,16 @@ def test_the_screen_survives_stray_bytes_resizing_and_a_short_stall_then_falls_s
         terminal.send("q")
         assert terminal.exit_status() == 0
         assert terminal.restored
+
+
+def test_keys_that_arrive_in_one_burst_act_in_order(table, tmp_path):
+    with Pty(cwd=tmp_path) as terminal:
+        terminal.wait_for("q quit")
+        terminal.send("times.csv\r")
+        terminal.wait_for("read as")
+        terminal.send("equick.md\rm")  # q and c are commands, but not inside a file name
+        terminal.wait_for("time per n")
+        assert (tmp_path / "quick.md").exists()
 
 
 def test_a_plain_terminal_gets_ascii_and_no_colour(table):

@@ -9,12 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from textual import events
 from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
+from textual.widgets import Input
 
 from ...engine.errors import InputError
 from ...engine.session.spec import Options
+from ..text import clean
 from .draw.palette import DARK, LIGHT, painted_theme
 from .picker import Picker
 from .terminal import Outlet, Terminal
@@ -80,6 +83,29 @@ class Application(App[None]):
     def on_mount(self) -> None:
         self.push_screen(self._dashboard(self.feed) if self.feed else Picker())
         self.set_interval(WATCH_SECONDS, self._watch)
+
+    async def on_event(self, event: events.Event) -> None:
+        """Each key takes effect before the next is looked at.
+
+        A slow link delivers keys in bursts. Textual queues them for whichever widget has the focus
+        on arrival, so the letters of a file name would act as commands, and Enter overtake them.
+        """
+        if isinstance(event, events.Paste):
+            self._type(event.text.strip().partition("\n")[0])
+        elif not isinstance(event, events.Key):
+            await super().on_event(event)
+        elif self.screen.is_mounted:
+            for priority in (True, False):
+                if await self._check_bindings(event.key, priority):
+                    return
+            if event.is_printable and event.character:
+                self._type(event.character)
+
+    def _type(self, text: str) -> None:
+        if self.focused is None and isinstance(self.screen, Picker):
+            self.screen.action_search()
+        if isinstance(self.focused, Input):
+            self.focused.replace(clean(text), *self.focused.selection)
 
     def _watch(self) -> None:
         outlet = self.outlet

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar
 
-from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
@@ -69,16 +68,6 @@ class Picker(Screen[None]):
 
     def on_mount(self) -> None:
         self._show_choice()
-
-    def on_key(self, event: events.Key) -> None:
-        """Typing searches, but for the few keys that mean something while the search is empty."""
-        if self.focused is None and event.is_printable and event.character not in ("q", "?", "/"):
-            self.action_search()
-            self._search.input.insert_text_at_cursor(event.character or "")
-
-    def on_paste(self, event: events.Paste) -> None:
-        self.action_search()
-        self._search.input.insert_text_at_cursor(event.text.partition("\n")[0])
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if event.input is self._search.input:

@@ -24,12 +24,20 @@ _RESTORE = (
 )
 
 
+def _reopen(descriptor: int) -> int:
+    """A non-blocking descriptor of our own: setting that on a copy would affect the shell too."""
+    try:
+        return os.open(os.ttyname(descriptor), os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK)
+    except OSError:  # another user's terminal, as after su
+        return os.dup(descriptor)
+
+
 class Outlet:
     """Output that never blocks its caller. `gone` is set when the other end has hung up."""
 
     def __init__(self, descriptor: int, encoding: str) -> None:
         self.gone = threading.Event()
-        self._descriptor = os.dup(descriptor)
+        self._descriptor = _reopen(descriptor)
         self._encoding = encoding
         self._chunks: deque[bytes] = deque()
         self._wake = threading.Condition()
@@ -85,7 +93,7 @@ class Outlet:
                 chunk = self._chunks.popleft()
             try:
                 while chunk:
-                    select.select([], [self._descriptor], [])
+                    select.select([], [self._descriptor], [], 0.2)  # a flush wakes nobody
                     with contextlib.suppress(BlockingIOError):
                         chunk = chunk[os.write(self._descriptor, chunk) :]
             except OSError:
