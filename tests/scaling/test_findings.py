@@ -122,6 +122,10 @@ def test_jitter_and_a_neighbour_are_both_noisy():
     assert "2.0× slower" in findings["noisy"].message and list(findings) == ["noisy"]
 
 
+def test_wild_rounds_are_noisy_even_in_a_short_run():
+    assert "noisy" in table([1, 2], [[1e-5, 1e-5, 7e-3, 8e-3]] * 2)[1]
+
+
 def test_one_size_that_varies_is_named():
     repeats = [[line(n) * (1 + (n == 4096) * (turn % 3)) for turn in range(12)] for n in SIZES]
     assert "At 4K" in table(SIZES, repeats)[1]["noisy"].message

@@ -97,7 +97,7 @@ def test_a_quick_run_of_many_noisy_series_stays_short():
 
 @pytest.mark.parametrize("cost", [lambda n: FIXED, lambda n: 1e-7 * n])
 def test_a_term_that_is_zero_does_not_keep_a_run_going(cost):
-    _, reason, _, seconds = plan(cost)
+    _, reason, _, seconds = plan(cost, Machine(visit_noise=0.005))
     assert reason.startswith("reached ±5%") and seconds < 2
 
 

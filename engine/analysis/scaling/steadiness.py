@@ -12,6 +12,7 @@ from .speeds import Speeds
 LEAST_ROUNDS = 8  # fewer cannot tell a trend from chance
 NOISY = 0.1  # from round to round; ±5% then takes 16 rounds a size, and far more for a term
 NOISY_ALONE = 0.3  # the same for one size among steady ones, which has more chances to pass
+WILD, WILD_ROUNDS = 0.7, 3  # rounds a factor of two apart are plain even in a short run
 DISTURBED_SHARE = 0.25  # of rounds; fewer are left out at no real cost to the answer
 DRIFT = 0.05  # between the first and last third of a run: as much as the default precision
 SURE = 4.0  # standard errors; the question is asked again as every run goes on
@@ -22,34 +23,40 @@ QUIETER = "Use a quieter node or pinned cores, or allow a longer --max-time."
 
 def machine_finding(panel: Panel, before: frozenset[str]) -> tuple[str, str, str] | None:
     """The code, evidence and next step of `drift` or `noisy`. One of them says enough."""
-    if len(panel.speeds.disturbed) < LEAST_ROUNDS:
-        return None
     if message := _drift(panel.speeds, LAXER if "drift" in before else 1.0):
         step = "Check for a neighbour, heat, or state that builds up between calls, and run again."
         return "drift", message, step
     lax = LAXER if "noisy" in before else 1.0
     if message := _two_speeds(panel.speeds, lax):
         return "noisy", message, QUIETER
-    jitter = np.where(panel.replicates.counts >= LEAST_ROUNDS, panel.jitter, np.nan)
+    counts = panel.replicates.counts
+    sure = (counts >= LEAST_ROUNDS) | ((counts >= WILD_ROUNDS) & (panel.jitter > WILD))
+    jitter = np.where(sure, panel.jitter, np.nan)
     if np.isnan(jitter).all():
         return None
-    if (typical := median(jitter[jitter == jitter])) > NOISY * lax:
-        return "noisy", f"The same call varies by {typical:.0%} from round to round.", QUIETER
+    if sure.mean() >= 0.5 and (typical := median(jitter[sure])) > NOISY * lax:
+        return (
+            "noisy",
+            f"The same call varies by {math.expm1(typical):.0%} from round to round.",
+            QUIETER,
+        )
     worst = int(np.nanargmax(jitter))
     if jitter[worst] > NOISY_ALONE * lax:
         size = format_size(list(panel.columns)[worst])
-        message = f"At {size} the same call varies by {jitter[worst]:.0%} from round to round."
+        message = f"At {size} the same call varies by {math.expm1(jitter[worst]):.0%} from round to round."
         return (
             "noisy",
             message,
-            "Reuse its buffers: the state of an allocator or a cache can do this.",
+            "Use a quieter node, or reuse its buffers: an allocator can do this too.",
         )
     return None
 
 
 def _drift(speeds: Speeds, lax: float) -> str | None:
     slowness, third = speeds.slowness, round(len(speeds.slowness) / 3)
-    if not third or np.count_nonzero(np.diff(speeds.disturbed | speeds.brief)) > 1:
+    if len(slowness) < LEAST_ROUNDS:
+        return None
+    if np.count_nonzero(np.diff(speeds.disturbed | speeds.brief)) > 1:
         return None  # speed that comes and goes is no trend
     first, middle, last = map(median, (slowness[:third], slowness[third:-third], slowness[-third:]))
     # Steps between neighbouring rounds show the noise without the trend.

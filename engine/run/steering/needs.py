@@ -4,17 +4,18 @@ import math
 from dataclasses import dataclass, field
 
 from ...analysis.estimate import half_width
-from ...analysis.scaling.arrays import biweight
+from ...analysis.scaling.arrays import biweight, median
 from ...analysis.scaling.evidence import gather
 from ...analysis.scaling.model import MINOR_SHARE, solve
-from ...analysis.scaling.panel import Panel
+from ...analysis.scaling.panel import LEAST_ANCHORS, Panel
 from ...analysis.series import Fit, Point
 from ...session.spec import Number
 from .track import Track
 
 NEGLIGIBLE = 0.1  # of a call, where the term counts most: if surely below this, it may be anything
 POINT_SLACK = 2.0  # where there are terms, single points need only show the shape
-WANDER = 0.006  # standard deviation of speed; a short run sees only a part of a slow change
+WANDER = 0.004  # standard deviation of speed; a short run sees only a part of a slow change
+BEYOND_CHANCE = 1.5  # times a variance; low, as a false alarm costs only seconds
 SHARED_VISITS = 0.5  # share of visits
 
 
@@ -83,4 +84,10 @@ def _unsteady(panel: Panel) -> bool:
         return False
     # Speed that wanders makes neighbouring rounds alike, which noise does not.
     moves = biweight(speeds.slowness[:, None])[1][:, 0]
-    return float(moves[1:] @ moves[:-1]) * len(moves) > WANDER**2
+    if float(moves[1:] @ moves[:-1]) * len(moves) > WANDER**2:
+        return True
+    # It also moves all sizes together, by more than their own noise would move their median.
+    sizes = len(panel.columns)
+    chance = median(panel.noise**2 * panel.replicates.counts) * math.pi / 2 / sizes
+    together = float(moves @ moves) * len(moves)
+    return sizes >= LEAST_ANCHORS and together > max(BEYOND_CHANCE * chance, (2 * WANDER) ** 2)
