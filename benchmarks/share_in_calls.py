@@ -2,15 +2,18 @@
 
     python benchmarks/share_in_calls.py [--runs 3]
 
-Target: at least 90%. The phase runs from the end of the first set-up to the last sample. Only timed
-calls are counted, so later set-ups, warm-ups and the calls that refill the caches before a visit
-all count against it. About a minute.
+Target: at least 90%. The phase runs from the end of the first set-up to the last sample. The user's
+calls are set-ups, first calls, warm-ups and timed calls; the share in timed calls alone is given
+too. The untimed call that refills the caches before a visit is not recorded, so it counts against
+both. About a minute.
 """
 
 import argparse
 import statistics
 
 import _sweeps
+
+from costtui.engine.session.events import Prepared
 
 SWEEPS = {
     "spin": [3000 + 4**power for power in range(1, 9)],
@@ -19,15 +22,23 @@ SWEEPS = {
 }
 
 
+def shares(run) -> tuple[float, float, float]:
+    wall, timed = _sweeps.measuring_phase(run)
+    prepared = [event for event in run.session.events if isinstance(event, Prepared)][1:]
+    untimed = sum(event.setup + event.first_call + event.warmup for event in prepared)
+    return wall, (timed + untimed) / wall, timed / wall
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
     for workload, sizes in SWEEPS.items():
-        phases = [_sweeps.measuring_phase(_sweeps.sweep(workload, sizes)) for _ in range(args.runs)]
-        share = statistics.median(timed / wall for wall, timed in phases)
-        wall = statistics.median(wall for wall, _ in phases)
-        print(f"{workload}: {share:.1%} of {wall:.1f} s (target 90%)", flush=True)
+        runs = [shares(_sweeps.sweep(workload, sizes)) for _ in range(args.runs)]
+        wall, inside, timed = map(statistics.median, zip(*runs, strict=True))
+        print(
+            f"{workload}: {inside:.1%} of {wall:.1f} s (target 90%); timed, {timed:.1%}", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -43,7 +43,8 @@ def machine_finding(panel: Panel, before: frozenset[str]) -> tuple[str, str, str
     worst = int(np.nanargmax(jitter))
     if jitter[worst] > NOISY_ALONE * lax:
         size = format_size(list(panel.columns)[worst])
-        message = f"At {size} the same call varies by {math.expm1(jitter[worst]):.0%} from round to round."
+        varies = math.expm1(jitter[worst])
+        message = f"At {size} the same call varies by {varies:.0%} from round to round."
         return (
             "noisy",
             message,
