@@ -27,7 +27,7 @@ def samples_csv(session: Session) -> str:
     names = _names(one.params for one in series)
     work = {(at, point.size): point.work for at, one in enumerate(series) for point in one.points}
     header = ["case", *_titles("parameter", names), "size", "work"]
-    lines = [_line([*header, "process", "round", "batch", "marks", "seconds"])]
+    lines = [_line([*header, "process", "round", "calls_per_sample", "marks", "seconds"])]
     for event in list(session.events):
         if isinstance(event, Added):
             work[event.series, event.size] = event.work

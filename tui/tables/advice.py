@@ -1,5 +1,6 @@
 """What follows from the fits: limits, useful sizes and which variant wins where."""
 
+import math
 from collections.abc import Iterator
 from itertools import combinations
 
@@ -44,12 +45,15 @@ def about_series(report: Report, index: int) -> list[str]:
     series = report.series[index]
     fit, against = series.fit, _against_baseline(report, series)
     verdict = growth_verdict(series, report.spec.options.at) if fit else None
+    judged = (
+        min(report.spec.options.at or math.inf, fit.knots[-1].size) if fit and verdict else None
+    )
     useful = _useful_size(series)
     bends = [format_size(regime.first) for regime in fit.regimes[1:]] if fit else []
     sentences = [
         fit.caveat if fit else None,
         f"Against the baseline: {against}." if against != UNKNOWN else None,
-        f"At the size that matters it is {verdict}." if verdict else None,
+        f"{at_size(f'It is {verdict}', judged)}." if verdict else None,
         f"A call is 90% useful work from {approximate_size(series, useful)}." if useful else None,
         *_overtakings(report, series),
         f"{len(bends) + 1} regimes, changing by {', '.join(bends)}." if bends else None,
