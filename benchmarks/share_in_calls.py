@@ -3,9 +3,8 @@
     python benchmarks/share_in_calls.py [--runs 3]
 
 Target: at least 90%. The phase runs from the end of the first set-up to the last sample. The user's
-calls are set-ups, first calls, warm-ups and timed calls; the share in timed calls alone is given
-too. The untimed call that refills the caches before a visit is not recorded, so it counts against
-both. About a minute.
+calls are set-ups, first calls, warm-ups, the call that refills the caches before a visit, and timed
+calls; the share in timed calls alone is given too. About a minute.
 """
 
 import argparse
@@ -13,7 +12,7 @@ import statistics
 
 import _sweeps
 
-from costtui.engine.session.events import Prepared
+from costtui.engine.session.events import Prepared, Samples
 
 SWEEPS = {
     "spin": [3000 + 4**power for power in range(1, 9)],
@@ -26,6 +25,7 @@ def shares(run) -> tuple[float, float, float]:
     wall, timed = _sweeps.measuring_phase(run)
     prepared = [event for event in run.session.events if isinstance(event, Prepared)][1:]
     untimed = sum(event.setup + event.first_call + event.warmup for event in prepared)
+    untimed += sum(event.lead_in for event in run.session.events if isinstance(event, Samples))
     return wall, (timed + untimed) / wall, timed / wall
 
 

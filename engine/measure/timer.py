@@ -31,6 +31,7 @@ class Burst:
     compiled: list[int] = field(default_factory=list)  # 1 for each sample that compiled
     dispatch: list[int] = field(default_factory=list)  # until the calls returned
     cpu: float | None = None  # process CPU time ÷ wall time
+    lead_in: int = 0  # the untimed sample before these
     elapsed: int = 0  # untimed steps included
 
 
@@ -74,8 +75,9 @@ class Timer:
         harmless = len(penalties) == LEAD_IN_TRIALS and statistics.median(penalties) < NO_PENALTY
         if self.per_call >= SLOW_CALL or (harmless and self.per_call >= WARM_WINDOW):
             return self.measure(duration)
-        self.measure(0)
+        lead_in = self.measure(0).totals[0]
         cold, burst = self.per_call, self.measure(duration)
+        burst.lead_in = lead_in
         if len(penalties) < LEAD_IN_TRIALS and self.per_call:
             penalties.append(cold / self.per_call)
         return burst

@@ -120,6 +120,7 @@ class Worker:
             "batch": burst.batch,
             "totals": [total for total, compiled in samples if timer.recompiles or not compiled],
             "compiled": [total for total, compiled in samples if compiled and not timer.recompiles],
+            "lead_in": burst.lead_in,
             "cpu": burst.cpu,
             "dispatch": statistics.median(burst.dispatch) if burst.dispatch else None,
             "stepped": timer.before is not None,

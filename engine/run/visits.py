@@ -122,6 +122,7 @@ class Visitor:
                 process=round_.process,
                 seconds=[total / scale for total in reply["totals"]],
                 batch=reply["batch"],
+                lead_in=reply["lead_in"] / 1e9,
                 cpu=reply["cpu"] and round(reply["cpu"], 3),
                 dispatch=reply["dispatch"] and reply["dispatch"] / scale,
                 compiled=tuple(total / scale for total in reply["compiled"]),

@@ -70,6 +70,7 @@ class Samples(AtPoint, frozen=True, kw_only=True):
     seconds: list[float]  # per call
     process: int = 0  # which fresh-process replicate
     batch: int = 1  # calls per sample
+    lead_in: float = 0.0  # spent in untimed calls first, to refill the caches
     cpu: float | None = None  # process CPU time ÷ wall time over the timed calls, not capped
     dispatch: float | None = None  # median time until the call returned, before the device wait
     compiled: tuple[float, ...] = ()  # calls kept out of `seconds` because they compiled

@@ -44,7 +44,7 @@ def test_both_gpus_are_read_and_the_workers_is_found_by_uuid(driver, tmp_path):
 def test_queued_work_is_waited_for_and_timed_in_a_process_that_was_never_traced(driver, tmp_path):
     feed = run_on(driver, tmp_path, DEVICE_BOUND, "--quick")
     point = feed.report().series[0].points[0]
-    assert point.spread.min >= 4e-3 and point.spread.median < 20e-3  # a traced launch takes 20 ms
+    assert point.spread.min >= 4e-3 and point.spread.median < 20e-3  # once traced, it takes 20 ms
     assert point.usage.method == "kernel-trace" and point.usage.peak_memory == 3 << 20
     assert point.usage.busy == pytest.approx(4e-3) and point.usage.dispatch < 2e-3
     kinds = [type(event) for event in feed.session.events]

@@ -3,6 +3,7 @@ import math
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import special
 
 from costtui.engine.analysis.estimate import Estimate, half_width, product, ratio, weighted_sum
 from costtui.engine.analysis.scaling.replicates import t95
@@ -49,6 +50,5 @@ def test_a_ratio_is_no_wider_than_its_worst_corners(a, down, up, b_down, b_up):
 
 
 def test_the_t_table_agrees_with_scipy():
-    special = pytest.importorskip("scipy.special")
     for freedom in (1, 2, 2.7, 3, 7, 12, 25, 100, 1000):
         assert t95(freedom) == pytest.approx(special.stdtrit(freedom, 0.975), rel=0.005)

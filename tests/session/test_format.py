@@ -40,7 +40,8 @@ def test_writing_a_session_again_changes_nothing():
 
 def test_the_published_schema_is_current_and_describes_a_real_session():
     published = json.loads((ROOT / "docs" / "session.schema.json").read_text())
-    assert published == schema.json_schema(), "run: costtui schema > docs/session.schema.json"
+    current = json.loads(json.dumps(schema.json_schema()))
+    assert published == current, "run: costtui schema > docs/session.schema.json"
     jsonschema.validate(json.loads(SAVED.read_text()), published)
 
 

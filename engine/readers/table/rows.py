@@ -18,7 +18,7 @@ from .labels import label_columns
 from .numbers import is_number
 
 FORMAT = "table"
-_OUR_EXPORT = {"process", "round", "batch", "seconds"}  # `report --format csv`
+_OUR_EXPORT = {"process", "round", "calls_per_sample", "seconds"}  # `report --format csv`
 _FOOTERS = 2  # such as "Total" and "Mean"
 
 

@@ -1,7 +1,7 @@
 """Stands in for a CUDA build of torch, at the lowest seam: what the worker calls on it.
 
 `launch` queues work that only `cuda.synchronize` waits for. The profiler exports the launches that
-it saw, or the recording named by $RECORDING. Once it has run, launches are slower, as with CUPTI.
+it saw, or the recording named by $RECORDING. Once it has run, calls are slower, as with CUPTI.
 """
 
 import gzip
@@ -21,8 +21,6 @@ class Tensor:
 
 
 def launch(seconds):
-    if _state.traced:
-        time.sleep(0.02)
     start = max(_state.done_at, time.perf_counter())
     _state.done_at = start + seconds
     if _state.seen is not None:
@@ -30,6 +28,8 @@ def launch(seconds):
 
 
 def _synchronize(device=None):
+    if _state.traced:
+        time.sleep(0.02)
     while time.perf_counter() < _state.done_at:
         pass
 
