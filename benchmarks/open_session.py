@@ -1,7 +1,7 @@
 """Opening a large session, against `json.load` of the same file.
 
 Opening is reading, checking and analysing, up to a finished report. The samples are synthetic, in
-visits of 250 (as from a 30 µs call) and of 10 (a 1 ms call). Memory is the peak
+visits of 150 (as from a 50 µs call) and of 10 (a 1 ms call). Memory is the peak
 of Python's allocations.
 """
 
@@ -64,7 +64,7 @@ def compare(path):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        for per_visit in (250, 10):
+        for per_visit in (150, 10):
             results = []
             for count in (100_000, 1_000_000):
                 write(path := Path(folder) / "session.json", count, per_visit)

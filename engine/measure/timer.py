@@ -10,8 +10,8 @@ from typing import Any
 from .placement import Wait
 from .team import Alone
 
-# Reading the clock costs about 50 ns, a fifth of a percent of this. Shorter calls are batched.
-MIN_SAMPLE = 25_000
+# Shorter calls are batched: reading the clock adds 0.1% to this, and keeping the sample idles 2%.
+MIN_SAMPLE = 50_000
 WARM_WINDOW = 1_000_000  # each step of the warm-up lasts at least this long
 WARM_LIMIT = 1_000_000_000  # a call still speeding up after this shows as drift instead
 SETTLED = 0.95  # a window no faster than this share of the best before it ends the warm-up

@@ -5,6 +5,8 @@ import os
 import statistics
 import sys
 from collections.abc import Callable
+from itertools import compress
+from operator import not_
 from pathlib import Path
 
 from ..declare import context
@@ -114,12 +116,15 @@ class Worker:
             return programs.execute(ready, self._timeout)
         timer = ready.timer
         burst = timer.measure(duration) if warm else timer.revisit(duration)
-        samples = list(zip(burst.totals, burst.compiled, strict=True))
+        totals, compiled = burst.totals, []
+        if any(burst.compiled) and not timer.recompiles:
+            compiled = list(compress(burst.totals, burst.compiled))
+            totals = list(compress(burst.totals, map(not_, burst.compiled)))
         return {
             "type": "samples",
             "batch": burst.batch,
-            "totals": [total for total, compiled in samples if timer.recompiles or not compiled],
-            "compiled": [total for total, compiled in samples if compiled and not timer.recompiles],
+            "totals": totals,
+            "compiled": compiled,
             "lead_in": burst.lead_in,
             "cpu": burst.cpu,
             "dispatch": statistics.median(burst.dispatch) if burst.dispatch else None,
