@@ -4,8 +4,9 @@
 
 Target: within 3% or 100 ns. The two take turns, and the median of the turns' ratios is given, since
 a shared machine changes speed between one turn and the next. How far timeit is from its own
-previous turn shows how much of a difference is the machine's. A spin lasts as long at any speed,
-which leaves only the tools' own errors. About 2 minutes.
+previous turn shows how much of a difference is the machine's, and each tool's fastest turn compares
+the two at the machine's full speed. A spin lasts as long at any speed, which leaves only the tools'
+own errors. About 2 minutes.
 """
 
 import argparse
@@ -35,8 +36,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--turns", type=int, default=9)
     turns = max(2, parser.parse_args().turns)
-    print("| Workload | timeit | costtui ÷ timeit | timeit against itself | Within target |")
-    print("|---|---|---|---|---|")
+    print("| Workload | timeit | Ratio | Within target | timeit against itself | Fastest turns |")
+    print("|---|---|---|---|---|---|")
     for workload, sizes in SIZES.items():
         ours, theirs = [], []
         for _ in range(turns):
@@ -48,8 +49,10 @@ def main() -> None:
             ratio = statistics.median(a / b for a, b in zip(mine, peer, strict=True))
             itself = statistics.median(abs(a / b - 1) for a, b in itertools.pairwise(peer))
             within = abs(ratio - 1) <= max(0.03, 100e-9 / seconds)
-            row = f"{format_seconds(seconds)} | {ratio:.3f} | ±{itself:.1%}"
-            print(f"| {workload} | {row} | {'yes' if within else 'no'} |", flush=True)
+            row = f"{format_seconds(seconds)} | {ratio:.3f} | {'yes' if within else 'no'}"
+            print(
+                f"| {workload} | {row} | ±{itself:.1%} | {min(mine) / min(peer):.3f} |", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -80,6 +80,10 @@ class Application(App[None]):
         """The terminal has not taken the last frame, so another would only queue."""
         return self.outlet is not None and self.outlet.behind
 
+    @property
+    def sent(self) -> int:
+        return self.outlet.sent if self.outlet else 0
+
     def on_mount(self) -> None:
         self.push_screen(self._dashboard(self.feed) if self.feed else Picker())
         self.set_interval(WATCH_SECONDS, self._watch)

@@ -23,6 +23,7 @@ from .draw.lines import heading, wrap
 from .draw.palette import BOLD, WARNING
 from .field import Field
 from .frame import Frame, draw_frame
+from .pace import Pace
 from .prompts import CompareWith, Export, Prompt, SaveAs, WhatIf
 from .surface import Surface
 from .views import knobs, scaling
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     from .application import Application
 
 REFRESH_SECONDS = 0.4  # digits that change any faster cannot be read
-MOST_BUSY = 0.1  # share of the time spent on refreshing; a slow refresh puts off the next
 _SCOPES: tuple[Scope, ...] = get_args(Scope)
 
 
@@ -76,7 +76,6 @@ class Dashboard(Screen[None]):
         self._prompt: Prompt | None = None
         self._message = ""  # in place of the key hints, until the next key
         self._state: object = None  # what was last drawn of the feed, beyond its report
-        self._next_refresh = 0.0
         self._surface = Surface(self._draw)
         self._field = Field("")
 
@@ -86,13 +85,15 @@ class Dashboard(Screen[None]):
         yield self._field
 
     def on_mount(self) -> None:
+        self._pace = Pace(time.monotonic(), self.app.sent)
         self.set_interval(REFRESH_SECONDS, self._tick)
 
     def _tick(self) -> None:
-        if time.monotonic() >= self._next_refresh and self.is_current and not self.app.behind:
+        due = self._pace.allows(time.monotonic(), self.app.sent) or not self.feed.live
+        if due and self.is_current and not self.app.behind:
             started = time.thread_time()
             self.pull()
-            self._next_refresh = time.monotonic() + (time.thread_time() - started) / MOST_BUSY
+            self._pace.refreshed(time.monotonic(), time.thread_time() - started)
 
     def pull(self) -> None:
         feed = self.feed

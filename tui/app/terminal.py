@@ -43,6 +43,7 @@ class Outlet:
         self._wake = threading.Condition()
         self._waiting_since: float | None = None
         self.closed = False
+        self.sent = 0  # bytes
         threading.Thread(target=self._send, name="terminal-output", daemon=True).start()
 
     @property
@@ -59,6 +60,7 @@ class Outlet:
         data = text.encode(self._encoding, "replace")
         with self._wake:
             if data and not self.gone.is_set():
+                self.sent += len(data)
                 self._chunks.extend(data[at : at + CHUNK] for at in range(0, len(data), CHUNK))
                 self._waiting_since = self._waiting_since or time.monotonic()
                 self._wake.notify_all()
