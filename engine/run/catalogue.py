@@ -117,6 +117,8 @@ def _summary(tree: ast.Module) -> str:
     if docstring := ast.get_docstring(tree):
         return docstring.partition("\n")[0]
     names = ", ".join(name for name, _ in _cases(tree))
+    if any(_called(node) == "module_budget" for node in ast.walk(tree)):
+        return "The budget of a torch module"
     return f"Times {names}" if names else "A study"
 
 

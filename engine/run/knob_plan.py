@@ -41,6 +41,7 @@ class KnobPlan:
         limit = QUICK_SPARE_TIME if options.quick else SPARE_TIME
         self._spare = share * (0.8 * options.max_time if options.max_time else limit)
         self._started, self._runs = elapsed(), 0
+        self._resumed = self._tally.replicates() > 0
 
     def rounds(self) -> Iterator[Round]:
         """Every second replicate runs backwards, so that steady drift falls on all alike."""
@@ -86,7 +87,8 @@ class KnobPlan:
         return max(self._least, min(MAX_REPLICATES, 2 * pairs))
 
     def _remark(self, text: str) -> None:
-        self._recorder.record(Remark(text=text))
+        if not self._resumed:  # the session has the plan already
+            self._recorder.record(Remark(text=text))
 
 
 def _about(seconds: float) -> str:

@@ -78,7 +78,9 @@ class Run(Feed):
         if spec.reader:
             raise InputError(f"{path} holds {spec.reader} results, not a run to resume")
         if schema.status_of(session.events) == "complete" and max_time is None:
-            raise InputError(f"{path} is complete: there is nothing to resume")
+            raise InputError(
+                f"{path} is complete: there is nothing to resume, unless you add --max-time"
+            )
         if spec.folder and not Path(spec.folder).is_dir():
             raise InputError(f"cannot resume, since the run's folder {spec.folder} is gone")
         limit = options.max_time if max_time is None else _elapsed(session) + max_time
@@ -137,7 +139,8 @@ class Run(Feed):
             except Exception as error:  # our own bug must not cost the samples
                 for line in traceback.format_exc().splitlines():
                     recorder.record(Printed(text=line))
-                self.error = f"costtui failed: {type(error).__name__}: {error}"
+                kept = f"; what was measured is in {self.path}" if self.session.study else ""
+                self.error = f"internal error: {type(error).__name__}: {error}{kept}"
                 ended = Ended(status="interrupted", reason=self.error)
             recorder.record(ended)
             self._save(keep=not (fresh and self.error and self.session.study is None))
