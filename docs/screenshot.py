@@ -22,7 +22,7 @@ async def photograph(run):
         return app.export_screenshot(title=f"costtui run {run.session.spec.target}", simplify=True)
 
 
-def main(preset="torch-launch"):
+def main(preset="jax-dispatch"):
     with tempfile.TemporaryDirectory() as folder:
         run = Run(make_spec(preset, Options(max_time=40)), Path(folder, "session.json"))
         run.start()

@@ -5,6 +5,7 @@ import math
 import re
 from dataclasses import replace
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
@@ -13,6 +14,7 @@ from rich.cells import cell_len
 from costtui.engine.analysis.analyser import analyse
 from costtui.engine.analysis.estimate import Estimate
 from costtui.engine.analysis.finding import Finding
+from costtui.engine.run.follow import open_feed
 from costtui.engine.session.events import Samples
 from costtui.engine.session.session import Session
 from costtui.engine.session.spec import Spec
@@ -203,3 +205,10 @@ def test_a_users_name_stays_text_in_every_format(name):
                 for c in row
             ]
             assert not [cell for cell in cells if re.match(r"\s*[=+@]|-\D", cell)]
+
+
+def test_a_derived_series_shows_its_cost_per_unit_at_each_size():
+    saved = Path(__file__).parents[1] / "session" / "versions" / "1.json"
+    text = render(open_feed(saved).report(), "text")
+    table = text.split("\nrest\n")[1].split("\n\n")[0].splitlines()
+    assert table[0].endswith("per unit") and all(row.endswith("ns/item") for row in table[1:])

@@ -1,12 +1,15 @@
 """The points themselves."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from ...engine.analysis.estimate import Estimate
+from ...engine.analysis.plots import plot_data
 from ...engine.analysis.report import Report
-from ...engine.analysis.series import Point
+from ...engine.analysis.series import Point, Series
 from ...engine.units import format_size
 from ..table import Column, Table, make_table, number
-from ..text import UNKNOWN, format_count, format_share, format_time, format_value
+from ..text import UNKNOWN, format_cost, format_count, format_share, format_time, format_value
 from .names import grouped_notes, label, trouble
 
 
@@ -14,7 +17,18 @@ def points(report: Report, index: int) -> Table:
     """One series, size by size."""
     series = report.series[index]
     named = [(format_size(point.size), point) for point in series.points]
-    return _table(label(series, report), number(series.axis or "size"), named)
+    table = _table(label(series, report), number(series.axis or "size"), named)
+    return _with_unit_costs(table, series) if series.derived and series.axis else table
+
+
+def _with_unit_costs(table: Table, series: Series) -> Table:
+    """A derived stage is declared for its cost per unit, which a curved one has no fit to give."""
+    costs = {p.size: Estimate(p.value, p.low, p.high) for p in plot_data(series, "per-unit").points}
+    rows = tuple(
+        (*row, format_cost(costs.get(point.size or 0), series.unit or series.axis))
+        for row, point in zip(table.rows, series.points, strict=True)
+    )
+    return replace(table, columns=(*table.columns, number("per unit")), rows=rows)
 
 
 def single_points(report: Report) -> Table:

@@ -21,6 +21,7 @@ from .tally import Tallies
 MARGIN = 0.2  # relative: an estimate this far past a threshold needs no interval to confirm it
 SETTLED_ROUNDS = 3  # a live run's shape is not judged on fewer
 NEAR_EXPONENT = 0.15  # relative distance within which an exponent is called by a familiar name
+CLIFF_SPAN = 16  # of sizes; within it, linear code that leaves a cache can pass for a power law
 FAMILIAR = {0.5: "√{n}", 1.5: "{n}^1.5", 2.0: "{n}²", 3.0: "{n}³", 4.0: "{n}⁴"}
 
 Said = tuple[str, str, Number | None]  # the evidence, the next step, and the size
@@ -124,6 +125,10 @@ def _not_linear(series: Series, fit: Fit) -> Said | None:
     else:
         law, code = f"{name}^{power:.1f}", f"{name}**{power:.1f}"
     step = f"It looks like {law}: declare that as work, with work=lambda {name}: {code}."
+    if size < CLIFF_SPAN * fit.knots[0].size:
+        step += (
+            " Check first with a wider sweep: over so few sizes, outgrowing a cache looks alike."
+        )
     return f"{message}, so no line describes it.", step, size
 
 
