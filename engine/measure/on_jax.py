@@ -13,7 +13,8 @@ from .placement import Placement, Wait, leaves_of
 
 _PLAIN = (bool, int, float, complex, str, bytes)
 PENDING = 50e-6  # a fence on an idle device returns well within this many seconds
-PROBES = 3  # a neighbour can delay one fence, but hardly three in a row
+LEAST_PROBES, MOST_PROBES = 2, 20
+PROBE_FOR = 0.2  # seconds, for probes beyond the least
 
 _fences: dict[Any, Callable[[], Any]] = {}
 _peaks: dict[str, int] = {}
@@ -65,7 +66,7 @@ def place(result: Any, compiled: bool, again: Callable[[], Any]) -> Placement | 
         certain = bool(devices) or compiled or jax.default_backend() != "cpu"
         devices = devices or _devices_of(jax.live_arrays()) or jax.local_devices()[:1]
         fences = [_fence(jax, device) for device in devices]
-        if not certain and not all(_leaves_work(again, fences) for _ in range(PROBES)):
+        if not certain and not _leaves_work(again, fences):
             return None
 
         def wait(result: Any) -> object:
@@ -90,12 +91,19 @@ def _block_array(array: Any) -> object:
 
 
 def _leaves_work(again: Callable[[], Any], fences: list[Callable[[], Any]]) -> bool:
-    again()
-    queued = [fence() for fence in fences]
-    start = time.perf_counter()
-    for array in queued:
-        array.block_until_ready()
-    return time.perf_counter() - start > PENDING
+    """Whether a fence has to wait after the call, twice. One probe can err either way: the work
+    may take our core and be done before the call returns, or a neighbour may delay the fence."""
+    waits, end = 0, time.perf_counter() + PROBE_FOR
+    for count in range(1, MOST_PROBES + 1):
+        again()
+        queued = [fence() for fence in fences]
+        start = time.perf_counter()
+        for array in queued:
+            array.block_until_ready()
+        waits += time.perf_counter() - start > PENDING
+        if waits == 2 or (not waits and count >= LEAST_PROBES and start > end):
+            break
+    return waits == 2
 
 
 def gpu(device: str) -> Any:
