@@ -19,7 +19,8 @@ from .spec import Spec, StudySpec
 
 VERSION = 1
 DOCUMENT, JOURNAL = "costtui-session", "costtui-journal"
-_START = re.compile(rb'\s*\{\s*("format"\s*:\s*"costtui-|"events"\s*:\s*\[[^]]*?"event"\s*:)')
+_FIRST_KEY = rb'("format"\s*:\s*"costtui-|"events"\s*:\s*\[[^]]*?"event"\s*:)'
+_START = re.compile(rb"[^{]{0,200}\{\s*" + _FIRST_KEY)
 
 
 class _Identity(msgspec.Struct):
@@ -76,8 +77,11 @@ def status_of(events: Sequence[Event]) -> Status:
 
 
 def is_session(start: bytes) -> bool:
-    """By its first keys, in our order or sorted, as after a pass through `jq -S`."""
-    return _START.match(start.removeprefix(codecs.BOM_UTF8)) is not None
+    """By its first keys, in our order or sorted, as after a pass through `jq -S`.
+
+    Stray text before them still counts, so that the error is about a session and not a table.
+    """
+    return _START.match(start) is not None
 
 
 def is_journal(start: bytes) -> bool:

@@ -81,6 +81,7 @@ def test_a_journal_cut_anywhere_opens_up_to_its_last_whole_line(tmp_path):
         (lambda text: text.replace('"series":0,', '"series":77,'), "series that it lacks"),
         (lambda text: text.replace('"seconds":[', '"seconds":[-1,'), "negative time"),
         (lambda text: text.replace('"seconds":[', '"seconds":["x",'), "damaged"),
+        (lambda text: "# from the cluster\n" + text, "session is damaged"),
         (lambda text: '{"other": "tool"}', "s.json"),
     ],
 )

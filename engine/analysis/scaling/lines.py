@@ -41,7 +41,8 @@ def fit_line(evidence: Evidence, x: Floats, span: slice) -> Line:
     weight = (sigma.min() / sigma) ** 2
     weight /= weight.sum()
     centre = weight @ x
-    of_slope = weight * (x - centre) / max(weight @ (x - centre) ** 2, np.finfo(float).tiny)
+    variance = max(float(weight @ (x - centre) ** 2), float(np.finfo(float).tiny))
+    of_slope = weight * (x - centre) / variance
     gradients = np.zeros((len(evidence.work), 2))
     gradients[span, 0], gradients[span, 1] = weight - centre * of_slope, of_slope
     residuals = y - intercept - slope * x
