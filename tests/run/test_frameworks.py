@@ -45,7 +45,8 @@ def test_an_unblocked_jax_matmul_is_timed_as_long_as_a_blocked_one(tmp_path):
     points = by_case(measure(write_study(tmp_path, body), device="cpu", precision=0.05))
     blocked = points.pop("blocked").spread.min
     for name, point in points.items():
-        assert point.spread.min == pytest.approx(blocked, rel=0.4), name
+        # Dispatch alone is 200 times shorter; a shared machine can halve or double either side.
+        assert 0.4 < point.spread.min / blocked < 2.5, name
 
 
 def test_a_second_compilation_leaves_the_fit_clean_and_one_on_every_call_is_reported(tmp_path):
