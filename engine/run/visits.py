@@ -3,8 +3,10 @@
 from collections import deque
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from ..measure.channel import Message
-from ..session.events import Added, Described, Event, Failed, Prepared, Remark, Samples
+from ..session.events import Added, Described, Event, Executed, Failed, Prepared, Remark, Samples
 from ..session.node import Gpu, gpu_with_uuid
 from ..session.spec import StudySpec
 from .node.sampler import Sampler
@@ -16,6 +18,9 @@ from .workers.crew import Crew
 # Visits go to the worker in lots of about this many seconds: few enough round trips that the
 # worker is rarely idle, and short enough that a pause takes hold at once.
 LOT = 0.25
+# A program that prints its data would fill the session. Past this many characters of logs in all,
+# each further log keeps only its end.
+MAX_LOGS, LOG_END = 8 << 20, 500
 
 
 class Visitor:
@@ -30,6 +35,7 @@ class Visitor:
         self._retried: set[Key] = set()
         self._done: set[Key] = set()  # in this round
         self._remarked: set[str] = set()
+        self._logged = 0
         for event in recorder.session.events:
             self._note(event)
 
@@ -150,6 +156,9 @@ class Visitor:
                     )
                 )
             self._done.add(key)
+        elif isinstance(event, Executed) and self._logged > MAX_LOGS:
+            if (cut := len(event.output) - LOG_END) > 0:
+                event = replace(event, output=f"[{cut} characters left out]\n{event.output[cut:]}")
         self._record(event)
 
     def _check_device(self, series: int, device: str) -> None:
@@ -169,6 +178,8 @@ class Visitor:
             self.failed.add((event.series, event.size))
         elif isinstance(event, Added):
             self._known.add((event.series, event.size))
+        elif isinstance(event, Executed):
+            self._logged += len(event.output)
 
 
 def _fields(reply: Message) -> Message:

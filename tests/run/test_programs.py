@@ -29,6 +29,13 @@ def test_without_a_pattern_the_process_is_timed():
     assert 0.02 <= short.spread.min < long.spread.min
 
 
+def test_a_program_that_prints_much_does_not_fill_the_session(monkeypatch):
+    monkeypatch.setattr("costtui.engine.run.visits.MAX_LOGS", 1000)
+    first, *rest = (event.output for event in events(run_program("seq", "1000"), Executed))
+    assert first.startswith("1\n2\n") and rest
+    assert all(len(log) < 600 and log.endswith("999\n1000\n") for log in rest)
+
+
 def test_arguments_never_meet_a_shell(tmp_path):
     word = f"$(touch {tmp_path}/x); {{print $1}}"
     assert events(run_program("echo", word, max_time=0.2), Executed)[0].output == word + "\n"
