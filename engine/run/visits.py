@@ -157,8 +157,7 @@ class Visitor:
                 )
             self._done.add(key)
         elif isinstance(event, Executed) and self._logged > MAX_LOGS:
-            if (cut := len(event.output) - LOG_END) > 0:
-                event = replace(event, output=f"[{cut} characters left out]\n{event.output[cut:]}")
+            event = replace(event, output=_end_of(event.output))
         self._record(event)
 
     def _check_device(self, series: int, device: str) -> None:
@@ -180,6 +179,11 @@ class Visitor:
             self._known.add((event.series, event.size))
         elif isinstance(event, Executed):
             self._logged += len(event.output)
+
+
+def _end_of(log: str) -> str:
+    cut = len(log) - LOG_END
+    return f"[{cut} characters left out]\n{log[cut:]}" if cut > 0 else log
 
 
 def _fields(reply: Message) -> Message:
