@@ -20,8 +20,7 @@ SILENCE = 60.0
 def check_writable(path: Path, overwrite: bool) -> None:
     """Refuse now what would fail, or destroy something, after the measuring."""
     with _explained(path):
-        if path.exists() and not path.is_file():
-            raise InputError(f"cannot write {path}: it is not a regular file")
+        _refuse_irregular(path)
         if path.exists() and not overwrite:
             raise _exists(path)
         with _temporary(path):
@@ -35,8 +34,7 @@ def write_atomically(path: Path, data: bytes, overwrite: bool = False) -> None:
 def publish(path: Path, data: bytes, overwrite: bool) -> BinaryIO:
     """Make `path` hold all of `data` in one step. The file comes back open and locked."""
     with _explained(path):
-        if path.exists() and not path.is_file():
-            raise InputError(f"cannot write {path}: it is not a regular file")
+        _refuse_irregular(path)
         target = path.resolve()
         with _temporary(target) as (temporary, file):
             try_lock(file, fcntl.LOCK_EX)
@@ -53,6 +51,11 @@ def write_all(file: BinaryIO, data: bytes) -> None:
     rest = memoryview(data)
     while rest:
         rest = rest[file.write(rest) :]
+
+
+def _refuse_irregular(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise InputError(f"cannot write {path}: it is not a regular file")
 
 
 def _link(temporary: Path, path: Path) -> None:

@@ -14,11 +14,9 @@ from .. import unpack
 from ..errors import InputError
 from . import schema
 from .events import Ended, Event, Started, Status
-from .files import being_written, write_atomically
+from .files import being_written
 from .session import Session
 from .spec import Spec
-
-__all__ = ["write_atomically"]
 
 MAX_BYTES = 2 << 30  # about 150 million samples
 
