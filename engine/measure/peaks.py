@@ -5,6 +5,7 @@ tensor is this point's if its call can reach it through Python references, or is
 """
 
 import contextlib
+import dis
 import gc
 import sys
 import types
@@ -138,7 +139,9 @@ def _referents(value: Any) -> Iterator[Any]:
 
 
 def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
+    """The globals that it reads. `co_names` has attributes too, such as `mean` in `x.mean()`."""
+    reads = (each for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
+    yield from (each.argval for each in reads)
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):
             yield from _names(inner)

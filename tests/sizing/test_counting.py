@@ -177,3 +177,17 @@ def test_a_program_is_compiled_ahead_without_being_run():
     name = weigh(at(8), "jax").moments[-1].holder.program
     ran.clear()
     assert in_jax.scratch_ahead(at(4096), name, 1 << 20) >= 4096 * 4096 * 4 and not ran
+
+
+def mean():
+    """Stands for a case that is named like a method, and leads to other points' data."""
+    return OTHER_POINTS
+
+
+OTHER_POINTS = torch.zeros(256 * KIB)
+
+
+def test_a_global_that_is_only_named_like_a_method_is_not_the_calls():
+    values = torch.zeros(KIB)
+    assert weigh(lambda: values.mean()).held == 4 * KIB
+    assert weigh(lambda: mean().sum()).held == 1024 * KIB
