@@ -9,9 +9,13 @@ import pytest
 
 from costtui.engine.analysis.analyser import analyse
 from costtui.engine.analysis.compare import compare
+from costtui.engine.analysis.steps.points import utilisation
+from costtui.engine.analysis.steps.tally import RunTallies
 from costtui.engine.analysis.whatif import what_if
 from costtui.engine.errors import InputError
+from costtui.engine.session import events as ev
 from costtui.engine.session import schema
+from costtui.engine.session.node import Gpu, GpuReading
 from costtui.engine.watch import marks
 from costtui.tui.reports import FORMATS, render
 from costtui.tui.reports.json import report_data
@@ -220,3 +224,17 @@ def test_a_long_run_keeps_exact_totals_in_few_events():
     assert (run.steps, phases_of(run)) == (30_000, USUAL)
     assert parts_of(run)["steady steps"] == 29_998 * 30
     assert len(session.events) < 1500 and len(run.history) <= 480
+
+
+def test_utilisation_leaves_out_the_idle_time_after_the_last_step():
+    session = session_of(Marking(device="cuda:0", gpu_uuid="a").steps(30))
+    tallies, gpus = RunTallies(), (Gpu(index=0, uuid="GPU-a"),)
+
+    def read(share):
+        reading = GpuReading(index=0, utilisation=share)
+        tallies.add_telemetry(ev.Telemetry(gpus=(reading,)), gpus)
+
+    for event in (each for each in session.events if isinstance(each, ev.OfRun)):
+        tallies.add(event)
+        read(0.6 if tallies[0].leader and tallies[0].leader.steps < 30 else 0.0)
+    assert utilisation(tallies[0].leader) == pytest.approx(0.6)

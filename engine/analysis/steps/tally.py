@@ -17,6 +17,7 @@ LEAST_WALL = 0.5  # seconds of steady steps, before their use of the CPU is judg
 HISTORY = 480  # slices
 # A stall is a one-off if it at least doubles its step and is this many times the third longest.
 ALONE = 3.0
+MOSTLY_STEADY = 0.1  # the most time that other work may have beside steady steps, as their share
 
 
 class ProcessTally:
@@ -39,6 +40,7 @@ class ProcessTally:
         self.memory: int | None = None
         self.peak_memory: int | None = None
         self.utilisation = [0.0, 0]  # the sum of the readings, and their number
+        self.readings: list[float] = []  # of utilisation, since the last steps came
         self._longest: list[tuple[int, SlowStep]] = []
         self._most_memory: int | None = None
         self._visit = [0.0, 0]  # seconds and steps since the last reading
@@ -62,12 +64,21 @@ class ProcessTally:
                 self.lines[line.file, line.line, line.function] += line.seconds
             if line.waits:
                 self.waits[line.file, line.line] += line.waits
+        self._add_readings(first and sum(event.apart.values()) <= MOSTLY_STEADY * sum(seconds))
         self.counted += event.counted
         self.memory = event.memory or self.memory
         self.peak_memory = event.peak_memory or self.peak_memory
         if steady:
             self._add_stalls(event, first, steady, sum(seconds) / steady)
             self._add_use(event, steady, sum(seconds))
+
+    def _add_readings(self, steady: object) -> None:
+        """The GPU idles in the warm-up, in a checkpoint and after the last step. So a reading
+        counts only once steady steps have come both before and after it."""
+        if steady:
+            self.utilisation[0] += sum(self.readings)
+            self.utilisation[1] += len(self.readings)
+        self.readings.clear()
 
     def _add_stalls(self, event: ev.Steps, first: int, steady: int, level: float) -> None:
         """A wait for data is left to `input-bound`: a loader's workers deliver in bursts."""
@@ -140,11 +151,9 @@ class RunTallies(dict[int, RunTally]):
             run.processes[event.process].add(event)
 
     def add_telemetry(self, event: ev.Telemetry, gpus: tuple[Gpu, ...]) -> None:
-        """From a run's first steady step until its end."""
         run = next(reversed(self.values()), None)
         for process in run.processes.values() if run and not run.exited and event.gpus else ():
             gpu = gpu_with_uuid(gpus, process.seen.gpu_uuid)
             for reading in event.gpus if process.totals.count else ():
                 if gpu and reading.index == gpu.index and reading.utilisation is not None:
-                    process.utilisation[0] += reading.utilisation
-                    process.utilisation[1] += 1
+                    process.readings.append(reading.utilisation)
