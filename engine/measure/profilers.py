@@ -9,6 +9,7 @@ import contextlib
 import itertools
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
@@ -71,6 +72,8 @@ class TorchProfiler:
     def recording(self, file: Path) -> Iterator[None]:
         kinds = self._torch.profiler.ProfilerActivity
         activities = [kinds.CPU, kinds.CUDA] if self._on_gpu else [kinds.CPU]
+        # torch 2.11 warns of this in every process, though each of our profiles has one cycle.
+        warnings.filterwarnings("ignore", "Warning: Profiler clears events")
         with self._torch.profiler.profile(activities=activities, **self._options) as session:
             yield
         session.export_chrome_trace(str(file))

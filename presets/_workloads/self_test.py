@@ -65,7 +65,11 @@ class _JaxOperations:
         import jax
 
         self._jax, self.device = jax, ct.device()
-        self.matmul = jax.jit(lambda a, b: jax.numpy.matmul(a, b, precision="highest"))
+        # On an H100, XLA spends 7 s on tuning each new shape of product. cuBLAS needs no tuning.
+        untuned = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+        self.matmul = jax.jit(
+            lambda a, b: jax.numpy.matmul(a, b, precision="highest"), compiler_options=untuned
+        )
         self.increment = jax.jit(lambda values: values + 1)
 
     def full(self, shape: tuple[int, ...], value: float = 1.0) -> Any:
