@@ -29,6 +29,7 @@ def run_options(
     full_grid: bool = False,
     include: Iterable[str] = (),
     limits: Iterable[str] = (),
+    in_place: bool = False,
 ) -> Options:
     if processes < 1:
         raise InputError(f"--processes must be at least 1, not {processes}")
@@ -48,6 +49,7 @@ def run_options(
         full_grid=full_grid,
         include=tuple(comma_separated(include)),
         limits=parse_limits(limits),
+        in_place=in_place,
     )
 
 

@@ -1,4 +1,4 @@
-"""Ends a worker, and all that it started, when costtui is gone, even after SIGKILL.
+"""Ends a worker or a trial, and all that it started, when costtui is gone, even after SIGKILL.
 
 A thread could not do it: the user's code may hang while it holds the GIL. So each worker forks a
 small process first, which waits on a connection that closes when costtui exits.
@@ -18,6 +18,8 @@ from typing import NamedTuple
 # Seconds between SIGTERM and SIGKILL. A launcher's tasks are not its children: srun cancels them on
 # SIGTERM, and leaves them running if it is killed together with the helper that it forks.
 GRACE = 3.0
+# These have a daemon or another node start the command, and only they can end it.
+REMOTE_LAUNCHERS = ("srun", "sbatch", "ssh", "docker", "podman", "kubectl")
 # A child that calls setsid and loses its parent has no tie to the worker left, except what it has
 # inherited. It may clear its environment, but it keeps its limits. So the family's mark is a limit
 # that Linux has stored without enforcing since 2.4.25, and that Python has no name for.
@@ -30,10 +32,26 @@ class _Process(NamedTuple):
     session: int
 
 
-def guard(lifeline: socket.socket, scratch: Path) -> None:
+def mark_family() -> None:
     with contextlib.suppress(OSError, ValueError):
         mark = _mark(os.getsid(0))
         resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
+
+
+def guard(lifeline: socket.socket, scratch: Path) -> None:
+    def end() -> None:
+        end_family(os.getsid(0))
+        shutil.rmtree(scratch, ignore_errors=True)
+
+    mark_family()
+    _when_closed(lifeline, end)
+
+
+def guard_trial(lifeline: socket.socket) -> None:
+    _when_closed(lifeline, lambda: end_trial(os.getsid(0)))
+
+
+def _when_closed(lifeline: socket.socket, end: Callable[[], object]) -> None:
     if child := os.fork():
         lifeline.close()
         os.waitpid(child, 0)
@@ -41,15 +59,23 @@ def guard(lifeline: socket.socket, scratch: Path) -> None:
     try:
         if not os.fork():  # twice, so that the user's os.wait() never meets it
             os.closerange(0, 3)
-            for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, signal.SIG_IGN)
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
             with contextlib.suppress(OSError):
                 lifeline.recv(1)
-            end_family(os.getsid(0))
-            shutil.rmtree(scratch, ignore_errors=True)
+            end()
             os.killpg(0, signal.SIGKILL)  # all that a system without /proc allows
     finally:
         os._exit(0)
+
+
+def end_trial(leader: int) -> set[int]:
+    """A script's handler for SIGTERM might save a checkpoint, and a launcher that outlived a rank
+    would print a traceback or start it again. So they are all stopped first, and then killed."""
+    ended: set[int] = set()
+    while found := _family(leader) - {os.getpid()} - ended:
+        _signal({pid for pid in found if not _is_remote_launcher(pid)}, signal.SIGSTOP)
+        ended |= found
+    return end_family(leader, at_once={pid for pid in ended if not _is_remote_launcher(pid)})
 
 
 def end_family(leader: int, at_once: Collection[int] = ()) -> set[int]:
@@ -64,6 +90,13 @@ def end_family(leader: int, at_once: Collection[int] = ()) -> set[int]:
     left = (asked & _processes().keys() | _family(leader)) - {os.getpid()}
     _signal(left, signal.SIGKILL)
     return found | left
+
+
+def await_end(pids: set[int]) -> None:
+    """Until then they hold their memory on the GPU."""
+    deadline = time.monotonic() + 5
+    while pids & _processes().keys() and time.monotonic() < deadline:
+        time.sleep(0.005)
 
 
 def end_group(group: int) -> None:
@@ -126,6 +159,12 @@ def _is_worker(pid: int) -> bool:
     with contextlib.suppress(OSError, ValueError):
         _, option, script = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[:3]
         return option == b"-u" and script.endswith(b"/engine/measure/boot.py")
+    return False
+
+
+def _is_remote_launcher(pid: int) -> bool:
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_text().strip() in REMOTE_LAUNCHERS
     return False
 
 

@@ -11,10 +11,9 @@ from ..session.events import Status
 class Halted(Exception):
     """Unwinds the engine thread to the end of the run."""
 
-    def __init__(self, status: Status, reason: str, ends_script: bool | None = None) -> None:
+    def __init__(self, status: Status, reason: str) -> None:
         super().__init__(reason)
         self.status, self.reason = status, reason
-        self.ends_script = ends_script  # a watched one; None leaves that to its options
 
 
 class Control:
@@ -37,9 +36,9 @@ class Control:
         else:
             self._going.set()
 
-    def halt(self, status: Status, reason: str, ends_script: bool | None = None) -> None:
+    def halt(self, status: Status, reason: str) -> None:
         """Safe in a signal handler: it takes no lock. The first reason stands."""
-        self._halt = self._halt or Halted(status, reason, ends_script)
+        self._halt = self._halt or Halted(status, reason)
 
     def check(self) -> None:
         if self._halt:

@@ -11,6 +11,7 @@ from ..readers import ReadOptions, read_file
 from ..session import schema, store
 from ..session.events import Started
 from ..session.files import being_written
+from ..session.masking import without_secrets
 from ..session.session import Session
 from .feed import Feed
 
@@ -27,7 +28,7 @@ def open_feed(path: Path, read_options: ReadOptions | None = None) -> Feed:
     session = store.read_session(path)
     if schema.status_of(session.events) == "running":
         return Follower(session, path)
-    return Feed(session, path)
+    return Feed(without_secrets(session), path)
 
 
 class Follower(Feed):

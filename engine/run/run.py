@@ -14,6 +14,7 @@ from ..session import schema, store
 from ..session.events import Ended, Printed
 from ..session.files import check_writable
 from ..session.journal import Journal, refuse_if_running
+from ..session.masking import known_secrets, masked, repeatable
 from ..session.session import Session
 from ..session.spec import Spec
 from . import resuming
@@ -48,12 +49,23 @@ class Run(Feed):
     ) -> None:
         source = source or (WatchSource if spec.watch else ABSource if spec.ab else StudySource)
         self._make_source, self._source = source, source(spec)
-        path = output.expanduser() if output else store.new_path(spec)
-        refuse_if_running(path)
-        check_writable(path, overwrite)
+        watching = self._source if isinstance(self._source, WatchSource) else None
+        self.job = watching.job if watching else None
+        self.terminal = watching.starter.terminal if watching else None
+        self._spec, self._secrets = spec, known_secrets(spec)
+        saved = masked(spec, self._secrets)
+        try:
+            path = output.expanduser() if output else store.new_path(saved)
+            refuse_if_running(path)
+            check_writable(path, overwrite)
+        except InputError:
+            if output or not self.job:
+                raise
+            # A full home folder must not keep a job from running. Its session is rescued later.
+            path = store.data_folder() / f"job-{saved.created:.6f}.json"
         if self._source.file and path.exists() and path.samefile(self._source.file):
             raise InputError(f"{path} is the study itself: choose another name for the session")
-        super().__init__(Session(spec), path)
+        super().__init__(Session(saved), path)
         self._overwrite = overwrite
         self._control = Control()
         self._journal: Journal | None = None
@@ -67,7 +79,7 @@ class Run(Feed):
         """`max_time` is further time. Without it, the run has what was left of its own limit."""
         refuse_if_running(path)
         session = store.read_session(path)
-        spec, options = session.spec, session.spec.options
+        spec, options = repeatable(session.spec), session.spec.options
         if spec.reader:
             raise InputError(f"{path} holds {spec.reader} results, not a run to resume")
         if spec.watch:
@@ -89,7 +101,7 @@ class Run(Feed):
         return run
 
     def rerun(self) -> "Run":
-        return Run(replace(self.session.spec, created=time.time()), source=self._make_source)
+        return Run(replace(self._spec, created=time.time()), source=self._make_source)
 
     @property
     def live(self) -> bool:
@@ -105,12 +117,12 @@ class Run(Feed):
     def pause(self, paused: bool) -> None:
         self._control.pause(paused)
 
-    def stop(self, ends_script: bool | None = None) -> None:
-        """By default a watched script is ended only if it has --set or --steps."""
-        self._control.halt("stopped", "stopped by the user", ends_script)
+    def stop(self) -> None:
+        """A job goes on: only the watching stops."""
+        self._control.halt("stopped", "stopped by the user")
 
-    def interrupt(self, ends_script: bool | None = None) -> None:
-        self._control.halt("interrupted", "interrupted by a signal", ends_script)
+    def interrupt(self) -> None:
+        self._control.halt("interrupted", "interrupted by a signal")
 
     def wait(self, timeout: float | None = None) -> bool:
         return self._finished.wait(timeout)
@@ -126,7 +138,7 @@ class Run(Feed):
         return path
 
     def _main(self) -> None:
-        recorder, fresh = Recorder(self.session), not self.session.events
+        recorder, fresh = Recorder(self.session, self._secrets), not self.session.events
         try:
             try:
                 with contextlib.ExitStack() as stack:
@@ -165,7 +177,13 @@ class Run(Feed):
     def _open_journal(self, stack: contextlib.ExitStack) -> None:
         if self._journal:
             return
-        journal = self._journal = Journal(self.path, self.session, self._overwrite)
+        try:
+            journal = self._journal = Journal(self.path, self.session, self._overwrite)
+        except InputError as error:
+            if not self.job:
+                raise
+            self.save_error = str(error)
+            return
         store.remember(self.path, self.session.spec)
         done = threading.Event()
 

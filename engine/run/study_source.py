@@ -11,6 +11,7 @@ from ..declare.study import Study
 from ..errors import InputError
 from ..measure.protocol import Failure, Load, Loaded
 from ..session.events import Declared, Described, Printed, Progress, Remark
+from ..session.masking import masked
 from ..session.spec import Spec, StudySpec
 from . import resuming
 from .recorder import Recorder
@@ -33,6 +34,7 @@ class StudyLoader:
 
     launch: Launch
     target: Target
+    settings: dict[str, str]  # as they were typed: the session has them without their secrets
 
     @classmethod
     def of(cls, spec: Spec, study: Study | None = None) -> "StudyLoader":
@@ -41,7 +43,7 @@ class StudyLoader:
         python = sys.executable if study and not options.python else choose_python(options.python)
         timeout = options.timeout or DEFAULT_TIMEOUT
         launch = Launch(python, timeout, device_environment(options.device), spec.folder)
-        return cls(launch, resolve(spec, python, study))
+        return cls(launch, resolve(spec, python, study), options.settings)
 
     def load(self, tools: RunTools) -> "PassTools":
         """Raises InputError if it does not load."""
@@ -51,7 +53,7 @@ class StudyLoader:
         load = Load(
             self.target.loadable,
             options.quick,
-            options.settings,
+            self.settings,
             list(options.only),
             options.cold,
             self.launch.timeout,
@@ -79,7 +81,7 @@ class StudyLoader:
         except msgspec.ValidationError as error:
             raise InputError(f"the study declares a value of the wrong type: {error}") from None
         if earlier := recorder.session.study:
-            resuming.check_study(earlier, study)
+            resuming.check_study(*(masked(each, recorder.secrets) for each in (earlier, study)))
             resuming.check_facts(recorder.session, loaded.facts)
         else:
             recorder.record(Declared(study=study))

@@ -6,8 +6,10 @@ import fcntl
 import os
 import secrets
 import socket
+import stat
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +17,7 @@ from ..errors import InputError
 
 # A live journal grows twice a second. NFS may show another node a stale time for a while.
 SILENCE = 60.0
+PRIVATE, SHAREABLE = 0o600, 0o666  # of a new session and of a new export, before the umask
 
 
 def check_writable(path: Path, overwrite: bool) -> None:
@@ -27,16 +30,22 @@ def check_writable(path: Path, overwrite: bool) -> None:
             pass
 
 
-def write_atomically(path: Path, data: bytes, overwrite: bool = False) -> None:
-    publish(path, data, overwrite).close()
+def write_atomically(path: Path, data: bytes, overwrite: bool = False, mode: int = PRIVATE) -> None:
+    publish(path, data, overwrite, mode).close()
 
 
-def publish(path: Path, data: bytes, overwrite: bool) -> BinaryIO:
-    """Make `path` hold all of `data` in one step. The file comes back open and locked."""
+def publish(path: Path, data: bytes, overwrite: bool, mode: int = PRIVATE) -> BinaryIO:
+    """Make `path` hold all of `data` in one step. The file comes back open and locked.
+
+    `mode` is for a new file. One that is replaced keeps its own.
+    """
     with _explained(path):
         _refuse_irregular(path)
         target = path.resolve()
-        with _temporary(target) as (temporary, file):
+        replacing = overwrite and target.exists()
+        with _temporary(target, PRIVATE if replacing else mode) as (temporary, file):
+            if replacing:
+                _keep_access(target, temporary)
             try_lock(file, fcntl.LOCK_EX)
             write_all(file, data)
             os.fsync(file.fileno())
@@ -45,6 +54,15 @@ def publish(path: Path, data: bytes, overwrite: bool) -> BinaryIO:
             else:
                 _link(temporary, target)
             return os.fdopen(os.dup(file.fileno()), "r+b", buffering=0)
+
+
+def _keep_access(old: Path, new: Path) -> None:
+    """If the group cannot be kept, the file stays private, since that mode was for other people."""
+    with contextlib.suppress(OSError):  # some file systems have no modes
+        before = old.stat()
+        if before.st_gid != new.stat().st_gid:
+            os.chown(new, -1, before.st_gid)
+        new.chmod(stat.S_IMODE(before.st_mode))
 
 
 def write_all(file: BinaryIO, data: bytes) -> None:
@@ -69,9 +87,9 @@ def _link(temporary: Path, path: Path) -> None:
 
 
 @contextlib.contextmanager
-def _temporary(path: Path) -> Iterator[tuple[Path, BinaryIO]]:
+def _temporary(path: Path, mode: int = PRIVATE) -> Iterator[tuple[Path, BinaryIO]]:
     temporary = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.tmp")
-    with temporary.open("x+b", buffering=0) as file:
+    with open(temporary, "x+b", buffering=0, opener=partial(os.open, mode=mode)) as file:
         try:
             yield temporary, file
         finally:

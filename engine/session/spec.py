@@ -39,6 +39,7 @@ class Options(Record, frozen=True, kw_only=True):
     full_grid: bool = False  # measure every point, even where a surface could stand in
     include: tuple[str, ...] = ()  # installed packages that count as the user's code
     limits: tuple[Limit, ...] = ()
+    in_place: bool = False  # a trial writes the user's own files
 
 
 class Program(Record, frozen=True, kw_only=True):

@@ -40,6 +40,8 @@ def new_path(spec: Spec) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot make {folder}: {error.strerror}; save with -o FILE") from None
+    with contextlib.suppress(OSError):  # some file systems have no modes
+        folder.chmod(0o700)
     name = spec.program.argv[0] if spec.program else spec.target
     slug = re.sub(r"[^A-Za-z0-9_]+", "-", Path(name).name.replace(".py", "")).strip("-")[:40]
     stamp = time.strftime("%Y%m%d-%H%M%S", time.localtime(spec.created))

@@ -2,7 +2,7 @@
 
 import sys
 
-from .tui.cli.streams import has_terminal
+from .tui.cli.streams import has_terminal, leave
 
 
 def main() -> None:
@@ -10,7 +10,7 @@ def main() -> None:
     if not sys.argv[1:] and has_terminal():
         from .tui.cli.dashboard import show_dashboard
 
-        sys.exit(show_dashboard(None, ascii=False))
+        leave(show_dashboard(None, ascii=False))
     from .tui.cli.main import main as run_command
 
     run_command()

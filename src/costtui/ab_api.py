@@ -75,6 +75,7 @@ def ab(
     no_trace: bool = False,
     include: str | Iterable[str] = (),
     limit: str | Iterable[str] = (),
+    in_place: bool = False,
     progress: bool = True,
 ) -> ABResults:
     """Measure a git revision, an interpreter or an environment (A) in turns with the present one.
@@ -102,6 +103,7 @@ def ab(
         no_trace=no_trace,
         include=_texts(include),
         limits=_texts(limit),
+        in_place=in_place,
     )
     named = (_in_its_file(target) or target) if isinstance(target, Study) else os.fspath(target)
     source = partial(ABSource, study=named if isinstance(named, Study) else None)

@@ -48,7 +48,7 @@ def test_two_copies_that_do_not_fit_take_longer_turns(tmp_path, monkeypatch, for
     if foreseen:
         monkeypatch.setattr(memory, "room", lambda: 1 << 20)
     study = write_study(tmp_path, ONE_AT_A_TIME)
-    result = ct.ab(f"{study}:step", env_a={"SECONDS": 4e-4}, **QUICKLY)
+    result = ct.ab(f"{study}:step", env_a={"SECONDS": 4e-4}, in_place=True, **QUICKLY)
     assert result.comparisons[0].times[0].ratio.value == pytest.approx(0.5, rel=0.2)
     (caution,) = result.cautions
     assert "one alive at a time" in caution and ("host's memory" in caution) == foreseen

@@ -112,7 +112,7 @@ def test_the_slow_one_of_two_ranks_is_named(tmp_path):
 @pytest.mark.alone
 def test_a_gpu_is_timed_by_events_and_its_waits_are_counted(gpu, tmp_path):  # noqa: F811
     gpu.set("utilisation", 40)
-    feed, output = watch(tmp_path, SCRIPTS / "on_gpu.py", "40", env=gpu.env)
+    feed, output = watch(tmp_path, SCRIPTS / "on_gpu.py", "80", env=gpu.env)
     report = feed.report()
     point = report.watched[0].steady
     # The host only queues the kernels, and waits for them all on a line outside every phase.
@@ -122,3 +122,16 @@ def test_a_gpu_is_timed_by_events_and_its_waits_are_counted(gpu, tmp_path):  # n
     assert point.usage.host_syncs == 12 and point.usage.peak_memory >= 1 << 20
     assert point.usage.method == "nvml"
     assert "host-sync" in codes(report) and "waits 0" in output
+
+
+def test_a_device_that_is_stuck_does_not_hold_up_the_exit(gpu, tmp_path):  # noqa: F811
+    """Nor does the profile function outlast the steps, as where a CUDA graph is replayed."""
+    script = """
+import atexit, os, sys, time, torch
+model, x = torch.nn.Linear(2, 2).cuda(), torch.ones(2, device="cuda")
+for _ in range(8): model(x)
+print(sys.getprofile() is not None); time.sleep(1.1); print(sys.getprofile())
+sys.modules["stand_in"].launch(1000); model(x)
+atexit._run_exitfuncs(); print("left", flush=True); os._exit(0)
+"""
+    assert watch(tmp_path, "-c", script, env=gpu.env)[1] == "True\nNone\nleft\n"

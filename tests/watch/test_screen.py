@@ -1,14 +1,13 @@
 """The Steps view, and what the dashboard asks before it lets a script go."""
 
-import signal
 import sys
 
 import psutil
 import pytest
 
+from costtui.engine.probe.watch import marks
 from costtui.engine.run.run import Run
 from costtui.engine.session.spec import Options, Program, Spec, Watch
-from costtui.engine.watch import marks
 from tests.run.harness import until
 from tests.screen.driving import showing, using
 from tests.watch.marking import Marking, report_of
@@ -41,11 +40,11 @@ async def test_arrows_choose_a_run_of_a_sweep():
 
 @pytest.mark.parametrize(("keys", "ends"), [("ql", False), ("qs", True), ("xs", True)])
 async def test_q_asks_whether_to_stop_the_script(tmp_path, monkeypatch, keys, ends):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    job = "import os, time; print('pid', os.getpid()); time.sleep(100)"
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    job = "import os, signal, time; signal.signal(2, signal.SIG_DFL)\n"
+    job += "print('pid', os.getpid()); time.sleep(100)"
     program = Program(argv=(sys.executable, "-c", job))
     run = Run(Spec(target="job", created=0, options=Options(), program=program, watch=Watch()))
-    usual = signal.signal(signal.SIGINT, signal.SIG_IGN)  # as in a shell script's background job
     run.start()
     script = psutil.Process(int(until(lambda: run.report().log)[0].split()[1]))
     try:
@@ -60,6 +59,5 @@ async def test_q_asks_whether_to_stop_the_script(tmp_path, monkeypatch, keys, en
         assert script.is_running() != ends
         assert run.report().watched[0].outcome == ("ended by costtui" if ends else "left running")
     finally:
-        signal.signal(signal.SIGINT, usual)
         if script.is_running():
             script.kill()

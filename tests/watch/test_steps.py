@@ -6,6 +6,7 @@ import random
 
 import jsonschema
 import pytest
+from msgspec.structs import replace
 
 from costtui.engine.analysis.analyser import analyse
 from costtui.engine.analysis.compare import compare
@@ -13,10 +14,10 @@ from costtui.engine.analysis.steps.points import utilisation
 from costtui.engine.analysis.steps.tally import RunTallies
 from costtui.engine.analysis.whatif import what_if
 from costtui.engine.errors import InputError
+from costtui.engine.probe.watch import marks
 from costtui.engine.session import events as ev
 from costtui.engine.session import schema
 from costtui.engine.session.node import Gpu, GpuReading
-from costtui.engine.watch import marks
 from costtui.tui.reports import FORMATS, render
 from costtui.tui.reports.json import report_data
 from tests.run.harness import codes
@@ -226,15 +227,13 @@ def test_a_long_run_keeps_exact_totals_in_few_events():
     assert len(session.events) < 1500 and len(run.history) <= 480
 
 
-def test_utilisation_leaves_out_the_idle_time_after_the_last_step():
+def test_utilisation_leaves_out_the_warm_up_and_the_time_after_the_last_step():
+    """A step comes each tenth of a second, and NVML looks back a second."""
     session = session_of(Marking(device="cuda:0", gpu_uuid="a").steps(30))
     tallies, gpus = RunTallies(), (Gpu(index=0, uuid="GPU-a"),)
-
-    def read(share):
-        reading = GpuReading(index=0, utilisation=share)
-        tallies.add_telemetry(ev.Telemetry(gpus=(reading,)), gpus)
-
     for event in (each for each in session.events if isinstance(each, ev.OfRun)):
-        tallies.add(event)
-        read(0.6 if tallies[0].leader and tallies[0].leader.steps < 30 else 0.0)
+        steps = tallies[0].leader.steps if tallies and tallies[0].leader else 0
+        tallies.add(replace(event, at=steps / 10))
+        reading = GpuReading(index=0, utilisation=0.6 if 11 <= steps < 29 else 0.1)
+        tallies.add_telemetry(ev.Telemetry(at=steps / 10, gpus=(reading,)), gpus)
     assert utilisation(tallies[0].leader) == pytest.approx(0.6)

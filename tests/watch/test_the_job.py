@@ -55,9 +55,8 @@ def write(folder, body):
 
 
 def start(folder):
-    """Nobody reads its output."""
     write(folder, UNTIL_TOLD)
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     watching = subprocess.Popen([*COSTTUI, *WATCH, *JOB], **pipes)
     goes_on(folder)
     return watching
@@ -84,39 +83,28 @@ def test_a_stalled_and_then_killed_costtui_leaves_the_script_running(folder):
         goes_on(folder)
         watching.kill()
     goes_on(folder)
-    written = {file: file.stat().st_size for file in folder.glob("costtui-marks-*/*.marks")}
-    goes_on(folder)
-    assert written and all(file.stat().st_size == size for file, size in written.items())
+    until(lambda: not list(folder.glob("costtui-*")))
     (folder / "enough").touch()
     until((folder / "finished").exists)
     assert report(folder).status == "interrupted" and report(folder).watched[0].steps
 
 
-@pytest.mark.parametrize("how", ["SIGTERM", "SIGINT", "another terminal"])
-def test_only_ctrl_c_is_passed_on_to_the_script(folder, how):
+def test_a_stop_from_another_terminal_ends_only_the_watching(folder):
     with start(folder) as watching:
-        if how.startswith("SIG"):
-            watching.send_signal(signal.Signals[how])
-        else:
-            open_feed(folder / "session.json").stop()
-        said = watching.communicate()[1].decode()
-    assert watching.returncode == (130 if how.startswith("SIG") else 0), said
-    assert (folder / "interrupted").exists() == (how == "SIGINT")
-    if how != "SIGINT":
+        open_feed(folder / "session.json").stop()
+        until(lambda: report(folder).status == "stopped")
         goes_on(folder)
-        assert f"as process {(folder / 'pid').read_text()}" in said
-        assert report(folder).watched[0].outcome == "left running"
+        assert watching.poll() is None and report(folder).watched[0].outcome == "left running"
+        (folder / "enough").touch()
+        assert watching.wait() == 0
 
 
-def test_steps_ends_the_script_with_sigint_and_max_time_does_not(folder):
+def test_steps_ends_the_script_after_that_many(folder):
     write(folder, UNTIL_TOLD)
-    assert cli(*WATCH, "--steps", "7", *JOB).returncode == 0
+    assert cli(*WATCH, "--steps", "7", "--in-place", *JOB).returncode == 0
     (run,) = report(folder).watched
     assert (run.steady.samples, run.exit_status) == (7, None)
-    assert (folder / "interrupted").exists()
     assert not psutil.pid_exists(int((folder / "pid").read_text()))
-    assert "goes on unwatched" in cli(*WATCH, "--overwrite", "--max-time", "1", *JOB).stderr
-    goes_on(folder)
 
 
 def test_its_output_its_status_and_its_own_sitecustomize_come_through(folder):
@@ -150,13 +138,13 @@ def test_a_fault_in_the_hooks_turns_them_off_and_is_told(folder):
         for at in range(150):
             work(at)
             if at == 60:
-                sys.modules["_costtui_watch.engine.watch.log"].json = None
+                sys.modules["_costtui.engine.probe.watch.log"].json = None
         print("reached the end")
         """,
     )
     done = cli(*WATCH, *JOB)
     assert done.returncode == 0 and "reached the end" in done.stdout
-    assert "turned themselves off (AttributeError" in done.stderr
+    assert "turned themselves off (AttributeError" in " ".join(done.stderr.split())
     assert "incomplete-input" in codes(report(folder))
 
 
@@ -180,11 +168,13 @@ def test_a_size_that_runs_out_of_memory_is_a_failed_point(folder):
 
 @pytest.mark.parametrize(
     ("command", "said"),
-    [(["true"], "is not Python"), ([sys.executable, "-c", "pass"], "neither torch nor JAX")],
+    [(["true"], "is not Python 3.10"), ([sys.executable, "-c", "pass"], "neither torch nor JAX")],
 )
 def test_with_no_step_it_says_what_was_seen_and_what_to_try(command, said):
-    done = cli("watch", "--", *command)
-    assert done.returncode == 3 and said in done.stderr.splitlines()[-1]
+    """A job's status is its own, unless it was to pass a gate."""
+    for options, status in ((), 0), (("--steps", "5"), 3), (("--fail-on", "input-bound"), 3):
+        done = cli("watch", *options, "--", *command)
+        assert done.returncode == status and said in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize(
@@ -195,6 +185,7 @@ def test_with_no_step_it_says_what_was_seen_and_what_to_try(command, said):
         ("-- job.py", "write `python job.py`"),
         ("--set n=1,2 -- true", "has no {n}"),
         ("--set n=1,,2 -- true {n}", "empty value"),
+        ("--steps 5 -- ./ssh node", "run costtui under ssh"),
         ("--steps 0 -- true", "at least 1"),
         ("--step job.py -- true", "FILE:FUNCTION"),
         ("--step gone.py:work -- true", "cannot read gone.py"),
@@ -204,6 +195,7 @@ def test_with_no_step_it_says_what_was_seen_and_what_to_try(command, said):
 )
 def test_bad_input_gets_one_line(folder, capfd, words, said):
     write(folder, "")
+    (folder / "ssh").touch(0o755)
     assert invoke(["watch", *words.split()]) == 2
     (line,) = capfd.readouterr().err.splitlines()
     assert said in line

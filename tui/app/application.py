@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ...engine.analysis.report import Report
     from ...engine.run.feed import Feed
     from ...engine.run.run import Run
+    from ...engine.run.watch.job import Job
 
 ASCII_ARROWS = {"↑↓": "up/down", "←→": "left/right"}
 WATCH_SECONDS = 0.1
@@ -59,6 +60,7 @@ class Application(RemoteApp, inherit_bindings=False):
         self.signals = signals or Signals()
         self.runs: list[Run] = []  # the latest, after any whose samples are only in memory
         self._stop_on_hangup = stop_on_hangup
+        self._leaving: Job | None = None  # the app ends when this has
         self.paint(None if self.no_color else THEMES.get(os.environ.get("COSTTUI_THEME", "")))
         if feed:
             from ...engine.run.run import Run
@@ -80,24 +82,32 @@ class Application(RemoteApp, inherit_bindings=False):
         elif output and output.stalled_for > STALL_SECONDS and self.runs:
             # Until the run has ended, the screen waits in case the link comes back.
             self.signals.hung_up |= self._stop_on_hangup or not self.runs[-1].live
-        if self.signals.hung_up or self.signals.interrupted:
+        job = self.runs[-1].job if self.runs else None
+        told_to_end = job and (job is self._leaving or job.relay.seen) and job.status is not None
+        if self.signals.hung_up or self.signals.interrupted or told_to_end:
             self.exit()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         needs = {"pop_screen": self.feed is not None, "next_theme": not self.no_color}
+        if getattr(self.screen, "typing", False):  # to a script, which gets Ctrl+C too
+            return False
         return needs.get(action, True)
 
     @property
     def _watching(self) -> Run | None:
-        return next((run for run in self.runs if run.live and run.session.spec.watch), None)
+        return next((run for run in self.runs if run.job and run.job.awaited), None)
 
-    def _after_asking(self, then: Callable[[], object]) -> None:
-        """Only the user can say whether a watched script is to end with the watching."""
+    def _after_asking(self, then: Callable[[], object], leaving: bool = True) -> None:
+        """Only the user can say whether a job is to end with the watching."""
         run = self._watching
 
-        def answered(ends_script: bool | None) -> None:
-            if run and ends_script is not None:
-                run.stop(ends_script)
+        def answered(stop: bool | None) -> None:
+            if run and run.job and stop:
+                run.job.stop()  # it is watched until it ends, and may have something to ask
+                self._leaving = run.job if leaving else None
+            elif run and run.job and stop is not None:
+                run.job.left = True
+                run.stop()
                 then()
 
         if run is None:
@@ -106,7 +116,7 @@ class Application(RemoteApp, inherit_bindings=False):
             self.push_screen(StopOrLeave(), answered)
 
     def action_stop_watching(self) -> None:
-        self._after_asking(self.refresh)
+        self._after_asking(self.refresh, leaving=False)
 
     async def action_quit(self) -> None:
         self._after_asking(self.exit)
@@ -164,7 +174,7 @@ class Application(RemoteApp, inherit_bindings=False):
             return run
 
         def begin(run: Run) -> None:
-            self.runs = [*(earlier for earlier in self.runs if earlier.save_error), run]
+            self.runs[:] = [*(earlier for earlier in self.runs if earlier.save_error), run]
             run.start()
             self._show(run, event.against)
 

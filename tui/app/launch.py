@@ -8,10 +8,13 @@ import gc
 import os
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from ...engine.run.watch.signals import HARMLESS, PASSED_ON, handling
 
 if TYPE_CHECKING:
     from ...engine.analysis.report import Report
@@ -20,7 +23,6 @@ if TYPE_CHECKING:
     from .application import Signals
 
 POLL_SECONDS = 0.1
-SOON = 1.0  # seconds
 # Drawing a frame makes thousands of objects. With Python's default thresholds, every few keys
 # would wait a tenth of a second for a full collection.
 GC_THRESHOLDS = (5000, 2, 200)
@@ -41,18 +43,28 @@ def launch(
     ascii: bool = False,
     against: Report | None = None,
     stop_on_hangup: bool = False,
+    start: Run | None = None,
 ) -> Outcome:
-    """Shows `feed`, or the picker, until the user quits. Any run has ended when this returns."""
-    # The Kitty keyboard protocol upsets some input methods, and would stay on after a stall.
-    os.environ.setdefault("TEXTUAL_DISABLE_KITTY_KEY", "1")
-    # This paces only the passes of layout, since frames are sent when those have ended.
-    os.environ.setdefault("TEXTUAL_FPS", "500")
-    os.environ.setdefault("ESCDELAY", "50")  # ms of silence that tell Esc from an escape sequence
+    """Shows `feed`, or the picker, until the user quits. Any run has ended when this returns.
+
+    `start` is started once its signals can be handled.
+    """
+    wanted = {
+        # The Kitty keyboard protocol upsets some input methods, and would stay on after a stall.
+        "TEXTUAL_DISABLE_KITTY_KEY": "1",
+        # This paces only the passes of layout, since frames are sent when those have ended.
+        "TEXTUAL_FPS": "500",
+        "ESCDELAY": "50",  # ms of silence that tell Esc from an escape sequence
+    }
+    added = {name: value for name, value in wanted.items() if name not in os.environ}
+    os.environ.update(added)
     for stale in ("COLUMNS", "LINES"):  # Textual prefers them to the terminal's real size
         os.environ.pop(stale, None)
     gc.disable()  # imports make no garbage, and looking for it delays the first frame by a tenth
     from .application import Application, Signals
 
+    for name in added:  # Textual has read them, and a script must not inherit them
+        del os.environ[name]
     if feed:
         from .screens import dashboard  # noqa: F401 (so that its imports are frozen too)
     gc.freeze()
@@ -67,7 +79,9 @@ def launch(
         stop_on_hangup=stop_on_hangup,
         signals=signals,
     )
-    with _catching(signals):
+    with _catching(signals, app.runs):
+        if start:
+            start.start()
         app.run()
         if signals.hung_up or (app.output and app.output.gone.is_set()):
             _detach_from_terminal()
@@ -94,26 +108,27 @@ def _takes_unicode() -> bool:
 
 
 @contextlib.contextmanager
-def _catching(signals: Signals) -> Iterator[None]:
-    def note(number: int, frame: object) -> None:
+def _catching(signals: Signals, runs: list[Run]) -> Iterator[None]:
+    """A hang-up is of our terminal, and not of the job's."""
+
+    def note(number: int) -> None:
+        job = runs[-1].job if runs else None
         if number == signal.SIGHUP:
             signals.hung_up = True
+        elif job and (job.awaited or (runs[-1].live and not job.script)):
+            job.relay.pass_on(number)
         else:
             signals.interrupted = True
 
-    ours = (signal.SIGHUP, signal.SIGTERM, signal.SIGINT)
-    before = {
-        number: signal.getsignal(number) for number in (*ours, signal.SIGTSTP, signal.SIGCONT)
-    }
-    for number in ours:
-        signal.signal(number, note)
-    try:
-        yield
-    finally:
-        if signals.hung_up:  # the shell may forward a second SIGHUP at any later time
-            before[signal.SIGHUP] = signal.SIG_IGN
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    before = {number: signal.getsignal(number) for number in (signal.SIGTSTP, signal.SIGCONT)}
+    with handling(PASSED_ON - HARMLESS, note):
+        try:
+            yield
+        finally:
+            for number, handler in before.items():  # which Textual has replaced
+                signal.signal(number, handler)
+    if signals.hung_up:  # the shell may forward a second SIGHUP at any later time
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
 
 def _detach_from_terminal() -> None:
@@ -127,15 +142,15 @@ def _detach_from_terminal() -> None:
 def _wait_for_end(run: Run, signals: Signals, unattended: bool) -> None:
     if unattended:
         run.pause(False)  # with no screen, a paused run would never end
-    elif not signals.interrupted:
+    elif not signals.interrupted and not (run.job and run.job.status is not None):
         run.stop()
-    if run.session.spec.watch and not unattended and not run.wait(SOON):
-        _tell("waiting for the script to end")
     while not (signals.interrupted or run.wait(POLL_SECONDS)):
         pass
     if run.live:
         run.interrupt()
     run.wait()
+    while run.job and run.job.awaited:
+        time.sleep(POLL_SECONDS)
 
 
 def _rescue(run: Run) -> None:

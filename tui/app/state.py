@@ -13,6 +13,7 @@ from ...engine.analysis.plots import Mode
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Point, Series
 from ...engine.errors import InputError
+from ...engine.run.watch.script import Terminal
 from ...engine.session.spec import Number
 from .. import tables
 from ..table import Table
@@ -37,6 +38,7 @@ class Selection:
     log: bool = True
     scope: Scope = "related"
     what_if: Number | None = None  # the size in the what-if box
+    typing: bool = False  # keys go to the script
 
 
 class Select(Message):
@@ -54,16 +56,15 @@ class DashboardState:
     against: Report | None = None
     path: Path | None = None
     _by_series: dict[object, Any] = field(default_factory=dict, repr=False)
+    terminal: Terminal | None = None  # of a script that this process watches
 
     def updated(self, report: Report, path: Path | None) -> "DashboardState":
         """Most updates bring only progress and telemetry, and keep what `once` has computed."""
         same = report.series == self.report.series and report.study is self.report.study
-        return DashboardState(
-            report, self.selection, self.against, path, self._by_series if same else {}
-        )
+        return replace(self, report=report, path=path, _by_series=self._by_series if same else {})
 
     def compared_with(self, against: Report | None) -> "DashboardState":
-        return DashboardState(self.report, self.selection, against, self.path)
+        return replace(self, against=against, _by_series={})
 
     def selecting(self, **changes: Any) -> "DashboardState":
         return replace(self, selection=replace(self.selection, **changes))

@@ -11,6 +11,7 @@ from . import measure
 from .arguments import (
     Ascii,
     Full,
+    InPlace,
     Limits,
     MaxTime,
     Overwrite,
@@ -65,6 +66,7 @@ def ab(
     timeout: measure.Timeout = None,
     parse: measure.Parse = None,
     unit: measure.ParsedUnit = None,
+    in_place: InPlace = False,
     plain: Plain = False,
     full: Full = False,
     ascii: Ascii = False,
@@ -79,7 +81,8 @@ def ab(
     """
     from msgspec.structs import replace
 
-    from ...engine.run.run import Run, make_spec
+    from ...engine.run.ab.source import ABSource
+    from ...engine.run.run import make_spec
     from ..request import baseline, gates, run_options
 
     check_choice("--format", format, COMPARE_FORMATS)
@@ -100,10 +103,11 @@ def ab(
         no_trace=no_trace,
         include=include or (),
         limits=limits or (),
+        in_place=in_place,
     )
     spec = make_spec(shlex.join(program.argv) if program else target or "", options, program)
     side_a = baseline(rev, python_a, _variables(env_a or ()), threshold)
-    run = Run(replace(spec, ab=side_a), output, overwrite)
+    run = measure.trial_run(replace(spec, ab=side_a), output, overwrite, ABSource)
     if plain or full or format != "text" or not has_terminal():
         from .plain import narrate
 

@@ -50,6 +50,9 @@ File = Annotated[
 Ascii = Annotated[bool, flag("--ascii", "Use only ASCII characters.")]
 Full = Annotated[bool, flag("--full", "No dashboard, and the whole report, not the short one.")]
 Overwrite = Annotated[bool, flag("--overwrite", "Replace the file at -o if there is one.")]
+InPlace = Annotated[
+    bool, flag("--in-place", "Let a trial write your own files, and not a scratch folder.")
+]
 Plain = Annotated[
     bool, flag("--plain", "No dashboard: progress, then the report. Automatic without a terminal.")
 ]

@@ -17,18 +17,25 @@ if TYPE_CHECKING:
 def run_on_dashboard(run: Run, ascii: bool, stop_on_hangup: bool, fail_on: Sequence[str]) -> int:
     from .ending import exit_status
 
-    run.start()
-    outcome = launch(run, ascii=ascii, stop_on_hangup=stop_on_hangup)
+    if not run.job:  # it can load while the screen does
+        run.start()
+    outcome = launch(
+        run, ascii=ascii, stop_on_hangup=stop_on_hangup, start=run if run.job else None
+    )
     last = _leave_behind(outcome.feed, ascii) or _leave_behind(run, ascii) or run
-    return Status.INTERRUPTED if outcome.interrupted else exit_status(last, fail_on)
+    return (
+        Status.INTERRUPTED if outcome.interrupted and not last.job else exit_status(last, fail_on)
+    )
 
 
 def show_dashboard(
     feed: Feed | None, ascii: bool, stop_on_hangup: bool = False, against: Report | None = None
-) -> Status:
+) -> int:
     """With no feed, the picker."""
     outcome = launch(feed, ascii=ascii, against=against, stop_on_hangup=stop_on_hangup)
     run = _leave_behind(outcome.feed, ascii)
+    if run and run.job and run.job.status is not None:
+        return run.job.status
     if outcome.interrupted:
         return Status.INTERRUPTED
     return Status.BAD_INPUT if run and run.save_error else Status.DONE

@@ -8,7 +8,9 @@ from pathlib import Path
 from ...engine.analysis.limits import CODE
 from ...engine.analysis.report import Report
 from ...engine.errors import InputError
+from ...engine.measure.programs import describe_exit
 from ...engine.run.feed import Feed
+from ...engine.run.run import Run
 from ..reports.short import short_report
 from ..reports.text import text_report
 from ..rescue import rescue
@@ -40,6 +42,19 @@ def _next_step(feed: Feed, path: Path | None) -> list[str]:
 
 
 def exit_status(feed: Feed, fail_on: Sequence[str]) -> int:
+    """A job's own, which is negative for a signal, unless it succeeded and a gate did not."""
+    job = feed.job if isinstance(feed, Run) else None
+    if not (job and job.script):
+        return _own_status(feed, fail_on)
+    if feed.error:
+        tell(f"costtui: {feed.error}")
+    if job.status:
+        tell(f"costtui: the script {describe_exit(job.status)}")
+        return job.status
+    return _gate(feed.report(), fail_on)
+
+
+def _own_status(feed: Feed, fail_on: Sequence[str]) -> int:
     if feed.error:
         raise InputError(feed.error)
     report = feed.report()
@@ -47,16 +62,27 @@ def exit_status(feed: Feed, fail_on: Sequence[str]) -> int:
         return Status.INTERRUPTED
     if feed.save_error:  # keep_session has said so
         return Status.BAD_INPUT
-    measured = any(point.cost for series in report.series for point in series.points)
     # In a sweep, a size that does not fit in memory is a result, like any other failed point.
     for run in report.watched:
-        if run.exit_status and not (run.out_of_memory and run.size is not None and measured):
+        if run.exit_status and not (
+            run.out_of_memory and run.size is not None and _measured(report)
+        ):
             tell(f"costtui: the script {run.outcome}")
             return run.exit_status
-    if not measured:
+    return _gate(report, fail_on) or (Status.DONE if _measured(report) else Status.NOTHING_MEASURED)
+
+
+def _measured(report: Report) -> bool:
+    return any(point.cost for series in report.series for point in series.points)
+
+
+def _gate(report: Report, fail_on: Sequence[str]) -> Status:
+    if not _measured(report):
         why = next((f". {run.problem}" for run in report.watched if run.problem), "")
         tell(f"costtui: nothing could be measured{why}")
-        return Status.MATCHED if report.spec.options.limits else Status.NOTHING_MEASURED
+        if report.spec.options.limits:
+            return Status.MATCHED
+        return Status.NOTHING_MEASURED if fail_on else Status.DONE
     matched = sorted({finding.code for finding in report.findings} & set(fail_on))
     if matched:
         tell(f"costtui: --fail-on matched {', '.join(matched)}")

@@ -107,7 +107,7 @@ def report(
     decimal: Decimal = None,
 ) -> None:
     """Print or export the report of a file."""
-    from ...engine.session.files import write_atomically
+    from ...engine.session.files import SHAREABLE, write_atomically
     from ..reports.text import text_report
     from ..request import parse_limits
     from .ending import over_limit, print_report
@@ -126,7 +126,8 @@ def report(
     elif output.exists() and output.samefile(file):
         raise InputError(f"{output} is the file being read: give -o another name")
     elif format == "text" and ascii:
-        write_atomically(output, text_report(feed.report(), ascii=True).encode(), overwrite)
+        text = text_report(feed.report(), ascii=True)
+        write_atomically(output, text.encode(), overwrite, SHAREABLE)
     else:
         export(feed.report(), feed.session, format, output, overwrite)
     if wanted and over_limit(feed.report()):

@@ -9,7 +9,7 @@ import typer
 from ...engine.errors import InputError
 from . import ab, about, compare, files, measure, sizing, watch
 from .arguments import Ascii, StopOnHangup
-from .streams import Status, has_terminal, tell
+from .streams import Status, has_terminal, leave, tell
 
 app = typer.Typer(
     name="costtui",
@@ -61,7 +61,7 @@ def picker(
 
 
 def invoke(arguments: Sequence[str]) -> int:
-    """Runs one command line and gives its exit status."""
+    """Runs one command line and gives its exit status, which is negative for a job's signal."""
     words, program = list(arguments), None
     if words[:1] in (["run"], ["watch"], ["ab"]) and "--" in words:
         # The parser would drop the `--`, and with it the difference between a target and a program.
@@ -80,4 +80,4 @@ def invoke(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(invoke(sys.argv[1:]))
+    leave(invoke(sys.argv[1:]))

@@ -1,7 +1,9 @@
 """The commands that measure: `run` and `resume`."""
 
 import shlex
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,11 +25,12 @@ from .arguments import (
     flag,
     option,
 )
-from .streams import has_terminal
+from .streams import has_terminal, is_terminal, tell
 
 if TYPE_CHECKING:
     from ...engine.run.run import Run
-    from ...engine.session.spec import Program
+    from ...engine.run.source import EventSource
+    from ...engine.session.spec import Program, Spec
 
 TIME_UNITS = ("s", "ms", "us", "ns")
 
@@ -145,6 +148,24 @@ def resume(
     codes = checked_codes(fail_on)
     resumed = Run.resume(file, python, duration("--max-time", max_time))
     show_run(resumed, codes, plain, ascii, stop_on_hangup, full)
+
+
+def trial_run(
+    spec: "Spec", output: Path | None, overwrite: bool, source: "Callable[..., EventSource]"
+) -> "Run":
+    """Asks first, where the kernel cannot protect the user's files from a trial."""
+    from ...engine.run.isolation.trial import Unprotected
+    from ...engine.run.run import Run
+
+    try:
+        return Run(spec, output, overwrite, source)
+    except Unprotected as unprotected:
+        if not (is_terminal(sys.stdin) and is_terminal(sys.stderr)):
+            raise
+        tell(f"costtui: {unprotected.RISK}. Run it all the same? [y/N] ", end="")
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise InputError("no trial was started") from None
+    return Run(spec, output, overwrite, partial(source, agreed=True))
 
 
 def show_run(

@@ -7,9 +7,12 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout, suppress
 
 from ...engine.run.run import Run
+from ...engine.run.watch.job import Job
+from ...engine.run.watch.signals import HARMLESS, PASSED_ON, SENDING, handling
+from ...engine.run.watch.source import POLL
 from ...engine.session.events import (
     Event,
     Failed,
@@ -35,21 +38,64 @@ STALL_SECONDS = 5.0  # once an interrupted run is saved, how long an unread term
 def run_plainly(
     run: Run, ascii: bool, stop_on_hangup: bool, fail_on: Sequence[str], full: bool = False
 ) -> int:
+    if run.job:
+        return _run_job(run, run.job, ascii, stop_on_hangup, fail_on, full)
     narrator = _Narrator(run.session, ascii)
     with _signals(run, stop_on_hangup):
         run.start()
         while not run.wait(POLL_SECONDS):
             narrator.catch_up()
-        kept = keep_session(run)
         narrator.catch_up()
         narrator.say(None)
-        try:
-            if not run.error:
-                print_report(run.report(), ascii, full)
-        finally:
-            for line in kept:
-                tell(line, ascii)
+        _report(run, ascii, full)
     return exit_status(run, fail_on)
+
+
+def _report(run: Run, ascii: bool, full: bool) -> None:
+    kept = keep_session(run)
+    try:
+        if not run.error:
+            print_report(run.report(), ascii, full)
+    finally:
+        for line in kept:
+            tell(line, ascii)
+
+
+def _run_job(
+    run: Run, job: Job, ascii: bool, stop_on_hangup: bool, fail_on: Sequence[str], full: bool
+) -> int:
+    """As `time` does, it says nothing until the job has ended, and then only on standard error."""
+
+    def pass_on(number: int) -> None:
+        job.relay.pass_on(number)
+        if number == signal.SIGHUP and stop_on_hangup:
+            run.stop()
+        if number == signal.SIGTSTP:  # a shell waits to see us stop
+            time.sleep(2 * SENDING)
+            with handling(frozenset({number}), pass_on):
+                signal.signal(number, signal.SIG_DFL)
+                signal.raise_signal(number)
+
+    def leave_if_stalled() -> None:
+        while not finished.wait(STALL_SECONDS):
+            if job.relay.seen - HARMLESS:
+                os._exit(status if (status := job.status or 0) >= 0 else 128 - status)
+
+    finished = threading.Event()
+    with handling(PASSED_ON, pass_on), redirect_stdout(sys.stderr):
+        run.start()
+        while run.live or job.awaited:
+            time.sleep(POLL)
+        threading.Thread(target=leave_if_stalled, daemon=True).start()
+        with suppress(OSError):
+            os.lseek(2, 0, os.SEEK_END)  # the job may have opened /dev/stderr anew, and written
+        try:
+            _report(run, ascii, full)
+        except Exception as error:  # whatever becomes of the report, the status is the job's
+            tell(f"costtui: {error}")
+        finally:
+            finished.set()
+        return exit_status(run, fail_on)
 
 
 def narrate(run: Run, ascii: bool, stop_on_hangup: bool) -> None:
@@ -72,26 +118,17 @@ def _signals(run: Run, stop_on_hangup: bool) -> Iterator[None]:
         if not finished.wait(STALL_SECONDS):
             os._exit(Status.INTERRUPTED)
 
-    def interrupt(number: int, frame: object) -> None:
-        # A watched script does not share our terminal, so ctrl+c is passed on to it.
-        run.interrupt(ends_script=True if number == signal.SIGINT else None)
+    def interrupt(number: int) -> None:
+        if number == signal.SIGHUP and not stop_on_hangup:
+            return  # unlike SIG_IGN, a handler is not inherited by the programs that are measured
+        run.interrupt()
         threading.Thread(target=leave_if_stalled, daemon=True).start()
 
-    def carry_on(number: int, frame: object) -> None:
-        """Unlike SIG_IGN, a handler is not inherited by the programs that are measured."""
-
-    handlers = {
-        signal.SIGINT: interrupt,
-        signal.SIGTERM: interrupt,
-        signal.SIGHUP: interrupt if stop_on_hangup else carry_on,
-    }
-    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
-    try:
-        yield
-    finally:
-        finished.set()
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    with handling(frozenset({signal.SIGINT, signal.SIGTERM, signal.SIGHUP}), interrupt):
+        try:
+            yield
+        finally:
+            finished.set()
 
 
 class _Narrator:

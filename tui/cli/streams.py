@@ -1,14 +1,17 @@
 """Standard output and error, which may be ASCII only, or closed at the far end."""
 
+import contextlib
 import errno
 import os
+import resource
 import shutil
+import signal
 import stat
 import sys
 from collections.abc import Iterable
 from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, NoReturn, TextIO
 
 from ...engine.errors import InputError
 from ..reports import LOG_WIDTH
@@ -25,6 +28,17 @@ class Status(IntEnum):
     BAD_INPUT = 2  # or results that could not be written
     NOTHING_MEASURED = 3
     INTERRUPTED = 130
+
+
+def leave(status: int) -> NoReturn:
+    """A negative status is the signal that killed a job. costtui then dies of it too, so that a
+    shell's loop stops at Ctrl+C, and a scheduler records what it would have."""
+    if status < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # or it would replace the job's
+        with contextlib.suppress(OSError):  # SIGKILL has no handler
+            signal.signal(-status, signal.SIG_DFL)
+        signal.raise_signal(-status)
+    sys.exit(128 - status if status < 0 else status)
 
 
 def is_terminal(stream: TextIO | None) -> bool:

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import InputError
-from .arguments import Ascii, FailOn, Full, Limits, MaxTime, Overwrite, Plain, flag, option
-from .measure import At, Output, checked_codes, parsed_settings, show_run
+from .arguments import Ascii, FailOn, Full, InPlace, Limits, MaxTime, Overwrite, Plain, flag, option
+from .measure import At, Output, checked_codes, parsed_settings, show_run, trial_run
 from .streams import has_terminal
 
 
@@ -35,6 +35,7 @@ def watch(
     max_time: MaxTime = None,
     fail_on: FailOn = None,
     limits: Limits = None,
+    in_place: InPlace = False,
     plain: Plain = False,
     full: Full = False,
     ascii: Ascii = False,
@@ -44,7 +45,7 @@ def watch(
 ) -> None:
     """Profile the steps of a training or inference script, without editing it.
 
-    Only with --set or --steps is the script ended, and with --set it runs several times.
+    With --set or --steps it is a trial: it is ended early, and changes none of your files.
 
     \b
       costtui watch -- python train.py --config big.yaml
@@ -53,7 +54,7 @@ def watch(
     """
     from msgspec.structs import replace
 
-    from ...engine.run.run import Run, make_spec
+    from ...engine.run.run import make_spec
     from ...engine.run.watch.source import WatchSource
     from ...engine.session.spec import Options, Program, Watch
     from ...engine.units import parse_size
@@ -71,11 +72,12 @@ def watch(
         at=None if at is None else parse_size(at),
         max_time=duration("--max-time", max_time),
         limits=parse_limits(limits or ()),
+        in_place=in_place,
     )
     for limit in options.limits:
         if limit.case.split()[0] != "step":
             raise InputError(f"--limit {limit.case}: a watched script's only case is `step`")
     spec = make_spec("", options, Program(argv=context.obj))
     spec = replace(spec, watch=Watch(steps=steps, step=step))
-    source = partial(WatchSource, echo=plain or full or not has_terminal())
-    show_run(Run(spec, output, overwrite, source), codes, plain, ascii, stop_on_hangup, full)
+    source = partial(WatchSource, plain=plain or full or not has_terminal())
+    show_run(trial_run(spec, output, overwrite, source), codes, plain, ascii, stop_on_hangup, full)

@@ -48,6 +48,6 @@ def export(
     report: Report, session: Session, format: str, path: Path, overwrite: bool = False
 ) -> None:
     """Writes a report as UTF-8. Raises InputError if it cannot, or if `path` exists."""
-    from ...engine.session.files import write_atomically
+    from ...engine.session.files import SHAREABLE, write_atomically
 
-    write_atomically(path, render(report, format, session).encode(), overwrite)
+    write_atomically(path, render(report, format, session).encode(), overwrite, SHAREABLE)

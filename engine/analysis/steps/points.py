@@ -21,7 +21,7 @@ from .totals import BATCHES, StepTotals
 # the largest is this many times the smallest.
 LEAST_SIZES, LEAST_STEPS, LEAST_SPAN = 3, 3, 1.8
 COVERED = 0.8  # of the steps, that those sizes must hold
-LEAST_READINGS = 2  # of NVML, whose first may cover the warm-up
+LEAST_READINGS = 2  # of NVML
 REST_ONLY = "only the rest of a step is sampled by line, so its other phases are unattributed"
 
 
@@ -145,7 +145,7 @@ def _usage(process: ProcessTally) -> Usage:
         share = min(1.0, (process.cpu + process.waited) / process.wall)
         return replace(usage, efficiency=share, method="cpu-time", rating=rate(share))
     if (busy := utilisation(process)) is None:
-        return replace(usage, caveat="NVML gave too few readings of this device")
+        return replace(usage, caveat="NVML needs two seconds of steady steps on end")
     caveat = "coarse: NVML counts any running kernel as a busy GPU"
     return replace(usage, efficiency=busy, method="nvml", rating=rate(busy), caveat=caveat)
 

@@ -17,6 +17,7 @@ LEAST_WALL = 0.5  # seconds of steady steps, before their use of the CPU is judg
 HISTORY = 480  # slices
 # A stall is a one-off if it at least doubles its step and is this many times the third longest.
 ALONE = 3.0
+NVML_WINDOW = 1.0  # seconds that a reading of utilisation may look back
 MOSTLY_STEADY = 0.1  # the most time that other work may have beside steady steps, as their share
 
 
@@ -40,7 +41,8 @@ class ProcessTally:
         self.memory: int | None = None
         self.peak_memory: int | None = None
         self.utilisation = [0.0, 0]  # the sum of the readings, and their number
-        self.readings: list[float] = []  # of utilisation, since the last steps came
+        self.readings: list[tuple[float, float]] = []  # times and utilisations, not yet counted
+        self._steady_since = found.at
         self._longest: list[tuple[int, SlowStep]] = []
         self._most_memory: int | None = None
         self._visit = [0.0, 0]  # seconds and steps since the last reading
@@ -64,7 +66,7 @@ class ProcessTally:
                 self.lines[line.file, line.line, line.function] += line.seconds
             if line.waits:
                 self.waits[line.file, line.line] += line.waits
-        self._add_readings(first and sum(event.apart.values()) <= MOSTLY_STEADY * sum(seconds))
+        self._add_readings(event, sum(seconds))
         self.counted += event.counted
         self.memory = event.memory or self.memory
         self.peak_memory = event.peak_memory or self.peak_memory
@@ -72,12 +74,15 @@ class ProcessTally:
             self._add_stalls(event, first, steady, sum(seconds) / steady)
             self._add_use(event, steady, sum(seconds))
 
-    def _add_readings(self, steady: object) -> None:
+    def _add_readings(self, event: ev.Steps, steady_seconds: float) -> None:
         """The GPU idles in the warm-up, in a checkpoint and after the last step. So a reading
-        counts only once steady steps have come both before and after it."""
-        if steady:
-            self.utilisation[0] += sum(self.readings)
-            self.utilisation[1] += len(self.readings)
+        counts only once steady steps have come after it, and have filled its whole window."""
+        if sum(event.apart.values()) > MOSTLY_STEADY * steady_seconds or not steady_seconds:
+            self._steady_since = event.at
+        for at, share in self.readings:
+            if at - NVML_WINDOW >= self._steady_since:
+                self.utilisation[0] += share
+                self.utilisation[1] += 1
         self.readings.clear()
 
     def _add_stalls(self, event: ev.Steps, first: int, steady: int, level: float) -> None:
@@ -156,4 +161,4 @@ class RunTallies(dict[int, RunTally]):
             gpu = gpu_with_uuid(gpus, process.seen.gpu_uuid)
             for reading in event.gpus if process.totals.count else ():
                 if gpu and reading.index == gpu.index and reading.utilisation is not None:
-                    process.readings.append(reading.utilisation)
+                    process.readings.append((event.at, reading.utilisation))

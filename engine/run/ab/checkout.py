@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import InputError
-from .scratch import Scratch
+from ..janitor import Janitor
 
 _QUIET = ("splitIndex=false", "sparseCheckout=false", "fsmonitor=false", "hooksPath=/dev/null")
 _SUBMODULE = "160000"  # its mode in a tree
@@ -80,9 +80,10 @@ def _commit(tree: Path, rev: str) -> str:
 
 
 class Checkout:
-    def __init__(self, revision: Revision, scratch: Scratch) -> None:
-        self.tree, self._scratch = revision.tree, scratch
-        self.root = scratch.path / "a" / (self.tree.name or "root")
+    def __init__(self, revision: Revision, janitor: Janitor) -> None:
+        self.tree, self._janitor = revision.tree, janitor
+        self._scratch = janitor.folder("costtui-ab-")
+        self.root = self._scratch / "a" / (self.tree.name or "root")
         # Relative paths of files that differ between the revision and the working tree.
         self.changed = set(self._write(revision, self.root))
 
@@ -100,7 +101,7 @@ class Checkout:
 
     def _write(self, revision: Revision, root: Path) -> Iterator[Path]:
         tree, commit = revision.tree, revision.commit
-        index, held = self._scratch.path / "index", self._scratch.in_use
+        index, held = self._scratch / "index", self._janitor.in_use
         root.mkdir(parents=True, exist_ok=True)
         index.unlink(missing_ok=True)
         _git(tree, "read-tree", commit, index=index, held=held)
@@ -110,7 +111,7 @@ class Checkout:
         for name in (*listed, *_names(tree, "ls-files", "--others", "--exclude-standard")):
             if not _same(tree / name, root / name):
                 yield (tree / name).relative_to(self.tree)
-        _link_ignored(tree, root, self._scratch.path)
+        _link_ignored(tree, root, self._scratch)
         for entry in _names(tree, "ls-tree", "-r", commit):
             about, _, name = entry.partition("\t")
             if about.startswith(_SUBMODULE) and (tree / name / ".git").exists():

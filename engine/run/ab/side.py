@@ -43,7 +43,7 @@ class SideRecorder(Recorder):
     """Its session is one side's alone, which is what the planner and the passes expect to read."""
 
     def __init__(self, whole: Recorder, session: Session, wrapped: bool) -> None:
-        super().__init__(session)
+        super().__init__(session, whole.secrets)
         self._whole, self._wrapped = whole, wrapped
         self.beside_other = False
         self.moved: tuple[Path, Path] | None = None  # A's checkout, and the working tree

@@ -13,19 +13,21 @@ from ...errors import InputError
 from ...session.events import Progress, Remark, Started
 from ...session.session import Session
 from ...session.spec import Spec
+from ..isolation.trial import Trials
+from ..janitor import Janitor
 from ..source import RunTools
 from ..study_source import StudyLoader
 from ..workers.interpreter import choose_python
 from .checkout import Checkout, Revision
-from .isolation import Isolation
-from .scratch import Scratch
+from .own_code import SideCode
 
 if TYPE_CHECKING:
     from .side import Side
 
 
 class ABSource:
-    def __init__(self, spec: Spec, study: Study | None = None) -> None:
+    def __init__(self, spec: Spec, study: Study | None = None, agreed: bool = False) -> None:
+        """`agreed` lets the trials run where the kernel cannot protect the user's files."""
         assert spec.ab
         self._baseline = baseline = spec.ab
         self._b = StudyLoader.of(spec, study)
@@ -40,6 +42,8 @@ class ABSource:
                 folders = [*filter(None, [self.folder]), Path(spec.folder or ".")]
                 self._revision = Revision.find(baseline.rev, folders)
                 self.folder = self._revision.tree
+        argv = spec.program.argv if spec.program else ()
+        self._trials = Trials(Path(spec.folder or "."), argv, spec.options.in_place, agreed)
 
     @contextlib.contextmanager
     def _blaming(self, side: str) -> Iterator[None]:
@@ -51,24 +55,34 @@ class ABSource:
     def produce(self, tools: RunTools) -> str:
         from .alternation import Alternation  # brings in numpy, which `run` can start without
 
-        isolation, loaders, moved = None, {"A": self._a, "B": self._b}, None
+        janitor = tools.cleanup.enter_context(contextlib.closing(Janitor()))
+        tools.cleanup.callback(self._trials.finish, tools.recorder)
+        code, checkout, rev = None, None, self._baseline.rev or ""
         if self._revision:
-            rev = self._baseline.rev or ""
             tools.recorder.record(Progress(doing=f"checking out {rev}"))
-            scratch = tools.cleanup.enter_context(contextlib.closing(Scratch()))
             with self._blaming("A"):
-                checkout = Checkout(self._revision, scratch)
-                isolation = Isolation(checkout, scratch.path, rev, bool(self._baseline.python))
-                loaders = {"A": isolation.of_a(self._a), "B": isolation.of_b(self._b)}
-            moved = checkout.root, checkout.tree
+                checkout = Checkout(self._revision, janitor)
+        a = self._trials.make("A", janitor, [checkout.root] if checkout else [])
+        # torch keeps a built extension under its name alone, so A's would replace B's.
+        env = {"TORCH_EXTENSIONS_DIR": str(a.shared / "extensions")} | self._a.launch.env
+        b = self._trials.make("B", janitor)
+        loaders = {
+            "A": replace(self._a, launch=replace(self._a.launch, trial=a, env=env)),
+            "B": replace(self._b, launch=replace(self._b.launch, trial=b)),
+        }
+        if checkout:
+            with self._blaming("A"):
+                code = SideCode(checkout, rev, bool(self._baseline.python))
+                loaders = {"A": code.of_a(loaders["A"]), "B": code.of_b(loaders["B"])}
+        moved = (checkout.root, checkout.tree) if checkout else None
 
         def check(side: "Side") -> None:
-            if isolation:
+            if code:
                 with self._blaming(side.name):
-                    isolation.check_imports(side.name)
+                    code.check_imports(side.name)
                     if side.name == "A":
                         folder, events = loaders["A"].launch.folder, side.recorder.session.events
-                        isolation.check_builds(side.pool.pid, Path(folder or "."), events)
+                        code.check_builds(side.pool.pid, Path(folder or "."), events)
 
         def load(name: str) -> "Side":
             side = self._load(name, loaders[name], tools)
@@ -80,9 +94,9 @@ class ABSource:
         turns.set_up()
         for side in turns.sides:  # a set-up or a call may import more
             check(side)
-        alike = isolation and not (self._baseline.env or self._baseline.python)
-        idle = isolation.nothing_differs() if isolation and alike else None
-        for text in (*(isolation.remarks if isolation else ()), *filter(None, [idle])):
+        alike = code and not (self._baseline.env or self._baseline.python)
+        idle = code.nothing_differs() if code and alike else None
+        for text in (*(code.remarks if code else ()), *filter(None, [idle])):
             tools.recorder.record(Remark(text=text))
         return turns.run()
 

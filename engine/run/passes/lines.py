@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import tempfile
 import time
 
 from ...measure.protocol import (
@@ -144,7 +143,7 @@ class Lines:
                     "joining kernels to lines", False
                 ):
                     return
-                with tempfile.TemporaryDirectory(prefix="costtui-trace-") as folder:
+                with tools.pool.temporary_folder() as folder:
                     request = TraceLines(*key, folder)
                     reply = tools.pool.ask(request, TraceFile, turn.process, tools.runner.env)
                     if isinstance(reply, Failure):

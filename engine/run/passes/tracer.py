@@ -1,6 +1,5 @@
 """Gets a whole kernel trace out of a worker, and says which worker can be asked for one."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -54,7 +53,7 @@ class Tracer:
         self, request: Callable[[str, bool], Request], env: dict[str, str], throw: bool, tries: int
     ) -> Taken:
         for _ in range(tries):
-            with tempfile.TemporaryDirectory(prefix="costtui-trace-") as folder:
+            with self._pool.temporary_folder() as folder:
                 reply = self._pool.ask(request(folder, throw), TraceFile, self._process, env)
                 if isinstance(reply, Failure):
                     return Taken(Summary((), f"tracing failed: {reply.message}"))

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from ...probe.watch import marks
 from ...session.steps import StepKind
-from ...watch import marks
 
 Mark = list[Any]
 

@@ -4,8 +4,8 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from ...probe.watch import marks
 from ...session.steps import Apart
-from ...watch import marks
 from .choice import Mark, StepRule
 from .queued import QueuedSteps
 from .stretch import BACKWARD, DATA, FORWARD, OPTIMIZER, OTHER, Stretch
@@ -20,7 +20,8 @@ _PHASE = {
     marks.NAMED: OTHER,
 }
 _APART: dict[int, Apart] = {marks.CHECKPOINT: "checkpoint", marks.COMPILE: "compile"}
-_CLOSES = {
+LAST_SPAN = {
+    "jitted": marks.JITTED,
     "forward": marks.FORWARD,
     "backward": marks.BACKWARD,
     "optimizer": marks.OPTIMIZER,
@@ -44,7 +45,7 @@ class StepCutter:
         self, rule: StepRule, emit: Callable[[Stretch, int], None], ahead: Sequence[Mark] = ()
     ) -> None:
         """`ahead` holds the marks that it will be given first."""
-        self.rule, self._emit, self._closes = rule, emit, _CLOSES.get(rule.kind)
+        self.rule, self._emit, self._closes = rule, emit, LAST_SPAN[rule.kind]
         self.cycle: dict[int | None, None] = {}  # the keys of the step so far
         self.last_cycle: list[int | None] = []
         self.passes = self.last_passes = 0  # backward

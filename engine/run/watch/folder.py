@@ -2,17 +2,13 @@
 
 import contextlib
 import fcntl
-import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
-from ... import watch
-from ...errors import InputError
-from ...watch import marks
+from ...probe.watch import marks
 from .choice import Mark
 
 READ_BYTES = 1 << 20  # of one process at a time, so that catching up takes little memory
@@ -21,21 +17,19 @@ READ_BYTES = 1 << 20  # of one process at a time, so that catching up takes litt
 class MarkFolder:
     """For one run of the script. Once it is closed, or costtui is killed, the hooks turn off."""
 
-    def __init__(self) -> None:
-        try:
-            self.path = Path(tempfile.mkdtemp(prefix="costtui-marks-"))
-            self._lock = (self.path / marks.LOCK_FILE).open("wb")
-        except OSError as error:
-            raise InputError(f"cannot make a temporary folder: {error.strerror}") from None
+    def __init__(self, parent: Path) -> None:
+        self.path = parent / "marks"
+        self.path.mkdir()
+        self._lock = (self.path / marks.LOCK_FILE).open("wb")
         with contextlib.suppress(OSError):
             fcntl.flock(self._lock, fcntl.LOCK_EX)
         self._places: dict[str, tuple[int, int]] = {}  # each process's file, and the offset in it
 
-    def environment(self, step: str | None) -> dict[str, str]:
-        startup = str(Path(watch.__file__).parent / "startup")
-        paths = filter(None, [startup, os.environ.get("PYTHONPATH")])
-        ours = {"PYTHONPATH": os.pathsep.join(paths), marks.FOLDER_VARIABLE: str(self.path)}
-        return {**os.environ, **ours, marks.STEP_VARIABLE: step or ""}
+    def ask_to_halt(self, after: int) -> None:
+        """Once a span of this kind has ended."""
+        with contextlib.suppress(OSError):
+            (self.path / "partial").write_text(str(after))
+            (self.path / "partial").replace(self.path / marks.END_FILE)
 
     def read(self) -> Iterator[tuple[str, list[Mark]]]:
         """Some of the marks that are new, by process."""
@@ -45,11 +39,9 @@ class MarkFolder:
             last[name] = max(last.get(name, 0), int(digits))
         for name in sorted(last):
             number, offset = self._places.get(name, (0, 0))
-            lines = self._lines(name, number, offset)
-            if not lines and number < last[name]:
+            while not (lines := self._lines(name, number, offset)) and number < last[name]:
                 self._file(name, number).unlink(missing_ok=True)
                 number, offset = number + 1, 0
-                lines = self._lines(name, number, offset)
             self._places[name] = number, offset + sum(map(len, lines))
             for line in lines:
                 yield name, msgspec.json.decode(line)

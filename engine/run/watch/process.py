@@ -4,11 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ...probe.watch import marks
 from ...session.events import Described, Event, ProcessSeen, Remark, SourceFile, Steps, StepsFound
-from ...watch import marks
 from .blocks import WARM_UP, StepBlocks
 from .choice import Mark, StepChooser
-from .cutter import StepCutter
+from .cutter import LAST_SPAN, StepCutter
 from .stretch import Stretch
 
 OTHER_RANKS = 25  # their resolution: only their totals are shown
@@ -44,7 +44,8 @@ class WatchedProcess:
         self._seen: ProcessSeen | None = None
         self._reading: Mark | None = None
         self._files: set[str] = set()
-        self._found = self._finished = False
+        self._found = self._finished = self.halted = False
+        self.raised: str | None = None  # the exception that ended it
         if self._chooser.rule:
             self._start_cutting()
 
@@ -52,6 +53,11 @@ class WatchedProcess:
     def rank(self) -> int | None:
         rank = self._facts.get("rank")
         return rank if isinstance(rank, int) else None
+
+    @property
+    def last_span(self) -> int | None:
+        """The kind that ends one of its steps, once that is known."""
+        return LAST_SPAN[self._cutter.rule.kind] if self._cutter else None
 
     def add(self, batch: list[Mark]) -> None:
         chooser = self._chooser
@@ -140,6 +146,10 @@ class WatchedProcess:
             self._loader = mark[1]
         elif kind == marks.REMARK:
             self._record(Remark(text=mark[1]))
+        elif kind == marks.RAISED:
+            self.raised = mark[1]
+        elif kind == marks.HALTED:
+            self.halted = True
         elif kind == marks.FACTS:
             self._facts |= mark[1]
             if self._found:

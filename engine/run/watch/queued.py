@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 
-from ...watch import marks
+from ...probe.watch import marks
 from .stretch import Stretch
 
 

@@ -80,7 +80,7 @@ def _check_program(program: str, folder: Path) -> None:
         raise InputError(f"cannot run {program}: {hint}")
 
 
-def find_function(text: str, folder: Path) -> str:
+def find_function(text: str, folder: Path) -> tuple[int, str, str]:
     """`--step FILE:FUNCTION`, as the hooks take it. A method is `Class.name`, or its name alone."""
     file, _, name = text.rpartition(":")
     if not (file and name):
@@ -103,7 +103,7 @@ def find_function(text: str, folder: Path) -> str:
     if isinstance(node, ast.AsyncFunctionDef) or _yields(node):
         raise InputError(f"--step: {name} is a generator or a coroutine: name a plain function")
     line = min([node.lineno, *(each.lineno for each in node.decorator_list)])
-    return f"{line}:{node.name}:{path.resolve()}"
+    return line, node.name, str(path.resolve())
 
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef

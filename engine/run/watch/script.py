@@ -1,84 +1,203 @@
-"""One run of the user's command. It has a session of its own, so it outlives our terminal."""
+"""One run of the user's command, on costtui's own streams or on a terminal of its own."""
 
 import contextlib
+import fcntl
 import os
+import secrets
+import select
 import signal
+import struct
 import subprocess
-import time
-from collections.abc import Callable
-
-import psutil
+import termios
+import threading
+from collections.abc import Collection
+from functools import partial
+from pathlib import Path
 
 from ...errors import InputError
-from .output import ScriptOutput
+from ..helpers import callers_environment, helper
+from ..isolation.trial import Command
+from ..workers.output import Log, Output
 
-POLL = 0.05
-# Each signal, and how long the script then has to end.
-POLITELY = ((signal.SIGINT, 30.0),)
-FIRMLY = ((signal.SIGINT, 15.0), (signal.SIGTERM, 5.0), (signal.SIGKILL, 5.0))
+SCROLLBACK = 1 << 18  # bytes
 
 
-class Script:
-    def __init__(
-        self,
-        argv: tuple[str, ...],
-        folder: str | None,
-        environment: dict[str, str],
-        output: ScriptOutput,
-        keyboard: bool,
-    ) -> None:
-        self.launched = time.monotonic_ns()
+def _inherited_descriptors() -> tuple[int, ...]:
+    """Beyond the standard three, such as the one behind `<(command)`."""
+    found = []
+    for number in (int(each.name) for each in Path("/dev/fd").iterdir()):
+        with contextlib.suppress(OSError):  # the listing's own
+            found += [number] * (number > 2 and os.get_inheritable(number))
+    return tuple(found)
+
+
+class PlainScript:
+    """It has costtui's input. Without a `log` it has its output and its process group too. With
+    one it is a trial, whose output passes through pipes, and which has a session of its own."""
+
+    def __init__(self, command: Command, ignored: Collection[int], log: Log | None = None) -> None:
+        merged = _is_same_file(1, 2)
         try:
             self._process = subprocess.Popen(
-                argv,
-                cwd=folder,
-                env=environment,
-                stdin=None if keyboard else subprocess.DEVNULL,
-                stdout=output.files[0],
-                stderr=output.files[1],
-                start_new_session=True,
-                preexec_fn=_hear_interrupts if _ignores_interrupts() else None,
+                command.argv,
+                cwd=command.folder,
+                env=command.env,
+                pass_fds=command.descriptors,
+                stdout=subprocess.PIPE if log else None,
+                stderr=(subprocess.STDOUT if merged else subprocess.PIPE) if log else None,
+                start_new_session=log is not None,
+                preexec_fn=partial(_ignore, ignored) if ignored else None,
             )
         except OSError as error:
-            raise InputError(f"cannot run {argv[0]}: {error.strerror}") from None
-        self.pid = self._process.pid
+            raise InputError(f"cannot run {command.argv[0]}: {error.strerror}") from None
+        self.pid = self.leader = self._process.pid
+        pipes = enumerate((self._process.stdout, self._process.stderr), 1)
+        self.outputs = [Output(pipe, log, partial(_echo, to)) for to, pipe in pipes if pipe and log]
 
     @property
     def status(self) -> int | None:
         """Negative for a signal, and None while it runs."""
         return self._process.poll()
 
-    def end(self, firmly: bool, meanwhile: Callable[[], object]) -> None:
-        """As ctrl+c would. `firmly` goes on to other signals, for its descendants too."""
-        family: list[psutil.Process] = []
-        with contextlib.suppress(psutil.Error):
-            family = psutil.Process(self.pid).children(recursive=True) if firmly else []
-        for number, patience in FIRMLY if firmly else POLITELY:
-            if self.status is None:
-                with contextlib.suppress(OSError):
-                    os.killpg(self.pid, number)
-            # torchrun's ranks have sessions of their own, and it passes the first signal on.
-            for member in family if number != signal.SIGINT else ():
-                with contextlib.suppress(psutil.Error):
-                    member.send_signal(number)
-            deadline = time.monotonic() + patience
-            while time.monotonic() < deadline:
-                if self.status is not None and not any(map(_is_alive, family)):
-                    return
-                meanwhile()
-                time.sleep(POLL)
 
-
-def _is_alive(process: psutil.Process) -> bool:
-    with contextlib.suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+def _is_same_file(first: int, second: int) -> bool:
+    with contextlib.suppress(OSError):
+        return os.path.sameopenfile(first, second)
     return False
 
 
-def _ignores_interrupts() -> bool:
-    """A background job does, and would pass that on to a script that we must be able to stop."""
-    return signal.getsignal(signal.SIGINT) is signal.SIG_IGN
+def _ignore(numbers: Collection[int]) -> None:
+    for number in numbers:
+        signal.signal(number, signal.SIG_IGN)
 
 
-def _hear_interrupts() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+def _echo(descriptor: int, data: bytes) -> None:
+    with contextlib.suppress(OSError):
+        while data:
+            data = data[os.write(descriptor, data) :]
+
+
+class Terminal:
+    """costtui's end of the terminal of a run's scripts, for the Log view to show and type into."""
+
+    def __init__(self) -> None:
+        self.written = (0, b"")  # how many bytes the scripts have written, and the last of them
+        self.size = (24, 80)
+        self._near: int | None = None
+        self._lock = threading.Lock()
+
+    def open(self) -> tuple[int, int]:
+        """A new one for each script. The caller closes the far end."""
+        near, far = os.openpty()
+        modes = termios.tcgetattr(far)
+        modes[6][termios.VSUSP] = b"\0"  # there is no shell to resume a script from
+        termios.tcsetattr(far, termios.TCSANOW, modes)
+        os.set_blocking(near, False)
+        self.close()
+        self._near = near
+        self.resize(*self.size)
+        return near, far
+
+    def close(self) -> None:
+        with self._lock:
+            if self._near is not None:
+                os.close(self._near)
+            self._near = None
+
+    @property
+    def in_use(self) -> bool:
+        """Whether a script, or a background job of one, still has it open."""
+        with self._lock:
+            if self._near is None:
+                return False
+            ends = select.poll()
+            ends.register(self._near, select.POLLHUP)
+            return not ends.poll(0)
+
+    def add(self, data: bytes) -> None:
+        count, last = self.written
+        self.written = count + len(data), (last + data)[-SCROLLBACK:]
+
+    def type(self, data: bytes) -> None:
+        with self._lock, contextlib.suppress(OSError):
+            if self._near is not None:
+                os.write(self._near, data)
+
+    def resize(self, rows: int, columns: int) -> None:
+        self.size = rows, columns
+        with self._lock, contextlib.suppress(OSError):
+            if self._near is not None:
+                fcntl.ioctl(self._near, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+
+class TerminalScript:
+    """Its keeper starts it, and keeps all its output in the file `whole`."""
+
+    def __init__(
+        self, command: Command, ignored: Collection[int], log: Log, terminal: Terminal, whole: Path
+    ) -> None:
+        (near, far), (reading, writing) = terminal.open(), os.pipe()
+        argv, variable = helper(
+            f"{__package__}.keeper",
+            argv=command.argv,
+            terminal=(near, far),
+            output=writing,
+            descriptors=command.descriptors,
+            ignored=[*ignored],
+            log=str(whole),
+            secrets=[*log.secrets.values],
+        )
+        try:
+            self._keeper = subprocess.Popen(
+                argv,
+                cwd=command.folder,
+                env={**command.env, **variable},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                pass_fds=(near, far, writing, *command.descriptors),
+                start_new_session=True,
+            )
+        finally:
+            os.close(far)
+            os.close(writing)
+        self.outputs = [Output(os.fdopen(reading, "rb"), log, terminal.add)]
+        assert self._keeper.stdout
+        said = self._keeper.stdout.readline().decode().strip()
+        if not said.isdigit():
+            raise InputError(f"cannot run {command.argv[0]}: {said or 'it got no terminal'}")
+        self.pid, self.leader = int(said), self._keeper.pid
+        self.status: int | None = None
+        threading.Thread(target=self._await_end, name="keeper", daemon=True).start()
+
+    def _await_end(self) -> None:
+        """If the keeper is killed, the script's terminal hangs up."""
+        assert self._keeper.stdout
+        with self._keeper.stdout as reports:
+            self.status = int(reports.readline() or -signal.SIGHUP)
+        self._keeper.wait()
+
+
+Script = PlainScript | TerminalScript
+
+
+class Starter:
+    """A `plain` script uses costtui's own streams, and any other gets a terminal."""
+
+    def __init__(self, folder: str | None, plain: bool) -> None:
+        self.terminal = None if plain else Terminal()
+        # Where all the output is kept, if the user may not be there to see it.
+        self.whole = Path(os.environ.get("TMPDIR") or "/tmp").absolute()
+        self.whole /= f"costtui-output-{secrets.token_hex(4)}.log"
+        self._folder, self._descriptors = folder, _inherited_descriptors()
+
+    def command(self, argv: tuple[str, ...]) -> Command:
+        env = dict(os.environ)
+        if env.get("LC_CTYPE") == "C.UTF-8" and b"LC_CTYPE" not in callers_environment():
+            del env["LC_CTYPE"]  # Python has added it
+        return Command(argv, self._folder, env, self._descriptors)
+
+    def start(self, command: Command, ignored: Collection[int], log: Log, piped: bool) -> Script:
+        if self.terminal:
+            return TerminalScript(command, ignored, log, self.terminal, self.whole)
+        return PlainScript(command, ignored, log if piped else None)

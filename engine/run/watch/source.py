@@ -3,29 +3,38 @@
 import contextlib
 import re
 import signal
+import socket
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from ...measure.programs import describe_exit
+from ...errors import InputError
+from ...measure.guardian import await_end, end_trial
+from ...measure.programs import describe_exit, last_words
 from ...measure.protocol import FailureKind
 from ...session.events import Declared, Exited, Launched, Noticed, Progress, Remark
 from ...session.spec import Spec
 from ..control import Halted
+from ..isolation.trial import Trials
+from ..janitor import Janitor
 from ..node.sampler import PERIOD
 from ..source import RunTools
 from ..workers.output import LINES_PER_SECOND, Log
 from .folder import MarkFolder
-from .output import ScriptOutput
+from .job import Job
 from .process import WatchedProcess
 from .request import ScriptRun, find_function, plan_runs
-from .script import POLL, Script
+from .script import Script, Starter
+from .signals import IGNORED
 
 DEFAULT_STEPS = 30  # with --set
+POLL = 0.05
 # After this many seconds, telemetry, progress and the log thin out in proportion to the run's age.
 YOUNG = 300.0
 SLOWEST = 120  # times
-ECHO_PATIENCE = 5.0
+# Seconds that a trial has to finish its step. It is longer in place, where it may be saving a file.
+HALTING, HALTING_IN_PLACE = 3.0, 60.0
+CATCHING_UP = 5.0  # seconds of reading the marks of a job that goes on making them
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|OutOfMemoryError|can't allocate memory|RESOURCE_EXHAUSTED|\bMemoryError", re.I
 )
@@ -33,18 +42,24 @@ _EXCEPTION = re.compile(r"^(?:\[rank\d+\]: )?([\w.]*(?:Error|Exception)\b.*)$", 
 
 
 class WatchSource:
-    """`echo` passes the script's output, and our input, through."""
+    """A `plain` script uses costtui's own streams, and any other gets a terminal. `agreed` lets
+    trials run where the kernel cannot protect the user's files."""
 
     file = None
 
-    def __init__(self, spec: Spec, echo: bool = False) -> None:
-        assert spec.watch
+    def __init__(self, spec: Spec, plain: bool = False, agreed: bool = False) -> None:
+        assert spec.watch and spec.program
         self.folder = Path(spec.folder or ".")
-        self._spec, self._echo, self._named = spec, echo, spec.watch.step
+        self._spec, self._named = spec, spec.watch.step
         self._study, self._runs = plan_runs(spec)
-        self._function = self._named and find_function(self._named, self.folder)
+        self._function = find_function(self._named, self.folder) if self._named else None
         self._steps = spec.watch.steps or (DEFAULT_STEPS if spec.options.settings else None)
-        self._left_running = False
+        self.starter = Starter(spec.folder, plain)
+        self.job, self._trials = None, None
+        if self._steps:
+            self._trials = Trials(self.folder, spec.program.argv, spec.options.in_place, agreed)
+        else:
+            self.job = Job()
 
     def produce(self, tools: RunTools) -> str:
         self._tools, self._log = tools, Log(tools.recorder)
@@ -52,33 +67,64 @@ class WatchSource:
         tools.keep_session()
         tools.control.start_clock()
         tools.control.limit = self._spec.options.max_time
-        output = ScriptOutput(self._log, self._echo)
-        tools.cleanup.callback(self._close, output)
+        tools.cleanup.callback(self._settle_output)
+        self._janitor = tools.cleanup.enter_context(contextlib.closing(Janitor()))
+        if self._trials:
+            tools.cleanup.callback(self._trials.finish, tools.recorder)
         for number, run in enumerate(self._runs):
             tools.control.check()
-            with contextlib.closing(MarkFolder()) as folder:
-                exited = self._watch(number, run, folder, output)
+            with contextlib.ExitStack() as stack:
+                exited = self._watch(number, run, stack)
             if exited.no_steps and not exited.failure:
                 return "no step was found"
         if len(self._runs) > 1:
             return f"ran the script {len(self._runs)} times"
-        if exited.status is None:
-            return f"ended the script after {self._steps} steady steps"
-        return f"the script {describe_exit(exited.status)}"
+        if exited.status is not None:
+            return f"the script {describe_exit(exited.status)}"
+        if self.job:
+            return "stopped the script"
+        return f"ended the script after {self._steps} steady steps"
 
-    def _close(self, output: ScriptOutput) -> None:
-        if output.close(self._left_running or not output.all_shown, ECHO_PATIENCE):
-            verb = "goes on" if self._left_running else "is"
-            self._remark(f"The script's whole output {verb} in {output.folder}.")
+    def _settle_output(self) -> None:
+        """The file of all the output stays if the session's log cannot stand for it."""
+        whole, terminal = self.starter.whole, self.starter.terminal
+        goes_on = terminal and terminal.in_use
+        with contextlib.suppress(OSError):
+            if terminal and self._log.whole and not goes_on:
+                whole.unlink()
+            if whole.exists():
+                self._remark(f"The script's output {'goes on' if goes_on else 'is'} in {whole}.")
 
     def _remark(self, text: str) -> None:
         self._tools.recorder.record(Remark(text=text))
 
-    def _watch(
-        self, number: int, run: ScriptRun, folder: MarkFolder, output: ScriptOutput
-    ) -> Exited:
-        record, environment = self._tools.recorder.record, folder.environment(self._function)
-        script = Script(run.argv, self._spec.folder, environment, output, keyboard=self._echo)
+    def _start(self, run: ScriptRun, stack: contextlib.ExitStack) -> tuple[Script, MarkFolder]:
+        def hooks(folder: MarkFolder) -> dict[str, object]:
+            piped = not (self.job or self.starter.terminal)
+            return {"watch": {"folder": str(folder.path), "step": self._function, "piped": piped}}
+
+        if self.job:
+            try:
+                folder = MarkFolder(self._janitor.folder("costtui-"))
+            except (InputError, OSError) as error:
+                self.job.start(self.starter, run.argv, {}, self._log)
+                raise Halted("stopped", f"the script ran unwatched: {error}") from None
+            stack.callback(folder.close)
+            return self.job.start(self.starter, run.argv, hooks(folder), self._log), folder
+        assert self._trials
+        trial = self._trials.make(str(self._runs.index(run) + 1), self._janitor)
+        stack.callback(trial.close)
+        folder = stack.enter_context(contextlib.closing(MarkFolder(trial.shared)))
+        _, lifeline = map(stack.enter_context, socket.socketpair())
+        command = trial.enclose(self.starter.command(run.argv), hooks(folder), lifeline.fileno())
+        script = self.starter.start(command, IGNORED, self._log, piped=True)
+        self._patience = HALTING_IN_PLACE if trial.means == "in-place" else HALTING
+        stack.callback(lambda: await_end(end_trial(script.leader)))
+        return script, folder
+
+    def _watch(self, number: int, run: ScriptRun, stack: contextlib.ExitStack) -> Exited:
+        record, job, launched = self._tools.recorder.record, self.job, time.monotonic_ns()
+        script, folder = self._start(run, stack)
         record(Launched(run=number, series=run.series, size=run.size, argv=run.argv))
         processes: dict[str, WatchedProcess] = {}
 
@@ -87,14 +133,13 @@ class WatchSource:
             for name, batch in folder.read():
                 if name not in processes:
                     processes[name] = WatchedProcess(
-                        number, len(processes), script.launched, record, self._named, self._steps
+                        number, len(processes), launched, record, self._named, self._steps
                     )
                 processes[name].add(batch)
                 new = True
-            output.read()
             return new
 
-        halt, fault, due, ours = None, None, 0.0, False
+        halt, fault, due = None, None, 0.0
         try:
             while script.status is None and not self._has_enough(processes):
                 self._tools.control.check()
@@ -107,30 +152,30 @@ class WatchSource:
                     time.sleep(POLL)
         except Halted as halted:
             halt = halted
-        except Exception:  # our own bug must not end a job that is not ours to end
-            self._let_go(script, ours=self._steps is not None)
-            raise
-        seconds = (time.monotonic_ns() - script.launched) / 1e9
-        if script.status is None:
-            told = halt.ends_script if halt else None
-            ours = self._steps is not None if told is None else told
-            self._let_go(script, ours, read)
-        deadline = time.monotonic() + (5.0 if self._left_running else 3600.0)
-        while read() and time.monotonic() < deadline:
+        seconds, status = (time.monotonic_ns() - launched) / 1e9, script.status
+        if not job:
+            self._end_trial(script, processes, folder, read)
+        elif status is None:
+            self._remark(f"The script went on unwatched, as process {script.pid}.")
+        elif job.was_interrupted:
+            halt = Halted("interrupted", f"the script {describe_exit(status)}")
+        deadline = time.monotonic() + CATCHING_UP
+        while read() and (script.status is not None or time.monotonic() < deadline):
             pass
         for process in processes.values():
             process.finish()
-        output.read(ended=True)
         fault = fault or self._tell_of_fault(folder)
-        status, tail = None if ours else script.status, output.take_tail()
+        left_running, status = bool(job) and status is None, None if job and job.stopped else status
+        failed = status and not (job and job.was_interrupted)
+        tail = "" if left_running else _last_words(script, processes)
         found = any(process.blocks.count for process in processes.values())
         exited = Exited(
             run=number,
             seconds=seconds,
             status=status,
-            left_running=self._left_running,
-            failure=_failure(status, tail) if status else None,
-            detail="\n".join(line[:300] for line in tail.splitlines()[-20:]) if status else "",
+            left_running=left_running,
+            failure=_failure(status, self._log.secrets.mask(tail)) if status and failed else None,
+            detail=last_words(self._log.secrets.mask(tail))[1] if failed else "",
             no_steps=None if found else self._why_no_steps(processes, folder, fault),
         )
         record(exited)
@@ -138,17 +183,26 @@ class WatchSource:
             raise halt
         return exited
 
-    def _let_go(self, script: Script, ours: bool, meanwhile: Callable[[], object] = bool) -> None:
-        if ours:
-            elapsed = self._tools.control.elapsed
-            self._tools.recorder.record(Progress(doing="ending the script", elapsed=elapsed))
-            script.end(self._steps is not None, meanwhile)
-        if script.status is None:
-            self._left_running = True
-            self._remark(
-                f"The script goes on unwatched, as process {script.pid}. "
-                f"`kill -INT -- -{script.pid}` ends it."
+    def _end_trial(
+        self,
+        script: Script,
+        processes: dict[str, WatchedProcess],
+        folder: MarkFolder,
+        read: Callable[[], object],
+    ) -> None:
+        """Its hooks halt it after a step. Its other ranks then wait for that one, or halt too."""
+        stepping = [each for each in processes.values() if each.last_span]
+        if stepping and script.status is None:
+            folder.ask_to_halt(max(stepping, key=lambda each: each.blocks.count).last_span or 0)
+            enough, deadline = (
+                any if self._patience == HALTING else all,
+                time.monotonic() + self._patience,
             )
+            while script.status is None and time.monotonic() < deadline:
+                if read() and enough(each.halted for each in stepping):
+                    break
+                time.sleep(POLL / 5)
+        await_end(end_trial(script.leader))
 
     def _has_enough(self, processes: dict[str, WatchedProcess]) -> bool:
         stepping = [each for each in processes.values() if each.blocks.count]
@@ -195,9 +249,9 @@ class WatchSource:
             return f"The hooks failed: {fault}."
         if "python" not in saw:
             return (
-                "No Python process loaded the hooks: the command is not Python, or it ignores "
-                "PYTHONPATH, as `python -I` and containers do. To time it whole, use "
-                "`costtui run -- COMMAND`."
+                "No Python process loaded the hooks: the command is not Python 3.10 or newer, or "
+                "it drops PYTHONPATH, as `python -I` and containers do. Install costtui beside the "
+                "script, or time it whole with `costtui run -- COMMAND`."
             )
         if self._named:
             return f"Python ran, but finished no call of {self._named}. Name another function."
@@ -209,6 +263,14 @@ class WatchSource:
             f"Python imported {loaded}{read}, but made no optimiser update, backward pass, module "
             f"call or repeated jitted call. {naming}"
         )
+
+
+def _last_words(script: Script, processes: dict[str, WatchedProcess]) -> str:
+    """The end of its errors, or else of its output. Of a plain job, costtui sees neither, but its
+    hooks tell of an exception."""
+    tails = [output.finish() for output in reversed(script.outputs)]
+    tails += [each.raised for each in processes.values() if each.raised]
+    return next((each for each in tails if each.strip()), "")
 
 
 def _failure(status: int, tail: str) -> tuple[FailureKind, str]:

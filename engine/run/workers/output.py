@@ -1,9 +1,11 @@
-"""Collects what a worker prints, without letting a print in a timed loop flood the session."""
+"""Collects what the user's code prints, without letting a print in a loop flood the session."""
 
 import os
+import re
 import select
 import threading
 import time
+from collections.abc import Callable
 from typing import IO
 
 from ...session.events import Printed
@@ -14,13 +16,15 @@ LINES_PER_SECOND = 5  # kept after that
 MAX_LINE = 1000
 TAIL = 8192  # bytes kept to explain a crash
 CATCH_UP = 0.2  # seconds that the reader gets to empty the pipe
+_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")  # a colour could hide a secret's name
 
 
 class Log:
     """One allowance for the whole run, since a restarted worker prints the same again."""
 
     def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+        self._recorder, self.secrets = recorder, recorder.secrets
+        self.whole = True  # no line has been left out
         self.rate: float = LINES_PER_SECOND  # a run of days lowers it
         self._allowance, self._refilled, self._dropped = float(BURST), time.monotonic(), 0
 
@@ -34,9 +38,12 @@ class Log:
             self.settle()
         for line in kept:
             shown = line.rstrip(b"\r").rpartition(b"\r")[2]  # a progress bar's last state
-            self._recorder.record(Printed(text=shown[:MAX_LINE].decode(errors="replace")))
+            text = _ESCAPE.sub("", shown[:TAIL].decode(errors="replace"))
+            # It is cut after the masking, which would not know half of a secret.
+            self._recorder.record(Printed(text=self.secrets.mask(text)[:MAX_LINE]))
         self._allowance -= len(kept)
         self._dropped += block.count(b"\n") + 1 - len(kept)
+        self.whole = self.whole and not self._dropped
 
     def settle(self) -> None:
         if self._dropped:
@@ -45,8 +52,9 @@ class Log:
 
 
 class Output:
-    def __init__(self, pipe: IO[bytes], log: Log) -> None:
-        self._tail, self._pipe, self._muted = b"", pipe, False
+    def __init__(self, pipe: IO[bytes], log: Log, echo: Callable[[bytes], object] = len) -> None:
+        """`echo` is given all of it, as it comes."""
+        self._tail, self._pipe, self._muted, self._echo = b"", pipe, False, echo
         self._reading = threading.Lock()
         self._thread = threading.Thread(target=self._read, args=(pipe, log), daemon=True)
         self._thread.start()
@@ -56,6 +64,7 @@ class Output:
         with pipe:
             while (data := self._next()) is not None:
                 self._tail = (self._tail + data)[-TAIL:]
+                self._echo(data)
                 lines, newline, partial = (partial[-TAIL:] + data).rpartition(b"\n")
                 if newline:
                     log.add(lines)

@@ -1,6 +1,7 @@
 """Keeps the right worker alive: one for each replicate and environment, anew after a failure."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TypeVar
 
@@ -26,6 +27,9 @@ class WorkerPool:
         pool = WorkerPool(self._launch, self._load, self._log, self._control)
         pool._series = self._series
         return pool
+
+    def temporary_folder(self) -> AbstractContextManager[str]:
+        return self._launch.temporary_folder()
 
     def peak_host_memory(self) -> int | None:
         """The most that the present worker has held."""

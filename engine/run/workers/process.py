@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import select
-import shutil
 import signal
 import socket
 import subprocess
@@ -15,20 +14,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import psutil
-
 from ...errors import InputError
 from ...measure.channel import Channel, to_worker
-from ...measure.guardian import end_family
+from ...measure.guardian import await_end, end_family
 from ...measure.programs import describe_exit, last_words
 from ...measure.protocol import Beat, Failure, Notice, Phase, Reply, Request, Requests
+from ..isolation.trial import Command, Trial
+from ..janitor import MAX_SOCKET_FOLDER
 from .output import Log, Output
 
 POLL = 0.05
 BEAT_SLACK = 0.3  # the worker reports in every 0.2 s, between calls
 # Slurm ends a job by signalling all its processes. If ours comes this soon, the point did not fail.
 SIGNAL_GRACE = 0.5
-MAX_SOCKET_FOLDER = 60  # a socket's whole path may have about 100 bytes
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,16 @@ class Launch:
     folder: str | None = None
     ranks: int | None = None
     launcher: Sequence[str] | None = None
+    trial: Trial | None = None  # as either side of `ab` is
+    hooks: dict[str, object] = field(default_factory=dict)  # that a trial's processes get
+
+    def temporary_folder(self) -> tempfile.TemporaryDirectory[str]:
+        """One that both the worker and costtui can write."""
+        short = len(tempfile.gettempdir()) <= MAX_SOCKET_FOLDER
+        parent = self.trial.shared if self.trial else None if short else "/tmp"
+        return tempfile.TemporaryDirectory(
+            prefix="costtui-", dir=parent, ignore_cleanup_errors=True
+        )
 
 
 class WorkerProcess:
@@ -46,18 +54,21 @@ class WorkerProcess:
 
     def __init__(self, launch: Launch, log: Log, check: Callable[[], None]) -> None:
         self._launch, self._check = launch, check
-        short = len(tempfile.gettempdir()) <= MAX_SOCKET_FOLDER
-        self.scratch = Path(tempfile.mkdtemp(prefix="costtui-", dir=None if short else "/tmp"))
+        self._temporary = launch.temporary_folder()
+        self.scratch = Path(self._temporary.name)
         self._sockets = [self._listen("channel"), self._listen("lifeline")]
         self._channel: Channel[Requests, Reply] | None = None
         self._phase: Phase = "import"
         self._suspended = False
         argv, env = self._command()
+        command = Command(argv, launch.folder, env)
+        command = launch.trial.enclose(command, launch.hooks) if launch.trial else command
         try:
             self._process = subprocess.Popen(
-                argv,
-                cwd=launch.folder,
-                env=env,
+                command.argv,
+                cwd=command.folder,
+                env=command.env,
+                pass_fds=command.descriptors,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -226,7 +237,7 @@ class WorkerProcess:
             self._release()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(timeout=10)
-            _await_end(doomed)
+            await_end(doomed)
         return self._output.finish()
 
     def _release(self) -> None:
@@ -235,16 +246,7 @@ class WorkerProcess:
         for listener in self._sockets:
             listener.close()
         self._sockets = []
-        shutil.rmtree(self.scratch, ignore_errors=True)
-
-
-def _await_end(pids: set[int]) -> None:
-    deadline = time.monotonic() + 5
-    for pid in pids:
-        with contextlib.suppress(psutil.Error):
-            process = psutil.Process(pid)
-            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
-                time.sleep(0.005)
+        self._temporary.cleanup()
 
 
 def _rank_failure(output: str) -> str | None:

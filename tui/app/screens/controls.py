@@ -12,6 +12,7 @@ from ....engine.analysis.report import Report
 from ....engine.errors import InputError
 from ....engine.run.feed import Feed
 from ....engine.run.run import Run
+from ....engine.session.masking import repeatable
 from ..state import DashboardState
 from .base import StartRun, WorkingScreen
 
@@ -34,7 +35,8 @@ class RunControls(WorkingScreen[None], inherit_bindings=False):
     def __init__(self, feed: Feed, against: Report | None) -> None:
         super().__init__()
         self.feed = feed
-        state = DashboardState(feed.report(), against=against, path=feed.path)
+        terminal = feed.terminal if isinstance(feed, Run) else None
+        state = DashboardState(feed.report(), against=against, path=feed.path, terminal=terminal)
         self.set_reactive(RunControls.state, state)
         self._said = ""
 
@@ -44,12 +46,13 @@ class RunControls(WorkingScreen[None], inherit_bindings=False):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         feed = self.feed
         live, own = feed.live, isinstance(feed, Run)
-        ended = not (live or feed.session.spec.reader)
+        awaited = isinstance(feed, Run) and feed.job is not None and feed.job.awaited
+        ended = not (live or awaited or feed.session.spec.reader)
         unfinished = self.state.report.status != "complete" and feed.path is not None
         watch = feed.session.spec.watch is not None
         return {
             "pause": live and own and not watch,
-            "stop_watching": live and own and watch,
+            "stop_watching": awaited,
             "stop": live,
             "resume": ended and unfinished and not (feed.error or watch or feed.session.spec.ab),
             "retry": ended and bool(feed.error),
@@ -82,7 +85,9 @@ class RunControls(WorkingScreen[None], inherit_bindings=False):
         if isinstance(feed, Run):
             self._start("r", feed.rerun)
         else:
-            self._start("r", lambda: Run(replace(feed.session.spec, created=time.time())))
+            self._start(
+                "r", lambda: Run(replace(repeatable(feed.session.spec), created=time.time()))
+            )
 
     action_retry = action_restart = action_rerun
 
@@ -101,6 +106,7 @@ class RunControls(WorkingScreen[None], inherit_bindings=False):
         python = f" with {spec.options.python}" if spec.options.python else ""
         python += f" against {spec.ab.name_of('A')}" if spec.ab else ""
         question = f"{key} again runs {command}{python} in {spec.folder or 'this folder'}"
+        question += ", with --in-place" * spec.options.in_place
         # A watched script may overwrite its checkpoints, so it is shown first too.
         if (isinstance(self.feed, Run) and not spec.watch) or self._said == question:
             self.post_message(StartRun(make, self.state.against))

@@ -24,9 +24,11 @@ from ..lines import line
 from ..state import DashboardState, Scope, Select
 from ..tabs import NUMBER_KEYS, ViewTabs, current_view, evidence_view
 from ..views.lines import LinesView
+from ..views.log import LogView
 from ..views.node import NodeView
 from ..views.plot import PlotView
 from ..widgets.banner import StatusLine, Verdict
+from ..widgets.console import Question
 from ..widgets.drawing import Prose
 from ..widgets.footer import KeyFooter
 from ..widgets.node import NodeLine
@@ -40,6 +42,7 @@ T = TypeVar("T")
 POLL_SECONDS = 0.1  # for whether a refresh is due
 SIDEBAR_FROM = 150  # columns: what is left still holds every column of the fits
 NODE_LINE_FROM = 20  # rows
+AROUND_LOG = 9  # rows of the dashboard that are not the view
 TERMS = {
     "fixed": "time as work goes to zero",
     "marginal": "time per unit of work",
@@ -54,6 +57,8 @@ class Dashboard(RunControls):
     # The footer lists these in order, as far as there is room. The help lists their tooltips.
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("w", "what_if", "what if", tooltip="what if: any size"),
+        Binding("i", "type(True)", "type", tooltip="type to the script"),
+        Binding("escape", "type(False)", "stop typing to the script", tooltip="stop typing to it"),
         Binding("s", "save", "save", tooltip="save the session as"),
         Binding("n", "next_finding", "next finding", tooltip="the next finding"),
         Binding("enter,n", "show_evidence", show=False, tooltip="the finding's evidence"),
@@ -83,6 +88,8 @@ class Dashboard(RunControls):
 
     def compose(self) -> ComposeResult:
         yield from (StatusLine(), self._trouble, Verdict())
+        if self.state.terminal:
+            yield Question(self.state.terminal)
         yield Horizontal(self._tabs, self._sidebar, id="middle")
         yield from (NodeLine(), KeyFooter(), self._message)
 
@@ -91,6 +98,9 @@ class Dashboard(RunControls):
         self.run_worker(self._follow())
 
     async def on_resize(self) -> None:
+        if self.state.terminal:
+            width, height = self.app.size
+            self.state.terminal.resize(max(height - AROUND_LOG, 5), max(width - 3, 20))
         await self.watch_state()
 
     @property
@@ -116,7 +126,8 @@ class Dashboard(RunControls):
             self.say("")
         if new.report is not old.report or self.feed.save_error or not self.feed.live:
             new = new if new.against is old.against else new.compared_with(old.against)
-            self.state = replace(new, selection=old.selection)
+            typing = old.selection.typing and bool(old.terminal and old.terminal.in_use)
+            self.state = replace(new, selection=replace(old.selection, typing=typing))
             await self.app.caught_up()
 
     async def watch_state(self) -> None:
@@ -145,6 +156,10 @@ class Dashboard(RunControls):
             self._what_if.show(state)
         self.refresh_bindings()
 
+    @property
+    def typing(self) -> bool:
+        return self.state.selection.typing
+
     def say(self, message: str, problem: bool = False) -> None:
         super().say(message, problem)
         self._message.show([line((message, WARNING + BOLD if problem else BOLD))] * bool(message))
@@ -155,13 +170,19 @@ class Dashboard(RunControls):
 
     def select(self, **changes: Any) -> None:
         self.say("")
-        self.state = self.state.selecting(**changes)
+        self.state = self.state.selecting(**{"typing": False, **changes})
 
     def on_select(self, event: Select) -> None:
         self.select(**event.changes)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         state, numbered = self.state, self._tabs.numbered
+        if action == "type":
+            return bool(
+                state.terminal and (state.terminal.in_use or state.selection.typing)
+            ) and parameters != (state.selection.typing,)
+        if state.selection.typing:
+            return False
         if action == "tab" and isinstance(place := parameters[0], int):
             return place < len(numbered) and numbered[place].offered(state)
         if action in ("mode", "scale", "scope"):
@@ -173,6 +194,9 @@ class Dashboard(RunControls):
             "what_if": state.report.series,
         }
         return bool(needs[action]) if action in needs else super().check_action(action, parameters)
+
+    def action_type(self, typing: bool) -> None:
+        self.select(view=LogView.NAME, typing=typing)
 
     def action_tab(self, place: int) -> None:
         self.select(view=self._tabs.numbered[place].NAME)

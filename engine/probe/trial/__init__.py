@@ -1,0 +1,60 @@
+"""The hooks of a trial: it changes none of the user's files, and registers no run anywhere."""
+
+import errno
+import os
+import resource
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from ..unseen import calling, replace
+from .trackers import keep_offline
+
+FAMILY_LIMIT = 10  # the resource limit that marks a family of processes, as guardian.py explains
+
+
+def install(
+    means: str, files: str, shared: str, direct: Sequence[str], kept: Sequence[str]
+) -> None:
+    """`files` takes the trial's writes, and `shared` is a temporary folder. `direct` are the
+    folders that are written as usual, except for the paths in `kept`."""
+    if means != "in-place" and resource.getrlimit(FAMILY_LIMIT)[0] == resource.RLIM_INFINITY:
+        sys.stderr.write(
+            "costtui: a launcher such as srun started this process outside the trial, where it "
+            "could change your files: run costtui under the launcher, or give --in-place\n"
+        )
+        os._exit(2)
+    keep_offline(shared)
+    if means in ("refusal", "redirection"):
+        from .places import Places
+        from .redirect import redirect
+
+        redirect(files, Places(direct, kept))
+    if means != "in-place":
+        for name in ("rename", "replace"):
+            replace(os, name, calling(getattr(os, name), _copying_folders(getattr(os, name))))
+
+
+def _copying_folders(rename: Any) -> Any:
+    """Neither an overlay nor the shadow can rename a folder that was there before the trial."""
+
+    def move(src: Any, dst: Any, **where: Any) -> None:
+        try:
+            rename(src, dst, **where)
+        except OSError as error:
+            if error.errno != errno.EXDEV or where:
+                raise
+            import shutil
+
+            if os.path.isdir(src) and not os.path.islink(src):
+                if os.path.isdir(dst):
+                    os.rmdir(dst)
+                shutil.copytree(src, dst, symlinks=True)
+                shutil.rmtree(src)
+            else:  # overlays are separate file systems, where the user's folders may be on one
+                if os.path.lexists(dst):
+                    os.unlink(dst)
+                shutil.copy2(src, dst, follow_symlinks=False)
+                os.unlink(src)
+
+    return move

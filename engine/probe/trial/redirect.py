@@ -1,0 +1,279 @@
+"""Leads Python's file functions, and the frameworks' savers, to the trial's shadow of the files."""
+
+import builtins
+import contextlib
+import errno
+import functools
+import importlib.machinery
+import io
+import os
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..imports import after_import
+from ..unseen import calling, change_argument, replace
+from .places import Places
+from .shadow import Shadow, failure
+
+_ORBAX = "orbax.checkpoint._src.serialization.tensorstore_utils"
+# Libraries that hand a path to native code: the module, the function and its argument's place and
+# name, and what is done with the file. "open" may read, change or create it.
+_NATIVE = (
+    ("torch", "serialization._open_zipfile_writer", 0, "name_or_buffer", "write"),
+    ("torch", "jit.ScriptModule.save", 1, "f", "write"),
+    ("torch", "jit.RecursiveScriptModule.save", 1, "f", "write"),
+    ("torch", "jit.save", 1, "f", "write"),
+    ("torch", "jit.load", 0, "f", "read"),
+    ("torch", "load", 0, "f", "read"),
+    ("safetensors", "serialize_file", 1, "filename", "write"),
+    ("safetensors", "safe_open", 0, "filename", "read"),
+    ("sqlite3", "connect", 0, "database", "open"),
+    ("h5py", "File.__init__", 1, "name", "open"),
+    ("tokenizers", "Tokenizer.save", 1, "path", "write"),
+    (_ORBAX, "build_kvstore_tspec", 0, "directory", "folder"),
+    ("subprocess", "Popen._execute_child", 6, "cwd", "read"),
+)
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
+
+
+def redirect(root: str, direct: Places) -> None:
+    shadow = Shadow(root, direct)
+
+    def resolved(path: Any, folder: int | None = None, follow: bool = True) -> str | None:
+        if not isinstance(path, str | bytes | os.PathLike) or not (text := os.fsdecode(path)):
+            return None  # a descriptor, or what the function itself will refuse
+        return shadow.resolve(text, folder, follow)
+
+    def hook(name: str, act: Callable[..., Any], follow: bool = True) -> None:
+        """`act` is given the original function, the resolved path and the other arguments."""
+        original = getattr(os, name)
+
+        def call(path: Any = None, *args: Any, **kwargs: Any) -> Any:
+            path = "." if path is None else path
+            with _naming(path):
+                follows = kwargs.get("follow_symlinks", follow)
+                if (found := resolved(path, kwargs.get("dir_fd"), follows)) is None:
+                    return original(path, *args, **kwargs)
+                return act(original, found, *args, **kwargs)
+
+        _install(name, call)
+
+    def at(place: Callable[[str], str]) -> Callable[..., Any]:
+        return lambda original, path, *args, **kwargs: original(place(path), *args, **kwargs)
+
+    def to_open(path: str, flags: int) -> str:
+        if flags & os.O_TMPFILE == os.O_TMPFILE:
+            return shadow.to_change(path)
+        if flags & os.O_CREAT and (flags & os.O_EXCL or not shadow.mode(path)):
+            return shadow.to_create(path)
+        if flags & _WRITING:
+            return shadow.to_change(path, content=not flags & os.O_TRUNC)
+        return shadow.to_read(path)
+
+    def open_file(original: Any, path: str, flags: int, *args: Any, **kwargs: Any) -> Any:
+        return original(to_open(path, flags), flags, *args, **kwargs)
+
+    def make_folder(original: Any, path: str, *args: Any, **kwargs: Any) -> None:
+        original(shadow.to_create(path), *args, **kwargs)
+        shadow.hide_within(path)
+
+    for name in ("stat", "chdir", "statvfs", "getxattr", "listxattr"):
+        hook(name, at(shadow.to_read))
+    for name in ("lstat", "readlink"):
+        hook(name, at(shadow.to_read), follow=False)
+    for name in ("chmod", "chown", "utime", "truncate", "setxattr", "removexattr"):
+        hook(name, at(shadow.to_change))
+    for name in ("unlink", "remove"):
+        hook(name, lambda original, path, **_: shadow.remove_file(path), follow=False)
+    hook("rmdir", lambda original, path, **_: shadow.remove_folder(path), follow=False)
+    hook("mkdir", make_folder, follow=False)
+    hook("mkfifo", at(shadow.to_create), follow=False)
+    hook("open", open_file)
+    hook("access", at(shadow.to_read))
+    _install("access", functools.partial(_false_on_error, os.access))
+    _hook_pairs(shadow, resolved)
+    _hook_listing(shadow, resolved)
+    _hook_open()
+
+    def for_native(does: str, given: Any, *_: object) -> Any:
+        special = isinstance(given, str) and given.startswith(
+            (":memory:", "file:", "gs://", "s3://")
+        )
+        with contextlib.suppress(OSError):  # the library says it in its own way
+            if not special and (path := resolved(given)):
+                if does == "folder":
+                    place = shadow.to_read(path) if shadow.is_users_folder(path) else None
+                    return place or to_open(path, os.O_CREAT)
+                flags = {
+                    "read": 0,
+                    "write": os.O_CREAT | os.O_TRUNC,
+                    "open": os.O_CREAT | os.O_RDWR,
+                }
+                return to_open(path, flags[does])
+        return given
+
+    def hook_native(function: str, place: int, keyword: str, does: str, module: Any) -> None:
+        *owners, name = function.split(".")
+        with contextlib.suppress(AttributeError, TypeError):  # another version: the kernel refuses
+            owner = functools.reduce(getattr, owners, module)
+            change_argument(owner, name, place, keyword, functools.partial(for_native, does))
+
+    for entry in _NATIVE:
+        after_import(entry[0], functools.partial(hook_native, *entry[1:]))
+
+
+def _install(name: str, call: Callable[..., Any]) -> None:
+    original = getattr(os, name)
+    replace(os, name, wrapper := calling(original, call))
+    for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+        able.update([wrapper] if original in able else [])
+
+
+def _false_on_error(access: Callable[..., bool], *args: Any, **kwargs: Any) -> bool:
+    with contextlib.suppress(OSError):
+        return access(*args, **kwargs)
+    return False
+
+
+@contextlib.contextmanager
+def _naming(path: Any) -> Iterator[None]:
+    """An error names the path as the script gave it."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = os.fspath(path) if isinstance(path, os.PathLike) else path
+        raise
+
+
+def _hook_pairs(shadow: Shadow, resolved: Callable[..., str | None]) -> None:
+    """The functions that take two paths."""
+    rename, link, symlink = os.rename, os.link, os.symlink
+
+    def move(src: Any, dst: Any, *, src_dir_fd: Any = None, dst_dir_fd: Any = None) -> None:
+        with _naming(src):
+            old, new = resolved(src, src_dir_fd, False), resolved(dst, dst_dir_fd, False)
+            if old is None or new is None:
+                rename(src, dst, src_dir_fd=src_dir_fd, dst_dir_fd=dst_dir_fd)
+            elif old == new:
+                os.lstat(old)
+            elif shadow.is_users_folder(old):
+                raise failure(errno.EXDEV)
+            elif stat.S_ISDIR(shadow.mode(new)) and not stat.S_ISDIR(shadow.mode(old)):
+                raise failure(errno.EISDIR)
+            else:
+                rename(shadow.to_change(old), shadow.to_replace(new))
+                shadow.hide(old)
+                shadow.hide_within(new)
+
+    def hard_link(src: Any, dst: Any, **how: Any) -> None:
+        with _naming(src):
+            old = resolved(src, how.get("src_dir_fd"), how.get("follow_symlinks", True))
+            new = resolved(dst, how.get("dst_dir_fd"), False)
+            link(shadow.to_change(old) if old else src, shadow.to_create(new) if new else dst)
+
+    def soft_link(src: Any, dst: Any, target_is_directory: bool = False, **how: Any) -> None:
+        with _naming(dst):
+            new = resolved(dst, how.get("dir_fd"), False)
+            symlink(src, shadow.to_create(new) if new else dst)
+
+    for name, call in ("rename", move), ("replace", move), ("link", hard_link):
+        _install(name, call)
+    _install("symlink", soft_link)
+
+
+def _hook_listing(shadow: Shadow, resolved: Callable[..., str | None]) -> None:
+    listdir, scandir, getcwd = os.listdir, os.scandir, os.getcwd
+
+    def folder(path: Any) -> str | None:
+        return resolved(".", path) if isinstance(path, int) else resolved(path or ".")
+
+    def names(path: Any = ".") -> list[Any]:
+        with _naming(path):
+            if (found := folder(path)) is None:
+                return listdir(path)
+            as_bytes = isinstance(path, bytes)
+            return [os.fsencode(name) if as_bytes else name for name in shadow.names(found)]
+
+    def entries(path: Any = ".") -> Any:
+        with _naming(path), contextlib.suppress(FileNotFoundError):
+            found = folder(path)
+            if found is None or not (
+                shadow.has_changes(found) or shadow.as_seen(getcwd()) != getcwd()
+            ):
+                return scandir(path)
+        base = folder(path) if isinstance(path, int) else os.fspath(path or ".")
+        return _Entries(iter([_Entry(os.path.join(base, name), name) for name in names(path)]))  # type: ignore[arg-type]
+
+    _install("listdir", names)
+    _install("scandir", entries)
+    _install("getcwd", lambda: shadow.as_seen(getcwd()))
+
+
+class _Entry:
+    """As `os.DirEntry`, which Python cannot make."""
+
+    def __init__(self, path: Any, name: Any) -> None:
+        self.path, self.name = path, name
+
+    def __fspath__(self) -> Any:
+        return self.path
+
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
+        return os.stat(self.path, follow_symlinks=follow_symlinks)
+
+    def inode(self) -> int:
+        return os.lstat(self.path).st_ino
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
+        return os.path.isdir(self.path) and (follow_symlinks or not self.is_symlink())
+
+    def is_file(self, *, follow_symlinks: bool = True) -> bool:
+        return os.path.isfile(self.path) and (follow_symlinks or not self.is_symlink())
+
+    def is_symlink(self) -> bool:
+        return os.path.islink(self.path)
+
+    def is_junction(self) -> bool:
+        return False
+
+
+class _Entries(contextlib.AbstractContextManager["_Entries"]):
+    def __init__(self, entries: Iterator[_Entry]) -> None:
+        self._entries = entries
+
+    def __iter__(self) -> "_Entries":
+        return self
+
+    def __next__(self) -> _Entry:
+        return next(self._entries)
+
+    def close(self, *_: object) -> None:
+        self._entries = iter(())
+
+    __exit__ = close
+
+
+def _hook_open() -> None:
+    """With an opener, a file keeps the name that the script gave it."""
+    original, native = io.open, sys.modules["_io"]
+
+    def opener(path: Any, flags: int) -> int:
+        return os.open(path, flags, 0o666)
+
+    def open_file(file: Any, *args: Any, **kwargs: Any) -> Any:
+        if len(args) < 7 and kwargs.get("opener") is None:
+            kwargs["opener"] = opener
+        return original(file, *args, **kwargs)
+
+    def raw_file(file: Any, mode: str = "r") -> Any:
+        return io.FileIO(file, mode, opener=opener)
+
+    wrapper = calling(original, open_file)
+    for module in (io, builtins, native):
+        module.open = wrapper  # type: ignore[attr-defined]
+    # `import` reads through these, and so finds a module that the trial has written.
+    importing = sys.modules[importlib.machinery.SourceFileLoader.__module__]
+    importing._io = type(sys)("_io")  # type: ignore[attr-defined]
+    vars(importing._io).update(vars(native), open_code=raw_file, FileIO=raw_file)

@@ -1,0 +1,61 @@
+"""The hooks of a watched script.
+
+They note when the script enters and leaves each phase, and decide nothing: steps are cut from
+those marks in the costtui process.
+"""
+
+import contextlib
+import functools
+import importlib
+import os
+import sys
+from typing import Any
+
+from ..imports import after_import
+
+# After the module on the left is imported, this function of that module of ours is given it.
+_HOOKS = {
+    "torch": ("in_torch", "hook_torch"),
+    "torch._dynamo": ("in_torch", "hook_dynamo"),
+    "torch.distributed.checkpoint": ("in_torch", "hook_checkpoints"),
+    "safetensors.torch": ("in_torch", "hook_checkpoints"),
+    "jax": ("in_jax", "hook_jax"),
+}
+
+
+def install(folder: str, step: tuple[int, str, str] | None, piped: bool) -> None:
+    """`step` is the line, name and file of --step's function. `piped` says that costtui passes the
+    output on, which should then still come line by line."""
+    if not os.path.isdir(folder):  # watching is over, or this is another node
+        return
+    _saw(folder, "python")
+    if piped:
+        with contextlib.suppress(AttributeError, ValueError):
+            sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+
+    @functools.cache
+    def log() -> Any:
+        return _ours("log").MarkLog(folder, step)
+
+    def hook(module: Any) -> None:
+        _saw(folder, module.__spec__.name)
+        ours, function = _HOOKS[module.__spec__.name]
+        with contextlib.suppress(ImportError, AttributeError):  # the script hides a standard module
+            try:
+                getattr(_ours(ours), function)(log(), module)
+            except Exception as error:
+                log().fail(error)
+
+    for name in _HOOKS:
+        after_import(name, hook)
+    if step:
+        _ours("named").NamedStep(log()).wait_for_call()
+
+
+def _ours(name: str) -> Any:
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def _saw(folder: str, what: str) -> None:
+    with contextlib.suppress(OSError):
+        os.close(os.open(f"{folder}/saw.{what}", os.O_CREAT | os.O_WRONLY, 0o600))

@@ -1,0 +1,61 @@
+"""Moves marks to the time at which a CUDA device reached them, without ever waiting for it.
+
+An event recorded at a mark completes when all the work queued before it has. So the time between
+two marks becomes what that phase adds to the step: its kernels where the device is behind, and the
+host's time where the device has nothing to do.
+"""
+
+import contextlib
+import time
+from collections import deque
+from typing import Any
+
+LAST_WAIT = 0.5  # seconds, at exit; a collective that is stuck would never end
+_ABANDONED: list[object] = []
+
+
+class DeviceClock:
+    def __init__(self, torch: Any, device: Any) -> None:
+        self._cuda, self._device = torch.cuda, device
+        self._stream = torch.cuda.default_stream(device)
+        self.capturing = torch.cuda.is_current_stream_capturing  # of a graph: no event may be read
+        self._pending: deque[tuple[int, Any, list[Any]]] = deque()  # a place, an event and its mark
+        self._spare: list[Any] = []
+        self._last: tuple[Any, int] | None = None  # the latest event that was read, and its time
+        self._taken = 0  # marks that have left the list
+        uuid = getattr(torch.cuda.get_device_properties(device), "uuid", None)
+        self.facts = {"device": f"cuda:{device.index or 0}", "gpu_uuid": uuid and str(uuid)}
+
+    def record(self, mark: list[Any], place: int) -> None:
+        if not self.capturing():
+            event = self._spare.pop() if self._spare else self._cuda.Event(enable_timing=True)
+            event.record(self._stream)
+            self._pending.append((self._taken + place, event, mark))
+
+    def settle(self, held: int, last: bool) -> int:
+        """Corrects the marks that the device has passed, and says how many the caller must take."""
+        pending = self._pending
+        deadline = time.monotonic() + LAST_WAIT * last
+        while pending and time.monotonic() < deadline and not pending[-1][1].query():
+            time.sleep(0.001)
+        all_done = bool(pending) and pending[-1][1].query()
+        while pending and (all_done or pending[0][1].query()):
+            _, event, mark = pending.popleft()
+            if self._last:
+                mark[1] = self._last[1] + round(self._last[0].elapsed_time(event) * 1e6)
+                self._spare.append(self._last[0])
+            self._last = event, mark[1]
+        done = pending[0][0] - self._taken if pending else held
+        self._taken += done
+        return done
+
+    def memory(self) -> tuple[int | None, int | None]:
+        """In use, and at the most. The script's own statistics are never reset."""
+        with contextlib.suppress(RuntimeError):  # another allocator may keep none
+            stats = self._cuda.memory_stats(self._device)
+            return stats.get("allocated_bytes.all.current"), stats.get("allocated_bytes.all.peak")
+        return None, None
+
+    def abandon(self) -> None:
+        """In a forked child, even destroying an event would be a call to CUDA."""
+        _ABANDONED.append(self)

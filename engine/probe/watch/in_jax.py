@@ -1,0 +1,196 @@
+"""Marks JAX's jitted calls, their compilation, and the waits for their results."""
+
+import contextlib
+import ctypes
+import itertools
+import sys
+import weakref
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from ...declare.cuda import device_uuid
+from ..unseen import FILE, makes_wrappers, replace, standing_for
+from . import marks
+from .log import MarkLog
+from .named import is_named
+
+_TOP = frozenset({marks.OTHER, marks.NAMED})
+_COMPILING = "/jax/core/compile/"  # tracing, lowering and the backend's own time
+_BACKEND = "/jax/core/compile/backend_compile_duration"
+_HAS_VECTORCALL, _FLAGS_AT = 1 << 11, 21  # a type's flag, and the place of its flags in words
+MOST_NAMES = 256
+
+
+def hook_jax(log: MarkLog, jax: Any) -> None:
+    """Jitted functions stay what they are, since JAX tests for their type. That type is hooked."""
+    calls, inner = _JaxCalls(log, jax), jax._src
+    _hook_calls(type(jax.jit(int)), log, calls)
+    if native_pmap := getattr(inner.lib, "pmap_lib", None):  # later releases build pmap on jit
+        _hook_calls(native_pmap.PmapFunction, log, calls)
+    inner.source_info_util.register_exclusion(FILE)  # or programs would name it as their source
+    replace(jax, "block_until_ready", log.spanning(jax.block_until_ready, marks.RESULT, _TOP))
+    with contextlib.suppress(AttributeError):  # then such waits count as the rest
+        array = inner.array.ArrayImpl
+        array.block_until_ready = log.spanning(array.block_until_ready, marks.RESULT, _TOP)
+        array._value = property(log.spanning(array._value.fget, marks.RESULT, _TOP))
+    jax.monitoring.register_event_duration_secs_listener(calls.on_event)
+    log.unfinished = calls.unfinished
+    log.facts.append(lambda: {"jax": jax.__version__, **calls.placement})
+
+
+@makes_wrappers
+def _hook_calls(kind: Any, log: MarkLog, calls: "_JaxCalls") -> None:
+    original, top = kind.__call__, _TOP
+
+    def call(jitted: Any, /, *args: Any, **kwargs: Any) -> Any:
+        theirs = log.inside in top and not str(jitted.__module__).startswith("jax.")
+        spans = calls.enter(jitted, args, kwargs) if theirs else 0
+        try:
+            result = original(jitted, *args, **kwargs)
+        except BaseException as error:
+            for _ in range(spans):
+                log.leave(whole=False)
+            error.__traceback__ = error.__traceback__.tb_next  # type: ignore[union-attr]
+            raise
+        if spans:
+            calls.leave(spans, (args, kwargs), result)
+        return result
+
+    kind.__call__ = standing_for(original, call)
+    if sys.version_info < (3, 12):
+        # Python would go on calling the native code directly. From 3.12 it clears this flag itself.
+        flags = (ctypes.c_size_t * (_FLAGS_AT + 1)).from_address(id(kind))
+        if flags[_FLAGS_AT] != kind.__flags__:
+            raise TypeError("this Python's types are laid out in an unknown way")
+        flags[_FLAGS_AT] &= ~_HAS_VECTORCALL
+
+
+class _JaxCalls:
+    def __init__(self, log: MarkLog, jax: Any) -> None:
+        self.log, self._jax = log, jax
+        self.placement: dict[str, Any] = {}
+        self._keys: dict[object, tuple[int, bool]] = {}  # and whether --step names the function
+        self._count, self._key = itertools.count(1), 0
+        # Of each queued call, weak references to its smallest and its largest result.
+        self._results: deque[list[Callable[[], Any]]] = deque(maxlen=marks.DEEPEST_QUEUE)
+        self._witnesses: dict[int, tuple[int, int]] = {}  # their places among a function's results
+        self._preparing = 0.0
+
+    def enter(self, jitted: Any, args: Any, kwargs: Any) -> int:
+        """Gives the number of spans that it has entered."""
+        log = self.log
+        try:
+            key, named = self._identify(getattr(jitted, "__wrapped__", jitted))
+        except Exception as error:
+            log.fail(error)
+            return 0
+
+        def describe(args: Any, kwargs: Any) -> tuple[Any, ...]:
+            self._key = key
+            return key, *self._size(args), self.unfinished()
+
+        outer = named and log.inside == marks.OTHER and log.enter(marks.NAMED)
+        return outer + log.enter(marks.JITTED, describe, args, kwargs)
+
+    def leave(self, spans: int, given: Any, result: Any) -> None:
+        self.log.leave()
+        try:
+            self._queued(self._key, given, result)
+        except Exception as error:
+            self.log.fail(error)
+        if spans > 1:
+            self.log.leave()
+
+    def _identify(self, function: Any) -> tuple[int, bool]:
+        """A function that is jitted anew at each step is still one function."""
+        inner = function
+        for _ in range(8):
+            beneath = getattr(inner, "__wrapped__", None) or getattr(inner, "func", None)
+            if beneath is None:
+                break
+            inner = beneath
+        code = getattr(inner, "__code__", None)
+        name = str(getattr(inner, "__name__", type(inner).__name__))
+        if (known := self._keys.get(place := (code or name, inner is function))) is None:
+            known = self._keys[place] = next(self._count), is_named(code, self.log.step)
+        if known[0] not in self.log.named and len(self.log.named) < MOST_NAMES:
+            self.log.named.add(known[0])
+            self.log.note(marks.NAME, known[0], name)
+        return known
+
+    def _size(self, args: tuple[Any, ...]) -> tuple[int, int, int]:
+        """Of the batch, which by custom comes after the parameters and the state."""
+        for value in reversed(args[1:] or args):
+            if type(value) in (tuple, list, dict) and 0 < len(value) <= 4:
+                value = next(iter(value.values())) if type(value) is dict else value[0]
+            shape = getattr(value, "shape", None)
+            if type(shape) is tuple and len(shape) > 1 and type(value.size) is int:
+                tokens = len(shape) == 2 and getattr(value.dtype, "kind", "") == "i"
+                return marks.TOKENS * tokens, shape[0], value.size
+        return 0, 0, 0
+
+    def _queued(self, key: int, given: Any, result: Any) -> None:
+        """Notes two of the call's results, to ask later whether they are ready."""
+        tree, tracer = self._jax.tree_util, self._jax.core.Tracer
+        leaves = tree.tree_leaves(result)
+        if not leaves or isinstance(leaves[0], tracer):
+            self._results.append([])
+            return
+        if key not in self._witnesses:
+            sizes = [_bytes(leaf) for leaf in leaves]
+            self._witnesses[key] = sizes.index(min(sizes)), sizes.index(max(sizes))
+            taken = sum(map(_bytes, tree.tree_leaves(given)))
+            self.log.note(marks.WEIGHT, key, sum(sizes) + taken // 10)
+            with contextlib.suppress(AttributeError, ValueError):
+                self._notice(min(leaves[0].sharding.addressable_devices, key=lambda one: one.id))
+        chosen = (leaves[min(place, len(leaves) - 1)] for place in self._witnesses[key])
+        self._results.append([weakref.ref(leaf) for leaf in chosen if hasattr(leaf, "is_ready")])
+
+    def _notice(self, device: Any) -> None:
+        if device.platform == "cpu":
+            self.placement = self.placement or {"device": "cpu"}
+            return
+        ordinal = device.local_hardware_id
+        self.placement = {"device": f"{device.platform}:{ordinal}"}
+        if device.platform == "gpu":
+            self.placement = {"device": f"cuda:{ordinal}", "gpu_uuid": device_uuid(ordinal)}
+
+        def memory() -> tuple[int | None, int | None]:
+            stats = device.memory_stats() or {}
+            return stats.get("bytes_in_use"), stats.get("peak_bytes_in_use")
+
+        self.log.memory = memory
+
+    def unfinished(self) -> int:
+        """Calls finish in order. A result that was donated, or let go, cannot be asked."""
+        results, finished = self._results, 0
+        for place, witnesses in enumerate(results):
+            for witness in witnesses:
+                if (result := witness()) is not None and not result.is_deleted():
+                    break
+            else:
+                continue
+            if not result.is_ready():
+                break
+            finished = place + 1
+        for _ in range(finished):
+            results.popleft()
+        return len(results) if any(results) else 0
+
+    def on_event(self, event: str, duration: float, **_: object) -> None:
+        if event.startswith(_COMPILING):
+            nested = "trace" in event  # an outer function's tracing holds that of the inner ones
+            self._preparing = (
+                max(self._preparing, duration) if nested else self._preparing + duration
+            )
+            if event == _BACKEND:
+                self.log.note(marks.COMPILED, round(self._preparing * 1e9))
+                self._preparing = 0.0
+
+
+def _bytes(leaf: Any) -> int:
+    try:
+        return int(leaf.nbytes)
+    except (AttributeError, NotImplementedError, TypeError):  # a number, or a random key
+        return 0

@@ -1,0 +1,315 @@
+"""The marks of one process: which span it is in, and getting them to the file.
+
+No method lets an exception of ours out. The first one turns the hooks off, and is left for costtui
+to show.
+"""
+
+import atexit
+import contextlib
+import fcntl
+import functools
+import gc
+import json
+import os
+import signal
+import sys
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from threading import get_ident, main_thread
+from time import monotonic_ns, process_time_ns, sleep
+from types import SimpleNamespace
+from typing import Any
+
+from ...measure.observer import gauge
+from ..unseen import makes_wrappers, standing_for
+from . import marks
+from .device import DeviceClock
+from .marks import OFF
+from .windows import Windows
+
+Describe = Callable[[tuple[Any, ...], dict[str, Any]], tuple[Any, ...]]
+
+# Writes are a tenth of the time so far apart, within these ns. A process that is killed outright,
+# or ends by `os._exit`, loses its marks since the last.
+WRITE_EVERY = (20_000_000, 250_000_000)
+READ_EVERY = 200_000_000  # ns between readings of the CPU time and the memory
+FILE_BYTES = 32 << 10  # costtui deletes each file that it has read to the end
+MOST_UNREAD = 2000  # files; a costtui that has stalled must not let them fill the disk
+LONG_COLLECTION = 200_000  # ns
+_WORK = (marks.FORWARD, marks.BACKWARD, marks.OPTIMIZER, marks.JITTED, marks.NAMED)
+
+
+class MarkLog:
+    def __init__(self, folder: str, step: tuple[int, str, str] | None = None) -> None:
+        self._folder, self.step = Path(folder), step
+        self.facts: list[Callable[[], dict[str, Any]]] = []  # asked at each reading
+        self.is_helper: Callable[[], bool] = lambda: False  # as a DataLoader's worker is
+        self.unfinished: Callable[[], int] = int  # jitted calls
+        # On a device: in use, and at the most.
+        self.memory: Callable[[], tuple[int | None, int | None]] = lambda: (None, None)
+        self._collections: deque[int] = deque(maxlen=4096)  # each one's start and end
+        self._start()
+        os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
+        atexit.register(self.close)
+        gc.callbacks.append(_clock_into(self._collections))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """cloudpickle saves a wrapper with all that it refers to. In the copy, it is off."""
+        return SimpleNamespace, (), {"inside": OFF}
+
+    def _start(self) -> None:
+        self.inside = marks.OTHER
+        self.device: DeviceClock | None = None
+        self.windows = Windows(self)
+        self.marked_at = 0
+        self.named: set[int] = set()  # the keys whose names have been noted
+        self._outer: list[int] = []
+        self._marks: list[Sequence[Any]] = []
+        self._thread, self._worked = get_ident(), False
+        self._name = f"{os.getpid()}-{monotonic_ns()}"
+        self._pid, self._used = os.getpid(), False
+        self._files = self._bytes = self._write_at = self._read_at = self._began = 0
+        self._halt_after, self._may_halt = OFF, False  # a kind of span, and whether one has ended
+        self._told: dict[str, Any] = {}
+
+    def _before_fork(self) -> None:
+        self.windows.close()
+
+    def _after_fork(self) -> None:
+        off, compiles = self.inside == OFF, self.windows.compiles
+        if self.device:
+            self.device.abandon()
+        self._start()
+        self.inside, self.windows.compiles = OFF if off else marks.OTHER, compiles
+        self.memory = lambda: (None, None)
+
+    @makes_wrappers
+    def spanning(
+        self,
+        original: Callable[..., Any],
+        kind: int,
+        within: Collection[int],
+        describe: Describe | None = None,
+        aside: Callable[[], bool] = bool,
+    ) -> Any:
+        """`original`, with each call as a span if it starts in one of the spans `within`.
+
+        `aside` comes first, so that a compiler that traces through this sees nothing else of ours.
+        """
+        log, span = self, _Span(kind, describe)
+
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            if aside():
+                return original(*args, **kwargs)
+            entered = log.inside in within and log.enter(span.kind, span.describe, args, kwargs)
+            try:
+                result = original(*args, **kwargs)
+            except BaseException as error:
+                if entered:
+                    log.leave(whole=False)
+                error.__traceback__ = error.__traceback__.tb_next  # type: ignore[union-attr]
+                raise
+            if entered:
+                log.leave()
+            return result
+
+        return standing_for(original, watched)
+
+    def enter(
+        self, kind: int, describe: Describe | None = None, args: Any = (), kwargs: Any = None
+    ) -> bool:
+        try:
+            if self.inside == OFF or (get_ident() != self._thread and not self._adopt(kind)):
+                return False
+            if not self._used and not self._begin():
+                return False
+            if kind in _WORK and not self._outer:
+                if self._may_halt:
+                    self._halt()
+                self._worked = True
+            self.mark(kind, *(describe(args, kwargs) if describe else ()))
+            self._outer.append(self.inside)
+            self.inside = kind
+        except Exception as error:
+            self.fail(error)
+            return False
+        return True
+
+    def _begin(self) -> bool:
+        if self.is_helper():
+            self.inside = OFF
+            return False
+        self._used = True
+        if cleanup := sys.modules.get("multiprocessing.util"):  # its children skip `atexit`
+            cleanup.Finalize(None, self.close, exitpriority=0)
+        return True
+
+    def leave(self, whole: bool = True) -> None:
+        if self.inside == OFF or not self._outer:  # or it was entered before a fork
+            return
+        try:
+            now = self.mark(marks.LEAVE if whole else marks.ABANDON)
+            left, self.inside = self.inside, self._outer.pop()
+            self._may_halt |= left == self._halt_after
+            if not self._outer:
+                self.windows.advance(now, left, self.device is not None)
+            if now >= self._write_at:
+                self._write(now)
+        except Exception as error:
+            self.fail(error)
+
+    def mark(self, kind: int, *details: Any) -> int:
+        now = self.marked_at = monotonic_ns()
+        while len(self._collections) > 1:
+            took = -self._collections.popleft() + self._collections.popleft()
+            if took > LONG_COLLECTION and self._worked:
+                self.note(marks.COLLECTED, took)
+        mark = [kind, now, *details]
+        if self.device:
+            self.device.record(mark, len(self._marks))
+        self._marks.append(mark)
+        return now
+
+    def wait_for_peers(self) -> None:
+        """The rest of this backward pass is a wait. Autograd's own thread may call this."""
+        try:
+            if self.inside == marks.BACKWARD:
+                self.mark(marks.THEN_PEERS)
+        except Exception as error:
+            self.fail(error)
+
+    def note(self, *mark: Any) -> None:
+        if self.inside != OFF:
+            self._marks.append(mark)
+
+    def _adopt(self, kind: int) -> bool:
+        """One thread is watched: the main one, unless only another does the work."""
+        free = kind in _WORK and not self._outer
+        if free and (not self._worked or get_ident() == main_thread().ident):
+            self._thread = get_ident()
+        return self._thread == get_ident()
+
+    def _halt(self) -> None:
+        """A trial has made its last step. It runs no `finally` and no exit handler, which might
+        save what it has trained, and waits for costtui to end all its processes at once."""
+        self.note(marks.HALTED)
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        self.close()
+        while True:
+            sleep(60)
+
+    def _write(self, now: int, last: bool = False) -> None:
+        if self.device and self.device.capturing():
+            return
+        self._began = self._began or now
+        self._write_at = now + min(max((now - self._began) // 10, WRITE_EVERY[0]), WRITE_EVERY[1])
+        if not self._is_watched():
+            self._turn_off()
+            return
+        if os.access(end := self._folder / marks.END_FILE, os.F_OK):
+            self._halt_after = int(end.read_text())
+        if now >= self._read_at or last:
+            self._read_at = now + READ_EVERY
+            self._read(now)
+        done = self.device.settle(len(self._marks), last) if self.device else len(self._marks)
+        data = (json.dumps(self._marks[:done], separators=(",", ":"), default=str) + "\n").encode()
+        del self._marks[:done]
+        # No descriptor is kept, since the script may close or reuse any of them.
+        with self._file(self._files).open("ab") as file:
+            file.write(data)
+        self._bytes += len(data)
+        if self._bytes > FILE_BYTES:
+            self._files, self._bytes = self._files + 1, 0
+            if self._file(self._files - MOST_UNREAD).exists():
+                raise TimeoutError("costtui has stopped reading the steps")
+
+    def _file(self, number: int) -> Path:
+        return self._folder / f"{self._name}.{number}{marks.SUFFIX}"
+
+    def _is_watched(self) -> bool:
+        try:
+            with (self._folder / marks.LOCK_FILE).open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except FileNotFoundError:
+            return False
+        except OSError:  # it is locked, or this file system has no locks
+            return True
+        return False
+
+    def _read(self, now: int) -> None:
+        facts: dict[str, Any] = {"python": sys.version.split()[0]}
+        for ask in self.facts:
+            facts.update(ask())
+        if facts != self._told:
+            self._told = facts
+            self._marks.append((marks.FACTS, facts))
+        resident, waited = _field("/proc/self/statm"), _field("/proc/thread-self/schedstat")
+        used, peak = self.memory()
+        if used is None and resident is not None:
+            used = resident * os.sysconf("SC_PAGE_SIZE")
+        self.note(marks.READING, now, process_time_ns(), waited, gauge(), used, peak)
+
+    def close(self) -> None:
+        try:
+            raised = getattr(sys, "last_value", None)
+            if self.inside != OFF and (self._used or raised) and self._pid == os.getpid():
+                self.windows.close()
+                if raised:
+                    self.note(marks.RAISED, f"{type(raised).__name__}: {raised}"[:2000])
+                self._write(self.mark(marks.EXIT, self.unfinished()), last=True)
+                self._turn_off()
+        except Exception as error:
+            self.fail(error)
+
+    def fail(self, error: Exception) -> None:
+        if _is_from_signal_handler(error):
+            raise error
+        if self.inside != OFF:
+            with contextlib.suppress(Exception):
+                said = f"{type(error).__name__}: {error}"
+                (self._folder / marks.FAULT_FILE).write_text(said, errors="replace")
+        self._turn_off()
+
+    def _turn_off(self) -> None:
+        self.inside, self._marks = OFF, []
+        with contextlib.suppress(Exception):
+            self.windows.close()
+
+
+class _Span:
+    def __init__(self, kind: int, describe: Describe | None) -> None:
+        self.kind, self.describe = kind, describe
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SimpleNamespace, ()
+
+
+def _clock_into(times: deque[int]) -> Callable[..., object]:
+    """A callback for the collector that adds the time to `times`, without running any Python.
+
+    In a Python callback, a signal that came during the collection would be handled, and the
+    collector would swallow what its handler raises, be it a KeyboardInterrupt.
+    """
+    stamp = property(functools.partial(next, map(times.append, iter(monotonic_ns, None))))
+    return functools.partial(getattr, type("Clock", (), {"start": stamp, "stop": stamp})())
+
+
+def _is_from_signal_handler(error: Exception) -> bool:
+    """A handler of the script's may raise at any moment, also while a hook is running."""
+    handlers = map(signal.getsignal, signal.valid_signals())
+    codes = {getattr(getattr(each, "func", each), "__code__", None) for each in handlers}
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_code not in codes:
+        trace = trace.tb_next
+    return trace is not None
+
+
+def _field(path: str) -> int | None:
+    """The second number in a file of /proc."""
+    try:
+        return int(Path(path).read_bytes().split()[1])
+    except (OSError, ValueError, IndexError):
+        return None

@@ -1,0 +1,53 @@
+"""What the hooks write. A mark is a list that starts with one of these kinds.
+
+Each process appends lines of marks, as JSON, to `NAME.0.marks`, `NAME.1.marks` and so on in the
+folder that costtui has made. Unlike a pipe, a file cannot block its writer or break under it.
+"""
+
+LOCK_FILE = "watching"  # locked for as long as costtui reads the marks
+END_FILE = "end"  # asks a trial to halt after its step; it holds the kind of span that ends one
+FAULT_FILE = "fault"  # why some process's hooks are off
+SUFFIX = ".marks"
+
+# Spans. The second item is the time in nanoseconds at which the device, or without one the host,
+# got there. Spans nest, and LEAVE or ABANDON ends the innermost.
+OFF = -1  # the hooks are off, which allows no span
+OTHER = 0  # in no span
+DATA = 1  # [kind, time]
+FORWARD = 2  # [kind, time, module, flags, rows, elements]
+BACKWARD = 3
+OPTIMIZER = 4  # [kind, time, optimiser]
+JITTED = 5  # [kind, time, function, flags, rows, elements, earlier calls that have not finished]
+NAMED = 6  # the function that --step names
+CHECKPOINT = 7
+COMPILE = 8
+PEERS = 9  # waiting for other ranks
+RESULT = 10  # waiting for the result of a jitted call
+LEAVE = 11
+ABANDON = 12  # by an exception
+EXIT = 13  # [kind, time, jitted calls that have not finished]
+THEN_PEERS = 14  # the rest of the open span is a wait for other ranks
+
+# Notes, which have no time.
+FIRST_NOTE = 20
+NAME = 20  # [kind, module or optimiser or function, its name]
+WEIGHT = 21  # [kind, jitted function, the bytes that it takes and gives]
+FACTS = 22  # [kind, {name: value}]
+LOADER = 23  # [kind, {setting: value}], of the DataLoader that is started next
+HAS_OPTIMIZER = 24
+COMPILED = 25  # [kind, nanoseconds], where the framework tells only afterwards
+COLLECTED = 26  # [kind, nanoseconds] in the garbage collector
+READING = 27  # [kind, wall, CPU, waiting for a core, gauge, bytes in use, the device's peak]
+LINE = 28  # [kind, file, line, function, nanoseconds]
+COUNTING = 29  # [kind, whether waits for the device are counted from here on]
+SYNC = 30  # [kind, file, line]
+REMARK = 31  # [kind, text]
+RAISED = 32  # [kind, the exception that ended the process]
+HALTED = 33  # as END_FILE asked
+
+# JAX blocks a call when about 32 are queued. No more than this many are ever said to be unfinished,
+# and this many means that it is not known which are.
+DEEPEST_QUEUE = 64
+
+# Flags of a forward or jitted call.
+NO_GRAD, EVAL_MODE, TOKENS = 1, 2, 4

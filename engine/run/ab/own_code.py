@@ -1,0 +1,166 @@
+"""Has each side run its own code, and refuses where it cannot. Two sides that ran the same code
+would always agree, and a gate would pass every change."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from ...errors import InputError
+from ...measure.protocol import CommandLine, PickledStudy, StudyFile
+from ...session.events import Event, Executed
+from ..isolation.trial import Trial
+from ..study_source import StudyLoader
+from ..target import Target
+from .checkout import Checkout
+
+_COMPILED = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hpp|pyx|pxd|rs|f90|go)$")
+_INSTALLED = {"site-packages", "dist-packages"}
+_SOURCE_FOLDERS = ("", "src", "lib", "python")  # beside a project's pyproject.toml or setup.py
+
+
+class SideCode:
+    """`own_python` says that A has an environment of its own, which may hold its own build."""
+
+    def __init__(self, checkout: Checkout, rev: str, own_python: bool) -> None:
+        self._checkout, self._rev, self._own_python = checkout, rev, own_python
+        self._trials: dict[str, Trial] = {}
+        self._study: Path | None = None  # in the repository, where each side has its own
+        self.remarks: list[str] = []
+
+    def of_a(self, loader: StudyLoader) -> StudyLoader:
+        checkout, launch = self._checkout, loader.launch
+        target = self._target(loader.target)
+        if (place := checkout.place(launch.folder or ".")) is not None:
+            (checkout.root / place).mkdir(parents=True, exist_ok=True)
+            launch = replace(launch, folder=str(checkout.root / place))
+        return self._hooked(replace(loader, launch=launch, target=target), "A", checkout.root)
+
+    def of_b(self, loader: StudyLoader) -> StudyLoader:
+        return self._hooked(loader, "B", self._checkout.tree)
+
+    def _hooked(self, loader: StudyLoader, side: str, root: Path) -> StudyLoader:
+        assert loader.launch.trial
+        self._trials[side] = loader.launch.trial
+        settings = {
+            "tree": str(self._checkout.tree),
+            "root": str(root),
+            "packages": sorted(self._changed_packages()),
+            "notes": str(self._notes(side)),
+        }
+        return replace(loader, launch=replace(loader.launch, hooks={"side": settings}))
+
+    def _notes(self, side: str) -> Path:
+        return self._trials[side].shared / "imports"
+
+    def _target(self, target: Target) -> Target:
+        checkout, loadable = self._checkout, target.loadable
+        if isinstance(loadable, CommandLine):
+            return replace(
+                target, loadable=replace(loadable, argv=[*map(self._moved, loadable.argv)])
+            )
+        place = checkout.place(target.file) if target.file else None
+        if place is None or not _INSTALLED.isdisjoint(place.parts):
+            if isinstance(loadable, StudyFile) and loadable.module in set(self._changed_packages()):
+                self._refuse_copy(loadable.module or "", loadable.path)
+            return target
+        if isinstance(loadable, PickledStudy):
+            if place in checkout.changed and (checkout.root / place).exists():
+                self.remarks.append(
+                    f"The study is not at the top level of {place}, so A runs B's version of that "
+                    "file too."
+                )
+            return target
+        if not (checkout.root / place).exists():
+            self._share(place)
+        self._study, source = place, (checkout.root / place).read_bytes()
+        own: StudyFile = replace(
+            loadable, path=str(checkout.root / place), source=source.decode("latin-1")
+        )
+        return replace(target, loadable=own, source=source.decode(errors="replace"))
+
+    def _moved(self, word: str) -> str:
+        """A word of a command line, with a path into the working tree led into the checkout."""
+        place = self._checkout.place(word) if word.startswith("/") else None
+        moved = place and self._checkout.root / place
+        return str(moved) if moved and moved.exists() and moved.resolve() == moved else word
+
+    def _share(self, study: Path) -> None:
+        """A new study brings its whole folder if that is new too, and else the new data there."""
+        checkout, folder = self._checkout, study.parent
+        whole = not (checkout.root / folder).exists()
+        beside = [each for each in checkout.changed if each.is_relative_to(folder)]
+        for place in (study, *(each for each in beside if whole or each.suffix != ".py")):
+            checkout.adopt(place)
+        new = f"{folder}/" if whole else study
+        self.remarks.append(f"{new} is not in {self._rev}, so both sides run B's.")
+
+    def _changed_packages(self) -> Iterator[str]:
+        """The top-level names under which changed modules would be installed."""
+        tree = self._checkout.tree
+        for place in (each for each in self._checkout.changed if each.suffix == ".py"):
+            for project in place.parents:
+                declared = any(
+                    (tree / project / n).exists() for n in ("pyproject.toml", "setup.py")
+                )
+                for top in (project / name for name in _SOURCE_FOLDERS):
+                    if (declared or project == Path()) and place.is_relative_to(top):
+                        name = place.relative_to(top).parts[0]
+                        if name == place.name or (tree / top / name / "__init__.py").exists():
+                            yield name.removesuffix(".py")
+
+    def _noted(self, side: str, kind: str) -> dict[str, str]:
+        found: dict[str, str] = {}
+        with contextlib.suppress(OSError, ValueError):
+            for line in self._notes(side).read_text().splitlines():
+                noted, name, path = json.loads(line)
+                found |= {name: path} if noted == kind else {}
+        return found
+
+    def check_imports(self, side: str) -> None:
+        if not self._noted(side, "started"):
+            raise InputError(f"its Python ignores PYTHONPATH, so {side} cannot get its own code")
+        for name, path in self._noted(side, "foreign").items():
+            self._refuse_copy(name, path)
+
+    def _refuse_copy(self, name: str, path: str) -> None:
+        if not self._own_python:
+            raise InputError(
+                f"{name} is imported from {path}, not from {self._checkout.tree}, so both sides "
+                "would run that one copy: install it with `pip install -e`"
+            )
+
+    def check_builds(self, pid: int | None, folder: Path, events: list[Event]) -> None:
+        """What A runs of the working tree's build is B's, unless A has built it again."""
+        sources = sorted(each for each in self._checkout.changed if _COMPILED.search(each.name))
+        programs = {str(folder / each.argv[0]) for each in events if isinstance(each, Executed)}
+        for file in (*programs, *_libraries(pid)) if sources else ():
+            place = None if self._trials["A"].wrote(Path(file)) else self._checkout.place(file)
+            if place and _INSTALLED.isdisjoint(place.parts) and not _of_python(Path(file)):
+                raise InputError(
+                    f"it would run {place} as built for B, though {sources[0]} differs: build "
+                    f"{self._rev} in an environment of its own, and name that with --python-a"
+                )
+
+    def nothing_differs(self) -> str | None:
+        """A remark, where the study never reaches the code that was changed."""
+        used = {Path(file) for side in "AB" for file in self._noted(side, "own").values()}
+        changed = {each for each in self._checkout.changed if each.suffix == ".py"}
+        if changed and not changed & {*used, self._study}:
+            return f"The study imports no Python file that differs from {self._rev}."
+        return None
+
+
+def _libraries(pid: int | None) -> set[str]:
+    with contextlib.suppress(OSError):
+        maps = Path(f"/proc/{pid}/maps").read_text(errors="replace")
+        return set(re.findall(r"^\S+ ..x. .*? (/.*)$", maps, re.MULTILINE))
+    return set()
+
+
+def _of_python(file: Path) -> bool:
+    """Whether it belongs to an environment that is kept inside the working tree."""
+    marks = ("pyvenv.cfg", "conda-meta")
+    return any((folder / mark).exists() for folder in file.resolve().parents[:-1] for mark in marks)

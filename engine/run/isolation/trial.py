@@ -1,0 +1,258 @@
+"""Keeps the writes of a run's trials in a scratch folder, by the best means that the node allows.
+
+- overlay: a mount namespace, in which any program's writes go to the scratch folder.
+- refusal: Python's writes are led there, and the kernel refuses all others.
+- redirection: the same without the kernel, so the user has to agree.
+- in-place: no isolation, as --in-place asks.
+"""
+
+import contextlib
+import itertools
+import os
+import select
+import stat
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from ...errors import InputError
+from ...measure.guardian import REMOTE_LAUNCHERS
+from ...probe.inheritance import with_hooks
+from ...probe.trial.trackers import variables
+from ...session.events import Remark
+from ..helpers import helper
+from ..janitor import Janitor, remove_tree
+from ..recorder import Recorder
+from .caches import cache_folders, inductor_cache
+from .refusal import landlock_version
+
+Means = Literal["overlay", "refusal", "redirection", "in-place"]
+
+MOST_NAMED, MOST_LINKS = 3, 200
+MOUNT_SECONDS = 20.0  # a dead network file system would hold the mounting up for good
+SHARED_MEMORY = "/dev/shm"
+
+
+class Unprotected(InputError):
+    RISK = (
+        "this node allows neither an overlay nor Landlock, so a trial's native code and child "
+        "programs could change your files"
+    )
+
+    def __init__(self) -> None:
+        super().__init__(f"{self.RISK}: agree to that on a terminal, or give --in-place")
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    folder: str | None
+    env: Mapping[str, str]
+    descriptors: tuple[int, ...] = ()  # to pass on
+
+
+class Trials:
+    """It is made before the run starts, and raises Unprotected then, unless the user has agreed."""
+
+    def __init__(self, folder: Path, argv: Sequence[str], in_place: bool, agreed: bool) -> None:
+        self._folder, self._argv = folder.resolve(), argv
+        self._otherwise: Means = "refusal" if landlock_version() else "redirection"
+        self._in_place, self._agreed = in_place, agreed
+        self._made: list[Trial] = []
+        if in_place:
+            return
+        if argv and (launcher := Path(argv[0]).name) in REMOTE_LAUNCHERS:
+            raise InputError(
+                f"{launcher} would start the trial where costtui cannot protect your files: run "
+                f"costtui under {launcher}, or give --in-place"
+            )
+        if self._otherwise == "redirection" and not agreed:
+            with contextlib.closing(Janitor()) as janitor:
+                self.make("test", janitor).close()
+            self._made.clear()
+
+    def make(self, name: str, janitor: Janitor, own: Sequence[Path] = ()) -> "Trial":
+        """`own` are folders of costtui's that this trial may write as usual."""
+        if not self._made:
+            self._janitor, self._scratch = janitor, janitor.folder("costtui-trial-")
+        trial = Trial(self._scratch / name, janitor.folder("costtui-", for_sockets=True))
+        self._made.append(trial)
+        if not self._in_place:
+            caches = [
+                each for each in cache_folders(os.environ, self._folder) if self._ensure(each)
+            ]
+            trial.isolate([*own, *caches], self._folder, [*self._likely()], self._otherwise)
+            if trial.means == "redirection" and not self._agreed:
+                raise Unprotected
+        return trial
+
+    def _ensure(self, cache: Path) -> bool:
+        with contextlib.suppress(OSError):
+            for folder in (*reversed(cache.parents), cache):
+                if not folder.exists():
+                    folder.mkdir()
+                    self._janitor.remove_if_empty(folder)
+            return cache.is_dir() and os.access(cache, os.W_OK)
+        return False
+
+    def _likely(self) -> Iterator[str]:
+        """Folders that the command, the environment or a link in the working folder leads to."""
+        words = [word.rpartition("=")[2] for word in (*self._argv, *os.environ.values())]
+        with contextlib.suppress(OSError):
+            links = (each for each in self._folder.iterdir() if each.is_symlink())
+            words += map(str, itertools.islice(links, MOST_LINKS))
+        for word in {each for each in words if "/" in each and os.pathsep not in each}:
+            with contextlib.suppress(OSError, ValueError, RuntimeError):
+                path = (self._folder / word).resolve()
+                nearest = next(each for each in (path, *path.parents) if each.is_dir())
+                yield from [str(nearest)] * os.access(nearest, os.W_OK)
+
+    def finish(self, recorder: Recorder) -> None:
+        """Once their processes have ended."""
+        for trial in self._made:
+            trial.close()
+        written = {path: None for trial in self._made for path in trial.prune()}
+        refused = {path: None for trial in self._made for path in trial.refused()}
+        if written:
+            self._janitor.keep(self._scratch)
+            text = f"What the trial wrote is in {self._scratch}: {self._list(written)}."
+            recorder.record(Remark(text=text))
+        if refused:
+            text = (
+                f"The kernel refused to let the trial write {self._list(refused)}, since this node "
+                "can redirect only Python's writes. --in-place allows it."
+            )
+            recorder.record(Remark(text=text))
+
+    def _list(self, paths: Mapping[Path, None]) -> str:
+        inside = sorted(paths, key=lambda path: not path.is_relative_to(self._folder))
+        names = [str(each).removeprefix(f"{self._folder}/") for each in inside[:MOST_NAMED]]
+        more = len(paths) - len(names)
+        return ", ".join(names) + f" and {more:,} more" * bool(more)
+
+
+class Trial:
+    """All the processes that one trial starts see the same files."""
+
+    def __init__(self, files: Path, shared: Path) -> None:
+        """What it writes at /a/b is kept at `files`/a/b. `shared` is a temporary folder that it and
+        costtui both see as it is."""
+        self._files, self.shared = files, shared
+        self._work = files.with_name(f"{files.name}.work")
+        self.means: Means = "in-place"
+        self._direct, self._kept = [str(shared)], list[str]()
+        self._namespaces: list[int] = []
+        self._env = variables(str(shared))
+
+    def isolate(
+        self, direct: list[Path], folder: Path, likely: list[str], otherwise: Means
+    ) -> None:
+        self._direct += map(str, direct)
+        self._files.mkdir()
+        self._work.mkdir()
+        usual = {folder, Path(tempfile.gettempdir()), Path(os.path.expanduser("~"))}  # noqa: PTH111
+        needed = [str(each.resolve()) for each in usual if os.access(each, os.W_OK)]
+        if self._mount(needed, likely, partly=otherwise == "redirection"):
+            self.means = "overlay"
+            return
+        self.means = otherwise
+        self._direct += [str(self._files), str(self._work), SHARED_MEMORY]
+        with contextlib.suppress(OSError):
+            self._kept = [str(each) for each in Path(SHARED_MEMORY).iterdir()]
+        self._kept = [k for k in self._kept if not any(d.startswith(k) for d in self._direct)]
+        self._own_temporary_folder()
+
+    def _mount(self, needed: list[str], likely: list[str], partly: bool) -> bool:
+        """The namespace lasts as long as we hold it open."""
+        argv, variable = helper(
+            f"{__package__}.overlay",
+            files=str(self._files),
+            direct=self._direct,
+            needed=needed,
+            likely=likely,
+        )
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(
+            argv, env=os.environ | variable, stderr=subprocess.DEVNULL, **pipes
+        ) as process:
+            assert process.stdout
+            answered = select.select([process.stdout], [], [], MOUNT_SECONDS)[0]
+            said = process.stdout.readline() if answered else b""
+            for kind in ("user", "mnt") if said == b"whole\n" or (said and partly) else ():
+                if not Path(theirs := f"/proc/{process.pid}/ns/{kind}").samefile(
+                    f"/proc/self/ns/{kind}"
+                ):
+                    self._namespaces.append(os.open(theirs, os.O_RDONLY))
+            process.kill()
+        if not self._namespaces:
+            for each in (self._files, self._work):
+                remove_tree(each)
+                each.mkdir()
+        return bool(self._namespaces)
+
+    def _own_temporary_folder(self) -> None:
+        """Compilers need one that the kernel lets them write. A job may have staged its data in the
+        old one, so that is linked there."""
+        (temporary := self.shared / "tmp").mkdir()
+        self._env |= {
+            "TMPDIR": str(temporary),
+            "TORCHINDUCTOR_CACHE_DIR": inductor_cache(os.environ),
+        }
+        with contextlib.suppress(OSError, KeyError):
+            for each in itertools.islice(
+                Path(os.environ["TMPDIR"]).resolve().iterdir(), MOST_LINKS
+            ):
+                (temporary / each.name).symlink_to(each)
+
+    def enclose(
+        self, command: Command, hooks: Mapping[str, object], lifeline: int | None = None
+    ) -> Command:
+        """The command as a process of this trial, with these other hooks."""
+        places = {"direct": self._direct, "kept": self._kept}
+        own = {"means": self.means, "files": str(self._files), "shared": str(self.shared), **places}
+        refusal = {**places, "notes": str(self._work / "refused")}
+        argv, variable = helper(
+            f"{__package__}.enter",
+            argv=command.argv,
+            namespaces=self._namespaces,
+            refusal=refusal if self.means == "refusal" else None,
+            lifeline=lifeline,
+        )
+        env = with_hooks({**command.env, **self._env}, ascii({**hooks, "trial": own})) | variable
+        passed = (*command.descriptors, *self._namespaces, *filter(None, [lifeline]))
+        return replace(command, argv=argv, env=env, descriptors=passed)
+
+    def wrote(self, path: Path) -> bool:
+        return (self._files / path.resolve().relative_to("/")).is_file()
+
+    def close(self) -> None:
+        while self._namespaces:
+            os.close(self._namespaces.pop())
+
+    def refused(self) -> list[Path]:
+        """Ask this once: it removes the notes."""
+        with contextlib.suppress(OSError):
+            try:
+                paths = os.fsdecode((self._work / "refused").read_bytes()).split("\0")[:-1]
+                return [Path(each) for each in paths if "__pycache__" not in each]
+            finally:
+                remove_tree(self._work)
+        return []
+
+    def prune(self) -> list[Path]:
+        """Leaves only the files that it wrote, and gives their usual paths. Bytecode, empty folders
+        and the marks of removed files go."""
+        written = []
+        for parent, _, names in os.walk(self._files, topdown=False):
+            for file in (Path(parent, name) for name in names):
+                with contextlib.suppress(OSError):
+                    if stat.S_ISREG(file.lstat().st_mode) and file.parent.name != "__pycache__":
+                        written.append("/" / file.relative_to(self._files))
+                    elif not file.is_file() or not file.is_symlink():
+                        file.unlink()
+            with contextlib.suppress(OSError):
+                Path(parent).rmdir()
+        return sorted(written)

@@ -1,0 +1,146 @@
+"""Finds secrets by the names that they are given, and masks them wherever they appear again."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+MASK = "*****"
+# A shorter value is masked only beside its name, since it would also match ordinary text. One of up
+# to the second length is masked only as a whole word.
+SHORTEST, SHORT = 4, 7
+MOST_LEARNED = 200  # a job may print a fresh one at every step
+
+_ALWAYS = frozenset(
+    {"password", "passwd", "passphrase", "secret", "apikey", "credential", "credentials"}
+)
+# These mean a secret in `api_key` and `DB_PASS`, and something else in `sort_key` and `eos_token`.
+_SOMETIMES = frozenset({"token", "key", "pass", "pwd", "auth", "authorization", "pat", "bearer"})
+_OF_ACCESS = frozenset(
+    re.split(
+        r"\s",
+        "access account admin api app auth aws azure bearer bot client comet db encryption gh "
+        "github gitlab hf hub huggingface license mlflow neptune openai private refresh secret "
+        "session signing slack ssh subscription user wandb",
+    )
+)
+_OF_LANGUAGE = frozenset(
+    re.split(
+        r"\s",
+        "audio blank bos class cls end eod eos eot first image instance last mask max min new next "
+        "num pad padding per placeholder initializer sep sos special start stop think unk video",
+    )
+)
+_HINT = re.compile(r"pass|secret|key|credential|token|pwd|auth|pat\b|bearer|://", re.IGNORECASE)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SWITCH = re.compile(r"|true|false|yes|no|on|off|none|null|[01]|\*+|\{\w*\}", re.IGNORECASE)
+_SIZES = re.compile(r"[\d.,eKMG]{1,24}")
+_KEY_LIKE = re.compile(r"(?=.*[A-Za-z])\w[\w.+/=~-]{11,}")
+# Such as `jax.random.PRNGKey` and `layers.0.weight`.
+_READABLE = re.compile(r"(?=.*[a-z])(?:(?:[A-Za-z]{1,14}\d{0,2}|\d{1,3})(?:[._/-]+|$))+")
+_URL = re.compile(r"://(?:[^\s/:@]*:(?P<password>[^\s/]+)|(?P<token>[\w.~-]{16,}))@")
+# The value is looked at without being consumed, since it may hold the next name, as a URL does.
+_NAMED = re.compile(
+    r"""(?<![\w-])(?P<dashes>-{0,2})(?P<name>[A-Za-z_][\w-]{0,80})
+    (?: ["']?\]?(?::\ str)?\ {0,3}(?P<assigned>[=:])\ {0,3} | ["'],\ (?:default=)? | \ )
+    (?= (?P<quote>["'])(?P<quoted>[^\n]{1,4096}?)(?P=quote) | (?P<bare>[^\s"',;&()\[\]]{1,4096}) )
+    """,
+    re.VERBOSE,
+)
+
+
+def _looks_random(value: str) -> bool:
+    return bool(_KEY_LIKE.fullmatch(value)) and not _READABLE.fullmatch(value)
+
+
+def is_secret(name: str, value: str, given: bool = True) -> bool:
+    """`given` says that it is an argument, a setting or a variable. In output and in source, a bare
+    `token` is more often a word of a sentence."""
+    words = [word.lower() for word in _WORD.findall(name)]
+    words = words[:-1] if words[-2:] == ["key", "id"] else words
+    if not words or _SWITCH.fullmatch(value):
+        return False
+    last, before = words[-1], "".join(words[-2:-1])
+    if last in _ALWAYS:
+        return True
+    if last not in _SOMETIMES or before in _OF_LANGUAGE:
+        return False
+    if before in _OF_ACCESS or _looks_random(value):
+        return True
+    likely = (given and last == "token") or (name.isupper() and before != "")
+    return likely and not _SIZES.fullmatch(value)
+
+
+class Secrets:
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self.values: frozenset[str] = frozenset()
+        self._known: re.Pattern[str] | None = None
+        for value in values:
+            self._learn(value)
+
+    def mask_variables(self, variables: Mapping[str, str]) -> dict[str, str]:
+        return {name: self.mask_named(name, value) for name, value in variables.items()}
+
+    def mask_named(self, name: str, value: str) -> str:
+        if not is_secret(name, value):
+            return self.mask(value)
+        for part in {value, *value.split(","), *value.splitlines()}:
+            self._learn(part)
+        return MASK
+
+    def mask_arguments(self, argv: Sequence[str]) -> tuple[str, ...]:
+        """As in `--token VALUE`, `--token=VALUE` and Hydra's `db.password=VALUE`."""
+
+        def masked(before: str, word: str) -> str:
+            if re.fullmatch(r"--?[\w.-]+", before) and not word.startswith("--"):
+                word = self.mask_named(before, word)
+            name, equals, value = word.partition("=")
+            if equals and re.fullmatch(r"[\w.+-]+", name):
+                return f"{name}={self.mask_named(name, value)}"
+            return self.mask(word)
+
+        return tuple(map(masked, ("", *argv), argv))
+
+    def mask(self, text: str, source: bool = False) -> str:
+        """In `source`, a name that is given to code, and not to a literal, is no secret."""
+        if _HINT.search(text):
+            spans = [*self._in_urls(text), *self._named(text, source)]
+            pieces, done = [], 0
+            for start, end in sorted(spans):
+                pieces += [text[done:start], MASK] if start >= done else []
+                done = max(done, end)
+            text = "".join([*pieces, text[done:]])
+        return self._known.sub(MASK, text) if self._known else text
+
+    def _in_urls(self, text: str) -> Iterable[tuple[int, int]]:
+        for found in _URL.finditer(text):
+            part = "password" if found["password"] else "token"
+            if not _SWITCH.fullmatch(found[part]):
+                self._learn(found[part])
+                yield found.span(part)
+
+    def _named(self, text: str, source: bool) -> Iterable[tuple[int, int]]:
+        for found in _NAMED.finditer(text):
+            part, option = "quoted" if found["quoted"] else "bare", bool(found["dashes"])
+            value = found[part]
+            if not _HINT.search(found["name"]) or value.startswith("--"):
+                continue
+            sure = option or _looks_random(value)
+            if (
+                source
+                and part == "bare"
+                and not (_looks_random(value) and not (found["assigned"] and value.isupper()))
+            ):
+                continue  # it is code, such as a constant's name
+            if (sure or found["assigned"]) and is_secret(found["name"], value, given=option):
+                if sure or part == "quoted":  # and not a variable's name, as in a traceback
+                    self._learn(value)
+                yield found.span(part)
+
+    def _learn(self, value: str) -> None:
+        if len(value) < SHORTEST or value in self.values or len(self.values) >= MOST_LEARNED:
+            return
+        self.values |= {value}
+        patterns = (
+            re.escape(each) if len(each) > SHORT else rf"(?<![^\W_]){re.escape(each)}(?![^\W_])"
+            for each in sorted(self.values, key=len, reverse=True)
+        )
+        self._known = re.compile("|".join(patterns))

@@ -1,0 +1,5 @@
+DB_PASSWORD = "FAKE_HELPER_SECRET"
+
+
+def work(n):
+    return sum(range(n))
