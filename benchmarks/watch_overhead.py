@@ -29,7 +29,7 @@ def torch_loop(layers, width):
     hooked = [getattr(*place) for place in places]
 
     def own(function):
-        while "engine/watch" in function.__code__.co_filename:
+        while function.__code__.co_filename.startswith("<hook"):
             function = function.__wrapped__
         return function
 
@@ -49,16 +49,18 @@ def torch_loop(layers, width):
 def jax_loop(layers, width):
     import jax
 
-    hooked = jax.jit(lambda weights, x: ([w + x.sum() for w in weights], x.sum()))
+    jitted = jax.jit(lambda weights, x: ([w + x.sum() for w in weights], x.sum()))
     state = {"weights": [jax.numpy.ones(width)] * layers}
-    x, array = jax.numpy.ones((16, width)), jax._src.array.ArrayImpl
-    wait = array.block_until_ready
+    x, hooked = (
+        jax.numpy.ones((16, width)),
+        (type(jitted).__call__, jax._src.array.ArrayImpl.block_until_ready),
+    )
 
     def switch(on):
-        state["call"], state["wait"] = (hooked, wait) if on else (hooked._jitted, wait.__wrapped__)
+        state["call"], state["wait"] = hooked if on else (each.__wrapped__ for each in hooked)
 
     def step():
-        state["weights"], loss = state["call"](state["weights"], x)
+        state["weights"], loss = state["call"](jitted, state["weights"], x)
         state["wait"](loss)
 
     return switch, step
