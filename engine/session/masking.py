@@ -98,7 +98,7 @@ def _field(record: Record, field: str, secrets: Secrets) -> Any:
             return secrets.mask(value)
     if field in _TEXT:
         return secrets.mask(value)
-    if field in _BY_NAME:
+    if isinstance(value, dict):
         return {name: _named(name, each, secrets) for name, each in value.items()}
     if isinstance(value, tuple):
         return tuple(masked(each, secrets) if isinstance(each, Record) else each for each in value)
