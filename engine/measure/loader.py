@@ -32,13 +32,13 @@ def load(target: Loadable) -> Study:
     if target.preset:
         module = importlib.import_module(f"costtui.presets.{path.stem}")
     elif target.module:
-        module = _import_module(target.module, path, target.source.encode("latin-1"))
+        module = _import_module(target.module, path, target.source)
     else:
-        module = _import_file(path, target.source.encode("latin-1"))
+        module = _import_file(path, target.source)
     return _pick(module, target.module or path.name, target.name)
 
 
-def _import_module(name: str, path: Path, source: bytes) -> ModuleType:
+def _import_module(name: str, path: Path, source: str) -> ModuleType:
     """As `python -m` would find it. Its package comes first, and may import it."""
     sys.path.insert(0, str(Path.cwd()))
     sys.argv = [str(path)]
@@ -51,7 +51,7 @@ def _import_module(name: str, path: Path, source: bytes) -> ModuleType:
     return sys.modules[name]
 
 
-def _import_file(path: Path, source: bytes) -> ModuleType:
+def _import_file(path: Path, source: str) -> ModuleType:
     """As `python file.py` would, but not as `__main__`; within its package if it has one.
 
     `source` is the text from when the run began, so a worker that restarts after an edit still
@@ -70,7 +70,7 @@ def _import_file(path: Path, source: bytes) -> ModuleType:
     return _execute(name, path, source)
 
 
-def _execute(name: str, path: Path, source: bytes) -> ModuleType:
+def _execute(name: str, path: Path, source: str) -> ModuleType:
     loader = importlib.machinery.SourceFileLoader(name, str(path))
     spec = importlib.util.spec_from_loader(name, loader)
     assert spec

@@ -20,7 +20,7 @@ class StudyFile:
     path: str
     name: str | None  # of a study, case or function in it
     preset: bool
-    source: str  # its bytes as Latin-1, from when the run began
+    source: str  # from when the run began
     module: str | None = None  # its dotted name, if the target named it so
 
 

@@ -65,6 +65,8 @@ def read(path: Path, options: ReadOptions) -> Session:
             reading, events = _measurements(path, options)
     except InputError as error:
         raise InputError(" ".join(f"{path}: {error}".splitlines())) from None
+    except RecursionError:
+        raise InputError(f"{path}: its JSON is nested too deeply") from None
     except MemoryError:
         raise InputError(f"{path}: there is not enough memory to read it") from None
     events += [Described(facts=reading.facts), *reading.notices]

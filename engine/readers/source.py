@@ -1,28 +1,22 @@
 """A file's content as text, and as JSON where it is that."""
 
-import codecs
 import contextlib
 import json
 import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+import charset_normalizer
 import msgspec
 
 from ..errors import InputError
-from ..unpack import check_nesting
 from .reading import Section
 
 T = TypeVar("T")
 
-_MARKS = (  # UTF-32's little-endian mark starts with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_CONTROL = re.compile("[\0-\x07\x0e-\x1a]")
-_STRAY_CONTROLS = 3  # in the first kilobyte of a text; random bytes have about eighty
+# What tools, PowerShell and Excel write; the last takes a log with stray bytes. Among all encodings,
+# a lone µ would not be enough to choose by.
+_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "latin_1"]
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")
 # JSON may follow a few lines: what its tool wrote to standard error, or a Markdown fence.
 _OPENING = r'\{\s*+(?:"[^"\n]*+"\s*+:|\})|\[\s*+\{\s*+"'
@@ -113,7 +107,6 @@ def _holds_records(document: dict[str, Any]) -> bool:
 
 def _documents(text: str, at: int) -> tuple[Source, int]:
     """Every document from `at` on, and how many of the lines outside them hold numbers."""
-    check_nesting(text[at:].encode())
     # Half of a surrogate pair is valid JSON, but can be neither printed nor saved.
     text = text[:at] + _SURROGATE.sub(lambda m: m[1] or "?", _NOT_FINITE.sub(r"\1NaN", text[at:]))
     decoder = json.JSONDecoder(strict=False)
@@ -145,15 +138,10 @@ def _documents(text: str, at: int) -> tuple[Source, int]:
 
 
 def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and b"\0" in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    text = data.decode(encoding or "utf-8", errors="replace")
-    if not encoding and "\ufffd" in text and text.replace("\ufffd", "").isascii():
-        text = data.decode("cp1252", errors="replace")  # Excel's "CSV" on Windows
-    if len(_CONTROL.findall(text[:1024])) > _STRAY_CONTROLS:
-        raise InputError("it is a binary file of a kind that costtui does not read")
-    text = text.replace("\ufeff", "").replace("\0", "").replace("\xa0", " ").rstrip("\x1a")
+    decoded = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    if decoded is None:
+        raise InputError("it is a binary file, or text in an encoding that costtui does not read")
+    text = str(decoded).replace("\ufeff", "").replace("\0", "").replace("\xa0", " ").rstrip("\x1a")
     return _COLOUR.sub("", re.sub(r"\r+\n?", "\n", text))
 
 

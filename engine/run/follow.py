@@ -65,7 +65,7 @@ class Follower(Feed):
         """The file is opened anew each time: NFS shows new data only then."""
         events = self.session.events
         with self.path.open("rb") as file:
-            if not schema.is_journal(header := file.readline()):
+            if not schema.is_journal(file.readline()):
                 events.extend(store.read_session(self.path).events[len(events) :])
                 return
             if self._offset is None:
@@ -74,5 +74,5 @@ class Follower(Feed):
                 self._offset = file.tell()
             file.seek(self._offset)
             lines, newline, _ = file.read().rpartition(b"\n")
-        events.extend(schema.decode_lines(lines, schema.decode_first_line(header).version))
+        events.extend(schema.decode_lines(lines))
         self._offset += len(lines + newline)

@@ -18,7 +18,7 @@ def check_node(session: Session, now: Started) -> None:
 
 
 def check_study(before: StudySpec, now: StudySpec) -> None:
-    if before.source != now.source:
+    if (before.source or "").lstrip("\ufeff").splitlines() != (now.source or "").splitlines():
         _refuse("the study", iter([f"{now.file or now.name} has been edited"]))
     if (before.series, before.ranks) != (now.series, now.ranks):
         _refuse("the study", iter(["it declares other cases or sizes"]))

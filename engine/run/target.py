@@ -13,6 +13,7 @@ from ..measure.protocol import CommandLine, Loadable, PickledStudy, StudyFile
 from ..session.spec import Options, Program, Spec
 from . import catalogue
 from .modules import find_module
+from .python_source import read_source
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,8 @@ def resolve(spec: Spec, python: str, study: Study | None) -> Target:
 def _from_file(
     path: Path, name: str | None, preset: bool = False, module: str | None = None
 ) -> Target:
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    sent = StudyFile(str(path), name, preset, source.decode("latin-1"), module)
-    text = source.decode(errors="replace")
+    text = read_source(path)
+    sent = StudyFile(str(path), name, preset, text, module)
     return Target(sent, None, None, text) if preset else Target(sent, path.parent, str(path), text)
 
 

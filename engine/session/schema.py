@@ -8,13 +8,12 @@ import codecs
 import contextlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, get_args
 
 import msgspec
 
 from ..errors import InputError
-from . import migrations
 from .events import (
     AtPoint,
     Declared,
@@ -43,12 +42,9 @@ _FIRST_KEY = rb'("format"\s*:\s*"costtui-|"events"\s*:\s*\[[^]]*?"event"\s*:)'
 _START = re.compile(rb"[^{]{0,200}\{\s*" + _FIRST_KEY)
 
 
-class _Identity(msgspec.Struct):
+class SessionHeader(msgspec.Struct):
     format: str
     version: int
-
-
-class SessionHeader(_Identity):
     spec: Spec
 
 
@@ -59,15 +55,16 @@ class SessionFile(SessionHeader):
     events: list[KnownEvent]
 
 
-class _RawFile(_Identity):
-    """A session or a journal's first line, with its records not yet checked."""
+class _Unread(msgspec.Struct):
+    """A session or a journal's first line, whose version is checked before its records."""
 
-    spec: dict[str, Any]
-    events: list[dict[str, Any]] = msgspec.field(default_factory=list)
+    format: str
+    version: int
+    spec: msgspec.Raw = msgspec.Raw(b"null")
+    events: list[msgspec.Raw] = []
 
 
 _events = msgspec.json.Decoder(KnownEvent)
-_raw_events = msgspec.json.Decoder(dict[str, Any])
 _KINDS = frozenset(kind.__struct_config__.tag for kind in get_args(KnownEvent))
 
 
@@ -120,68 +117,43 @@ def is_journal(start: bytes) -> bool:
 
 def decode_first_line(line: bytes) -> SessionHeader:
     """A document's first line gives a `SessionFile` with no events."""
+    data, kind = (line, SessionHeader) if is_journal(line) else (line + b"]}", SessionFile)
     with _reading():
-        data, kind = (line, SessionHeader) if is_journal(line) else (line + b"]}", SessionFile)
-        spec = _raw_file(data)[1]
-        return msgspec.convert({**msgspec.json.decode(data), "spec": spec}, kind)
+        return msgspec.json.decode(data, type=kind)
 
 
-def decode_lines(data: bytes, version: int) -> list[Event]:
-    """The events of a journal of that version."""
+def decode_lines(data: bytes) -> list[Event]:
+    """The events of a journal."""
     with _reading():
-        if not migrations.since(version):
-            with contextlib.suppress(msgspec.ValidationError):
-                return list(_events.decode_lines(data))
-        return _one_by_one(_raw_events.decode_lines(data), version)
+        return _decode_events(filter(bytes.strip, data.splitlines()))
 
 
 def decode(data: bytes) -> Session:
     """A journal's last line is left out if it is unfinished."""
     data = data.removeprefix(codecs.BOM_UTF8)
-    if is_journal(data):
-        first, _, lines = data.partition(b"\n")
-        header = decode_first_line(first)
-        session = Session(header.spec, decode_lines(lines.rpartition(b"\n")[0], header.version))
-    else:
-        with _reading():
-            session = _document(data)
+    first, _, lines = data.partition(b"\n") if is_journal(data) else (data, b"", b"")
+    with _reading():
+        file = msgspec.json.decode(first, type=_Unread)
+        _check_identity(file)
+        events = _decode_events(file.events) + decode_lines(lines.rpartition(b"\n")[0])
+        session = Session(msgspec.json.decode(file.spec, type=Spec), events)
     _check(session)
     return session
 
 
-def _document(data: bytes) -> Session:
-    """Decoding straight into records is several times quicker, so that is tried first."""
-    with contextlib.suppress(msgspec.ValidationError):
-        file = msgspec.json.decode(data, type=SessionFile)
-        _check_identity(file)
-        if not migrations.since(file.version):
-            return Session(file.spec, list(file.events))
-    raw, spec = _raw_file(data)
-    return Session(msgspec.convert(spec, Spec), _one_by_one(raw.events, raw.version))
-
-
-def _raw_file(data: bytes) -> tuple[_RawFile, dict[str, Any]]:
-    """The file as plain data, and its spec after any migrations."""
-    _check_identity(msgspec.json.decode(data, type=_Identity))
-    raw = msgspec.json.decode(data, type=_RawFile)
-    spec = raw.spec
-    for migration in migrations.since(raw.version):
-        spec = migration.spec(spec)
-    return raw, spec
-
-
-def _one_by_one(records: list[dict[str, Any]], version: int) -> list[Event]:
-    steps = migrations.since(version)
+def _decode_events(records: Iterable[bytes | msgspec.Raw]) -> list[Event]:
+    """One of a kind that a later release added is kept as it came."""
     events: list[Event] = []
     for record in records:
-        for migration in steps:
-            record = migration.event(record)
-        inner = record.get("inner") if record.get("event") == "of-a" else None
-        kind = (inner if isinstance(inner, dict) else record).get("event")
-        if isinstance(kind, str) and kind not in _KINDS:
-            events.append(Unrecognised(at=events[-1].at if events else 0.0, original=record))
-        else:
-            events.append(msgspec.convert(record, KnownEvent))
+        try:
+            events.append(_events.decode(record))
+        except msgspec.ValidationError:
+            original = msgspec.json.decode(record, type=dict[str, Any])
+            inner = original.get("inner") if original.get("event") == "of-a" else None
+            kind = (inner if isinstance(inner, dict) else original).get("event")
+            if not isinstance(kind, str) or kind in _KINDS:
+                raise
+            events.append(Unrecognised(at=events[-1].at if events else 0.0, original=original))
     return events
 
 
@@ -193,7 +165,7 @@ def _reading() -> Iterator[None]:
         raise _damaged(error) from None
 
 
-def _check_identity(identity: _Identity) -> None:
+def _check_identity(identity: _Unread) -> None:
     if identity.format not in (DOCUMENT, JOURNAL) or identity.version < 1:
         raise InputError("it is not a costtui session")
     if identity.version > VERSION:

@@ -1,6 +1,5 @@
 """torch.profiler's Chrome traces."""
 
-import json
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -11,7 +10,6 @@ from msgspec import Raw
 from ..errors import InputError
 from ..measure.profilers import PAUSE_MARK
 from ..measure.protocol import LINE_MARK
-from ..unpack import check_nesting
 from .trace import LATEST, HostCall, Interval, Kind, Trace, call_kind, copy_direction
 
 # The names without "gpu_" are those of 2021. Annotations, syncs and overhead also lie on the
@@ -24,6 +22,7 @@ _KINDS: dict[str, Kind] = {
     "memset": "memset",
 }
 _RUNTIME = {"cuda_runtime", "cuda_driver", "runtime"}
+_CONTROLS_AS_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
 _EMPTY = Raw(b"{}")
 
 
@@ -86,19 +85,12 @@ def read_chrome(data: bytes) -> Trace:
 
 
 def _decode(data: bytes) -> _File:
-    check_nesting(data)
-    data = data.removeprefix(b"\xef\xbb\xbf")
-    if data[:64].lstrip().startswith(b"["):
-        data = b'{"traceEvents":' + data + b"}"
+    """torch copies names into its JSON unescaped: control characters, and bytes of any encoding."""
+    text = data.translate(_CONTROLS_AS_SPACES).decode("utf-8-sig", errors="replace")
+    if text[:64].lstrip().startswith("["):
+        text = f'{{"traceEvents":{text}}}'
     try:
-        try:
-            return msgspec.json.decode(data, type=_File)
-        except msgspec.ValidationError:
-            raise
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            # torch copies names into its JSON unescaped: control characters, bytes of any encoding.
-            lenient = json.loads(data.decode(errors="replace"), strict=False, parse_float=str)
-            return msgspec.json.decode(json.dumps(lenient, allow_nan=False), type=_File)
+        return msgspec.json.decode(text, type=_File)
     except (ValueError, msgspec.DecodeError) as error:
         raise InputError(f"the trace is cut short or damaged ({error}): export it again") from None
 

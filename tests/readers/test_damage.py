@@ -13,7 +13,6 @@ from costtui.engine.analysis.analyser import analyse
 from costtui.engine.errors import InputError
 from costtui.engine.readers import read_file, recognise
 from costtui.engine.readers.table.lines import MAX_ROWS
-from costtui.engine.unpack import MAX_NESTING
 from costtui.tui.reports import render
 from tests.readers import samples
 from tests.traces import recordings
@@ -122,8 +121,8 @@ def test_no_damage_ends_in_a_traceback(tmp_path, name):
         (b'{"name": "a package"}', "costtui reads nccl-tests"),
         (b'{"name": "a pack', "cut short or damaged at line 1"),
         (gzip.compress(b"n,ms\n1,2\n" * 99)[:-9], "gzip data is cut short"),
-        (b'{"a":' * 100_000, f"more than {MAX_NESTING} levels"),
-        (b'{"traceEvents":' + b"[" * 65 + b"]" * 65 + b"}", f"more than {MAX_NESTING} levels"),
+        (b'{"a":' * 100_000, "nested too deeply"),
+        (b'{"traceEvents":[{"args":' + b"[" * 100_000, "nested too deeply"),
         (b"n,ms\n" + b"1,2\n" * MAX_ROWS, "more than 250,000 lines"),
         (b"n,ms\n" + b"1,2" * 600, "more than 500 columns"),
         (
@@ -139,7 +138,7 @@ def test_what_cannot_be_read_is_refused_with_the_reason(read, content, message):
 
 
 def test_brackets_in_names_are_not_nesting(read):
-    name = '\\"' + "[{" * MAX_NESTING
+    name = '\\"' + "[{" * 2000
     assert list(read({"benchmarks": [samples.gbench_run(name, 1)]}).times) == [name]
 
 

@@ -79,8 +79,7 @@ def test_a_session_that_unpacks_too_far_is_refused_within_a_memory_cap(tmp_path)
     assert b"unpacks to more than 2.00 GiB" in done.stderr and done.stderr.count(b"\n") == 1
 
 
-def test_gzipped_content_that_had_to_be_counted_is_read_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(unpack, "_TRUSTED", 5)
+def test_gzipped_content_is_read_whole_up_to_its_limit(tmp_path):
     data = TABLE.encode() * 9
     (tmp_path / "packed").write_bytes(gzip.compress(data))
     assert unpack.content(tmp_path / "packed", len(data)) == data

@@ -12,6 +12,7 @@ from ...errors import InputError
 from ...measure.protocol import CommandLine, PickledStudy, StudyFile
 from ...session.events import Event, Executed
 from ..isolation.trial import Trial
+from ..python_source import read_source
 from ..study_source import StudyLoader
 from ..target import Target
 from .checkout import Checkout
@@ -75,11 +76,9 @@ class SideCode:
             return target
         if not (checkout.root / place).exists():
             self._share(place)
-        self._study, source = place, (checkout.root / place).read_bytes()
-        own: StudyFile = replace(
-            loadable, path=str(checkout.root / place), source=source.decode("latin-1")
-        )
-        return replace(target, loadable=own, source=source.decode(errors="replace"))
+        self._study, source = place, read_source(checkout.root / place)
+        own: StudyFile = replace(loadable, path=str(checkout.root / place), source=source)
+        return replace(target, loadable=own, source=source)
 
     def _moved(self, word: str) -> str:
         """A word of a command line, with a path into the working tree led into the checkout."""

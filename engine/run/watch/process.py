@@ -4,8 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ...errors import InputError
 from ...probe.watch import marks
 from ...session.events import Described, Event, ProcessSeen, Remark, SourceFile, Steps, StepsFound
+from ..python_source import read_source
 from .blocks import WARM_UP, StepBlocks
 from .choice import Mark, StepChooser
 from .cutter import LAST_SPAN, StepCutter
@@ -201,6 +203,6 @@ class WatchedProcess:
 def _text_of(path: Path) -> str | None:
     try:
         small = path.is_file() and path.stat().st_size <= LARGEST_SOURCE
-        return path.read_text(errors="replace") if small else None
-    except (OSError, ValueError):
+        return read_source(path) if small else None
+    except (OSError, ValueError, InputError):
         return None

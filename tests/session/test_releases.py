@@ -7,8 +7,7 @@ import pytest
 
 import costtui as ct
 from costtui.engine.analysis.analyser import analyse
-from costtui.engine.session import migrations, schema
-from costtui.engine.session.events import Samples
+from costtui.engine.session import schema
 
 RELEASED = Path(__file__).parent / "versions" / "1-cb709cf.json"
 
@@ -44,25 +43,3 @@ def test_an_event_of_a_later_release_is_noted_and_kept(layout):
     assert report.series == analyse(schema.decode(RELEASED.read_bytes())).series
     assert "'hologram' are kept but not shown" in report.remarks[-1]
     assert json.loads(schema.encode_document(session.spec, session.events))["events"][-2] == future
-
-
-@LAYOUTS
-def test_migrations_are_applied_in_order_from_the_version_of_the_file(layout, monkeypatch):
-    def scaled(event):
-        return (
-            event | {"seconds": [2 * x for x in event["seconds"]]} if "seconds" in event else event
-        )
-
-    def renamed(suffix):
-        return lambda spec: spec | {"target": spec["target"] + suffix}
-
-    original = schema.decode(RELEASED.read_bytes())
-    steps = {2: migrations.Migration(renamed("b"), scaled), 1: migrations.Migration(renamed("a"))}
-    monkeypatch.setattr(migrations, "MIGRATIONS", steps)
-    monkeypatch.setattr(schema, "VERSION", 3)
-    saved = json.loads(RELEASED.read_text())
-    for version, suffix, factor in ((1, "ab", 2), (2, "b", 2), (3, "", 1)):
-        session = schema.decode(layout(saved | {"version": version}))
-        assert session.spec.target == "released.py" + suffix
-        times = [next(e for e in s.events if isinstance(e, Samples)) for s in (original, session)]
-        assert times[1].seconds == [factor * x for x in times[0].seconds]
