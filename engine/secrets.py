@@ -9,19 +9,22 @@ MASK = "*****"
 SHORTEST, SHORT = 4, 7
 MOST_LEARNED = 200  # a job may print a fresh one at every step
 
-_ALWAYS = frozenset(
-    {"password", "passwd", "passphrase", "secret", "apikey", "credential", "credentials"}
-)
+_ALWAYS = frozenset({"password", "passwd", "passphrase", "secret", "credential"})
 # These mean a secret in `api_key` and `DB_PASS`, and something else in `sort_key` and `eos_token`.
-_SOMETIMES = frozenset({"token", "key", "pass", "pwd", "auth", "authorization", "pat", "bearer"})
+_SOMETIMES = frozenset(
+    {"token", "key", "pass", "pwd", "auth", "authorization", "pat", "bearer", "basic"}
+    | {"sig", "signature"}
+)
 _OF_ACCESS = frozenset(
     re.split(
         r"\s",
         "access account admin api app auth aws azure bearer bot client comet db encryption gh "
         "github gitlab hf hub huggingface license mlflow neptune openai private refresh secret "
-        "session signing slack ssh subscription user wandb",
+        "session signing slack ssh subscription wandb",
     )
 )
+# As the last word, these say that the value is about a secret.
+_ABOUT = frozenset({"file", "path", "dir", "name", "length", "type", "count", "limit", "sock"})
 _OF_LANGUAGE = frozenset(
     re.split(
         r"\s",
@@ -29,18 +32,23 @@ _OF_LANGUAGE = frozenset(
         "num pad padding per placeholder initializer sep sos special start stop think unk video",
     )
 )
-_HINT = re.compile(r"pass|secret|key|credential|token|pwd|auth|pat\b|bearer|://", re.IGNORECASE)
+_HINT = re.compile("|".join(sorted({*_ALWAYS, *_SOMETIMES, "://"})), re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_FUSED = re.compile(r"(.*?)(password|passwd|secret|credential|token|key)(s?)")  # PGPASSWORD
 _SWITCH = re.compile(r"|true|false|yes|no|on|off|none|null|[01]|\*+|\{\w*\}", re.IGNORECASE)
 _SIZES = re.compile(r"[\d.,eKMG]{1,24}")
 _KEY_LIKE = re.compile(r"(?=.*[A-Za-z])\w[\w.+/=~-]{11,}")
-# Such as `jax.random.PRNGKey` and `layers.0.weight`.
-_READABLE = re.compile(r"(?=.*[a-z])(?:(?:[A-Za-z]{1,14}\d{0,2}|\d{1,3})(?:[._/-]+|$))+")
-_URL = re.compile(r"://(?:[^\s/:@]*:(?P<password>[^\s/]+)|(?P<token>[\w.~-]{16,}))@")
+# Such as `jax.random.PRNGKey`, `layers.0.weight` and `Llama-3.1-8B`.
+_READABLE = re.compile(r"(?=.*[a-z])(?:(?:[A-Za-z]{1,14}\d{0,5}|\d{1,5}[A-Za-z]?)(?:[._/-]+|$))+")
+# A password may have a slash in it, but then what comes before that is not a port.
+_URL = re.compile(
+    r"://(?:[^\s/:@]*:(?!\d*/)(?P<password>[^\s\"']{1,256})|(?P<token>[\w.~-]{16,}))@"
+)
 # The value is looked at without being consumed, since it may hold the next name, as a URL does.
 _NAMED = re.compile(
     r"""(?<![\w-])(?P<dashes>-{0,2})(?P<name>[A-Za-z_][\w-]{0,80})
-    (?: ["']?\]?(?::\ str)?\ {0,3}(?P<assigned>[=:])\ {0,3} | ["'],\ (?:default=)? | \ )
+    (?: ["']?\]?(?::\ str)?\ {0,60}(?P<assigned>[=:|]|\.{3,80})\ {0,60}
+      | ["'],\ (?:default=)? | \ )
     (?= (?P<quote>["'])(?P<quoted>[^\n]{1,4096}?)(?P=quote) | (?P<bare>[^\s"',;&()\[\]]{1,4096}) )
     """,
     re.VERBOSE,
@@ -54,19 +62,28 @@ def _looks_random(value: str) -> bool:
 def is_secret(name: str, value: str, given: bool = True) -> bool:
     """`given` says that it is an argument, a setting or a variable. In output and in source, a bare
     `token` is more often a word of a sentence."""
-    words = [word.lower() for word in _WORD.findall(name)]
-    words = words[:-1] if words[-2:] == ["key", "id"] else words
-    if not words or _SWITCH.fullmatch(value):
+    words = [part for word in _WORD.findall(name) for part in _unfused(word.lower())]
+    if not words or words[-1] in _ABOUT or _SWITCH.fullmatch(value):
         return False
-    last, before = words[-1], "".join(words[-2:-1])
-    if last in _ALWAYS:
+    pairs = [*zip(["", *words], words, strict=False)]
+    if any(word.removesuffix("s") in _ALWAYS for word in words):
         return True
-    if last not in _SOMETIMES or before in _OF_LANGUAGE:
+    counted = _SIZES.fullmatch(value) and words[-1] not in ("key", "pass")
+    if counted or pairs[-1][0] in _OF_LANGUAGE:
         return False
-    if before in _OF_ACCESS or _looks_random(value):
+    if any(a in _OF_ACCESS and {b, b.removesuffix("s")} & _SOMETIMES for a, b in pairs):
         return True
-    likely = (given and last == "token") or (name.isupper() and before != "")
-    return likely and not _SIZES.fullmatch(value)
+    if words[-1] not in _SOMETIMES:
+        return False
+    if _looks_random(value) or (words[-1] == "token" and (given or name.isupper())):
+        return True
+    is_plain = _SIZES.fullmatch(value) or (value.isalpha() and value.islower())
+    return given and name.isupper() and len(words) > 1 and not is_plain  # as STRIPE_KEY is
+
+
+def _unfused(word: str) -> list[str]:
+    found = _FUSED.fullmatch(word)
+    return [found[1], found[2] + found[3]] if found and found[1] else [word]
 
 
 class Secrets:
@@ -87,10 +104,12 @@ class Secrets:
         return MASK
 
     def mask_arguments(self, argv: Sequence[str]) -> tuple[str, ...]:
-        """As in `--token VALUE`, `--token=VALUE` and Hydra's `db.password=VALUE`."""
+        """As in `--token VALUE`, `--token=VALUE`, `db.password=VALUE` and `db.password VALUE`."""
 
         def masked(before: str, word: str) -> str:
-            if re.fullmatch(r"--?[\w.-]+", before) and not word.startswith("--"):
+            is_option = re.fullmatch(r"--?[\w.-]+", before)
+            is_setting = re.fullmatch(r"\w+(\.\w+)+", before) and before[-3:] != ".py"
+            if (is_option or is_setting) and not word.startswith("--"):
                 word = self.mask_named(before, word)
             name, equals, value = word.partition("=")
             if equals and re.fullmatch(r"[\w.+-]+", name):

@@ -56,8 +56,9 @@ def hide_and_pass_on(always: bool) -> None:
         wanted = (always or "PATH" in decoded) and SETTINGS not in decoded
         return with_hooks(decoded, settings) if wanted else given
 
-    def keep_on_path(value: bytes, name: bytes, *_: object) -> bytes:
-        return os.fsencode(_path_with_hooks(os.fsdecode(value))) if name == b"PYTHONPATH" else value
+    def keep_on_path(value: bytes, args: tuple[bytes, ...], _: object) -> bytes:
+        is_path = args[0] == b"PYTHONPATH"
+        return os.fsencode(_path_with_hooks(os.fsdecode(value))) if is_path else value
 
     for function in ("execve", "posix_spawn", "posix_spawnp"):
         change_argument(os, function, 2, "env", lambda env, *_: for_child(env))

@@ -1,5 +1,6 @@
 """Installs the hooks that a process's settings ask for."""
 
+import ast
 import errno
 import os
 import sys
@@ -9,9 +10,10 @@ from .inheritance import SETTINGS, hide_and_pass_on
 from .unseen import calling
 
 
-def install() -> None:
-    """Each part is imported only if it is wanted, since this delays every Python that starts."""
-    before, settings = set(sys.modules), eval(os.environ[SETTINGS], {"__builtins__": {}})
+def install(before: set[str]) -> None:
+    """`before` are the modules that Python itself had loaded. Each part is imported only if it is
+    wanted, since this delays every Python that starts."""
+    settings = ast.literal_eval(os.environ[SETTINGS])
     hide_and_pass_on(always="trial" in settings)
     if "hangup_log" in settings:
         for stream in (sys.stdout, sys.stderr):

@@ -77,14 +77,14 @@ def calling(original: Any, call: Callable[..., Any]) -> Any:
 def change_argument(
     owner: Any, name: str, place: int, keyword: str, change: Callable[..., Any]
 ) -> None:
-    """`change` is given that argument, if the call has it, and then all the positional ones."""
+    """`change` is given that argument, if the call has it, and then `args` and `kwargs`."""
     original = getattr(owner, name)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if len(args) > place:
-            args = (*args[:place], change(args[place], *args), *args[place + 1 :])
+            args = (*args[:place], change(args[place], args, kwargs), *args[place + 1 :])
         elif keyword in kwargs:
-            kwargs[keyword] = change(kwargs[keyword], *args)
+            kwargs[keyword] = change(kwargs[keyword], args, kwargs)
         return original(*args, **kwargs)
 
     replace(owner, name, calling(original, call))

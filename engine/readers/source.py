@@ -14,8 +14,8 @@ from .reading import Section
 
 T = TypeVar("T")
 
-# What tools, PowerShell and Excel write; the last takes a log with stray bytes. Among all encodings,
-# a lone µ would not be enough to choose by.
+# What tools, PowerShell and Excel write; the last takes a log with stray bytes. Among all
+# encodings, a lone µ would not be enough to choose by.
 _ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "latin_1"]
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")
 # JSON may follow a few lines: what its tool wrote to standard error, or a Markdown fence.

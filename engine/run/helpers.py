@@ -6,12 +6,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-_VARIABLE = "COSTTUI_HELPER"
-# The command line holds no path and no secret. So `pkill -f costtui` spares the helpers that
-# a job depends on, and `ps` shows nothing private. The package's own `__init__` is not run.
-_START = f"""\
+# The command line holds no path and no secret. So `pkill -f costtui` spares the helpers that a job
+# depends on, and `ps` shows nothing private. The package's own `__init__` is not run.
+_START = """\
 import json, os, sys
-folder, module, settings = json.loads(os.environ["{_VARIABLE}"])
+folder, module, settings = json.loads(os.environ[sys.argv[1]])
 sys.modules["_c"] = package = type(sys)("_c")
 package.__path__ = [folder]
 __import__("_c" + module, fromlist=["main"]).main(**settings)
@@ -23,11 +22,16 @@ def helper(module: str, **settings: Any) -> tuple[list[str], dict[str, str]]:
     """The command that calls that module's `main` with these settings, and a variable for it."""
     folder = str(Path(__file__).parents[2])
     request = json.dumps([folder, module[module.index(".") :], settings])
-    return [*PYTHON, _START], {_VARIABLE: request}
+    return [*PYTHON, _START, _variable(module)], {_variable(module): request}
 
 
-def callers_environment() -> dict[bytes, bytes]:
-    """As this process was given it, before Python added a locale, and without our variable."""
-    entries = Path("/proc/self/environ").read_bytes().split(b"\0")
+def _variable(module: str) -> str:
+    """Each has its own, since one helper may start another."""
+    return f"COSTTUI_{module.rpartition('.')[2].upper()}"
+
+
+def callers_environment(module: str) -> dict[bytes, bytes]:
+    """As this process got it, before Python added a locale, and less that helper's variable."""
+    entries, own = Path("/proc/self/environ").read_bytes().split(b"\0"), _variable(module).encode()
     pairs = (entry.partition(b"=") for entry in entries)
-    return {name: value for name, _, value in pairs if name and name != _VARIABLE.encode()}
+    return {name: value for name, _, value in pairs if name and name != own}

@@ -98,6 +98,15 @@ PLAIN = {
         print(b'costtui' in saved, pickle.loads(saved)(4), inspect.signature(step))
         print(inspect.getsource(step), pickle.dumps([os._exit, os.execve, os.putenv]))
     """,
+    "the step's signature": """
+        import inspect
+        loop(); step.__defaults__, step.__kwdefaults__ = (5,), {'scale': 3}
+        print(step(), step(scale=4), inspect.getfullargspec(step), step.__code__.co_argcount)
+    """,
+    "a saved switch interval": """
+        loop(); saved = sys.getswitchinterval(); loop(500)
+        sys.setswitchinterval(saved); loop(); print(sys.getswitchinterval())
+    """,
     "a warning's caller": """
         import warnings
         time.sleep = lambda _: warnings.warn('old', stacklevel=3)
@@ -115,7 +124,9 @@ PLAIN = {
 }
 
 SHELL = {
-    "a module named like a standard one": "echo 'print(1)' > random.py; python -c 'import random'",
+    "a module named like a standard one": (
+        "echo 'print(__name__)' | tee random.py > ast.py; python -c 'import ast, random'"
+    ),
     "a default for PYTHONPATH": "export PYTHONPATH=${PYTHONPATH:-src}; echo $PYTHONPATH",
     "PYTHONPATH that was empty": (
         "mkdir a; echo 'import job' > a/b.py; PYTHONPATH=$PYTHONPATH:x python a/b.py"
@@ -175,6 +186,18 @@ TORCH = {
     "a traceback through modules": "model(torch.ones(5))",
 }
 TORCH = {name: (_TRAINING, text) for name, text in TORCH.items()}
+
+# For `--step job.py:work`. Dynamo reads a function's code, also after it has run eagerly.
+COMPILED_STEP = """
+import torch
+def work(x, /, scale=2, *rest, shift=0, **others): return x.sin() * scale + shift
+class Net(torch.nn.Module):
+    def forward(self, x): return work(x, shift=1)
+x, compiled = torch.ones(2), torch.compile(work, backend='eager', fullgraph=True)
+print(work(x), [compiled(x, 3) for _ in range(10)], work(x, 1, 2, more=3))
+print(torch.compile(Net(), backend='eager', fullgraph=True)(x))
+print(torch.export.export(Net(), (x,), strict=True).graph, torch._dynamo.utils.counters['stats'])
+"""
 
 _JITTING = """
 import functools, jax, jax.numpy as jnp

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harm.programs import JAX, LOOP, PLAIN, SHELL, TORCH
+from tests.harm.programs import COMPILED_STEP, JAX, LOOP, PLAIN, SHELL, TORCH
 from tests.run.harness import COSTTUI, report_of
 
 PYTHON = (sys.executable, "job.py")
@@ -18,6 +18,7 @@ PROGRAMS = {
     **{name: ((text,), PYTHON, NAMED) for name, text in PLAIN.items()},
     **{name: (("print(loop())",), ("bash", "-c", line), NAMED) for name, line in SHELL.items()},
     **{f"torch: {name}": (texts, PYTHON, ()) for name, texts in TORCH.items()},
+    "torch: a compiled step": ((COMPILED_STEP,), PYTHON, ("--step", "job.py:work")),
     **{f"JAX: {name}": (texts, PYTHON, ()) for name, texts in JAX.items()},
 }
 
@@ -49,3 +50,4 @@ def test_a_program_does_the_same_when_it_is_watched(name, tmp_path):
     report = report_of(session)
     assert "incomplete-input" not in [each["code"] for each in report["findings"]]
     assert report["watched"][0]["steps"] or name in SHELL or name == "no step at all"
+    assert report["watched"][0]["steps"] == 12 or name != "torch: a compiled step"

@@ -127,3 +127,15 @@ def test_the_users_own_bash_env_is_still_read(folder, monkeypatch):
     monkeypatch.setenv("BASH_ENV", str(folder / "own"))
     show = f"echo $GREETING; {sys.executable} -c 'import os; print(os.environ[\"BASH_ENV\"])'"
     assert cli("watch", "--", "bash", "-c", show).stdout == f"hello\n{folder / 'own'}\n"
+
+
+def test_a_module_on_the_jobs_path_does_not_replace_one_that_costtui_needs(folder, monkeypatch):
+    (folder / "secrets.py").write_text("KEY = 1")
+    monkeypatch.setenv("PYTHONPATH", ".")
+    assert cli("watch", "--", "python", "-c", "import secrets; print(secrets.KEY)").stdout == "1\n"
+
+
+def test_a_script_with_no_first_line_for_its_interpreter_runs(folder):
+    (folder / "plain").write_text("echo ran")
+    (folder / "plain").chmod(0o755)
+    assert cli("watch", "--", "./plain").stdout == "ran\n"

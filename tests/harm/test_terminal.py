@@ -68,6 +68,7 @@ def test_a_question_is_shown_and_can_be_answered(folder):
         terminal.wait_for("q quit")
         terminal.send("q")
         assert terminal.exit_status() == 0
+        assert b"[y/n] quit" in terminal.output.rpartition(b"?1049l")[2]  # on the main screen
     assert (folder / "asked.txt").read_text() == "quit"
 
 
@@ -147,3 +148,12 @@ def test_a_wrappers_background_job_outlives_it(folder):
         assert terminal.exit_status() == 0
         goes_on(folder)
         ends_in_a_log(folder)
+
+
+def test_a_trial_has_a_terminal_too_and_ends_without_a_question(folder):
+    (folder / "count.py").write_text(COUNTING)
+    with watching("count.py", "--steps", "100000") as terminal:
+        terminal.wait_for("one call of count.py:step")
+        terminal.send("q")
+        assert terminal.exit_status() == 0 and not terminal.survivors()
+    assert report_of("session.json")["watched"][0]["steps"] and not (folder / "pid").exists()

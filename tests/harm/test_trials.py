@@ -1,11 +1,13 @@
 """A trial changes nothing of the user's, by either means of isolation, and reads what it wrote."""
 
+import contextlib
 import functools
 import os
 import pickle
 import re
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -125,6 +127,20 @@ while True: step()
     ones = "{'w': tensor([1., 1., 1.])}"
     assert done.stdout.startswith(f"{ones} 2 [1]\n{ones} {ones} tensor([3])\nimported"), done.stderr
     assert [each.name for each in (root / "hub").rglob("*")] == ["hub", "model"]
+
+
+def test_databases_and_child_programs_see_both_old_and_new(root, means):
+    with contextlib.closing(sqlite3.connect("data.db")) as database:  # so its row is in the -wal
+        database.executescript("pragma journal_mode=wal; create table t as select 1")
+        script = """
+import shelve, sqlite3, subprocess
+for database in sqlite3.connect("file:data.db?mode=ro", uri=True), sqlite3.connect("data.db"):
+    print(database.execute("select * from t").fetchall())
+with shelve.open("shelf") as shelf: shelf["a"] = 2
+print(shelve.open("shelf")["a"]); open("new.py", "w").write("print(3)")
+subprocess.run([sys.executable, "new.py"]); subprocess.run(["cat", "new.py"])
+"""
+        assert trial(root, means, script).stdout.startswith("[(1,)]\n[(1,)]\n2\n3\nprint(3)")
 
 
 def test_a_file_in_shared_memory_is_safe_too(root, means):

@@ -1,8 +1,10 @@
 """From marks to a report, on planted times."""
 
 import contextlib
+import io
 import json
 import random
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -15,6 +17,7 @@ from costtui.engine.analysis.steps.tally import RunTallies
 from costtui.engine.analysis.whatif import what_if
 from costtui.engine.errors import InputError
 from costtui.engine.probe.watch import marks
+from costtui.engine.run.watch.folder import MarkFolder
 from costtui.engine.session import events as ev
 from costtui.engine.session import schema
 from costtui.engine.session.node import Gpu, GpuReading
@@ -237,3 +240,18 @@ def test_utilisation_leaves_out_the_warm_up_and_the_time_after_the_last_step():
         reading = GpuReading(index=0, utilisation=0.6 if 11 <= steps < 29 else 0.1)
         tallies.add_telemetry(ev.Telemetry(at=steps / 10, gpus=(reading,)), gpus)
     assert utilisation(tallies[0].leader) == pytest.approx(0.6)
+
+
+def test_a_line_of_marks_that_is_read_as_it_is_written_is_read_whole(tmp_path, monkeypatch):
+    folder = MarkFolder(tmp_path)
+    (folder.path / f"job.0{marks.SUFFIX}").write_bytes(b"[[1,2]]\n[[3,4]]\n")
+
+    class Growing(io.BytesIO):
+        def readlines(self, _):
+            return [b"[[1,2]]\n", b"[[3,", b"4]]\n"]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", lambda *_: Growing())
+        assert [*folder.read()] == [("job", [[1, 2]])]
+    assert [*folder.read()] == [("job", [[3, 4]])]
+    folder.close()

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from ...engine.run.feed import Feed
     from ...engine.run.run import Run
 
+LAST_LINES = 40  # of a job's output, which often end with its result or a traceback
+
 
 def run_on_dashboard(run: Run, ascii: bool, stop_on_hangup: bool, fail_on: Sequence[str]) -> int:
     from .ending import exit_status
@@ -52,6 +54,12 @@ def _leave_behind(feed: Feed | None, ascii: bool) -> Run | None:
 
     if not isinstance(feed, Run):
         return None
+    if feed.job and feed.terminal:
+        from ..app.widgets.console import Console
+
+        (console := Console(feed.terminal)).catch_up()
+        for row in console.rows(with_cursor=False)[-LAST_LINES:]:
+            tell(row.plain, ascii)
     kept = keep_session(feed)
     report = feed.report()
     runs = filter(None, (headline_run(report, at) for at in range(len(report.series))))

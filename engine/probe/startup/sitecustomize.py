@@ -18,9 +18,10 @@ def _load(name):
 
 def _install():
     if "COSTTUI_HOOKS" in os.environ and sys.version_info >= (3, 10):
+        before = set(sys.modules)
         package = sys.modules["_costtui"] = type(sys)("_costtui")
         package.__path__ = [os.path.normpath(os.path.join(_HERE, "..", "..", ".."))]
-        _load("_costtui.engine.probe.install").install()
+        _load("_costtui.engine.probe.install").install(before)
 
 
 def _run_the_hidden_one():

@@ -1,4 +1,4 @@
-"""Leads Python's file functions, and the frameworks' savers, to the trial's shadow of the files."""
+"""Leads Python's file functions to the trial's shadow of the files."""
 
 import builtins
 import contextlib
@@ -12,30 +12,10 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..imports import after_import
-from ..unseen import calling, change_argument, replace
+from ..unseen import calling, replace
+from .libraries import redirect_libraries
 from .places import Places
 from .shadow import Shadow, failure
-
-_ORBAX = "orbax.checkpoint._src.serialization.tensorstore_utils"
-# Libraries that hand a path to native code: the module, the function and its argument's place and
-# name, and what is done with the file. "open" may read, change or create it.
-_NATIVE = (
-    ("torch", "serialization._open_zipfile_writer", 0, "name_or_buffer", "write"),
-    ("torch", "jit.ScriptModule.save", 1, "f", "write"),
-    ("torch", "jit.RecursiveScriptModule.save", 1, "f", "write"),
-    ("torch", "jit.save", 1, "f", "write"),
-    ("torch", "jit.load", 0, "f", "read"),
-    ("torch", "load", 0, "f", "read"),
-    ("safetensors", "serialize_file", 1, "filename", "write"),
-    ("safetensors", "safe_open", 0, "filename", "read"),
-    ("sqlite3", "connect", 0, "database", "open"),
-    ("h5py", "File.__init__", 1, "name", "open"),
-    ("tokenizers", "Tokenizer.save", 1, "path", "write"),
-    (_ORBAX, "build_kvstore_tspec", 0, "directory", "folder"),
-    ("subprocess", "Popen._execute_child", 6, "cwd", "read"),
-)
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 
 
 def redirect(root: str, direct: Places) -> None:
@@ -63,17 +43,8 @@ def redirect(root: str, direct: Places) -> None:
     def at(place: Callable[[str], str]) -> Callable[..., Any]:
         return lambda original, path, *args, **kwargs: original(place(path), *args, **kwargs)
 
-    def to_open(path: str, flags: int) -> str:
-        if flags & os.O_TMPFILE == os.O_TMPFILE:
-            return shadow.to_change(path)
-        if flags & os.O_CREAT and (flags & os.O_EXCL or not shadow.mode(path)):
-            return shadow.to_create(path)
-        if flags & _WRITING:
-            return shadow.to_change(path, content=not flags & os.O_TRUNC)
-        return shadow.to_read(path)
-
     def open_file(original: Any, path: str, flags: int, *args: Any, **kwargs: Any) -> Any:
-        return original(to_open(path, flags), flags, *args, **kwargs)
+        return original(shadow.to_open(path, flags), flags, *args, **kwargs)
 
     def make_folder(original: Any, path: str, *args: Any, **kwargs: Any) -> None:
         original(shadow.to_create(path), *args, **kwargs)
@@ -96,32 +67,7 @@ def redirect(root: str, direct: Places) -> None:
     _hook_pairs(shadow, resolved)
     _hook_listing(shadow, resolved)
     _hook_open()
-
-    def for_native(does: str, given: Any, *_: object) -> Any:
-        special = isinstance(given, str) and given.startswith(
-            (":memory:", "file:", "gs://", "s3://")
-        )
-        with contextlib.suppress(OSError):  # the library says it in its own way
-            if not special and (path := resolved(given)):
-                if does == "folder":
-                    place = shadow.to_read(path) if shadow.is_users_folder(path) else None
-                    return place or to_open(path, os.O_CREAT)
-                flags = {
-                    "read": 0,
-                    "write": os.O_CREAT | os.O_TRUNC,
-                    "open": os.O_CREAT | os.O_RDWR,
-                }
-                return to_open(path, flags[does])
-        return given
-
-    def hook_native(function: str, place: int, keyword: str, does: str, module: Any) -> None:
-        *owners, name = function.split(".")
-        with contextlib.suppress(AttributeError, TypeError):  # another version: the kernel refuses
-            owner = functools.reduce(getattr, owners, module)
-            change_argument(owner, name, place, keyword, functools.partial(for_native, does))
-
-    for entry in _NATIVE:
-        after_import(entry[0], functools.partial(hook_native, *entry[1:]))
+    redirect_libraries(shadow, resolved)
 
 
 def _install(name: str, call: Callable[..., Any]) -> None:

@@ -91,6 +91,15 @@ class Shadow:
         except (FileNotFoundError, NotADirectoryError):
             return 0
 
+    def to_open(self, path: str, flags: int) -> str:
+        if flags & os.O_TMPFILE == os.O_TMPFILE:
+            return self.to_change(path)
+        if flags & os.O_CREAT and (flags & os.O_EXCL or not self.mode(path)):
+            return self.to_create(path)
+        if flags & (os.O_WRONLY | os.O_RDWR | os.O_TRUNC):
+            return self.to_change(path, content=not flags & os.O_TRUNC)
+        return self.to_read(path)
+
     def to_create(self, path: str) -> str:
         if path in self._direct:
             return path

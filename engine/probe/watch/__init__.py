@@ -35,7 +35,7 @@ def install(folder: str, step: tuple[int, str, str] | None, piped: bool) -> None
 
     @functools.cache
     def log() -> Any:
-        return _ours("log").MarkLog(folder, step)
+        return _ours("log").MarkLog(folder)
 
     def hook(module: Any) -> None:
         _saw(folder, module.__spec__.name)
@@ -49,7 +49,8 @@ def install(folder: str, step: tuple[int, str, str] | None, piped: bool) -> None
     for name in _HOOKS:
         after_import(name, hook)
     if step:
-        _ours("named").NamedStep(log()).wait_for_call()
+        log().step = _ours("named").NamedStep(log(), *step)
+        log().step.wait_for_call()
 
 
 def _ours(name: str) -> Any:

@@ -13,7 +13,6 @@ from ...declare.cuda import device_uuid
 from ..unseen import FILE, makes_wrappers, replace, standing_for
 from . import marks
 from .log import MarkLog
-from .named import is_named
 
 _TOP = frozenset({marks.OTHER, marks.NAMED})
 _COMPILING = "/jax/core/compile/"  # tracing, lowering and the backend's own time
@@ -113,7 +112,8 @@ class _JaxCalls:
         code = getattr(inner, "__code__", None)
         name = str(getattr(inner, "__name__", type(inner).__name__))
         if (known := self._keys.get(place := (code or name, inner is function))) is None:
-            known = self._keys[place] = next(self._count), is_named(code, self.log.step)
+            named = bool(self.log.step and self.log.step.is_named(code))
+            known = self._keys[place] = next(self._count), named
         if known[0] not in self.log.named and len(self.log.named) < MOST_NAMES:
             self.log.named.add(known[0])
             self.log.note(marks.NAME, known[0], name)

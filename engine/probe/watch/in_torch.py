@@ -1,8 +1,10 @@
 """Marks torch's phases: loading, the outermost module, the backward pass and the optimiser."""
 
+import inspect
 import logging
 import os
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -73,23 +75,45 @@ def hook_dynamo(log: MarkLog, dynamo: Any) -> None:
     """A compiled function is a forward pass. No frame of ours may become a graph of its own."""
     torch, frames = sys.modules["torch"], dynamo.eval_frame
     _hide_from(frames, log)
-    made = frames.OptimizeContext.__init__
+    made, applied = frames.OptimizeContext.__init__, frames.OptimizeContext.__call__
+    of_step: weakref.WeakSet[Any] = weakref.WeakSet()  # contexts that compile --step's function
 
     def __init__(context: Any, *args: Any, **kwargs: Any) -> None:
         made(context, *args, **kwargs)
         log.windows.compiles = True
         log.windows.stop_counting()
-        key = id(context)
+        key, step, this = id(context), log.step, weakref.ref(context)
 
         def describe(args: Any, kwargs: Any) -> tuple[Any, ...]:
             return key, marks.NO_GRAD * (not torch.is_grad_enabled()), 0, 0
 
         def enter() -> Callable[[], object]:
-            return log.leave if log.inside in _TOP and log.enter(FORWARD, describe) else bool
+            if step:
+                step.enter_compiled()
+            named = bool(step) and this() in of_step and log.inside != NAMED and log.enter(NAMED)
+            spans = named + (log.inside in _TOP and log.enter(FORWARD, describe))
+
+            def leave() -> None:
+                for _ in range(spans):
+                    log.leave()
+                if step:
+                    step.leave_compiled()
+
+            return leave
 
         getattr(context, "enter_exit_hooks", []).append(enter)
 
+    def __call__(context: Any, compiled: Any) -> Any:
+        if log.step:
+            function = type(compiled).forward if isinstance(compiled, torch.nn.Module) else compiled
+            if log.step.is_named(getattr(inspect.unwrap(function), "__code__", None)):
+                of_step.add(context)
+        return applied(context, compiled)
+
     frames.OptimizeContext.__init__ = calling(made, __init__)
+    frames.OptimizeContext.__call__ = calling(applied, __call__)
+    if log.step and (capture := getattr(dynamo.convert_frame, "fullgraph_capture", None)):
+        replace(dynamo.convert_frame, "fullgraph_capture", log.step.around_export(capture))
     # Registered callbacks would be lost at `torch.compiler.reset()`.
     handler, entered = dynamo.callback.callback_handler, []
     starts, ends = handler.run_start_callbacks, handler.run_end_callbacks
@@ -113,7 +137,7 @@ def hook_dynamo(log: MarkLog, dynamo: Any) -> None:
 
 
 def _hide_from(frames: Any, log: MarkLog) -> None:
-    ours = (MarkLog, DeviceClock, type(log.windows), _TorchCalls)
+    ours = (MarkLog, DeviceClock, type(log.windows), type(log.step), _TorchCalls)
     codes = [
         each.__code__ for one in ours for each in vars(one).values() if hasattr(each, "__code__")
     ]

@@ -19,7 +19,7 @@ from pathlib import Path
 from threading import get_ident, main_thread
 from time import monotonic_ns, process_time_ns, sleep
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...measure.observer import gauge
 from ..unseen import makes_wrappers, standing_for
@@ -27,6 +27,9 @@ from . import marks
 from .device import DeviceClock
 from .marks import OFF
 from .windows import Windows
+
+if TYPE_CHECKING:
+    from .named import NamedStep
 
 Describe = Callable[[tuple[Any, ...], dict[str, Any]], tuple[Any, ...]]
 
@@ -41,8 +44,9 @@ _WORK = (marks.FORWARD, marks.BACKWARD, marks.OPTIMIZER, marks.JITTED, marks.NAM
 
 
 class MarkLog:
-    def __init__(self, folder: str, step: tuple[int, str, str] | None = None) -> None:
-        self._folder, self.step = Path(folder), step
+    def __init__(self, folder: str) -> None:
+        self._folder = Path(folder)
+        self.step: NamedStep | None = None
         self.facts: list[Callable[[], dict[str, Any]]] = []  # asked at each reading
         self.is_helper: Callable[[], bool] = lambda: False  # as a DataLoader's worker is
         self.unfinished: Callable[[], int] = int  # jitted calls

@@ -17,13 +17,13 @@ if TYPE_CHECKING:
 
 FIRST_SPANS = 8  # before any window: imports and the first step are no part of a steady one
 WINDOW_SPANS, WINDOW_SAMPLES = 400, 2000  # a window of sampling ends at either
-LONGEST_WINDOW = 20 * 10**9  # ns
+LONGEST_WINDOW = 5 * 10**9  # ns
 AGAIN_AFTER = 600 * 10**9  # ns
 MEAN_INTERVAL = 1_000_000  # ns; intervals are random, so that no loop is in step with them
 LONGEST_INTERVAL = 10 * MEAN_INTERVAL
 # Seconds that the sampling thread waits before it asks for the GIL. With Python's 5 ms, it would
 # mostly get it from a line that lets it go, and that line would be billed for those before it.
-SWITCH_INTERVAL = 20e-6
+SWITCH_INTERVAL = 2**-14
 OBJECTS_IN_A_SAMPLE = 60
 COUNTED_UPDATES, COUNTED_SPANS = 3, 48  # counting waits slows Python, so it ends at either
 LONGEST_COUNTED_GAP = 10**9  # ns in which no span ends, after which it ends too
@@ -40,6 +40,7 @@ class Windows:
         self._random = random.Random(0)  # the script's own generator must not move
         self._spans = self._until = self._due = 0
         self._open = False
+        self._switch = (0.0, 0.0)  # the usual interval, and ours as Python has rounded it
         self._thread_alive = _thread.allocate_lock()
         self._counting: list[int] | None = None  # the updates and spans that are left
         self._count_until = 0
@@ -52,6 +53,8 @@ class Windows:
         elif not self._open and self._spans >= FIRST_SPANS and now >= self._due:
             self._due = now + AGAIN_AFTER
             self._start_sampling(now)
+        elif not self._open:
+            self._restore_switch()  # the script may have saved ours, and put it back since
         self._count_until = now + LONGEST_COUNTED_GAP
         if self._counting:
             self._counting[0] -= left == marks.OPTIMIZER
@@ -78,7 +81,7 @@ class Windows:
         """A native call that holds the GIL delays a sample, which then stands for the delay too."""
         log, usual, samples = self._log, sys.getswitchinterval(), 0
         sys.setswitchinterval(SWITCH_INTERVAL)
-        short = sys.getswitchinterval()
+        self._switch = usual, sys.getswitchinterval()
         try:
             while self._open and samples < WINDOW_SAMPLES and monotonic_ns() < end:
                 interval = min(self._random.expovariate(1 / MEAN_INTERVAL), LONGEST_INTERVAL)
@@ -91,9 +94,13 @@ class Windows:
         except Exception:  # the script has replaced something that this uses
             log.note(marks.REMARK, "Lines could not be sampled.")
         finally:
-            if sys.getswitchinterval() == short:
-                sys.setswitchinterval(usual)
+            self._restore_switch()
             self._thread_alive.release()
+
+    def _restore_switch(self) -> None:
+        usual, ours = self._switch
+        if sys.getswitchinterval() == ours:
+            sys.setswitchinterval(usual)
 
     def _on_call(self, frame: FrameType, event: str, function: Any) -> None:
         if not self._counting or monotonic_ns() > self._count_until:

@@ -15,7 +15,7 @@ def main(
     argv: list[str], namespaces: list[int], refusal: dict[str, Any] | None, lifeline: int | None
 ) -> None:
     """`lifeline` is a socket that closes when costtui is gone. A worker has one of its own."""
-    folder, environment = os.getcwd(), callers_environment()  # noqa: PTH109
+    folder, environment = os.getcwd(), callers_environment(__name__)  # noqa: PTH109
     mark_family()
     if lifeline is not None:
         guard_trial(socket.socket(fileno=lifeline))

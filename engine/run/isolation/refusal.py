@@ -73,7 +73,10 @@ def refuse_writes(direct: list[str], kept: list[str], notes: str) -> None:
     every = of_files | _REMOVE_AND_MAKE | _REFER * (version >= 2)
     rules = syscall(_CREATE_RULESET, struct.pack("Q", every), 8, 0)
     allowed = dict.fromkeys(direct, every) | dict.fromkeys(("/dev", "/proc", "/sys"), of_files)
-    allowed |= {f"/proc/self/fd/{each}": of_files for each in (1, 2)}  # as /dev/stdout is
+    for inherited in Path("/proc/self/fd").iterdir():  # which /dev/stdout and /dev/fd/3 open anew
+        with contextlib.suppress(OSError):
+            if fcntl.fcntl(int(inherited.name), fcntl.F_GETFL) & (os.O_WRONLY | os.O_RDWR):
+                allowed[str(inherited)] = of_files
     for path, rights in allowed.items():
         with contextlib.suppress(OSError):  # it is a pipe, or is gone
             descriptor = os.open(path, os.O_PATH)

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import shutil
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 import msgspec
@@ -52,7 +53,8 @@ class MarkFolder:
     def _lines(self, name: str, number: int, offset: int) -> list[bytes]:
         with contextlib.suppress(FileNotFoundError), self._file(name, number).open("rb") as file:
             file.seek(offset)
-            return [line for line in file.readlines(READ_BYTES) if line.endswith(b"\n")]
+            # A line that is being written may come in two pieces.
+            return [*takewhile(lambda line: line.endswith(b"\n"), file.readlines(READ_BYTES))]
         return []
 
     def saw(self) -> set[str]:

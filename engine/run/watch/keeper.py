@@ -46,7 +46,7 @@ def main(
     try:
         script = subprocess.Popen(
             argv,
-            env=callers_environment(),
+            env=callers_environment(__name__),
             stdin=far,
             stdout=far,
             stderr=far,

@@ -193,11 +193,20 @@ class Starter:
 
     def command(self, argv: tuple[str, ...]) -> Command:
         env = dict(os.environ)
-        if env.get("LC_CTYPE") == "C.UTF-8" and b"LC_CTYPE" not in callers_environment():
+        if env.get("LC_CTYPE") == "C.UTF-8" and b"LC_CTYPE" not in callers_environment(__name__):
             del env["LC_CTYPE"]  # Python has added it
+        if os.sep in argv[0] and _lacks_interpreter(Path(self._folder or ".", argv[0])):
+            argv = ("/bin/sh", *argv)  # as a shell would run it
         return Command(argv, self._folder, env, self._descriptors)
 
     def start(self, command: Command, ignored: Collection[int], log: Log, piped: bool) -> Script:
         if self.terminal:
             return TerminalScript(command, ignored, log, self.terminal, self.whole)
         return PlainScript(command, ignored, log if piped else None)
+
+
+def _lacks_interpreter(program: Path) -> bool:
+    with contextlib.suppress(OSError), program.open("rb") as file:
+        start = file.read(80)
+        return not start.startswith(b"#!") and b"\0" not in start
+    return False

@@ -118,7 +118,6 @@ class WatchSource:
         _, lifeline = map(stack.enter_context, socket.socketpair())
         command = trial.enclose(self.starter.command(run.argv), hooks(folder), lifeline.fileno())
         script = self.starter.start(command, IGNORED, self._log, piped=True)
-        self._patience = HALTING_IN_PLACE if trial.means == "in-place" else HALTING
         stack.callback(lambda: await_end(end_trial(script.leader)))
         return script, folder
 
@@ -166,7 +165,7 @@ class WatchSource:
             process.finish()
         fault = fault or self._tell_of_fault(folder)
         left_running, status = bool(job) and status is None, None if job and job.stopped else status
-        failed = status and not (job and job.was_interrupted)
+        failed = bool(status) and not (job and job.was_interrupted)
         tail = "" if left_running else _last_words(script, processes)
         found = any(process.blocks.count for process in processes.values())
         exited = Exited(
@@ -176,7 +175,7 @@ class WatchSource:
             left_running=left_running,
             failure=_failure(status, self._log.secrets.mask(tail)) if status and failed else None,
             detail=last_words(self._log.secrets.mask(tail))[1] if failed else "",
-            no_steps=None if found else self._why_no_steps(processes, folder, fault),
+            no_steps=None if found else self._why_no_steps(processes, folder, fault, failed),
         )
         record(exited)
         if halt:
@@ -190,16 +189,17 @@ class WatchSource:
         folder: MarkFolder,
         read: Callable[[], object],
     ) -> None:
-        """Its hooks halt it after a step. Its other ranks then wait for that one, or halt too."""
-        stepping = [each for each in processes.values() if each.last_span]
+        """Its hooks halt it after a step. Once one rank has halted, the others may wait for it in
+        a collective, so only a trial that writes in place waits for them all."""
+        stepping, in_place = (
+            [e for e in processes.values() if e.last_span],
+            self._spec.options.in_place,
+        )
         if stepping and script.status is None:
             folder.ask_to_halt(max(stepping, key=lambda each: each.blocks.count).last_span or 0)
-            enough, deadline = (
-                any if self._patience == HALTING else all,
-                time.monotonic() + self._patience,
-            )
+            deadline = time.monotonic() + (HALTING_IN_PLACE if in_place else HALTING)
             while script.status is None and time.monotonic() < deadline:
-                if read() and enough(each.halted for each in stepping):
+                if read() and (all if in_place else any)(each.halted for each in stepping):
                     break
                 time.sleep(POLL / 5)
         await_end(end_trial(script.leader))
@@ -241,12 +241,18 @@ class WatchSource:
         return fault
 
     def _why_no_steps(
-        self, processes: dict[str, WatchedProcess], folder: MarkFolder, fault: str | None
+        self,
+        processes: dict[str, WatchedProcess],
+        folder: MarkFolder,
+        fault: str | None,
+        failed: bool,
     ) -> str:
         saw, naming = folder.saw(), "Name the function that is one step, with --step FILE:FUNCTION."
         loaded = " and ".join(sorted(saw & {"torch", "jax"}))
         if fault:
             return f"The hooks failed: {fault}."
+        if failed:
+            return "The script failed before its first step."
         if "python" not in saw:
             return (
                 "No Python process loaded the hooks: the command is not Python 3.10 or newer, or "
