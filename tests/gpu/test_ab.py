@@ -10,10 +10,11 @@ BODY = """
 
 
 def test_two_workers_of_ours_are_not_a_shared_gpu(gpu):
+    """In place, since the stand-in driver knows its processes by their files."""
     gpu.configure(memory=80 << 30, context=2 << 30)
     study, session = write_study(gpu.folder, BODY), gpu.folder / "ab.json"
     options = ["--set", "n=2", "--no-trace", "--max-time", 4, "--fail-on", "slower", "-o", session]
-    done = cli("ab", f"{study}:f", "--env-a", "SECONDS=1e-3", *options, env=gpu.env)
+    done = cli("ab", "--in-place", f"{study}:f", "--env-a", "SECONDS=1e-3", *options, env=gpu.env)
     assert done.returncode == 1 and "more time at n=2" in done.stderr, done.stderr
     report = open_feed(session).report()
     assert not report.comparison.cautions

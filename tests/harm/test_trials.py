@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import pickle
 import re
 import shutil
@@ -143,15 +142,14 @@ subprocess.run([sys.executable, "new.py"]); subprocess.run(["cat", "new.py"])
         assert trial(root, means, script).stdout.startswith("[(1,)]\n[(1,)]\n2\n3\nprint(3)")
 
 
-def test_a_file_in_shared_memory_is_safe_too(root, means):
-    staged = Path(f"/dev/shm/staged-{os.getpid()}")
-    staged.write_text("data")
-    try:
-        script = f"os.system('rm {staged}')\nopen('{staged}', 'w').write('new')\nstep()"
-        trial(root, means, script)
+def test_a_file_in_shared_memory_is_safe_too(root, means, monkeypatch):
+    """Some clusters put TMPDIR there, beside the user's data."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        monkeypatch.setenv("TMPDIR", folder)
+        (staged := Path(folder, "staged")).write_text("data")
+        script = f"os.system('rm {staged}')\nopen('{staged}', 'w').write('new'); print('wrote')"
+        assert trial(root, means, script).stdout.startswith("wrote")
         assert staged.read_text() == "data"
-    finally:
-        staged.unlink()
 
 
 @pytest.mark.parametrize("options", [(), ("--in-place",)])

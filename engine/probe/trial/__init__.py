@@ -13,11 +13,9 @@ from .trackers import keep_offline
 FAMILY_LIMIT = 10  # the resource limit that marks a family of processes, as guardian.py explains
 
 
-def install(
-    means: str, files: str, shared: str, direct: Sequence[str], kept: Sequence[str]
-) -> None:
-    """`files` takes the trial's writes, and `shared` is a temporary folder. `direct` are the
-    folders that are written as usual, except for the paths in `kept`."""
+def install(means: str, files: str, shared: str, direct: Sequence[str], staged: str) -> None:
+    """`files` takes the trial's writes, and `shared` is a temporary folder. `direct` and `staged`
+    are as for `Places`."""
     if means != "in-place" and resource.getrlimit(FAMILY_LIMIT)[0] == resource.RLIM_INFINITY:
         sys.stderr.write(
             "costtui: a launcher such as srun started this process outside the trial, where it "
@@ -29,7 +27,7 @@ def install(
         from .places import Places
         from .redirect import redirect
 
-        redirect(files, Places(direct, kept))
+        redirect(files, Places(direct, staged))
     if means != "in-place":
         for name in ("rename", "replace"):
             replace(os, name, calling(getattr(os, name), _copying_folders(getattr(os, name))))

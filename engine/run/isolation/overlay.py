@@ -15,12 +15,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ...probe.trial.places import SHARED_MEMORY
 from .linux import NEW_MOUNTS, NEW_USER, checked, libc, syscall
 
 _BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
 _MOUNT_SETATTR, _AT_RECURSIVE, _READ_ONLY, _AT_CWD = 442, 0x8000, 1, -100
 _KERNELS = ("/proc", "/sys", "/dev")  # these hold none of the user's files, apart from /dev/shm
-_SHARED_MEMORY = "/dev/shm"
 
 
 def main(files: str, direct: list[str], needed: list[str], likely: list[str]) -> None:
@@ -41,17 +41,17 @@ def main(files: str, direct: list[str], needed: list[str], likely: list[str]) ->
     layers = {folder: _layers(folder, files, number) for number, folder in enumerate(covered)}
     memory = _memory_layers(Path(direct[0]) / "shm")
     writable = [folder for folder, options in layers.items() if _overlay(folder, options)]
-    if not writable or not _overlay(_SHARED_MEMORY, memory):
+    if not writable or not _overlay(SHARED_MEMORY, memory):
         sys.exit("no overlay could be mounted")
     whole = (privileged or ours) and all(
-        _within(each, [*writable, _SHARED_MEMORY]) for each in needed
+        _within(each, [*writable, SHARED_MEMORY]) for each in needed
     )
     for path, descriptor in opened.items():
         with contextlib.suppress(OSError):
             _mount(f"/proc/self/fd/{descriptor}", path, None, _BIND | _RECURSIVE)
             writable.append(path)
     _set_read_only("/", True, _AT_RECURSIVE)
-    for path in (*writable, _SHARED_MEMORY, *_KERNELS, "/dev/pts", "/dev/mqueue"):
+    for path in (*writable, SHARED_MEMORY, *_KERNELS, "/dev/pts", "/dev/mqueue"):
         with contextlib.suppress(OSError):
             _set_read_only(path, False)
     print("whole" if whole else "partial", flush=True)
@@ -146,7 +146,7 @@ def _memory_layers(memory: Path) -> str:
     for name in ("upper", "work"):
         (memory / name).mkdir()
     return _by_descriptor(
-        lowerdir=_SHARED_MEMORY, upperdir=memory / "upper", workdir=memory / "work"
+        lowerdir=SHARED_MEMORY, upperdir=memory / "upper", workdir=memory / "work"
     )
 
 

@@ -16,7 +16,7 @@ import struct
 from pathlib import Path
 from typing import NamedTuple
 
-from ...probe.trial.places import Places, is_special
+from ...probe.trial.places import SHARED_MEMORY, Places, is_special
 from .linux import checked, libc, syscall
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
@@ -63,16 +63,18 @@ def landlock_version() -> int:
         return 0
 
 
-def refuse_writes(direct: list[str], kept: list[str], notes: str) -> None:
+def refuse_writes(direct: list[str], staged: str, notes: str) -> None:
     """For this process and all that it starts. Refused paths are added to the file `notes`."""
     checked(libc.prctl(_NO_NEW_PRIVILEGES, 1, 0, 0, 0))
     with contextlib.suppress(OSError, KeyError):  # a container may have a listener of its own
-        _show_calls(Places(direct, kept), notes)
+        _show_calls(Places(direct, staged), notes)
     version = landlock_version()
     of_files = _WRITE_FILE | _TRUNCATE * (version >= 3)
     every = of_files | _REMOVE_AND_MAKE | _REFER * (version >= 2)
     rules = syscall(_CREATE_RULESET, struct.pack("Q", every), 8, 0)
-    allowed = dict.fromkeys(direct, every) | dict.fromkeys(("/dev", "/proc", "/sys"), of_files)
+    allowed = dict.fromkeys([*direct, SHARED_MEMORY], every) | dict.fromkeys(
+        ("/dev", "/proc", "/sys"), of_files
+    )
     for inherited in Path("/proc/self/fd").iterdir():  # which /dev/stdout and /dev/fd/3 open anew
         with contextlib.suppress(OSError):
             if fcntl.fcntl(int(inherited.name), fcntl.F_GETFL) & (os.O_WRONLY | os.O_RDWR):

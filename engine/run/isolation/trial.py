@@ -21,6 +21,7 @@ from typing import Any, Literal
 from ...errors import InputError
 from ...measure.guardian import REMOTE_LAUNCHERS
 from ...probe.inheritance import with_hooks
+from ...probe.trial.places import SHARED_MEMORY
 from ...probe.trial.trackers import variables
 from ...session.events import Remark
 from ..helpers import helper
@@ -33,7 +34,6 @@ Means = Literal["overlay", "refusal", "redirection", "in-place"]
 
 MOST_NAMED, MOST_LINKS = 3, 200
 MOUNT_SECONDS = 20.0  # a dead network file system would hold the mounting up for good
-SHARED_MEMORY = "/dev/shm"
 
 
 class Unprotected(InputError):
@@ -143,7 +143,7 @@ class Trial:
         self._files, self.shared = files, shared
         self._work = files.with_name(f"{files.name}.work")
         self.means: Means = "in-place"
-        self._direct, self._kept = [str(shared)], list[str]()
+        self._direct, self._staged = [str(shared)], shared / "staged"
         self._namespaces: list[int] = []
         self._env = variables(str(shared))
 
@@ -159,10 +159,10 @@ class Trial:
             self.means = "overlay"
             return
         self.means = otherwise
-        self._direct += [str(self._files), str(self._work), SHARED_MEMORY]
-        with contextlib.suppress(OSError):
-            self._kept = [str(each) for each in Path(SHARED_MEMORY).iterdir()]
-        self._kept = [k for k in self._kept if not any(d.startswith(k) for d in self._direct)]
+        self._direct += [str(self._files), str(self._work)]
+        self._staged.write_bytes(
+            b"\0".join(os.fsencode(e.name) for e in Path(SHARED_MEMORY).glob("*"))
+        )
         self._own_temporary_folder()
 
     def _mount(self, needed: list[str], likely: list[str], partly: bool) -> bool:
@@ -211,7 +211,7 @@ class Trial:
         self, command: Command, hooks: Mapping[str, object], lifeline: int | None = None
     ) -> Command:
         """The command as a process of this trial, with these other hooks."""
-        places = {"direct": self._direct, "kept": self._kept}
+        places = {"direct": self._direct, "staged": str(self._staged)}
         own = {"means": self.means, "files": str(self._files), "shared": str(self.shared), **places}
         refusal = {**places, "notes": str(self._work / "refused")}
         argv, variable = helper(

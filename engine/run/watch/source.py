@@ -98,7 +98,9 @@ class WatchSource:
     def _remark(self, text: str) -> None:
         self._tools.recorder.record(Remark(text=text))
 
-    def _start(self, run: ScriptRun, stack: contextlib.ExitStack) -> tuple[Script, MarkFolder]:
+    def _start(
+        self, number: int, run: ScriptRun, stack: contextlib.ExitStack
+    ) -> tuple[Script, MarkFolder]:
         def hooks(folder: MarkFolder) -> dict[str, object]:
             piped = not (self.job or self.starter.terminal)
             return {"watch": {"folder": str(folder.path), "step": self._function, "piped": piped}}
@@ -112,7 +114,7 @@ class WatchSource:
             stack.callback(folder.close)
             return self.job.start(self.starter, run.argv, hooks(folder), self._log), folder
         assert self._trials
-        trial = self._trials.make(str(self._runs.index(run) + 1), self._janitor)
+        trial = self._trials.make(str(number + 1), self._janitor)
         stack.callback(trial.close)
         folder = stack.enter_context(contextlib.closing(MarkFolder(trial.shared)))
         _, lifeline = map(stack.enter_context, socket.socketpair())
@@ -123,7 +125,7 @@ class WatchSource:
 
     def _watch(self, number: int, run: ScriptRun, stack: contextlib.ExitStack) -> Exited:
         record, job, launched = self._tools.recorder.record, self.job, time.monotonic_ns()
-        script, folder = self._start(run, stack)
+        script, folder = self._start(number, run, stack)
         record(Launched(run=number, series=run.series, size=run.size, argv=run.argv))
         processes: dict[str, WatchedProcess] = {}
 
@@ -191,10 +193,8 @@ class WatchSource:
     ) -> None:
         """Its hooks halt it after a step. Once one rank has halted, the others may wait for it in
         a collective, so only a trial that writes in place waits for them all."""
-        stepping, in_place = (
-            [e for e in processes.values() if e.last_span],
-            self._spec.options.in_place,
-        )
+        stepping = [each for each in processes.values() if each.last_span]
+        in_place = self._spec.options.in_place
         if stepping and script.status is None:
             folder.ask_to_halt(max(stepping, key=lambda each: each.blocks.count).last_span or 0)
             deadline = time.monotonic() + (HALTING_IN_PLACE if in_place else HALTING)
