@@ -1,6 +1,7 @@
 """Temporary folders that are removed even if costtui is killed."""
 
 import contextlib
+import fcntl
 import json
 import os
 import shutil
@@ -23,6 +24,7 @@ class Janitor:
 
     def __init__(self) -> None:
         self._chores: dict[str, str] = {}
+        self._held: list[int] = []
         reading, self.in_use = os.pipe()  # a child that writes in a folder inherits `in_use`
         argv, variable = helper(__name__)
         self._process = subprocess.Popen(
@@ -46,8 +48,16 @@ class Janitor:
         self._note(path, "remove")
         return path
 
-    def remove_if_empty(self, path: Path) -> None:
-        self._note(path, "remove if empty")
+    def ensure(self, path: Path) -> None:
+        """Has that folder exist until the end. What this makes goes again if it stays empty, and no
+        other costtui needs it: each holds a shared lock on it."""
+        for folder in (*reversed(path.parents), path):
+            if not folder.exists():
+                folder.mkdir(exist_ok=True)
+                self._note(folder, "remove if empty")
+        self._held.append(os.open(path, os.O_RDONLY | os.O_DIRECTORY))
+        with contextlib.suppress(OSError):  # a file system without locks
+            fcntl.flock(self._held[-1], fcntl.LOCK_SH)
 
     def keep(self, path: Path) -> None:
         self._note(path, "keep")
@@ -58,6 +68,8 @@ class Janitor:
             os.write(self.in_use, json.dumps([str(path), chore]).encode() + b"\n")
 
     def close(self) -> None:
+        while self._held:
+            os.close(self._held.pop())
         _tidy(self._chores)
         os.close(self.in_use)
 
@@ -80,7 +92,9 @@ def _tidy(chores: dict[str, str]) -> bool:
         if chore == "remove":
             remove_tree(path)
         elif chore == "remove if empty":
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+                stack.callback(os.close, folder := os.open(path, os.O_RDONLY))
+                fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 Path(path).rmdir()
     return not any(os.path.lexists(path) for path, chore in chores.items() if chore == "remove")
 

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from costtui.engine.run.isolation.refusal import landlock_version
+from costtui.engine.run.janitor import Janitor
 from tests.ab.repository import Repository
 from tests.harm import nodes, writers
 from tests.harm.nodes import on_node
@@ -126,6 +127,16 @@ while True: step()
     ones = "{'w': tensor([1., 1., 1.])}"
     assert done.stdout.startswith(f"{ones} 2 [1]\n{ones} {ones} tensor([3])\nimported"), done.stderr
     assert [each.name for each in (root / "hub").rglob("*")] == ["hub", "model"]
+
+
+def test_a_cache_that_another_trial_has_made_stays_while_this_one_needs_it(tmp_path):
+    first, second, cache = Janitor(), Janitor(), tmp_path / "triton" / "cache"
+    first.ensure(cache)
+    first.ensure(tmp_path / "unused" / "cache")
+    second.ensure(cache)
+    first.close()
+    assert cache.is_dir() and not (tmp_path / "unused").exists()
+    second.close()
 
 
 def test_databases_and_child_programs_see_both_old_and_new(root, means):

@@ -91,10 +91,7 @@ class Trials:
 
     def _ensure(self, cache: Path) -> bool:
         with contextlib.suppress(OSError):
-            for folder in (*reversed(cache.parents), cache):
-                if not folder.exists():
-                    folder.mkdir()
-                    self._janitor.remove_if_empty(folder)
+            self._janitor.ensure(cache)
             return cache.is_dir() and os.access(cache, os.W_OK)
         return False
 
