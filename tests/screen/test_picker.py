@@ -1,11 +1,15 @@
 """From the picker to a real run and back."""
 
+import asyncio
 import sys
 import threading
+import time
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import pytest
+from textual.events import Key
+from textual.widgets import Tabs
 
 from costtui.engine.run.catalogue import Entry
 from costtui.engine.run.discovery import scripts, search
@@ -99,6 +103,20 @@ async def test_one_click_chooses_and_two_run():
         assert user.app.runs == []
         await user.click("sums.py", times=2)
         assert [run.session.spec.target for run in user.app.runs] == ["sums.py"]
+
+
+@pytest.mark.parametrize("turns", (0, 3, 10, 30))
+async def test_closing_while_the_first_view_mounts_raises_nothing(turns):
+    async with picking() as user:
+        await user.click("sums.py")
+        user.app.post_message(Key("enter", None))
+        # Closed any sooner, Textual's own tabs can raise as they mount.
+        while not any(tabs.active for tabs in user.app.screen.query(Tabs)):
+            time.sleep(0.002)  # lets the thread that prepares the run go on, but not the app
+            await asyncio.sleep(0)
+        for _ in range(turns):
+            await asyncio.sleep(0)
+    assert user.app.return_code in (None, 0)
 
 
 async def test_pasted_text_cannot_reach_the_terminal_as_an_escape_sequence():

@@ -12,6 +12,7 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
+from textual.css.query import NoMatches
 
 from ....engine.analysis.knobs import recommend
 from ....engine.analysis.plots import MODES
@@ -131,8 +132,13 @@ class Dashboard(RunControls):
             await self.app.caught_up()
 
     async def watch_state(self) -> None:
-        if not self.query(StatusLine):  # a last report, as the app closes
-            return
+        try:
+            await self._show()
+        except NoMatches:  # as the app closes, Textual removes widgets and mounts no more
+            if self.app.is_running and self.query(StatusLine):
+                raise
+
+    async def _show(self) -> None:
         state, feed, (width, height) = self.state, self.feed, self.app.size
         trouble = [feed.error] if feed.error else []
         if feed.save_error:
