@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.run.harness import report_of, until
+from tests.run.harness import goes_on, report_of, until
 from tests.screen.terminals import Pty
 
 COUNTING = """
@@ -25,14 +25,6 @@ print("finished at last")
 def watching(script, *options):
     words = ("watch", "-o", "session.json", "--step", f"{script}:step", *options)
     return Pty(*words, "--", "python", script)
-
-
-def goes_on(folder):
-    def at():
-        return int((folder / "at").read_text()) if (folder / "at").exists() else 0
-
-    first = at()
-    until(lambda: at() > first + 100)
 
 
 def ends_in_a_log(folder):

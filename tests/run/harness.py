@@ -82,3 +82,13 @@ def marked_processes(mark):
         if (process.info["environ"] or {}).get("TEST_MARK") == mark
         and process.info["status"] != psutil.STATUS_ZOMBIE
     ]
+
+
+def goes_on(folder, steps=100):
+    """Waits until the job that counts in the file `at` has made that many more."""
+
+    def at():
+        return int((folder / "at").read_text()) if (folder / "at").exists() else 0
+
+    first = at()
+    until(lambda: at() > first + steps)

@@ -13,7 +13,7 @@ import pytest
 from costtui.engine.run.follow import open_feed
 from costtui.engine.session.events import Steps
 from costtui.tui.cli.main import invoke
-from tests.run.harness import COSTTUI, cli, codes, until
+from tests.run.harness import COSTTUI, cli, codes, goes_on, until
 
 LOOP = """\
 import os, sys, time
@@ -58,16 +58,8 @@ def start(folder):
     write(folder, UNTIL_TOLD)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     watching = subprocess.Popen([*COSTTUI, *WATCH, *JOB], **pipes)
-    goes_on(folder)
+    goes_on(folder, steps=60)
     return watching
-
-
-def goes_on(folder):
-    def at():
-        return int((folder / "at").read_text()) if (folder / "at").exists() else 0
-
-    first = at()
-    until(lambda: at() > first + 60)
 
 
 def report(folder):
@@ -80,9 +72,9 @@ def test_a_stalled_and_then_killed_costtui_leaves_the_script_running(folder):
         until(lambda: any(isinstance(each, Steps) for each in feed.session.events))
         assert feed.live and feed.report().watched[0].outcome == "running"
         watching.send_signal(signal.SIGSTOP)
-        goes_on(folder)
+        goes_on(folder, steps=60)
         watching.kill()
-    goes_on(folder)
+    goes_on(folder, steps=60)
     until(lambda: not list(folder.glob("costtui-*")))
     (folder / "enough").touch()
     until((folder / "finished").exists)
@@ -93,7 +85,7 @@ def test_a_stop_from_another_terminal_ends_only_the_watching(folder):
     with start(folder) as watching:
         open_feed(folder / "session.json").stop()
         until(lambda: report(folder).status == "stopped")
-        goes_on(folder)
+        goes_on(folder, steps=60)
         assert watching.poll() is None and report(folder).watched[0].outcome == "left running"
         (folder / "enough").touch()
         assert watching.wait() == 0

@@ -18,7 +18,6 @@ _TOP = frozenset({marks.OTHER, marks.NAMED})
 _COMPILING = "/jax/core/compile/"  # tracing, lowering and the backend's own time
 _BACKEND = "/jax/core/compile/backend_compile_duration"
 _HAS_VECTORCALL, _FLAGS_AT = 1 << 11, 21  # a type's flag, and the place of its flags in words
-MOST_NAMES = 256
 
 
 def hook_jax(log: MarkLog, jax: Any) -> None:
@@ -114,9 +113,7 @@ class _JaxCalls:
         if (known := self._keys.get(place := (code or name, inner is function))) is None:
             named = bool(self.log.step and self.log.step.is_named(code))
             known = self._keys[place] = next(self._count), named
-        if known[0] not in self.log.named and len(self.log.named) < MOST_NAMES:
-            self.log.named.add(known[0])
-            self.log.note(marks.NAME, known[0], name)
+        self.log.note_name(known[0], name)
         return known
 
     def _size(self, args: tuple[Any, ...]) -> tuple[int, int, int]:

@@ -27,7 +27,6 @@ _COLLECTIVES = (
     "_broadcast_coalesced",
 )
 _LOADER_SETTINGS = ("batch_size", "num_workers", "pin_memory", "persistent_workers")
-MOST_NAMES = 256  # a loop may make a new module at every step
 
 
 def hook_torch(log: MarkLog, torch: Any) -> None:
@@ -206,11 +205,8 @@ class _TorchCalls:
         return ()
 
     def _key(self, one: object) -> int:
-        key, named = id(one), self._log.named
-        if key not in named and len(named) < MOST_NAMES:
-            named.add(key)
-            self._log.note(marks.NAME, key, type(one).__name__)
-        return key
+        self._log.note_name(id(one), type(one).__name__)
+        return id(one)
 
     def _notice_device(self, tensor: Any) -> None:
         if self._log.device is not None:

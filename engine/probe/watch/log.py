@@ -39,6 +39,7 @@ WRITE_EVERY = (20_000_000, 250_000_000)
 READ_EVERY = 200_000_000  # ns between readings of the CPU time and the memory
 FILE_BYTES = 32 << 10  # costtui deletes each file that it has read to the end
 MOST_UNREAD = 2000  # files; a costtui that has stalled must not let them fill the disk
+MOST_NAMES = 256  # a loop may make a new module at every step
 LONG_COLLECTION = 200_000  # ns
 _WORK = (marks.FORWARD, marks.BACKWARD, marks.OPTIMIZER, marks.JITTED, marks.NAMED)
 
@@ -186,6 +187,11 @@ class MarkLog:
     def note(self, *mark: Any) -> None:
         if self.inside != OFF:
             self._marks.append(mark)
+
+    def note_name(self, key: int, name: str) -> None:
+        if key not in self.named and len(self.named) < MOST_NAMES:
+            self.named.add(key)
+            self.note(marks.NAME, key, name)
 
     def _adopt(self, kind: int) -> bool:
         """One thread is watched: the main one, unless only another does the work."""

@@ -7,6 +7,7 @@ from typing import Any
 libc = ctypes.CDLL(None, use_errno=True)
 
 NEW_MOUNTS, NEW_USER = 0x20000, 0x10000000  # CLONE_NEWNS and CLONE_NEWUSER
+AT_CWD = -100  # in place of a folder's descriptor
 
 
 def checked(result: int) -> int:

@@ -16,10 +16,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ...probe.trial.places import SHARED_MEMORY
-from .linux import NEW_MOUNTS, NEW_USER, checked, libc, syscall
+from .linux import AT_CWD, NEW_MOUNTS, NEW_USER, checked, libc, syscall
 
 _BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
-_MOUNT_SETATTR, _AT_RECURSIVE, _READ_ONLY, _AT_CWD = 442, 0x8000, 1, -100
+_MOUNT_SETATTR, _AT_RECURSIVE, _READ_ONLY = 442, 0x8000, 1
 _KERNELS = ("/proc", "/sys", "/dev")  # these hold none of the user's files, apart from /dev/shm
 
 
@@ -162,4 +162,4 @@ def _mount(source: str | None, path: str, kind: str | None, flags: int, options:
 
 def _set_read_only(path: str, on: bool, flags: int = 0) -> None:
     change = struct.pack("4Q", _READ_ONLY * on, _READ_ONLY * (not on), 0, 0)
-    syscall(_MOUNT_SETATTR, _AT_CWD, os.fsencode(path), flags, change, len(change))
+    syscall(_MOUNT_SETATTR, AT_CWD, os.fsencode(path), flags, change, len(change))

@@ -17,14 +17,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...probe.trial.places import SHARED_MEMORY, Places, is_special
-from .linux import checked, libc, syscall
+from .linux import AT_CWD, checked, libc, syscall
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _WRITE_FILE, _REMOVE_AND_MAKE, _REFER, _TRUNCATE = 1 << 1, 0x1FF0, 1 << 13, 1 << 14
 _NO_NEW_PRIVILEGES, _SET_PTRACER = 38, 0x59616D61
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_AT_CWD, _LONGEST_PATH = -100, 4096
+_LONGEST_PATH = 4096
 
 
 class _Call(NamedTuple):
@@ -143,7 +143,7 @@ def _refused(pid: int, call: _Call, arguments: list[int], direct: Places) -> str
     """A call that would fail anyway, as `mkdir` of a folder that exists does, is left to do so."""
     for place in call.paths:
         try:
-            folder = ctypes.c_int(arguments[place - 1]).value if call.at else _AT_CWD
+            folder = ctypes.c_int(arguments[place - 1]).value if call.at else AT_CWD
             path = _path(pid, folder, arguments[place])
         except (OSError, OverflowError):
             continue
@@ -170,7 +170,7 @@ def _path(pid: int, folder: int, address: int) -> str:
     """An empty one stays so. CUDA unlinks one as it starts, and gives up if that is refused."""
     with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as memory:
         given = os.pread(memory.fileno(), _LONGEST_PATH, address).partition(b"\0")[0]
-    base = f"/proc/{pid}/cwd" if folder == _AT_CWD else f"/proc/{pid}/fd/{folder}"
+    base = f"/proc/{pid}/cwd" if folder == AT_CWD else f"/proc/{pid}/fd/{folder}"
     return (
         os.fsdecode(given)
         if given[:1] in (b"/", b"")
