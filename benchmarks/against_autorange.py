@@ -17,9 +17,9 @@ import _sweeps
 import numpy as np
 from torch.utils.benchmark import Timer
 
-from costtui.engine.analysis.estimate import Estimate, half_width
 from costtui.engine.analysis.series import Fit
 from costtui.engine.session.events import Prepared
+from costtui.engine.stats.estimate import Estimate, half_width
 
 
 def peer(workload: str) -> tuple[float, float]:

@@ -4,9 +4,9 @@ import math
 import re
 import unicodedata
 
-from ..engine.analysis.estimate import Estimate
 from ..engine.nouns import plural, singular
 from ..engine.session.spec import Params, Value
+from ..engine.stats.estimate import Estimate
 from ..engine.units import TIME, Quantity, byte_unit, format_number, format_size
 
 UNKNOWN = "-"

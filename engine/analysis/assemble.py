@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..session.spec import Number, SeriesSpec
+from ..stats.estimate import Estimate
 from .device.efficiency import usage_of
 from .device.history import History
 from .digest import SessionDigest
-from .estimate import Estimate
 from .footprint.roofline import rates
 from .scaling.accumulation import slowing
 from .scaling.model import fit_points, fit_series

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from ..session.spec import Limit, Number
+from ..stats.estimate import Estimate
 from ..units import format_seconds, format_size
-from .estimate import Estimate
 from .finding import Finding
 from .scaling.predict import predict
 from .series import Point, Series

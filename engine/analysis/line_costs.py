@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from ..session.spec import Number
-from .estimate import Estimate
+from ..stats.estimate import Estimate
 
 
 @dataclass(frozen=True)

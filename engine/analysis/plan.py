@@ -9,6 +9,7 @@ from typing import Literal
 
 from ..errors import InputError
 from ..session.spec import Number, Params
+from ..stats.estimate import Estimate
 from ..units import (
     format_bytes,
     format_number,
@@ -17,7 +18,6 @@ from ..units import (
     parse_size,
     parse_time,
 )
-from .estimate import Estimate
 from .footprint.memory import MemoryModel
 from .footprint.roofline import per_second
 from .report import Report

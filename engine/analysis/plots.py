@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
+from ..stats.estimate import Estimate
 from ..units import TIME, Quantity
-from .estimate import Estimate
 from .scaling.predict import curve, predict
 from .series import Point, Series
 

@@ -5,8 +5,8 @@ from typing import Literal, cast
 
 from ..session.events import Weighed
 from ..session.spec import Number, Params
+from ..stats.estimate import Estimate
 from ..units import TIME, Quantity
-from .estimate import Estimate
 from .footprint.memory import MemoryModel, Peak
 from .footprint.roofline import Rates, per_second
 from .line_costs import LineProfile

@@ -6,8 +6,8 @@ from itertools import product
 
 from ..errors import InputError
 from ..session.spec import Number, Params
+from ..stats.estimate import Estimate
 from ..units import PARAMETER, format_size, parse_count, parse_size
-from .estimate import Estimate
 from .footprint.memory import Peak
 from .relations.models import predict_model
 from .report import Report

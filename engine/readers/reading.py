@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..declare.words import read_settings
 from ..errors import InputError
-from ..measure.protocol import FailureKind
+from ..probe.worker.protocol import FailureKind
 from ..session.events import Noticed
 from ..session.spec import Params, Value
 from ..units import parse_size

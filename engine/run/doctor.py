@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..measure.programs import describe_exit, last_words
+from ..probe.worker.programs import describe_exit, last_words
 from ..session.files import check_writable
 from ..session.node import Gpu, GpuReading, Node
 from ..session.spec import Spec
@@ -25,7 +25,7 @@ from .node.nvml import Nvml, shadowed_by
 from .node.survey import describe_node
 from .workers.interpreter import choose_python
 
-PROBE = Path(__file__).parents[1] / "measure" / "probe.py"
+PROBE = Path(__file__).parents[1] / "probe" / "worker" / "describe_python.py"
 PROBE_LIMIT = 120  # seconds; a cold import from a network file system is slow
 BUSY_LOAD = 0.5  # of the cores; above it, other work will disturb timings
 LOW_DISK = 100 << 20  # a long run's session is some tens of MB

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..declare.axes import typed, typical
-from ..measure.programs import last_words
-from ..measure.protocol import Failure, ProgramRun
+from ..probe.worker.programs import last_words
+from ..probe.worker.protocol import Failure, ProgramRun
 from ..session.events import Event, Executed, Failed, Noticed, Samples
 from ..session.spec import Number, Params, StudySpec
 from ..units import format_size

@@ -9,7 +9,7 @@ import msgspec
 
 from ..declare.study import Study
 from ..errors import InputError
-from ..measure.protocol import Failure, Load, Loaded
+from ..probe.worker.protocol import Failure, Load, Loaded
 from ..session.events import Declared, Described, Printed, Progress, Remark
 from ..session.masking import masked
 from ..session.spec import Spec, StudySpec

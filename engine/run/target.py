@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..declare.study import Study
 from ..errors import InputError
-from ..measure.protocol import CommandLine, Loadable, PickledStudy, StudyFile
+from ..probe.worker.protocol import CommandLine, Loadable, PickledStudy, StudyFile
 from ..session.spec import Options, Program, Spec
 from . import catalogue
 from .modules import find_module

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from ..measure import protocol as p
+from ..probe.worker import protocol as p
 from ..session.events import Added, Described, Event, Executed, Failed, Prepared, Remark, Samples
 from ..session.node import Gpu, gpu_with_uuid
 from ..session.spec import StudySpec

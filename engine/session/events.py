@@ -2,7 +2,15 @@
 
 from typing import Any, Literal
 
-from ..measure.protocol import BackToBack, Cause, DeviceMemory, FailureKind, FirstCall, Holder, Work
+from ..probe.worker.protocol import (
+    BackToBack,
+    Cause,
+    DeviceMemory,
+    FailureKind,
+    FirstCall,
+    Holder,
+    Work,
+)
 from .activity import DeviceActivity
 from .lines import LineLook, LineSite
 from .node import GpuReading, Node

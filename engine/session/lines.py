@@ -1,6 +1,6 @@
 """What an inspection found on the user's lines. Times are seconds per call."""
 
-from ..measure.protocol import Cause, LineMethod
+from ..probe.worker.protocol import Cause, LineMethod
 from .spec import Number, Record
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ..measure.protocol import Cause
+from ..probe.worker.protocol import Cause
 from .spec import Record
 
 PHASES = ("data", "forward", "backward", "optimizer", "other")

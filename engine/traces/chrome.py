@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Raw
 
 from ..errors import InputError
-from ..measure.profilers import PAUSE_MARK
-from ..measure.protocol import LINE_MARK
+from ..probe.worker.profilers import PAUSE_MARK
+from ..probe.worker.protocol import LINE_MARK
 from .trace import LATEST, HostCall, Interval, Kind, Trace, call_kind, copy_direction
 
 # The names without "gpu_" are those of 2021. Annotations, syncs and overhead also lie on the

@@ -16,10 +16,10 @@ from .engine.declare.study import Study
 from .engine.errors import InputError
 from .engine.run.ab.source import ABSource
 from .engine.run.run import Run, make_spec
-from .tui.reports.comparison import comparison_data
-from .tui.reports.json_values import strict
+from .tui.document import alerts, label
+from .tui.exports.comparison import comparison_data
+from .tui.exports.json_values import strict
 from .tui.request import baseline, gates, run_options
-from .tui.tables import alerts, label
 
 
 class ABResults(Results):

@@ -15,11 +15,11 @@ from .engine.run.feed import Feed
 from .engine.run.follow import open_feed
 from .engine.run.run import Run, make_spec
 from .engine.run.study_source import StudySource
+from .tui.exports.html import html_fragment
+from .tui.exports.json import FREE_FORM, report_data
+from .tui.exports.short import short_report
+from .tui.exports.text import text_report
 from .tui.progress import latest_progress, progress_line
-from .tui.reports.html import html_fragment
-from .tui.reports.json import FREE_FORM, report_data
-from .tui.reports.short import short_report
-from .tui.reports.text import text_report
 from .tui.request import run_options
 from .tui.rescue import rescue
 

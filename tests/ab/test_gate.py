@@ -12,7 +12,7 @@ from costtui.engine.analysis.scaling.visits import VisitReader
 from costtui.engine.session import schema
 from costtui.engine.session.events import Failed, Samples
 from costtui.engine.session.spec import StudySpec
-from costtui.tui import tables
+from costtui.tui import document as tables
 from costtui.tui.cli.main import invoke
 from tests.ab.repository import Repository
 from tests.reports.planted import SIZES, line, one_line, session_of, sized

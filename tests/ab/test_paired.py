@@ -12,7 +12,7 @@ from costtui.engine.run.feed import Feed
 from costtui.engine.session import schema
 from costtui.engine.session.events import Failed, OfA, Samples
 from costtui.tui.cli.main import invoke
-from costtui.tui.reports import render
+from costtui.tui.exports import render
 from tests.ab.planted import ab_report, ab_session
 from tests.reports.planted import line
 

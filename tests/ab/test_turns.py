@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import costtui as ct
-from costtui.engine.measure import memory
+from costtui.engine.probe.worker import memory
 from tests.ab.repository import STUDY, Repository, library
 from tests.run.harness import cli, report_of, write_study
 

@@ -5,13 +5,13 @@ from msgspec.structs import replace
 
 from costtui.engine.analysis.analyser import analyse
 from costtui.engine.analysis.compare import compare
-from costtui.engine.analysis.estimate import Estimate
 from costtui.engine.analysis.scaling.findings import advice_on_exponent
 from costtui.engine.analysis.scaling.predict import predict
-from costtui.engine.measure.protocol import BackToBack, FirstCall
+from costtui.engine.probe.worker.protocol import BackToBack, FirstCall
 from costtui.engine.session.events import Declared, Ended, Prepared, Samples
-from costtui.tui import tables
-from costtui.tui.reports.json import report_data
+from costtui.engine.stats.estimate import Estimate
+from costtui.tui import document as tables
+from costtui.tui.exports.json import report_data
 from costtui.tui.text import format_change
 from tests.scaling.machine import FIXED, Machine, declare, drive, examine, holds, line, run
 

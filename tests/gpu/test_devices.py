@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from costtui.engine.measure.failures import describe_failure
-from costtui.engine.measure.xla_flags import FLAG, _jaxlib_knows
+from costtui.engine.probe.worker.failures import describe_failure
+from costtui.engine.probe.worker.xla_flags import FLAG, _jaxlib_knows
 from costtui.engine.session.events import Prepared
 from tests.gpu.device import TORCH_DEVICE
 from tests.run.harness import events
@@ -66,7 +66,7 @@ def test_every_device_of_jax_is_drained(gpu):
     def drain():
         import jax
 
-        from costtui.engine.measure import frameworks
+        from costtui.engine.probe.worker import frameworks
 
         values = jax.device_put(jax.numpy.ones((400, 400)), jax.devices()[1])
         slow = jax.jit(lambda x: jax.lax.fori_loop(0, 100, lambda _, y: y @ x / 400, x))
@@ -169,10 +169,10 @@ def test_the_peak_of_jax_is_given_only_where_it_is_one_points_own(gpu):
 
         import costtui as ct
         from costtui.engine.declare.expand import expand
-        from costtui.engine.measure.peaks import JaxPeak
-        from costtui.engine.measure.prepare import Preparer
-        from costtui.engine.measure.setups import Setups
-        from costtui.engine.measure.team import Alone
+        from costtui.engine.probe.worker.peaks import JaxPeak
+        from costtui.engine.probe.worker.prepare import Preparer
+        from costtui.engine.probe.worker.setups import Setups
+        from costtui.engine.probe.worker.team import Alone
 
         jax.devices()
         study, step = ct.Study("s"), jax.jit(lambda x: x + 1)

@@ -7,7 +7,7 @@ import pytest
 
 from costtui.engine.run.follow import open_feed
 from costtui.engine.secrets import MASK, Secrets
-from costtui.tui.reports import FORMATS, render
+from costtui.tui.exports import FORMATS, render
 from tests.run.harness import cli
 
 TRAINING = ("--step", "leak_train.py:step", "--", "python", "leak_train.py")

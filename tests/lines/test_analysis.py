@@ -12,10 +12,10 @@ from costtui.engine.analysis.compare import compare
 from costtui.engine.analysis.lines.shares import shares_at
 from costtui.engine.session import schema
 from costtui.engine.session.lines import LineLook
-from costtui.tui import tables
-from costtui.tui.reports import render
-from costtui.tui.reports.comparison import comparison_data
-from costtui.tui.reports.json import report_data
+from costtui.tui import document as tables
+from costtui.tui.exports import render
+from costtui.tui.exports.comparison import comparison_data
+from costtui.tui.exports.json import report_data
 from tests.lines.planting import planted
 from tests.scaling.machine import declare, holds
 

@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from costtui.engine.measure.lines.ownership import Ownership
-from costtui.engine.measure.lines.sites import Site
-from costtui.engine.measure.lines.tracer import LineTracer
-from costtui.engine.measure.scheduler import Scheduler
+from costtui.engine.probe.worker.interference import Scheduler
+from costtui.engine.probe.worker.lines.ownership import Ownership
+from costtui.engine.probe.worker.lines.sites import Site
+from costtui.engine.probe.worker.lines.tracer import LineTracer
 
 
 @pytest.mark.skipif(not Scheduler().available, reason="needs the kernel's schedstat files")

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from costtui.engine.measure import on_jax
+from costtui.engine.probe.worker import on_jax
 
 
 @pytest.mark.parametrize(

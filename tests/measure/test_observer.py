@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from costtui.engine.measure.observer import NOTABLE, Observer
-from costtui.engine.measure.scheduler import Scheduler
+from costtui.engine.probe.worker.interference import Scheduler
+from costtui.engine.probe.worker.observer import NOTABLE, Observer
 
 
 @pytest.mark.skipif(not Path("/proc/thread-self/io").exists(), reason="needs I/O accounting")

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from costtui.engine.measure.timer import MIN_SAMPLE, Timer
+from costtui.engine.probe.worker.timer import MIN_SAMPLE, Timer
 
 MS = 1_000_000
 

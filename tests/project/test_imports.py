@@ -13,7 +13,7 @@ def modules_after(code):
 
 
 def test_the_study_api_and_the_worker_need_only_the_standard_library():
-    loaded = modules_after("import costtui, costtui.engine.measure.worker; costtui.nccl_rows")
+    loaded = modules_after("import costtui, costtui.engine.probe.worker.worker; costtui.nccl_rows")
     ours = {name for name in loaded if not name.startswith("_sysconfigdata")}
     assert ours - sys.stdlib_module_names == {"costtui"}
 

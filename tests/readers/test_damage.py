@@ -13,7 +13,7 @@ from costtui.engine.analysis.analyser import analyse
 from costtui.engine.errors import InputError
 from costtui.engine.readers import read_file, recognise
 from costtui.engine.readers.table.lines import MAX_ROWS
-from costtui.tui.reports import render
+from costtui.tui.exports import render
 from tests.readers import samples
 from tests.traces import recordings
 

@@ -14,9 +14,9 @@ from costtui.engine.run.catalogue import presets
 from costtui.engine.run.follow import open_feed
 from costtui.engine.session.store import read_session
 from costtui.presets._workloads.nccl import Setting, sweep_arguments
-from costtui.tui import tables
-from costtui.tui.reports.markdown import markdown_report
-from costtui.tui.reports.text import text_report
+from costtui.tui import document as tables
+from costtui.tui.exports.markdown import markdown_report
+from costtui.tui.exports.text import text_report
 
 K, M = 1 << 10, 1 << 20
 REFERENCE = {"channels": 12, "buffer": 4 * M, "threads": 512}

@@ -4,7 +4,7 @@ import pytest
 
 from costtui.engine.analysis.analyser import analyse
 from costtui.engine.errors import InputError
-from costtui.tui.reports import render
+from costtui.tui.exports import render
 from tests.readers.samples import LONG_TABLE, WIDE_TABLE
 
 LONG = {"naive": {1024: 1625, 4096: 1200250}, "tiled": {1024: 500, 4096: 2125}}

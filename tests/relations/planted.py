@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from costtui.engine.analysis.estimate import Estimate
 from costtui.engine.analysis.relations.relate import relate
 from costtui.engine.analysis.scaling.model import fit_points
 from costtui.engine.analysis.series import Point, Series
 from costtui.engine.session.spec import StudySpec, Term
+from costtui.engine.stats.estimate import Estimate
 
 SIZES = (100, 200, 400, 800, 1600)
 

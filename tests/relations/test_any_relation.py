@@ -2,10 +2,10 @@ import math
 import random
 from dataclasses import astuple, replace
 
-from costtui.engine.analysis.estimate import Estimate
 from costtui.engine.analysis.scaling.model import fit_points
 from costtui.engine.analysis.series import Point, Series
 from costtui.engine.session.spec import BudgetSpec, DerivedSpec, RatioSpec, Term
+from costtui.engine.stats.estimate import Estimate
 from tests.relations.planted import about, related
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 from pytest import approx
 
-from costtui.engine.analysis.estimate import Estimate
 from costtui.engine.session.spec import BudgetSpec, Term
+from costtui.engine.stats.estimate import Estimate
 from tests.relations.planted import (
     SIZES,
     constant,

@@ -11,7 +11,7 @@ from costtui.engine.errors import InputError
 from costtui.engine.session.events import Described, Failed, Samples
 from costtui.engine.session.node import Gpu, Node
 from costtui.engine.session.spec import StudySpec
-from costtui.tui import tables
+from costtui.tui import document as tables
 from tests.reports.planted import line, one_line, rich_session, session_of, sized, unsized
 
 

@@ -12,15 +12,15 @@ from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
 from costtui.engine.analysis.analyser import analyse
-from costtui.engine.analysis.estimate import Estimate
 from costtui.engine.analysis.finding import Finding
 from costtui.engine.run.follow import open_feed
 from costtui.engine.session.events import Samples
 from costtui.engine.session.session import Session
 from costtui.engine.session.spec import Spec
-from costtui.tui import tables
-from costtui.tui.reports import FORMATS, render
-from costtui.tui.reports.text import text_report
+from costtui.engine.stats.estimate import Estimate
+from costtui.tui import document as tables
+from costtui.tui.exports import FORMATS, render
+from costtui.tui.exports.text import text_report
 from tests.lines.planting import with_lines
 from tests.reports import planted
 

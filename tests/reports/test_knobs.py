@@ -8,8 +8,8 @@ from costtui.engine.analysis.analyser import analyse
 from costtui.engine.session.events import Failed, Samples
 from costtui.engine.session.session import Session
 from costtui.engine.session.spec import Options
-from costtui.tui import tables
-from costtui.tui.tables.knobs import other_knob_effects
+from costtui.tui import document as tables
+from costtui.tui.document.knobs import other_knob_effects
 from tests.reports.planted import CONFIGURATIONS, knob_session
 
 CORNER = (2, "a b", 512)

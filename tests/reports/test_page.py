@@ -6,7 +6,7 @@ import pytest
 
 from costtui.engine.analysis.analyser import analyse
 from costtui.engine.session.spec import StudySpec
-from costtui.tui.reports.html import html_report
+from costtui.tui.exports.html import html_report
 from tests.ab.planted import ab_report
 from tests.lines.planting import with_lines
 from tests.reports import planted

@@ -2,15 +2,15 @@
 
 import pytest
 
-from costtui.engine.analysis.estimate import Estimate
 from costtui.engine.analysis.plots import plot_data
 from costtui.engine.analysis.report import Report
 from costtui.engine.analysis.scaling.model import fit_points
 from costtui.engine.analysis.scaling.predict import predict
 from costtui.engine.analysis.series import Point, Series
 from costtui.engine.session.spec import Spec
+from costtui.engine.stats.estimate import Estimate
 from costtui.engine.units import MEMORY
-from costtui.tui import tables
+from costtui.tui import document as tables
 
 WEIGHTS, PER_SAMPLE = 3 << 30, 5 << 20
 

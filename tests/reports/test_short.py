@@ -13,15 +13,15 @@ import pytest
 from rich.cells import cell_len
 
 from costtui.engine.analysis.analyser import analyse
-from costtui.engine.analysis.estimate import Estimate
 from costtui.engine.analysis.finding import CODES, DOUBTS, SERIOUS, Finding, Where
 from costtui.engine.run.catalogue import presets
 from costtui.engine.session.spec import BudgetSpec, StudySpec, Term
-from costtui.tui import tables
-from costtui.tui.reports.json import report_data
-from costtui.tui.reports.short import short_report
-from costtui.tui.reports.text import text_report
-from costtui.tui.tables.answer import answer
+from costtui.engine.stats.estimate import Estimate
+from costtui.tui import document as tables
+from costtui.tui.document.answer import answer
+from costtui.tui.exports.json import report_data
+from costtui.tui.exports.short import short_report
+from costtui.tui.exports.text import text_report
 from tests.ab.planted import ab_report
 from tests.lines.planting import with_lines
 from tests.reports import planted

@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from costtui.engine.analysis.estimate import Estimate
+from costtui.engine.stats.estimate import Estimate
 from costtui.tui import text
-from costtui.tui.table import Column, make_table, number
-from costtui.tui.tables import table_lines, wrap
+from costtui.tui.document import table_lines, wrap
+from costtui.tui.document.blocks import Column, make_table, number
 
 
 @pytest.mark.parametrize(

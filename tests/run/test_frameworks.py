@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from costtui.engine.measure.protocol import Load, TraceFile, TracePoint
+from costtui.engine.probe.worker.protocol import Load, TraceFile, TracePoint
 from costtui.engine.run.control import Control
 from costtui.engine.run.recorder import Recorder
 from costtui.engine.run.run import make_spec

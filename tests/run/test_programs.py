@@ -6,7 +6,7 @@ import pytest
 
 from costtui.engine.session.events import Executed, Failed, Remark, Samples
 from costtui.engine.session.spec import Program
-from costtui.tui.reports import render
+from costtui.tui.exports import render
 from tests.run.harness import codes, events, finish, marked_processes, start, until, write_study
 
 

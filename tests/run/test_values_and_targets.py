@@ -9,8 +9,8 @@ import pytest
 from costtui import InputError
 from costtui.engine.declare import context
 from costtui.engine.declare.expand import expand
-from costtui.engine.measure.loader import load
-from costtui.engine.measure.protocol import CommandLine
+from costtui.engine.probe.worker.loader import load
+from costtui.engine.probe.worker.protocol import CommandLine
 from costtui.engine.run.target import make_spec
 from costtui.engine.run.watch.request import plan_runs
 from costtui.engine.session.spec import Options, Program

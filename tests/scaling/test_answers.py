@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import pytest
 
-from costtui.engine.analysis.estimate import Estimate, half_width
 from costtui.engine.analysis.scaling.answers import (
     crossovers,
     dominated_until,
@@ -12,6 +11,7 @@ from costtui.engine.analysis.scaling.answers import (
 from costtui.engine.analysis.scaling.model import fit_points
 from costtui.engine.analysis.scaling.predict import curve, predict
 from costtui.engine.analysis.series import Fit, Point, Series
+from costtui.engine.stats.estimate import Estimate, half_width
 from tests.scaling.machine import FIXED, MARGINAL, SIZES, Machine, holds, line, run, table
 
 

@@ -5,12 +5,12 @@ from itertools import pairwise
 import pytest
 
 from costtui.engine.analysis.analyser import Analyser
-from costtui.engine.analysis.estimate import Estimate
 from costtui.engine.analysis.scaling.overhead import explain_fixed_cost
 from costtui.engine.analysis.series import Fit
 from costtui.engine.analysis.severity import worst_first
 from costtui.engine.analysis.usage import Usage
 from costtui.engine.session.events import Samples
+from costtui.engine.stats.estimate import Estimate
 from tests.scaling.machine import FIXED, SIZES, Machine, declare, drive, examine, line, run, table
 
 DOMINATES = "fixed-cost-dominates"

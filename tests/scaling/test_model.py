@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from costtui.engine.analysis.estimate import Estimate
 from costtui.engine.analysis.scaling import answers
 from costtui.engine.analysis.scaling.model import fit_points
 from costtui.engine.analysis.scaling.predict import curve, predict
 from costtui.engine.analysis.series import Point
+from costtui.engine.stats.estimate import Estimate
 from tests.scaling.machine import FIXED, MARGINAL, SIZES, Machine, holds, line, run, table
 
 QUIET = {"call_noise": 0.001, "visit_noise": 0.0005}

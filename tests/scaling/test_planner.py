@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from costtui.engine.analysis.estimate import half_width
 from costtui.engine.run.steering.planner import Planner, Stop
 from costtui.engine.session.events import Added, Declared, Progress, Samples
 from costtui.engine.session.spec import BudgetSpec, Term
+from costtui.engine.stats.estimate import half_width
 from tests.scaling.machine import FIXED, SIZES, Machine, declare, drive, examine, holds, line
 
 RANGE = {"sizes": SIZES, "is_range": True}

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from costtui.engine.analysis.estimate import Estimate
 from costtui.engine.analysis.finding import Finding
 from costtui.engine.analysis.knobs import tune
 from costtui.engine.analysis.relations.results import (
@@ -20,6 +19,7 @@ from costtui.engine.session.activity import CopyTotal, DeviceActivity, KernelTot
 from costtui.engine.session.events import Progress, Started, Telemetry
 from costtui.engine.session.node import Gpu, GpuReading, Node
 from costtui.engine.session.spec import KnobSpec, SeriesSpec, Spec, StudySpec
+from costtui.engine.stats.estimate import Estimate
 from costtui.engine.units import MEMORY
 
 GIB = 1 << 30

@@ -9,10 +9,10 @@ from textual.widgets import Input
 
 from costtui.engine.errors import InputError
 from costtui.engine.session.events import Progress
-from costtui.tui import tables
+from costtui.tui import document as tables
 from costtui.tui.app import tabs
 from costtui.tui.app.views.base import View
-from costtui.tui.reports import FORMATS, render
+from costtui.tui.exports import FORMATS, render
 from tests.screen import reports
 from tests.screen.driving import StillFeed, showing, using
 

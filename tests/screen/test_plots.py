@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from costtui.engine.analysis.estimate import Estimate
 from costtui.engine.analysis.plots import MODES, PlotPoint, plot_data, resample
 from costtui.engine.analysis.series import Point, Series
+from costtui.engine.stats.estimate import Estimate
 from costtui.engine.units import format_seconds, parse_size
 from costtui.tui.app.lines import wrap
+from costtui.tui.exports.figures import time_figures
 from costtui.tui.plot.chart import BAND, BREAK_EVEN, Chart, Plotted, draw_chart
 from costtui.tui.plot.palette import PLAIN
-from costtui.tui.reports.figures import time_figures
 from tests.screen import reports
 from tests.screen.driving import picture, showing
 

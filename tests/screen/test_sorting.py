@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from costtui.engine.analysis.estimate import Estimate
+from costtui.engine.stats.estimate import Estimate
 from costtui.engine.units import format_bytes, format_size
 from costtui.tui import text
 from costtui.tui.app.widgets.sorting import amount, can_be_sorted, sorted_rows
-from costtui.tui.table import Column, make_table, number
+from costtui.tui.document.blocks import Column, make_table, number
 
 
 def about(value):

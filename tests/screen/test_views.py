@@ -1,4 +1,4 @@
-"""Each view, in the real app. Tables are checked against what `tui.tables` gives."""
+"""Each view, in the real app. Tables are checked against what `tui.document` gives."""
 
 import contextlib
 from dataclasses import replace
@@ -11,7 +11,7 @@ from costtui.engine.errors import InputError
 from costtui.engine.run.follow import open_feed
 from costtui.engine.session.events import Progress, Telemetry
 from costtui.engine.session.node import GpuReading
-from costtui.tui import tables
+from costtui.tui import document as tables
 from costtui.tui.app.tabs import current_view
 from costtui.tui.app.views import VIEWS
 from tests.ab.planted import ab_report

@@ -14,7 +14,7 @@ from costtui.engine.session.events import Printed, Samples
 from costtui.engine.session.files import write_atomically
 from costtui.engine.session.session import Session
 from costtui.engine.session.store import read_session
-from costtui.tui.reports import render
+from costtui.tui.exports import render
 
 ROOT = Path(__file__).parents[2]
 VERSIONS = Path(__file__).parent / "versions"

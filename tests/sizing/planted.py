@@ -3,7 +3,7 @@
 import itertools
 
 from costtui.engine.analysis.analyser import analyse
-from costtui.engine.measure.protocol import DeviceMemory, Footprint, Holder, LiveBytes, Work
+from costtui.engine.probe.worker.protocol import DeviceMemory, Footprint, Holder, LiveBytes, Work
 from costtui.engine.run.passes.moments import moments_that_matter
 from costtui.engine.session import events as ev
 from costtui.engine.session.session import Session

@@ -9,12 +9,12 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from costtui.engine.measure.footprint import in_jax, in_torch
-from costtui.engine.measure.footprint.ledger import TOO_MANY, Ledger
-from costtui.engine.measure.lines.ownership import Ownership
-from costtui.engine.measure.placement import Placement
-from costtui.engine.measure.prepare import Ready
-from costtui.engine.measure.timer import Timer
+from costtui.engine.probe.worker.footprint import in_jax, in_torch
+from costtui.engine.probe.worker.footprint.ledger import TOO_MANY, Ledger
+from costtui.engine.probe.worker.lines.ownership import Ownership
+from costtui.engine.probe.worker.placement import Placement
+from costtui.engine.probe.worker.prepare import Ready
+from costtui.engine.probe.worker.timer import Timer
 
 KIB = 1024
 

@@ -8,7 +8,7 @@ from costtui.engine.analysis.plan import Limits, plans
 from costtui.engine.analysis.whatif import what_if
 from costtui.engine.run.passes.ceilings import cache_file
 from costtui.engine.session.events import Progress
-from costtui.tui.reports.json import report_data
+from costtui.tui.exports.json import report_data
 from tests.gpu.conftest import gpu, nvml_library  # noqa: F401 (fixtures)
 from tests.run.harness import cli, events, finish, measure, write_study
 

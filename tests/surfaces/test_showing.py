@@ -3,9 +3,9 @@ import json
 from msgspec.structs import replace
 
 from costtui.engine.analysis.analyser import analyse
-from costtui.tui.reports.html import html_report
-from costtui.tui.reports.json import report_data
-from costtui.tui.reports.text import text_report
+from costtui.tui.exports.html import html_report
+from costtui.tui.exports.json import report_data
+from costtui.tui.exports.text import text_report
 from tests.run.harness import cli
 from tests.screen.driving import showing
 from tests.surfaces.planting import BATCH, SEQ, cliff, declare, ended, from_file, run, sweep

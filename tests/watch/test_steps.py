@@ -21,8 +21,8 @@ from costtui.engine.run.watch.folder import MarkFolder
 from costtui.engine.session import events as ev
 from costtui.engine.session import schema
 from costtui.engine.session.node import Gpu, GpuReading
-from costtui.tui.reports import FORMATS, render
-from costtui.tui.reports.json import report_data
+from costtui.tui.exports import FORMATS, render
+from costtui.tui.exports.json import report_data
 from tests.run.harness import codes
 from tests.watch.marking import MS, Marking, parts_of, phases_of, report_of, session_of
 

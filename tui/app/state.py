@@ -15,8 +15,8 @@ from ...engine.analysis.series import Point, Series
 from ...engine.errors import InputError
 from ...engine.run.watch.script import Terminal
 from ...engine.session.spec import Number
-from .. import tables
-from ..table import Table
+from .. import document as tables
+from ..document.blocks import Table
 
 T = TypeVar("T")
 Scope = Literal["related", "alone", "all"]

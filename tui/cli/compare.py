@@ -69,10 +69,10 @@ def print_comparison(
     found: "Comparison", format: str, ascii: bool, report: "Report | None" = None
 ) -> None:
     """`report` is of a run that measured both."""
-    from ..reports.comparison import comparison_data
-    from ..reports.json_values import dumps
-    from ..reports.markdown import markdown_comparison
-    from ..tables import compared
+    from ..document import compared
+    from ..exports.comparison import comparison_data
+    from ..exports.json_values import dumps
+    from ..exports.markdown import markdown_comparison
 
     if format == "json":
         emit(dumps(comparison_data(found)))
@@ -84,7 +84,7 @@ def print_comparison(
 
 def gate_failed(found: "Comparison", gates: Sequence[str]) -> bool:
     """Says why, in one line."""
-    from ..tables.compared import why_failed
+    from ..document.compared import why_failed
 
     if why := why_failed(found, gates):
         tell(f"costtui: --fail-on {','.join(gates)} matched {why}")

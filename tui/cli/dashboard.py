@@ -48,8 +48,8 @@ def _leave_behind(feed: Feed | None, ascii: bool) -> Run | None:
     if feed is None:
         return None
     from ...engine.run.run import Run
-    from ..tables import fits
-    from ..tables.steps import headline_run, phases
+    from ..document import fits
+    from ..document.steps import headline_run, phases
     from .ending import keep_session
 
     if not isinstance(feed, Run):

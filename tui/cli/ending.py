@@ -8,13 +8,13 @@ from pathlib import Path
 from ...engine.analysis.limits import CODE
 from ...engine.analysis.report import Report
 from ...engine.errors import InputError
-from ...engine.measure.programs import describe_exit
+from ...engine.probe.worker.programs import describe_exit
 from ...engine.run.feed import Feed
 from ...engine.run.run import Run
-from ..reports.short import short_report
-from ..reports.text import text_report
+from ..document import alerts
+from ..exports.short import short_report
+from ..exports.text import text_report
 from ..rescue import rescue
-from ..tables import alerts
 from .streams import Status, emit, needs_ascii, tell, text_width
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...engine.errors import InputError
-from ..reports import FORMATS, export, render
+from ..exports import FORMATS, export, render
 from .arguments import (
     Ascii,
     Decimal,
@@ -69,7 +69,7 @@ def open_file(
     Without a terminal, or with --full, prints the report.
     """
     from ...engine.analysis.compare import compare
-    from ..tables import comparison
+    from ..document import comparison
     from .dashboard import show_dashboard
     from .ending import print_report
 
@@ -108,7 +108,7 @@ def report(
 ) -> None:
     """Print or export the report of a file."""
     from ...engine.session.files import SHAREABLE, write_atomically
-    from ..reports.text import text_report
+    from ..exports.text import text_report
     from ..request import parse_limits
     from .ending import over_limit, print_report
 

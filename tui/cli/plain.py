@@ -23,8 +23,8 @@ from ...engine.session.events import (
     StepsFound,
 )
 from ...engine.session.session import Session
+from ..document import at_size
 from ..progress import progress_text
-from ..tables import at_size
 from ..text import format_label
 from .ending import exit_status, keep_session, print_report
 from .streams import Status, is_terminal, tell

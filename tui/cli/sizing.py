@@ -40,9 +40,9 @@ def predict(
 ) -> None:
     """Predict the time and the peak memory at sizes that were not measured."""
     from ...engine.analysis.whatif import what_if
-    from ..reports.json import predictions_data
-    from ..reports.json_values import dumps
-    from ..tables import predictions
+    from ..document import predictions
+    from ..exports.json import predictions_data
+    from ..exports.json_values import dumps
 
     check_choice("--format", format, PREDICT_FORMATS)
     answers = what_if(feed_of(file, context).report(), sizes)
@@ -72,9 +72,9 @@ def plan(
 ) -> None:
     """Find the largest size within a memory limit, a latency limit or both."""
     from ...engine.analysis.plan import Limits, plans
-    from .. import tables
-    from ..reports.json_values import dumps
-    from ..reports.sizing import plans_data
+    from .. import document as tables
+    from ..exports.json_values import dumps
+    from ..exports.sizing import plans_data
 
     check_choice("--format", format, PREDICT_FORMATS)
     limits = Limits.parse(memory, latency)

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TextIO
 
 from ...engine.errors import InputError
-from ..reports import LOG_WIDTH
+from ..exports import LOG_WIDTH
 
 if TYPE_CHECKING:
-    from ..table import Table
+    from ..document.blocks import Table
 
 TEXT_WIDTHS = (40, 120)  # tables fall apart when narrower, and prose is hard to follow when wider
 
@@ -82,7 +82,7 @@ def emit(text: str, exact: bool = False) -> None:
 
 
 def print_tables(tables: Iterable["Table"], ascii: bool) -> None:
-    from ..reports.text import text_tables
+    from ..exports.text import text_tables
 
     emit(text_tables(tables, text_width(), ascii or needs_ascii(sys.stdout)))
 

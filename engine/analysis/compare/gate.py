@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from ...session.spec import Number
+from ...stats.estimate import Estimate, weighted_sum
 from ...units import format_seconds, format_size
 from ..assemble import CUT_OFF
-from ..estimate import Estimate, weighted_sum
 from ..series import Point, Series
 from .recurring import recurring_part
 from .results import Change, Pair, Regression

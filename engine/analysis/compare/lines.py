@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
-from ..estimate import Estimate, weighted_sum
+from ...stats.estimate import Estimate, weighted_sum
 from ..line_costs import LineCost
 from ..series import Series
 from .quantities import RERUN_SHARE

@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, replace
 
 from ...session.spec import Number
-from ..estimate import Estimate, half_width, weighted_sum
+from ...stats.estimate import Estimate, half_width, weighted_sum
 from ..scaling.fit_input import gather
 from ..scaling.lines import FittedTerm
 from ..scaling.model import MINOR_SHARE, solve

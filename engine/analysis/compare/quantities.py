@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, replace
 
 from ...session.spec import Number
-from ..estimate import Estimate, weighted_sum
+from ...stats.estimate import Estimate, weighted_sum
 from ..scaling.model import fit_points
 from ..series import Point, Series
 

@@ -1,6 +1,6 @@
 """What recurring costs add to a call, at a point that may not have shown them."""
 
-from ..estimate import Estimate, half_width, weighted_sum
+from ...stats.estimate import Estimate, half_width, weighted_sum
 from ..scaling.recurrence import FEW
 from ..series import Point, Recurring, Series
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ...session.spec import Number
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 from ..line_costs import LineCost
 from ..scaling.answers import Crossover
 from ..series import Series

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from ..estimate import Estimate, ratio, weighted_sum
+from ...stats.estimate import Estimate, ratio, weighted_sum
 from ..series import Spread
 from .quantities import ComparedCost
 from .results import Change, Verdict

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 
 Floats = NDArray[np.float64]
 Powers = tuple[int, ...]  # one for each axis

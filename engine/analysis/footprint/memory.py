@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ...measure.protocol import DeviceMemory, Holder
+from ...probe.worker.protocol import DeviceMemory, Holder
 from ...session.events import Foreseen, Moment, Weighed
 from ...session.spec import Number
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 from .laws import Floats, Law, Powers, fit_laws
 
 Place = tuple[Number, ...]  # a size on each axis

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ...measure.protocol import BANDWIDTH, Work
+from ...probe.worker.protocol import BANDWIDTH, Work
 from ...session.events import Weighed
-from ..estimate import Estimate, ratio
+from ...stats.estimate import Estimate, ratio
 
 Bound = Literal["overhead", "memory", "compute", "above-peak"]
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ...stats.estimate import Estimate, product, ratio
 from ...units import format_seconds, format_size
-from ..estimate import Estimate, product, ratio
 from ..finding import Finding
 from ..series import Series
 from .evidence import beyond_noise, time_change

@@ -3,7 +3,7 @@
 import math
 from statistics import NormalDist
 
-from ..estimate import Estimate, ratio
+from ...stats.estimate import Estimate, ratio
 
 FALSE_ALARMS = 0.05  # the chance of any false alarm among all the differences looked at
 # Below this a gain is not worth a changed setting, however sure it is.

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from ...session.events import Failed
+from ...stats.estimate import Estimate
 from ...units import format_seconds
-from ..estimate import Estimate
 from ..finding import Finding, Where
 from ..line_costs import LineCost
 from ..scaling.findings import advice_on_exponent

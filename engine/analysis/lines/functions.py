@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..estimate import Estimate, weighted_sum
+from ...stats.estimate import Estimate, weighted_sum
 from ..line_costs import LineAtSize, LineCost
 
 

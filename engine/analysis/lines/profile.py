@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...session.events import Inspected
 from ...session.lines import LineLook, LineSite
 from ...session.spec import Number
-from ..estimate import Estimate, half_width, weighted_sum
+from ...stats.estimate import Estimate, half_width, weighted_sum
 from ..line_costs import LineAtSize, LineCost, LineProfile, Place, Route
 from ..scaling.model import fit_points, fit_straight
 from ..series import Point, Series

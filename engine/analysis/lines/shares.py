@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...session.lines import LineLook
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 from ..scaling.replicates import t95
 
 HOST_BOUND = 0.9  # with this much of its work done beside the host's, a device holds nothing up

@@ -2,7 +2,7 @@
 
 import math
 
-from ...measure.protocol import FirstCall
+from ...probe.worker.protocol import FirstCall
 from ...units import format_number, format_seconds
 from ..device.findings import Histories
 from ..finding import Said

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...session.spec import BudgetSpec, Number
-from ..estimate import Estimate, weighted_sum
+from ...stats.estimate import Estimate, weighted_sum
 from ..series import Point, Series
 from .lines import add_fits, fit_along, fit_sum
 from .results import Budget, BudgetTerms, Part

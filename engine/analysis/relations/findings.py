@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from ...nouns import singular
 from ...session.spec import BudgetSpec, DerivedSpec, Number, RatioSpec
+from ...stats.estimate import Estimate, weighted_sum
 from ...units import format_number, format_seconds
-from ..estimate import Estimate, weighted_sum
 from ..finding import Finding
 from ..series import Fit, Series
 from .budgets import is_unexplained

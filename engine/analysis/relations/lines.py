@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..estimate import Estimate, half_width, weighted_sum
+from ...stats.estimate import Estimate, half_width, weighted_sum
 from ..scaling.model import fit_points
 from ..series import Fit, Series
 from .sums import Counted, add_at, is_constant, read

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ...session.spec import DerivedSpec, Number
-from ..estimate import Estimate, ratio, weighted_sum
+from ...stats.estimate import Estimate, ratio, weighted_sum
 from ..scaling.predict import predict
 from ..series import Series
 from .formula import formula

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...session.spec import RatioSpec
-from ..estimate import Estimate, ratio
+from ...stats.estimate import Estimate, ratio
 from ..series import Series
 from .results import Ratio
 from .sums import add_at, counted, excludes, leading

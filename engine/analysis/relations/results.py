@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ...session.spec import Number, Params
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 from ..series import Fit
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ...session.spec import Number, Term
+from ...stats.estimate import Estimate, weighted_sum
 from ...units import format_size
-from ..estimate import Estimate, weighted_sum
 from ..scaling.predict import predict
 from ..series import Point, Series
 

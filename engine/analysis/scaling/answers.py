@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ...session.spec import Number
-from ..estimate import Estimate, ratio
+from ...stats.estimate import Estimate, ratio
 from ..series import Fit, Series
 from .arrays import Floats
 from .predict import as_estimate, predict, times_at

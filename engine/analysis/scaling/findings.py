@@ -6,8 +6,8 @@ Each is raised at one threshold and withdrawn at a laxer one, so that none flick
 import math
 
 from ...session.spec import Number
+from ...stats.estimate import Estimate, ratio
 from ...units import format_number, format_seconds, format_size
-from ..estimate import Estimate, ratio
 from ..finding import Finding, Said
 from ..series import Fit, Series
 from .accumulation import slowing

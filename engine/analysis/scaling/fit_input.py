@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ...session.spec import Number
-from ..estimate import Estimate, half_width
+from ...stats.estimate import Estimate, half_width
 from ..series import Point
 from .arrays import Floats, median
 from .panel import Panel

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 from .arrays import Floats
 from .fit_input import FitInput
 from .regimes import Split, best_lines, moments, penalty

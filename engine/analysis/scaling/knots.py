@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 from ..series import Knot
 from .arrays import Floats
 from .fit_input import FitInput

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 from .arrays import Floats
 from .fit_input import FitInput
 from .regimes import best_lines, moments

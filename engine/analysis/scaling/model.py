@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...session.spec import Number
+from ...stats.estimate import Estimate, half_width, ratio
 from ...units import format_size
-from ..estimate import Estimate, half_width, ratio
 from ..series import Fit, Holdout, Point, Regime, Shape
 from .arrays import Floats
 from .fit_input import TOLERANCE, FitInput, gather

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...session.spec import Number
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 from .arrays import (
     SCALE_PER_SIGMA,
     SCALE_QUANTILE,

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from ...session.spec import Number
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 from ..series import Fit, Series
 from .arrays import Floats
 from .fit_input import TOLERANCE

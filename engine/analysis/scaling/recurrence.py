@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from ..estimate import Estimate, half_width
+from ...stats.estimate import Estimate, half_width
 from ..series import Recurring
 from .replicates import Z95, t95
 from .visits import VERY_SLOW, Stall

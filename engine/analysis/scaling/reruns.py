@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 from ..line_costs import LineCost
 from ..series import Fit, Point, Series
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...session.spec import Number
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 from ..series import Series
 from .predict import as_estimate, predict
 from .work import size_at

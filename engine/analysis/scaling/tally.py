@@ -7,10 +7,10 @@ from statistics import median
 
 import numpy as np
 
-from ...measure.protocol import BackToBack
+from ...probe.worker.protocol import BackToBack
 from ...session.events import Prepared, Samples
 from ...session.spec import Number
-from ..estimate import Estimate, weighted_sum
+from ...stats.estimate import Estimate, weighted_sum
 from ..series import Point, Spread
 from .accumulation import CallTrend
 from .distribution import Distribution

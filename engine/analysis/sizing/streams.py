@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 from ...session.events import Streamed
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 from ..scaling.replicates import t95
 from ..series import Stream
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...measure.programs import describe_exit
+from ...probe.worker.programs import describe_exit
 from ...session.spec import Params
 from ...session.steps import PHASES, Apart
 from .points import steady_point, utilisation

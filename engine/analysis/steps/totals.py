@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...session.steps import StepGroup
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 from ..scaling.replicates import t95
 from ..series import Spread
 from .results import StepSlice

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from ...session.spec import Number, StudySpec
+from ...stats.estimate import Estimate, half_width
 from ...units import format_seconds, format_size
-from ..estimate import Estimate, half_width
 from ..scaling.arrays import Floats, median
 from ..scaling.fit_input import LARGEST, SMALLEST, TOLERANCE
 from ..scaling.replicates import Z95

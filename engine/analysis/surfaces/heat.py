@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 from ...session.spec import Number
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 from .fit import WORST_MISS
 from .grid import Sizes
 from .predict import extrapolated, unswept

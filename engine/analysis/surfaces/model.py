@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...session.spec import Number
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 from ..scaling.arrays import Floats
 from ..scaling.fit_input import TOLERANCE
 from ..scaling.model import UNSEEN_BEND

@@ -7,8 +7,8 @@ from itertools import product
 import numpy as np
 
 from ...session.spec import Number
+from ...stats.estimate import Estimate
 from ...units import format_size
-from ..estimate import Estimate
 from ..scaling.predict import predict
 from ..series import Series
 from .grid import Grid, Sizes

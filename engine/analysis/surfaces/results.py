@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ...session.spec import Number
-from ..estimate import Estimate
+from ...stats.estimate import Estimate
 from ..scaling.arrays import Floats
 from .grid import Grid, Sizes
 from .model import SurfaceModel

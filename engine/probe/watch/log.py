@@ -21,8 +21,8 @@ from time import monotonic_ns, process_time_ns, sleep
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from ...measure.observer import gauge
 from ..unseen import makes_wrappers, standing_for
+from ..worker.observer import gauge
 from . import marks
 from .device import DeviceClock
 from .marks import OFF

@@ -9,7 +9,7 @@ from time import monotonic_ns, sleep
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from ...measure.lines.ownership import Ownership
+from ..worker.lines.ownership import Ownership
 from . import marks
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from ...analysis.compare import Change, Pair
 from ...analysis.compare.gate import surely_changed
 from ...analysis.compare.paired import LEAST_PAIRS
-from ...analysis.estimate import half_width
+from ...stats.estimate import half_width
 
 # The verdicts are looked at after every pair, and each look is a chance to stop on luck. So a
 # change must also outlast one more pair.

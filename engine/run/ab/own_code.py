@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...errors import InputError
-from ...measure.protocol import CommandLine, PickledStudy, StudyFile
+from ...probe.worker.protocol import CommandLine, PickledStudy, StudyFile
 from ...session.events import Event, Executed
 from ..isolation.trial import Trial
 from ..python_source import read_source

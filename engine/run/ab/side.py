@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from ...measure.protocol import Failure
+from ...probe.worker.protocol import Failure
 from ...session.events import (
     Event,
     Failed,

@@ -6,7 +6,7 @@ import socket
 import sys
 from typing import Any
 
-from ...measure.guardian import guard_trial, mark_family
+from ...probe.worker.guardian import guard_trial, mark_family
 from ..helpers import callers_environment
 from .linux import checked, libc
 

@@ -19,10 +19,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...errors import InputError
-from ...measure.guardian import REMOTE_LAUNCHERS
 from ...probe.inheritance import with_hooks
 from ...probe.trial.places import SHARED_MEMORY
 from ...probe.trial.trackers import variables
+from ...probe.worker.guardian import REMOTE_LAUNCHERS
 from ...session.events import Remark
 from ..helpers import helper
 from ..janitor import Janitor, remove_tree

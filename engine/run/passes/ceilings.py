@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import platformdirs
 
-from ...measure.protocol import Ceiling, Failure, MeasureCeiling
+from ...probe.worker.protocol import Ceiling, Failure, MeasureCeiling
 from ...session.events import Described, Started
 from ..rows import Key
 from .shared import PassTools, Turn

@@ -7,8 +7,15 @@ from msgspec.structs import replace
 
 from ...analysis.footprint.memory import Place, fit_curves
 from ...analysis.surfaces.grid import Grid, grids
-from ...measure import memory
-from ...measure.protocol import BANDWIDTH, CompileAhead, Failure, Footprint, Scratch, WeighPoint
+from ...probe.worker import memory
+from ...probe.worker.protocol import (
+    BANDWIDTH,
+    CompileAhead,
+    Failure,
+    Footprint,
+    Scratch,
+    WeighPoint,
+)
 from ...session.events import Foreseen, Weighed
 from ..rows import Key
 from .ceilings import Ceilings

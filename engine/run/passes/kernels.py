@@ -3,7 +3,7 @@
 from contextlib import closing
 from functools import partial
 
-from ...measure.protocol import TracePoint
+from ...probe.worker.protocol import TracePoint
 from ...session.events import Remark, Traced
 from ..rows import Key
 from ..workers.pool import WorkerPool

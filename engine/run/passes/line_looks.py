@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ...measure.protocol import Cause, LineTimes
+from ...probe.worker.protocol import Cause, LineTimes
 from ...session.lines import LineLook, LineSite
 from ...traces.lines import DeviceWork
 from ..rows import Key

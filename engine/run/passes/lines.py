@@ -4,7 +4,7 @@ import itertools
 import math
 import time
 
-from ...measure.protocol import (
+from ...probe.worker.protocol import (
     AskSources,
     Failure,
     InspectLines,

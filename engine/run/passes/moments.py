@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ...analysis.footprint.memory import Place, fit_curves
-from ...measure.protocol import Footprint, LiveBytes
+from ...probe.worker.protocol import Footprint, LiveBytes
 from ...session.events import Moment
 
 ENDS = 48  # times that are kept at each end, of an operation in a loop whose length is a size

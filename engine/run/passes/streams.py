@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from ...measure.protocol import Failure, ItemTimes, TimeItems
+from ...probe.worker.protocol import Failure, ItemTimes, TimeItems
 from ...session.events import Streamed
 from ..rows import Key
 from .shared import PassTools, Turn

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...measure import memory
-from ...measure.protocol import Failure, Request, TraceFile
+from ...probe.worker import memory
+from ...probe.worker.protocol import Failure, Request, TraceFile
 from ...traces import Summary, summarise_file
 from ..rows import Key
 from ..workers.pool import WorkerPool

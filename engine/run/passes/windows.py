@@ -2,7 +2,7 @@
 
 import statistics
 
-from ...measure.protocol import Failure, TimePoint, Timings
+from ...probe.worker.protocol import Failure, TimePoint, Timings
 from ...session.events import Traced, Window
 from ..rows import Key
 from .shared import PassTools, Turn

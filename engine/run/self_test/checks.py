@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...analysis.estimate import Estimate, ratio, weighted_sum
 from ...analysis.report import Report
 from ...analysis.usage import GOOD_EFFICIENCY, LOW_EFFICIENCY
+from ...stats.estimate import Estimate, ratio, weighted_sum
 from ...units import format_bytes, format_number, format_seconds
 from .evidence import BUSY_NODE, CheckVerdict, Judgement, Observed, Undecided, near_one, require
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ...analysis.estimate import Estimate
 from ...analysis.report import Report
 from ...analysis.series import Point, Series
 from ...analysis.usage import Usage
 from ...session.node import Gpu, GpuReading
+from ...stats.estimate import Estimate
 from ...traces.summary import NOTHING_RAN
 
 CheckVerdict = Literal["pass", "fail", "skipped"]

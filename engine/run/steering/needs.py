@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass, field
 
-from ...analysis.estimate import half_width
 from ...analysis.scaling.accumulation import slowing
 from ...analysis.scaling.fit_input import gather
 from ...analysis.scaling.model import MINOR_SHARE, solve
 from ...analysis.scaling.speeds import seen_range
 from ...analysis.series import Fit, Point
 from ...session.spec import Number
+from ...stats.estimate import half_width
 from .series_state import SeriesState
 
 NEGLIGIBLE = 0.1  # of a call, where the term counts most: if surely below this, it may be anything

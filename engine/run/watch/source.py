@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...errors import InputError
-from ...measure.guardian import await_end, end_trial
-from ...measure.programs import describe_exit, last_words
-from ...measure.protocol import FailureKind
+from ...probe.worker.guardian import await_end, end_trial
+from ...probe.worker.programs import describe_exit, last_words
+from ...probe.worker.protocol import FailureKind
 from ...session.events import Declared, Exited, Launched, Noticed, Progress, Remark
 from ...session.spec import Spec
 from ..control import Halted

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TypeVar
 
-from ...measure.codec import ProtocolError
-from ...measure.protocol import Failure, Load, Loaded, Reply, Request
+from ...probe.worker.codec import ProtocolError
+from ...probe.worker.protocol import Failure, Load, Loaded, Reply, Request
 from ..control import Control
 from .output import Log
 from .process import Launch, WorkerProcess

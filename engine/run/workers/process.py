@@ -15,10 +15,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...errors import InputError
-from ...measure.channel import Channel, to_worker
-from ...measure.guardian import await_end, end_family
-from ...measure.programs import describe_exit, last_words
-from ...measure.protocol import Beat, Failure, Notice, Phase, Reply, Request, Requests
+from ...probe.worker.channel import Channel, to_worker
+from ...probe.worker.guardian import await_end, end_family
+from ...probe.worker.programs import describe_exit, last_words
+from ...probe.worker.protocol import Beat, Failure, Notice, Phase, Reply, Request, Requests
 from ..isolation.trial import Command, Trial
 from ..janitor import MAX_SOCKET_FOLDER
 from .output import Log, Output
@@ -91,7 +91,7 @@ class WorkerProcess:
         launch = self._launch
         package = Path(sys.modules["costtui"].__path__[0])
         boot = [
-            str(package / "engine/measure/boot.py"),
+            str(package / "engine/probe/worker/boot.py"),
             str(package),
             str(self.scratch / "channel"),
         ]

@@ -18,7 +18,7 @@ from ....engine.analysis.knobs import recommend
 from ....engine.analysis.plots import MODES
 from ....engine.analysis.report import Report
 from ....engine.run.feed import Feed
-from ... import tables
+from ... import document as tables
 from ...plot.palette import BAD, BOLD, WARNING
 from ...terminal.pace import Pace
 from ..lines import line

@@ -19,7 +19,8 @@ from ....engine.run.feed import Feed
 from ....engine.run.follow import open_feed
 from ....engine.session.spec import Number
 from ....engine.session.store import recent
-from ... import reports, tables
+from ... import document as tables
+from ... import exports as reports
 from ...plot.palette import BOLD, FAINT, WARNING
 from ..choices import matching, session_choice
 from ..lines import heading, line

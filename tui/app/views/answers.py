@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from ... import tables
+from ... import document as tables
 from ..state import DashboardState
 from ..widgets.document import Block, notes
 from .base import View, up_down

@@ -10,7 +10,7 @@ from textual.binding import BindingType
 
 from ....engine.analysis.relations.results import Budget
 from ....engine.units import format_size
-from ... import tables
+from ... import document as tables
 from ...plot.palette import BOLD, CHOSEN, FAINT, PLAIN, WARNING, series_style
 from ...text import format_label
 from ..lines import BLANK, flow, line

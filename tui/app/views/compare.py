@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ... import tables
+from ... import document as tables
+from ...document.blocks import Table
+from ...document.compared import sides
 from ...plot.palette import BAD, GOOD
-from ...table import Table
-from ...tables.compared import sides
 from ..choices import format_moment
 from ..state import DashboardState
 from ..widgets.document import Block, notes

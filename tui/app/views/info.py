@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ... import tables
+from ... import document as tables
 from ..lines import line
 from ..state import DashboardState
 from ..widgets.document import Block, titled

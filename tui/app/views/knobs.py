@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 
 from ....engine.analysis.knobs import Trial, Tuning
 from ....engine.analysis.report import Report
-from ... import tables
+from ... import document as tables
 from ...plot.palette import BAD, BOLD, FAINT, GOOD, PLAIN, WARNING
 from ..lines import line
 from ..state import DashboardState, Select, neighbour

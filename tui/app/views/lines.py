@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 
 from ....engine.analysis.line_costs import LineCost
 from ....engine.analysis.lines.functions import by_function
-from ... import tables
+from ... import document as tables
 from ...plot.palette import BOLD
 from ..lines import line
 from ..state import DashboardState, Select, neighbour

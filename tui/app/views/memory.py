@@ -9,7 +9,7 @@ from ....engine.analysis.plots import PlotPoint
 from ....engine.analysis.series import Point, Series
 from ....engine.analysis.sizing.capacity import memory_plot
 from ....engine.units import format_bytes
-from ... import tables
+from ... import document as tables
 from ...plot.chart import CEILING, Chart, Plotted, draw_chart, short_label
 from ...plot.palette import BOLD, FAINT, WARNING, series_marker, series_style
 from ..lines import flow, line

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ... import tables
+from ... import document as tables
 from ...plot.palette import KEY, WARNING
 from ..lines import line
 from ..state import DashboardState

@@ -10,10 +10,10 @@ from textual.binding import BindingType
 
 from ....engine.analysis.report import Report
 from ....engine.session.node import Node
-from ... import tables
+from ... import document as tables
+from ...document.blocks import Column, Table, make_table, number
 from ...plot.bars import sparkline
 from ...plot.palette import BOLD, WARNING
-from ...table import Column, Table, make_table, number
 from ...text import UNKNOWN
 from ..lines import BLANK, line
 from ..state import DashboardState, Select, neighbour

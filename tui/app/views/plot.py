@@ -8,7 +8,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from ... import tables
+from ... import document as tables
 from ...plot.palette import FAINT
 from ..lines import BLANK, fill, line, wrap
 from ..state import DashboardState

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from ... import tables
+from ... import document as tables
+from ...document.blocks import Table
 from ...plot.palette import BAD, BOLD, FAINT, series_marker, series_style
-from ...table import Table
 from ..lines import line
 from ..state import DashboardState
 from ..widgets.document import Block, untitled

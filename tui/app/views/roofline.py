@@ -6,10 +6,10 @@ from functools import partial
 from rich.text import Text
 
 from ....engine.analysis.sizing.roof import Roofline, roofline
-from ... import tables
+from ... import document as tables
+from ...document.roofline import decimal
 from ...plot.chart import Chart, Plotted, draw_chart, short_label
 from ...plot.palette import BOLD, KEY, WARNING, series_marker, series_style
-from ...tables.roofline import decimal
 from ..lines import flow, line
 from ..state import DashboardState
 from ..widgets.document import Block

@@ -9,9 +9,9 @@ from rich.text import Text
 from textual.binding import BindingType
 
 from ....engine.analysis.steps.results import WatchedRun
+from ...document import steps
 from ...plot.palette import BOLD, CHOSEN, FAINT
 from ...plot.stack import APART_MARKS, PHASE_MARKS, stacked_steps
-from ...tables import steps
 from ...text import format_share, format_time
 from ..lines import flow, line
 from ..state import DashboardState, Select, neighbour

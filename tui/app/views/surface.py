@@ -8,8 +8,8 @@ from textual.binding import Binding, BindingType
 
 from ....engine.analysis.surfaces import Surface
 from ....engine.analysis.surfaces.heat import MOST_SIZES, Cell, HeatMap, evenly, heat_map
+from ...document.surfaces import evidence, heat_title, surface_terms, verdict
 from ...plot.palette import FAINT, KEY, WARNING
-from ...tables.surfaces import evidence, heat_title, surface_terms, verdict
 from ...text import format_change, format_params, format_time
 from ..lines import BLANK, line
 from ..state import DashboardState, Select, neighbour

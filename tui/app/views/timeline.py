@@ -8,7 +8,7 @@ from rich.text import Text
 
 from ....engine.analysis.plots import resample
 from ....engine.analysis.report import Device
-from ... import tables
+from ... import document as tables
 from ...plot.bars import column_cell
 from ...plot.palette import BOLD, FAINT, RATINGS, series_style
 from ...text import format_share, format_time

@@ -10,9 +10,9 @@ from textual.containers import Horizontal
 from ....engine.analysis.compare import Pair
 from ....engine.analysis.knobs.evidence import as_change
 from ....engine.analysis.plots import PlotPoint
+from ...document import compared
 from ...plot.chart import Chart, Plotted, draw_chart
 from ...plot.palette import BOLD, FAINT, series_marker, series_style
-from ...tables import compared
 from ...text import format_share
 from ..lines import flow, line
 from ..state import DashboardState

@@ -4,9 +4,9 @@ from rich.style import Style
 from rich.text import Text
 
 from ....engine.analysis.finding import SERIOUS
-from ... import tables
+from ... import document as tables
+from ...document.findings import parts_of_line
 from ...plot.palette import BAD, BOLD, CHOSEN, FAINT, KEY, PLAIN, WARNING
-from ...tables.findings import parts_of_line
 from ..lines import first_that_fits, fit, flow, line, shorten, wrap
 from ..state import DashboardState
 

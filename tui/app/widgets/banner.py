@@ -6,11 +6,11 @@ from rich.text import Text
 
 from ....engine.analysis.compare import Comparison
 from ....engine.analysis.report import Report
-from ... import tables
+from ... import document as tables
+from ...document import compared
+from ...document.context import ending
 from ...plot.bars import gauge
 from ...plot.palette import BAD, BOLD, CHOSEN, FAINT, GOOD, KEY, WARNING
-from ...tables import compared
-from ...tables.context import ending
 from ...text import UNKNOWN, format_amount, format_duration, format_share
 from ..lines import BLANK, fill, first_that_fits, line, shorten, spread, wrap
 from ..state import DashboardState

@@ -2,10 +2,10 @@
 
 from rich.text import Text
 
-from ....engine.analysis.estimate import Estimate
 from ....engine.analysis.scaling.split import CostSplit, split_at
 from ....engine.analysis.series import Series
-from ... import tables
+from ....engine.stats.estimate import Estimate
+from ... import document as tables
 from ...plot.palette import BOLD, FAINT, FIXED, MARGINAL, WARNING
 from ...text import format_amount, format_share
 from ..lines import fill, first_that_fits, line, shorten, wrap

@@ -6,8 +6,8 @@ from dataclasses import replace
 from rich.text import Text
 from textual.containers import VerticalGroup
 
+from ...document.blocks import Table
 from ...plot.palette import FAINT, PLAIN
-from ...table import Table
 from ..lines import BLANK, heading, line
 from .drawing import Paragraph, Prose
 from .table import ReportTable, Section

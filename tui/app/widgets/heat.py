@@ -9,8 +9,8 @@ from rich.text import Text
 from ....engine.analysis.surfaces.fit import WORST_MISS
 from ....engine.analysis.surfaces.heat import Cell, HeatMap
 from ....engine.units import format_size
+from ...document.surfaces import cell_key, cell_text
 from ...plot.palette import BAD, BOLD, FAINT
-from ...tables.surfaces import cell_key, cell_text
 from ...text import format_change, format_time
 from ..lines import fit, flow, line, printable
 

@@ -7,9 +7,9 @@ from rich.style import Style
 from rich.syntax import Syntax
 from rich.text import Text
 
-from ....engine.analysis.estimate import Estimate
 from ....engine.analysis.line_costs import LineCost
 from ....engine.analysis.series import Series
+from ....engine.stats.estimate import Estimate
 from ...plot.bars import bar
 from ...plot.palette import BOLD, CHOSEN, FAINT, FIXED, MARGINAL
 from ...text import format_time, per

@@ -11,11 +11,11 @@ from ....engine.analysis.scaling.split import break_even_size
 from ....engine.analysis.series import Series
 from ....engine.nouns import plural
 from ....engine.units import TIME
-from ... import tables
+from ... import document as tables
+from ...document.names import approximate_size
 from ...plot.bars import bar
 from ...plot.chart import BAND, REGIME, Chart, Plotted, draw_chart, short_label
 from ...plot.palette import BOLD, FAINT, PLAIN, series_marker, series_style
-from ...tables.names import approximate_size
 from ...text import format_amount, format_rate, per
 from ..lines import fit, flow, line, printable, wrap
 from ..state import DashboardState

@@ -8,9 +8,9 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from ... import tables
+from ... import document as tables
+from ...document.blocks import Table
 from ...plot.palette import FAINT
-from ...table import Table
 from ..lines import ASCII_ONLY, BLANK, heading, line, wrap
 from ..state import DashboardState
 from .alerts import alert_lines

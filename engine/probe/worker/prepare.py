@@ -1,0 +1,269 @@
+"""Takes a point from its case's function to a warm timer."""
+
+import functools
+import inspect
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...declare.axes import Number, plain
+from ...declare.expand import DeclaredSeries
+from ...declare.timed import Command, Timed
+from ...errors import InputError
+from . import frameworks, memory, on_jax, on_torch
+from .background import Background, left_on_ranks
+from .caches import flusher
+from .compiles import Compiles
+from .finishing import Finisher
+from .inputs import Inputs
+from .interference import Scheduler
+from .observer import Observer
+from .placement import Placement
+from .protocol import Beat, FirstCall, Notice, Phase, Warmed
+from .team import Alone
+from .timer import SLOW_CALL, Timer
+
+Arguments = Callable[[], tuple[Any, ...]]
+
+EMPTY_CALL = 1_000_000  # nanoseconds; a compiled call that takes longer has not lost all its work
+SUSPECT = 20  # a first call this many times as long as the others may be the only one that works
+
+
+@dataclass(frozen=True)
+class Ready:
+    timer: Timer
+    placement: Placement
+    holds: tuple[object, ...] = ()  # the user's own callables, and so the point's data
+    jax_peak: int | None = None  # JAX's peak memory, if the set-up or the first call raised it
+    compiled: bool = False  # by torch.compile
+    finisher: Finisher = field(default_factory=Finisher)
+
+
+@dataclass(frozen=True)
+class _Moment:
+    at: int
+    compiles: int
+    jax_compiles: int
+
+
+@dataclass(frozen=True)
+class _Called:
+    """A first call, and what was seen of it."""
+
+    result: Any
+    seen: FirstCall
+    inputs: Inputs
+    finisher: Finisher
+    background: Background
+    called: _Moment
+    returned: _Moment
+
+
+class Preparer:
+    def __init__(self, team: Alone, send: Callable[[Notice], None], cold: bool) -> None:
+        self._team, self._send, self._cold = team, send, cold
+        self._compiles, self._scheduler = Compiles(), Scheduler()
+        self._jax_cases: set[str] = set()
+        self._dynamo_cases: set[str] = set()
+        self._eager_cases: set[str] = set()
+
+    def prepare(self, series: DeclaredSeries, size: Number | None) -> Ready | Command:
+        case = series.case
+        set_up = functools.partial(case._function, **series.arguments(size))
+        allocations, fallbacks = on_torch.allocations(), self._compiles.fallbacks
+        peaks_before = on_jax.peaks()
+        # A bare function may be the call itself or may return one, which only calling it shows.
+        first = self._first_call(set_up, ()) if case._bare else None
+        started = first.called if first else self._begin("set-up")
+        made = first.result if first else set_up()
+        if isinstance(made, Command):
+            return made
+        if isinstance(made, Timed) or callable(made):
+            timed = made if isinstance(made, Timed) else Timed(made)
+            arguments = _arguments(timed)
+            first = self._first_call(timed.call, arguments() if arguments else ())
+        elif first:
+            timed, arguments = Timed(set_up), None
+        else:
+            raise InputError(
+                f"{case.name} returned {type(made).__name__}, but a case must return the "
+                "callable to time, such as `lambda: f(x)`"
+            )
+        call, called, returned = first.finisher.wrap(timed.call), first.called, first.returned
+
+        peaks = on_jax.peaks().items() - peaks_before.items()
+
+        def again() -> Any:
+            return call(*(arguments() if arguments else ()))
+
+        # Other sizes may reuse what this one compiled.
+        if returned.jax_compiles > called.jax_compiles:
+            self._jax_cases.add(case.name)
+        elif returned.compiles > called.compiles:
+            self._dynamo_cases.add(case.name)
+        placement = frameworks.place(
+            first.result,
+            allocated=on_torch.allocations() > allocations,
+            jax_compiled=case.name in self._jax_cases,
+            again=again,
+        )
+        first, made = replace(first, result=None), None  # it may fill the device
+        left_over = self._left_over(first.background, again, placement)
+        settle = first.background.settle if left_over and self._team.size == 1 else None
+        timer = self._timer(call, arguments, placement, settle)
+        if first.background.pace:
+            timer.pace = 1e9 * first.background.pace
+            timer.observer.serial = False  # the producer works on while we wait for a core
+        timer.warm_up(self._team.slowest([returned.at - called.at])[0])
+        seen = first.seen
+        if seen.effect and first.inputs.effect():  # later calls do it too
+            seen = replace(seen, effect=None)
+        if timer.per_call < EMPTY_CALL and self._team.size == 1 and not left_over:
+            if seen.own * 1e9 > SUSPECT * timer.per_call and not seen.compiled:
+                seen = replace(seen, same_result=_same_result(again))
+            if case.name in self._dynamo_cases:
+                seen = replace(seen, operations=on_torch.operations_when_eager(again))
+            frameworks.drain()
+        if self._compiles.fallbacks > fallbacks:
+            self._eager_cases.add(case.name)  # torch says so once; later sizes just do not compile
+        empty_wait = timer.empty_wait() if timer.per_call < SLOW_CALL else None
+        self._send(
+            Warmed(
+                setup=(called.at - started.at) / 1e9,
+                first_call=(returned.at - called.at) / 1e9,
+                warmup=(time.perf_counter_ns() - returned.at) / 1e9,
+                framework=placement.framework,
+                device=placement.device,
+                gpu_uuid=placement.gpu_uuid,
+                threads=placement.threads,
+                recompiles=timer.recompiles,
+                eager_fallback=case.name in self._eager_cases
+                and (self._compiles.fallbacks > fallbacks or returned.compiles == started.compiles),
+                figures={str(name): plain(value) for name, value in timed.figures.items()},
+                first=seen,
+                left_over=left_over,
+                empty_wait=empty_wait,
+                stepped=timer.before is not None,
+                yields=first.finisher.iterators == 1,
+            )
+        )
+        return Ready(
+            timer,
+            placement,
+            (timed.call, timed.before),
+            dict(peaks).get(placement.device),
+            case.name in self._dynamo_cases,
+            first.finisher,
+        )
+
+    def _first_call(self, call: Callable[..., Any], given: tuple[Any, ...]) -> _Called:
+        inputs, background = Inputs(call), Background()
+        finisher, observer = Finisher(inputs.objects), Observer(self._scheduler, serial=True)
+        called, held = self._begin("call"), memory.held()
+        self._compiles.count_operations()
+        observer.begin()
+        start = time.perf_counter_ns()
+        result = call(*given)
+        if not callable(result) and not isinstance(result, Timed | Command):
+            result = finisher.finish(result)
+        end = time.perf_counter_ns()
+        # Any wait for a core might have been the call's, and so is no evidence of its work.
+        own = max(0, end - start - observer.lap(start, end) - observer.end())
+        returned = self._begin("call", result)
+        seen = FirstCall(
+            own=own / 1e9,
+            compiled=returned.compiles > called.compiles,
+            kept=max(0, memory.held() - held),
+            effect=inputs.effect(),
+            operations=self._compiles.counted_operations(),
+        )
+        return _Called(result, seen, inputs, finisher, background, called, returned)
+
+    def _left_over(
+        self, background: Background, again: Callable[[], Any], placement: Placement
+    ) -> float | None:
+        def finished() -> None:
+            result = again()
+            if placement.wait:
+                placement.wait(result)
+            self._send(Beat("call"))
+
+        if self._team.barrier:
+            return left_on_ranks(finished, self._team) if placement.device == "cpu" else None
+        return background.left_over(finished)
+
+    def _begin(self, phase: Phase, result: Any = None) -> _Moment:
+        """Let the devices finish, and restart the engine's time limit."""
+        self._compiles.join()
+        frameworks.drain(result)
+        self._send(Beat(phase))
+        return _Moment(time.perf_counter_ns(), self._compiles.count(), self._compiles.jax)
+
+    def _timer(
+        self,
+        call: Callable[..., Any],
+        arguments: Arguments | None,
+        placement: Placement,
+        settle: Callable[[], object] | None,
+    ) -> Timer:
+        """`settle` waits for work that calls leave behind, which would otherwise pile up."""
+        flush = flusher(placement.framework, placement.device) if self._cold else None
+
+        def before() -> tuple[Any, ...]:
+            if settle:
+                settle()
+            given = arguments() if arguments else ()
+            if arguments and placement.wait:
+                frameworks.drain(given)
+            if flush:
+                flush()
+            return given
+
+        serial = placement.device == "cpu" and self._team.size == 1
+        return Timer(
+            call,
+            before if arguments or flush or settle else None,
+            placement.wait,
+            self._compiles.count,
+            lambda: self._send(Beat("call")),
+            self._team,
+            Observer(self._scheduler, serial, waits=placement.wait is not None),
+        )
+
+
+def call_once(series: DeclaredSeries, sizes: dict[str, Number]) -> None:
+    """Set a point up and call it, at sizes of which the study need not know."""
+    given = series.arguments(None)
+    made = series.case._function(**{name: sizes.get(name, given[name]) for name in given})
+    if isinstance(made, Timed) or callable(made):
+        timed = made if isinstance(made, Timed) else Timed(made)
+        arguments = _arguments(timed)
+        made = timed.call(*(arguments() if arguments else ()))
+    Finisher().finish(made)
+
+
+def _same_result(again: Callable[[], Any]) -> bool:
+    """Whether two calls return one object, as a cache does. Python shares small integers anyway."""
+    first = again()
+    shared = first is None or (isinstance(first, int) and abs(first) <= 256)
+    return not shared and again() is first
+
+
+def _arguments(timed: Timed) -> Arguments | None:
+    """The untimed step, as a function that gives the call's arguments."""
+    before = timed.before
+    if before is None:
+        return None
+    try:
+        inspect.signature(timed.call).bind()
+    except TypeError:
+        return lambda: (before(),)
+    except ValueError:  # a built-in with no signature
+        pass
+
+    def without_arguments() -> tuple[Any, ...]:
+        before()
+        return ()
+
+    return without_arguments

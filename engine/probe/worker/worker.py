@@ -1,0 +1,245 @@
+"""The worker's main loop: load the study, then answer the engine's requests in order."""
+
+import faulthandler
+import os
+import statistics
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import compress, count
+from pathlib import Path
+from typing import TypeVar
+
+from ...declare import context
+from ...declare.cuda import device_count
+from ...declare.describe import describe
+from ...declare.expand import expand
+from ...declare.timed import Command
+from ...errors import InputError
+from . import frameworks, loader, programs, streams, tracing
+from . import protocol as p
+from .channel import connect, to_engine
+from .failures import describe_failure, is_out_of_memory
+from .footprint import ceilings, in_jax, in_torch
+from .footprint.ledger import Ledger
+from .guardian import guard
+from .interference import NodeLoad, usable_cores
+from .lines.inspector import LineInspector
+from .lines.ownership import Ownership, included_paths
+from .lines.sources import source_of
+from .memory import HighWater, held
+from .observer import gauge
+from .prepare import Preparer, Ready, call_once
+from .setups import Key, Setups
+from .team import Alone, Ranks
+from .xla_flags import keep_command_buffers
+
+Answer = TypeVar("Answer")
+
+LONGEST_QUEUE = 4_000_000  # nanoseconds of a visit that go to calls back to back
+
+
+def serve(address: str) -> None:
+    """Under a launcher only the first rank talks to the engine, and passes its requests on."""
+    scratch = Path(address).parent
+    launched = os.environ.pop("COSTTUI_LAUNCHED", None)
+    if not launched or os.environ["GROUP_RANK"] == "0":
+        guard(connect(str(scratch / "lifeline")), scratch)
+    faulthandler.enable(all_threads=False)
+    leads = not launched or os.environ["RANK"] == "0"
+    channel = to_engine(connect(address)) if leads else None
+    context.current.in_worker = True
+    context.current.device = os.environ.pop("COSTTUI_DEVICE", None)
+    keep_command_buffers()
+
+    def send(message: p.Reply) -> None:
+        if channel:
+            channel.send(message)
+        elif isinstance(message, p.Failure) and message.kind != "skipped":
+            rank = os.environ["RANK"]
+            print(f"{message.detail}rank {rank} failed: {message.message}", file=sys.stderr)
+            os._exit(1)
+
+    team = Ranks(scratch) if launched else Alone()
+    worker = Worker(team, send)
+    try:
+        while True:
+            worker.answer(team.share(channel.receive() if channel else None))
+    except (EOFError, ConnectionError):
+        os._exit(0)  # the user's threads and exit hooks may not hold the process up
+
+
+class Worker:
+    def __init__(self, team: Alone, send: Callable[[p.Reply], None]) -> None:
+        self._team, self._send = team, send
+        self._facts: dict[str, str] = {}
+        self._last: Key | None = None
+        self._inspectors: dict[Key, LineInspector] = {}
+        self._queueing: set[Key] = set()  # points that are also timed back to back
+        self._node = NodeLoad(team.size)
+        self._peaks = HighWater(), HighWater()  # of the host's memory and the device's
+
+    def answer(self, requests: p.Requests) -> None:
+        for request in requests.items:
+            try:
+                self._send(self._reply_to(request))
+            except BaseException as error:
+                self._send(describe_failure(error))
+                return
+
+    def _reply_to(self, request: p.Request) -> p.FinalReply:
+        match request:
+            case p.Load():
+                return self._load(request)
+            case p.AskWork():
+                return p.WorkAmount(self._series[request.series].work(request.size) or 0.0)
+            case p.TimePoint():
+                return self._visit(request)
+            case p.TracePoint():
+                return self._trace(request)
+            case p.InspectLines():
+                return self._inspector(request).look(request)
+            case p.TraceLines():
+                return self._inspector(request).trace(request)
+            case p.WeighPoint():
+                return self._weigh(request)
+            case p.CompileAhead():
+                self._send(p.Beat("set-up"))
+                call = partial(call_once, self._series[request.series], request.sizes)
+                return p.Scratch(in_jax.scratch_ahead(call, request.program, request.most))
+            case p.MeasureCeiling():
+                found = ceilings.measure(self._to_inspect(request).placement, request.kind)
+                return replace(found, disturbed=self._node.crowded())
+            case p.TimeItems():
+                return streams.time_items(self._to_inspect(request), request)
+            case p.AskSources():
+                texts = {file: source_of(file, set(at)) for file, at in request.lines.items()}
+                return p.SourceTexts({file: text for file, text in texts.items() if text})
+
+    def _load(self, request: p.Load) -> p.Loaded:
+        context.current.quick, context.current.settings = request.quick, request.settings
+        self._timeout = request.timeout
+        study = loader.load(request.target)
+        if context.current.device == "cuda" and not (
+            device_count() or context.best_device() == "cuda"
+        ):
+            raise InputError("--device: the study's Python sees no such GPU; run `costtui doctor`")
+        self._series = expand(study, request.settings, request.only)
+        self._ownership = Ownership(included_paths(request.include))
+        preparer = Preparer(self._team, self._send, request.cold)
+        self._setups = Setups(self._series, preparer, self._team)
+        return p.Loaded(
+            study=describe(study, self._series),
+            facts=frameworks.facts(),
+            receives=[list(series.case._receives) for series in self._series],
+            launcher=[str(word) for word in study.launcher] if study.launcher else None,
+        )
+
+    def _visit(self, request: p.TimePoint) -> p.Timings | p.ProgramRun:
+        key = (request.series, request.size)
+        if request.alone:
+            self._keep_only(key)
+        return self._with_room(key, lambda: self._measure(key, int(request.seconds * 1e9)))
+
+    def _with_room(self, key: Key, attempt: Callable[[], Answer]) -> Answer:
+        """If memory runs out, tries again without the other points' set-ups."""
+        try:
+            return attempt()
+        except Exception as error:
+            others = self._team.size == 1 and self._setups.live.keys() - {key}
+            if not others or not is_out_of_memory(error):
+                raise
+        self._inspectors.clear()
+        self._setups.release(list(self._setups.live))
+        return attempt()
+
+    def _measure(self, key: Key, duration: int) -> p.Timings | p.ProgramRun:
+        warm = key == self._last or key not in self._setups.live
+        ready, self._last = self._get(key), key
+        if isinstance(ready, Command):
+            self._send(p.Beat("program"))
+            return replace(programs.execute(ready, self._timeout), crowded=self._node.crowded())
+        timer = ready.timer
+        before, speed = _memory(ready), gauge()
+        for_queue = min(duration // 3, LONGEST_QUEUE)
+        duration -= for_queue * (key in self._queueing)
+        burst = timer.measure(duration) if warm else timer.revisit(duration)
+        if queued := timer.back_to_back(for_queue):
+            self._queueing.add(key)
+        speed = (speed + gauge()) // 2
+        growths = map(HighWater.growth, self._peaks, before, _memory(ready))
+        compiled = [] if timer.recompiles else list(compress(count(), burst.compiled))
+        return p.Timings(
+            batch=burst.batch,
+            totals=burst.totals,
+            compiled=compiled,
+            notes=burst.notes,
+            # On a single core our threads never run together, so all of the wait is accounted for.
+            waited=burst.waited if len(usable_cores()) > 1 or not timer.observer.serial else 0,
+            crowded=self._node.crowded(),
+            gauge=speed,
+            grew=max(growths),
+            lead_in=burst.lead_in,
+            cpu=burst.cpu,
+            dispatch=statistics.median(burst.dispatch) if burst.dispatch else None,
+            back_to_back=queued,
+        )
+
+    def _to_inspect(self, request: p.PointRequest) -> Ready:
+        key = (request.series, request.size)
+        if key not in self._setups.live:
+            self._inspectors.clear()  # they would keep set-ups alive that have to make room
+        ready, self._last = self._get(key), None
+        if isinstance(ready, Command):
+            raise InputError("an external program cannot be inspected")
+        self._send(p.Beat("call"))
+        return ready
+
+    def _weigh(self, request: p.WeighPoint) -> p.Footprint:
+        """An error is no `Failure`, which would end a worker that other passes still need."""
+
+        def attempt() -> p.Footprint:
+            ready = self._to_inspect(request)
+            weigh = in_jax.weigh if ready.placement.framework == "jax" else in_torch.weigh
+            return weigh(ready, Ledger(self._ownership, request.seconds))
+
+        try:
+            return self._with_room((request.series, request.size), attempt)
+        except Exception as error:
+            message = describe_failure(error).message
+            return p.Footprint(f"the call failed under inspection: {message}")
+
+    def _inspector(self, request: p.PointRequest) -> LineInspector:
+        key, ready = (request.series, request.size), self._to_inspect(request)
+        if key not in self._inspectors:
+            self._inspectors[key] = LineInspector(ready, self._ownership)
+        return self._inspectors[key]
+
+    def _keep_only(self, key: Key) -> None:
+        self._inspectors.clear()
+        self._setups.release([each for each in self._setups.live if each != key])
+
+    def _trace(self, request: p.TracePoint) -> p.TraceFile:
+        """With one set-up alive, so that peak memory is this point's own."""
+        key = (request.series, request.size)
+        self._keep_only(key)
+        ready = self._get(key)
+        if isinstance(ready, Command) or ready.placement.framework is None:
+            raise InputError("the call uses neither torch nor JAX")
+        self._send(p.Beat("set-up"))
+        return tracing.trace(ready, request)
+
+    def _get(self, key: Key) -> Ready | Command:
+        known = key in self._setups.live
+        ready = self._setups.get(key)
+        if not known:
+            self._peaks = HighWater(), HighWater()
+        if not known and (facts := frameworks.facts()) != self._facts:
+            self._facts = facts
+            self._send(p.Facts(facts))
+        return ready
+
+
+def _memory(ready: Ready) -> tuple[int, int]:
+    return held(), frameworks.device_memory(ready.placement)

@@ -1,0 +1,233 @@
+"""What a report opens with: what it costs, where, and what to do; then what the study is for."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from ...engine.analysis.compare import ABReport, Comparison
+from ...engine.analysis.finding import DOUBTS, SERIOUS
+from ...engine.analysis.knobs import recommend
+from ...engine.analysis.report import Report
+from ...engine.analysis.series import Point, Series
+from ...engine.session.spec import StudySpec, Term
+from ...engine.units import TIME
+from ..text import clean, format_amount, format_cost, format_rate, format_share, format_time
+from . import compared
+from .blocks import Table
+from .context import title
+from .device import efficiency
+from .findings import Alert, Evidence, alerts, parts_of_line
+from .knobs import best_configurations
+from .lines import about_lines, changed_lines
+from .measured import derived_points, single_points
+from .names import at_size, headline_point, label, listing
+from .relations import models, telling_budgets
+from .scaling import fits
+from .sizing import study_plans
+from .steps import headline_run, phase_name, phases, step_figures
+from .surfaces import surfaces
+from .traces import devices
+
+SURVEY = 3  # this many cases outside every relation are operations, set side by side
+UNSPLIT = 2  # times the whole call: a fixed cost that may be this large is not known at all
+ADDS_UP = 0.25  # of the time: terms that miss it by more would only puzzle beside it
+_ABOUT_THE_MACHINE = set(DOUBTS) - {"recompiles"}
+
+
+def heading(report: Report) -> str:
+    sides = compared.sides(report)
+    return clean(title(report) + f": {sides}" * bool(sides))
+
+
+def answer(report: Report) -> dict[str, str]:
+    """Sentences by their labels. `Where` may hold a line as a finding gives it."""
+    found = alerts(report)
+    if changes := comparison_of(report):
+        said = dict(_change(changes, found))
+    else:
+        lead = lead_series(report)
+        chosen = _to_act_on(found, lead)
+        said = {"Cost": _cost(report, lead), "Where": _where(report, lead, chosen and chosen[1])}
+        if chosen:
+            said["Next"] = _next_step(*chosen, lead)
+        elif parts_of_line(said["Where"])[1]:
+            said["Next"] = "No finding points to a fix, so start with that line."
+    cancelled = _ABOUT_THE_MACHINE if report.spec.ab else set()  # both sides met the same machine
+    doubts = [one.code for one in found if one.code in {*SERIOUS, *DOUBTS} - cancelled]
+    said["Caution"] = f"Before you rely on this, see {', '.join(doubts)} below." * bool(doubts)
+    return {name: clean(text) for name, text in said.items() if text}
+
+
+def comparison_of(report: Report) -> Comparison | None:
+    return report.comparison if isinstance(report, ABReport) else None
+
+
+def purpose(report: Report) -> list[Table]:
+    """The tables that answer what the study declares, the most specific first."""
+    if changes := comparison_of(report):
+        return [
+            table
+            for table in compared.comparison(_worst_first(changes))
+            if table.title != "Caution"
+        ]
+    lead = lead_series(report)
+    run = None if lead is None else headline_run(report, lead)
+    found = [
+        *study_plans(report),
+        best_configurations(report),
+        *([phases(report, run)] if run else []),
+        devices(report),
+        *models(report),
+        *derived_points(report),
+    ]
+    related = _related(report.study) if report.study else set()
+    alone = {one.case for at, one in enumerate(report.series) if not one.derived}
+    alone -= {report.series[at].case for at in related if at < len(report.series)}
+    survey = [efficiency(report)] * (len(alone) >= SURVEY and not any(found))
+    if report.budgets:
+        found += [*survey, *telling_budgets(report)]
+    elif not any(found):
+        held = [t for t in surfaces(report) if t.rows]
+        found += [*held, fits(report), single_points(report), *survey]
+    return [table for table in found if table]
+
+
+def _worst_first(changes: Comparison) -> Comparison:
+    """So that a table which is cut short loses only the series that changed least."""
+    changed = (
+        pair for gate in ("slower", "unclear", "faster") for pair, _ in changes.failing([gate])
+    )
+    pairs = {id(pair): pair for pair in (*changed, *changes.pairs)}
+    return replace(changes, pairs=tuple(pairs.values()))
+
+
+def lead_series(report: Report) -> int | None:
+    """The whole that the study is about; else the one with the worst finding; else the dearest."""
+    costs = {
+        at: point.cost.value
+        for at, one in enumerate(report.series)
+        if not one.derived and (point := headline_point(report, one)) and point.cost
+        if not point.wrong
+    }
+    groups: list[Iterable[int | None]] = [*_wholes(report)]
+    causes = (one for one in alerts(report) if one.code not in _ABOUT_THE_MACHINE)
+    groups += ([each.series] for one in causes for each in one.evidence)
+    for candidates in (*groups, costs.keys()):
+        if measured := [at for at in candidates if at in costs and at is not None]:
+            return max(measured, key=costs.__getitem__)
+    return None
+
+
+def _wholes(report: Report) -> Iterator[list[int]]:
+    if study := report.study:
+        yield [at for plan in study.plans for at in plan.totals]
+        chosen = recommend(report.tunings, report.spec.options.at)
+        yield [each.deciding.best.series for each in chosen if each.deciding.best]
+        yield [at for one in study.derived for at in one.totals]
+        yield [one.total for one in study.budgets]
+        yield [term.series for one in study.derived for term in one.terms if term.count > 0]
+
+
+def _related(study: StudySpec) -> set[int]:
+    terms: list[Term] = [term for one in study.budgets for term in (*one.parts, *one.memos)]
+    terms += [term for one in study.ratios for term in (*one.measured, *one.against)]
+    terms += [term for one in study.derived for term in one.terms]
+    return {term.series for term in terms} | {one.total for one in study.budgets}
+
+
+def _to_act_on(found: list[Alert], lead: int | None) -> tuple[Alert, Evidence] | None:
+    """A failure comes first, then a cost of the lead series, and the machine last."""
+
+    def rank(pair: tuple[Alert, Evidence]) -> tuple[bool, bool, bool]:
+        code = pair[0].code
+        return code not in SERIOUS, code in _ABOUT_THE_MACHINE, pair[1].series != lead
+
+    return min(((one, each) for one in found for each in one.evidence), key=rank, default=None)
+
+
+def _cost(report: Report, lead: int | None) -> str:
+    series = None if lead is None else report.series[lead]
+    point = headline_point(report, series) if series else None
+    if lead is None or series is None or point is None:
+        return _without_times(report)
+    name = at_size(label(series, report), point.size, series.axis)
+    text = f"{name} takes {format_amount(point.cost, series.quantity)}{_terms(series, point)}."
+    if run := headline_run(report, lead):
+        text += "".join(f" That is {rate}." for rate in step_figures(run)[1:2])
+    return f"{text} {series.fit.caveat}" if series.fit and series.fit.caveat else text
+
+
+def _terms(series: Series, point: Point) -> str:
+    """Only on a straight line do the two terms add up to the time."""
+    fit, unit = series.fit, series.unit or series.axis
+    if fit is None or not (fit.fixed and fit.marginal):
+        return ""
+    if fit.shape == "nonlinear":
+        return ", and does not grow in a straight line"
+    if point.cost and (fit.fixed.high or 0) > UNSPLIT * point.cost.value:
+        return ", and it is too uncertain how much of that is fixed"
+    fixed = format_amount(fit.fixed, series.quantity)
+    if unit == "B" and series.quantity == TIME:
+        return f": a latency of {fixed}, and a bandwidth of {format_rate(fit.marginal, unit)}"
+    marginal = format_cost(fit.marginal, unit, series.quantity)
+    whole = fit.fixed.value + fit.marginal.value * (point.work or 0)
+    if (
+        point.cost
+        and abs(whole - point.cost.value) > ADDS_UP * point.cost.value
+        and fit.shape != "piecewise"
+    ):
+        return ""
+    if fit.shape == "piecewise":
+        return f": {fixed} fixed at the smallest sizes, and {marginal} at the largest"
+    return f": {fixed} fixed, plus {marginal}"
+
+
+def _without_times(report: Report) -> str:
+    if report.trace_problem:
+        return f"Efficiency is unknown: {report.trace_problem}"
+    if known := [one for one in report.devices if one.efficiency is not None]:
+        idlest = min(known, key=lambda one: one.efficiency or 0.0)
+        name, span = idlest.activity.device, format_time(idlest.activity.span)
+        return f"GPU {name} is busy for at most {format_share(idlest.efficiency)} of {span}."
+    reasons = [run.problem for run in report.watched if run.problem]
+    reasons += [p.skipped for one in report.series for p in one.points if p.skipped]
+    return "Nothing was measured" + (f": {reasons[0].rstrip('.')}." if reasons else ".")
+
+
+def _where(report: Report, lead: int | None, about: Evidence | None) -> str:
+    if lead is None:
+        return ""
+    if about and about.line and about.series == lead:
+        return about.line
+    series, run = report.series[lead], headline_run(report, lead)
+    if run and run.steady and run.steady.phases and run.steady.cost and run.steady.cost.value:
+        name, time = max(run.steady.phases.items(), key=lambda each: each[1].value)
+        share = format_share(time.value / run.steady.cost.value)
+        return f"The longest phase is {phase_name(run, name)}, with {share} of a step."
+    if not (series.lines and series.lines.lines):
+        return "".join(about_lines(series))
+    at = report.spec.options.at
+    costs = [(line.nearest(at).cost.value, line) for line in series.lines.lines]
+    cost, line = max(costs, key=lambda each: each[0])
+    whole = sum(each for each, _ in costs) / (series.lines.explained or 1.0)
+    share = format_share(min(cost / whole, 1.0)) if whole > 0 else "most"
+    return f"{line.place}   {line.source or line.place.function}   {share} of the call"
+
+
+def _next_step(alert: Alert, about: Evidence, lead: int | None) -> str:
+    whose = f"For {about.subject}: " * bool(about.subject and about.series != lead)
+    return f"{whose}{about.next_step} (See {alert.code}.)"
+
+
+def _change(found: Comparison, raised: list[Alert]) -> Iterator[tuple[str, str]]:
+    verdict, sentence = compared.headline(found)
+    pairs = [pair for pair, _ in found.failing([verdict])] if verdict != "same" else []
+    names = f" ({listing(label(pair.a) for pair in pairs)})" * (0 < len(pairs) < len(found.pairs))
+    yield "Change", sentence.removesuffix(".") + names + "."
+    if rows := next(filter(None, (changed_lines(pair).rows for pair in pairs)), None):
+        place, source, *rest = rows[0]
+        yield "Where", f"{place}   {source}   {', '.join(each for each in rest if each.strip('-'))}"
+        every = [(alert, one) for alert in raised for one in alert.evidence]
+        for alert, one in every:
+            if one.line and parts_of_line(one.line)[0] == place:
+                yield "Next", _next_step(alert, one, one.series)
+                return

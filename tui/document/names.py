@@ -1,0 +1,76 @@
+"""How tables name series and points."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from ...engine.analysis.device.findings import point_that_matters
+from ...engine.analysis.report import Report
+from ...engine.analysis.series import Point, Series
+from ...engine.session.spec import Number
+from ...engine.stats.estimate import Estimate
+from ...engine.units import format_size
+from ..text import UNKNOWN, clean, format_label, format_work
+
+MOST_NAMES = 4  # a longer list is no longer read
+
+
+def label(series: Series, report: Report | None = None) -> str:
+    """Given the report, it leaves out the knobs that are at their reference."""
+    knobs = report.study.knobs if report and report.study else ()
+    resting = {knob.name: knob.reference for knob in knobs if knob.case == series.case}
+    params = {name: value for name, value in series.params.items() if resting.get(name) != value}
+    varied = any(len(knob.values) > 1 for knob in knobs if knob.case == series.case)
+    is_reference = varied and not resting.keys() & params.keys()
+    return format_label(series.case, params) + (" (reference)" if is_reference else "")
+
+
+def at_size(name: str, size: Number | None, axis: str | None = None) -> str:
+    """`local at steps=25`, or the name alone where there is no size."""
+    if size is None:
+        return name
+    return f"{name} at {clean(axis) + '=' if axis else ''}{format_size(size)}"
+
+
+def approximate_size(series: Series, size: Estimate | None) -> str:
+    """A size that was computed. Where it may be zero, this gives its upper bound."""
+    if size is None:
+        return UNKNOWN
+    value, hedge = size.value, ""
+    if size.low is not None and size.high is not None and size.low <= 0 and size.high < math.inf:
+        value, hedge = size.high, " or less"
+    if series.unit == "B" and all(point.size == point.work for point in series.points):
+        return format_work(max(value, 1.0), "B") + hedge
+    if all(isinstance(point.size, int) for point in series.points) and value < 100:
+        return f"{series.axis}≈{max(round(value), 1)}{hedge}"
+    return f"{series.axis}≈{format_work(value)}{hedge}"
+
+
+def listing(names: Iterable[str]) -> str:
+    """The first few of many names."""
+    unique = list(dict.fromkeys(names))
+    if len(unique) <= MOST_NAMES + 1:
+        return ", ".join(unique)
+    return f"{', '.join(unique[:MOST_NAMES])} and {len(unique) - MOST_NAMES} more"
+
+
+def grouped_notes(pairs: Iterable[tuple[str, str | None]]) -> Iterator[str]:
+    """From (name, note) pairs, each note once, after the names that it is about."""
+    names: dict[str | None, list[str]] = {}
+    for name, note in pairs:
+        names.setdefault(note, []).append(name)
+    for note, about in names.items():
+        if note:
+            yield f"{'All' if len(names) == 1 and len(about) > 1 else listing(about)}: {note}"
+
+
+def trouble(point: Point) -> str | None:
+    """In a word or two, why a point has no time that can be used."""
+    if point.wrong:
+        return "wrong result"
+    if point.error:
+        return "failed"
+    return "skipped" if point.skipped else None
+
+
+def headline_point(report: Report, series: Series) -> Point | None:
+    return point_that_matters(series, report.spec.options.at)

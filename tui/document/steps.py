@@ -1,0 +1,155 @@
+"""A watched script: where a step goes, where the run went, and how its ranks differ."""
+
+from collections.abc import Iterator
+
+from ...engine.analysis.report import Report
+from ...engine.analysis.series import Series
+from ...engine.analysis.steps.results import WatchedRun
+from ...engine.session.steps import PHASES
+from ...engine.stats.estimate import Estimate
+from ...engine.units import format_bytes, format_number, format_size
+from ..text import UNKNOWN, format_cost, format_count, format_params, format_share, format_time
+from .blocks import Column, Table, make_table, number
+from .names import headline_point, label
+
+NEGLIGIBLE = 1e-3  # of the step's marginal cost
+_PHASE_NAMES = dict(
+    zip(PHASES, ("data", "forward", "backward", "optimiser", "the rest"), strict=True)
+)
+
+
+def phase_name(run: WatchedRun | None, phase: str) -> str:
+    jitted = run is not None and run.kind == "jitted" and phase == "forward"
+    return "jitted call" if jitted else _PHASE_NAMES[phase]
+
+
+def run_name(report: Report, run: WatchedRun) -> str:
+    """Its settings. Empty where the script was run as it is."""
+    axis = report.series[run.series].axis
+    size = "" if run.size is None else f"{axis}={format_size(run.size)}"
+    return f"{format_params(run.params)} {size}".strip()
+
+
+def headline_run(report: Report, index: int) -> WatchedRun | None:
+    """Of a series, at the size that matters."""
+    runs = [each for each in report.watched if each.series == index]
+    point = headline_point(report, report.series[index])
+    return next((r for r in runs if point and r.size == point.size), runs[-1] if runs else None)
+
+
+def step_tables(report: Report) -> Iterator[Table]:
+    for index, series in enumerate(report.series if report.watched else ()):
+        if run := headline_run(report, index):
+            yield from (phases(report, run), phase_fits(report, series, run))
+            yield from (ranks(report, run), run_parts(report, run))
+    yield script_runs(report)
+
+
+def _titled(title: str, report: Report, run: WatchedRun) -> str:
+    return f"{title}, at {name}" if (name := run_name(report, run)) else title
+
+
+def phases(report: Report, run: WatchedRun) -> Table:
+    point, notes = run.steady, [f"A step is {run.step}."] * bool(run.step)
+    if point is None or point.cost is None:
+        notes += filter(None, [run.problem])
+        return make_table(_titled("Steps", report, run), [], [], notes)
+    whole = point.cost.value or 1.0
+    rows = [
+        [phase_name(run, name), format_time(time), format_share(time.value / whole)]
+        for name, time in point.phases.items()
+    ]
+    rows.append(["step", format_time(point.cost), format_share(1.0)])
+    notes.append(" · ".join(step_figures(run)))
+    columns = [Column("phase"), number("time"), number("share")]
+    return make_table(_titled("Where a step goes", report, run), columns, rows, notes)
+
+
+def step_figures(run: WatchedRun) -> list[str]:
+    """Throughput, memory and utilisation, as far as they are known."""
+    point = run.steady
+    figures = [f"{run.steps:,} steps"]
+    if point and point.cost and point.cost.value:
+        rates = {
+            "steps": 1 / point.cost.value,
+            "samples": run.samples_per_second,
+            "tokens": run.tokens_per_second,
+        }
+        figures += [f"{format_number(rate)} {name}/s" for name, rate in rates.items() if rate]
+    if point and point.usage.peak_memory:
+        figures.append(f"GPU memory {format_bytes(point.usage.peak_memory)} at the most")
+    elif run.memory:
+        figures.append(f"{format_bytes(run.memory)} resident")
+    if point and point.efficiency is not None:
+        device = "CPU" if point.usage.method == "cpu-time" else "GPU"
+        figures.append(f"{device} busy {format_share(point.efficiency)}")
+    return figures
+
+
+def phase_fits(report: Report, series: Series, run: WatchedRun) -> Table:
+    fits = {phase_name(run, name): fit for name, fit in series.phase_fits.items()}
+    whole = series.fit.marginal.value if series.fit and series.fit.marginal else 0.0
+
+    def marginal(cost: Estimate | None) -> str:
+        slight = cost is not None and cost.high is not None and cost.high < NEGLIGIBLE * whole
+        return "about 0" if slight else format_cost(cost, series.unit or series.axis)
+
+    rows = [
+        [name, format_time(fit.fixed), marginal(fit.marginal)]
+        for name, fit in ({**fits, "step": series.fit} if fits and series.fit else {}).items()
+    ]
+    title = "Each phase: fixed + marginal × work" + f", for {label(series, report)}" * bool(
+        series.params
+    )
+    notes = []
+    if rows and run.size is None:
+        notes.append(f"The sizes are the {series.axis} in the batches that the script met.")
+    return make_table(title, [Column("phase"), number("fixed"), number("marginal")], rows, notes)
+
+
+def run_parts(report: Report, run: WatchedRun) -> Table:
+    whole = sum(part.seconds for part in run.parts) or 1.0
+    rows = [
+        [
+            part.name,
+            format_time(part.seconds),
+            format_share(part.seconds / whole),
+            format_count(part.times),
+        ]
+        for part in run.parts
+    ]
+    columns = [Column("part"), number("time"), number("share"), number("count", sparse=True)]
+    return make_table(_titled("Where the run went", report, run), columns, rows)
+
+
+def ranks(report: Report, run: WatchedRun) -> Table:
+    columns = [Column("rank"), number("steps", priority=2), number("step", priority=1)]
+    columns += [number(phase_name(run, name)) for name in PHASES]
+    rows = [
+        [
+            UNKNOWN if one.rank is None else str(one.rank),
+            format_count(one.steps),
+            *map(format_time, (one.seconds, *one.own.values(), one.peers)),
+        ]
+        for one in run.ranks
+    ]
+    notes = ["Waiting is for other ranks, and is taken out of the phases here."] * bool(rows)
+    return make_table(_titled("Ranks", report, run), [*columns, number("waiting")], rows, notes)
+
+
+def script_runs(report: Report) -> Table:
+    """Only where there are several."""
+    columns = [Column("run"), number("steps"), number("start-up", priority=2), number("step")]
+    columns += [number("samples/s", priority=1, sparse=True), Column("ending", priority=1)]
+    rows = [
+        [
+            run_name(report, run),
+            format_count(run.steps),
+            format_time(run.startup),
+            format_time(run.steady.cost if run.steady else None),
+            format_number(run.samples_per_second) if run.samples_per_second else UNKNOWN,
+            "out of memory" if run.out_of_memory else run.outcome,
+        ]
+        for run in report.watched
+    ]
+    return make_table("Runs of the script", columns, rows if len(rows) > 1 else [])
