@@ -9,8 +9,8 @@ from ...declare.timed import Skip
 from ...errors import InputError
 from .protocol import Failure
 
-_OURS = Path(__file__).resolve().parents[1]
-_PRESETS = str(Path(__file__).parents[2] / "presets")
+_OURS = Path(__file__).resolve().parents[2]
+_PRESETS = str(Path(__file__).parents[3] / "presets")
 _LIBRARIES = tuple(sysconfig.get_paths()[name] for name in ("stdlib", "purelib", "platlib"))
 _OUT_OF_MEMORY = (
     "can't allocate memory",  # torch on a CPU

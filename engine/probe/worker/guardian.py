@@ -158,7 +158,7 @@ def _is_worker(pid: int) -> bool:
     """A worker, a rank or a fork of one runs `python -u boot.py`, also under torchrun."""
     with contextlib.suppress(OSError, ValueError):
         _, option, script = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[:3]
-        return option == b"-u" and script.endswith(b"/engine/measure/boot.py")
+        return option == b"-u" and script.endswith(b"/engine/probe/worker/boot.py")
     return False
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ....errors import InputError
 
-_PACKAGE = Path(__file__).parents[3]
+_PACKAGE = Path(__file__).parents[4]
 _INSTALLED = {"site-packages", "dist-packages"}
 # A compiler runs the user's function to record it, or runs a rewritten copy. Neither is that
 # function's own time, so all of it goes to the line that called the compiled function.
