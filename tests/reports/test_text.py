@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from costtui.engine.stats.estimate import Estimate
 from costtui.tui import text
 from costtui.tui.document import table_lines, wrap
-from costtui.tui.document.blocks import Column, make_table, number
+from costtui.tui.document.text_table import Column, make_table, number
 
 
 @pytest.mark.parametrize(

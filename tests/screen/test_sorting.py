@@ -8,7 +8,7 @@ from costtui.engine.stats.estimate import Estimate
 from costtui.engine.units import format_bytes, format_size
 from costtui.tui import text
 from costtui.tui.app.widgets.sorting import amount, can_be_sorted, sorted_rows
-from costtui.tui.document.blocks import Column, make_table, number
+from costtui.tui.document.text_table import Column, make_table, number
 
 
 def about(value):

@@ -58,7 +58,7 @@ def list_presets(
 ) -> None:
     """List the presets, and what each one needs."""
     from ...engine.run.catalogue import presets
-    from ..document.blocks import Column, make_table
+    from ..document.text_table import Column, make_table
 
     check_choice("--format", format, LIST_FORMATS)
     found = presets()
@@ -119,7 +119,7 @@ def doctor(
 ) -> None:
     """Say what this node offers, and what is wrong with it."""
     from ...engine.run.doctor import examine
-    from ..document.blocks import Column, make_table
+    from ..document.text_table import Column, make_table
 
     check_choice("--format", format, LIST_FORMATS)
     if self_test:

@@ -10,7 +10,7 @@ from ...engine.run.self_test import SelfCheck, SelfTest, run_self_test
 from ...engine.session import schema
 from ...engine.session.files import check_writable, write_atomically
 from ...engine.session.spec import Options
-from ..document.blocks import Column, Table, make_table
+from ..document.text_table import Column, Table, make_table
 from .streams import Status, emit, print_tables, tell
 
 _MARKS = {"pass": "ok", "fail": "WRONG", "skipped": "skipped"}

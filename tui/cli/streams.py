@@ -17,7 +17,7 @@ from ...engine.errors import InputError
 from ..exports import LOG_WIDTH
 
 if TYPE_CHECKING:
-    from ..document.blocks import Table
+    from ..document.text_table import Table
 
 TEXT_WIDTHS = (40, 120)  # tables fall apart when narrower, and prose is hard to follow when wider
 

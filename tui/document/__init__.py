@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from ...engine.analysis.report import Report
 from .advice import about_series, answers
-from .blocks import Table
 from .compared import comparison, of_both_sides, summary
 from .context import environment, status, title
 from .device import counters, device_points, efficiency
@@ -31,6 +30,7 @@ from .sizing import plans, predictions, study_plans
 from .steps import step_tables
 from .streams import stream_points, streams
 from .surfaces import surface_times, surfaces
+from .text_table import Table
 from .traces import TIMELINE_WIDTH, device_operations, devices, timeline, traced
 
 __all__ = [

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .blocks import Table
+from .text_table import Table
 
 _WHOLES = ("remainder", "measured total", "step")  # without these, the other rows mean nothing
 

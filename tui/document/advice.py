@@ -10,8 +10,8 @@ from ...engine.analysis.series import Series
 from ...engine.stats.estimate import Estimate, ratio
 from ...engine.units import format_number, format_size
 from ..text import UNKNOWN, clean, format_time
-from .blocks import Column, Table, make_table, number
 from .names import approximate_size, at_size, headline_point, label
+from .text_table import Column, Table, make_table, number
 
 MOST_RIVALS = 4  # with more variants than this, pairs are too many to read: use the baseline
 LEAST_SAMPLES = 5  # fewer agree by luck too often to call one variant faster

@@ -12,7 +12,6 @@ from ...engine.session.spec import StudySpec, Term
 from ...engine.units import TIME
 from ..text import clean, format_amount, format_cost, format_rate, format_share, format_time
 from . import compared
-from .blocks import Table
 from .context import title
 from .device import efficiency
 from .findings import Alert, Evidence, alerts, parts_of_line
@@ -25,6 +24,7 @@ from .scaling import fits
 from .sizing import study_plans
 from .steps import headline_run, phase_name, phases, step_figures
 from .surfaces import surfaces
+from .text_table import Table
 from .traces import devices
 
 SURVEY = 3  # this many cases outside every relation are operations, set side by side

@@ -9,9 +9,9 @@ from ...engine.analysis.knobs.evidence import as_change
 from ...engine.analysis.report import Report
 from ...engine.units import format_bytes
 from ..text import UNKNOWN, format_change, format_cost, format_share, format_time
-from .blocks import Column, Table, make_table, number
 from .lines import changed_lines
 from .names import approximate_size, at_size, label
+from .text_table import Column, Table, make_table, number
 
 MOST_EXPLAINED = 3  # series, in the line that says why a gate failed
 

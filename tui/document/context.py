@@ -9,7 +9,7 @@ from ...engine.analysis.report import Report
 from ...engine.session.node import Node
 from ...engine.units import format_bytes, format_size
 from ..text import clean, format_count, format_params
-from .blocks import Column, Table, make_table
+from .text_table import Column, Table, make_table
 
 _CACHE = {"hot": "hot caches", "cold": "cold caches, flushed before each call"}
 # Sessions and the JSON report keep a reason as the engine gave it, since programs read those.

@@ -4,8 +4,8 @@ from ...engine.analysis.report import Report
 from ...engine.analysis.series import Point, Series
 from ...engine.units import format_bytes, format_number, format_size
 from ..text import UNKNOWN, format_count, format_share, format_time, per
-from .blocks import Column, Table, make_table, number
 from .names import grouped_notes, headline_point, label
+from .text_table import Column, Table, make_table, number
 
 _METHODS = {
     "kernel-trace": "kernel-trace: time with a kernel, copy or memset running ÷ time back to back.",

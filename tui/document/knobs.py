@@ -23,8 +23,8 @@ from ..text import (
     format_time,
     format_value,
 )
-from .blocks import Column, Table, make_table, number
 from .names import at_size, grouped_notes, trouble
+from .text_table import Column, Table, make_table, number
 
 MOST_EFFECT_TABLES = 4  # at some twenty lines each, more would bury the answer
 

@@ -8,7 +8,7 @@ from rich.cells import cell_len, set_cell_size
 
 from ..text import to_ascii
 from ..wrapping import line_spans
-from .blocks import Table
+from .text_table import Table
 
 GAP = "  "
 ROOMY_TEXT = 26  # a column of names this wide seldom wraps, so optional columns yield to it

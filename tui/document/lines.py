@@ -12,9 +12,9 @@ from ...engine.session.spec import Number
 from ...engine.stats.estimate import Estimate
 from ...engine.units import format_size
 from ..text import UNKNOWN, format_cost, format_count, format_share, format_time, per
-from .blocks import Column, Table, make_table, number
 from .layout import cut
 from .names import grouped_notes, label
+from .text_table import Column, Table, make_table, number
 
 MATTERS = 0.03  # of a call at either end of the sweep
 MOST_LINES, MOST_SERIES = 8, 4  # in a report; JSON has them all

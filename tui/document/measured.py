@@ -18,8 +18,8 @@ from ..text import (
     format_time,
     format_value,
 )
-from .blocks import Column, Table, make_table, number
 from .names import grouped_notes, label, trouble
+from .text_table import Column, Table, make_table, number
 
 
 def points(report: Report, index: int) -> Table:

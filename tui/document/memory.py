@@ -11,8 +11,8 @@ from ...engine.analysis.sizing.search import reach
 from ...engine.probe.worker.protocol import Holder
 from ...engine.units import format_bytes, format_size
 from ..text import UNKNOWN, format_label
-from .blocks import Column, Table, make_table, number
 from .names import grouped_notes, label, trouble
+from .text_table import Column, Table, make_table, number
 
 EAGER = "It was seen with torch.compile switched off. Compiled code usually needs less."
 NOTABLE = 1 << 20  # bytes; of less, nobody asks what would fit

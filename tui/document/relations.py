@@ -13,8 +13,8 @@ from ..text import (
     format_share,
     format_time,
 )
-from .blocks import Column, Table, make_table, number
 from .names import at_size, grouped_notes
+from .text_table import Column, Table, make_table, number
 
 BAR_WIDTH = 20  # one cell for each 5% of the total
 

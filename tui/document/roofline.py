@@ -9,8 +9,8 @@ from ...engine.analysis.series import Point
 from ...engine.probe.worker.protocol import BANDWIDTH
 from ...engine.units import format_number, format_size
 from ..text import UNKNOWN, format_share
-from .blocks import Column, Table, make_table, number
 from .names import headline_point, label, listing
+from .text_table import Column, Table, make_table, number
 
 _PREFIXES = ((1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 _BOUNDS = {"above-peak": "above the peak", None: "unclear"}

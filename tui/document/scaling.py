@@ -5,9 +5,9 @@ from ...engine.analysis.series import Fit, Series
 from ...engine.stats.estimate import Estimate
 from ...engine.units import TIME, format_number, format_size
 from ..text import UNKNOWN, format_amount, format_cost, format_rate, format_time, format_work
-from .blocks import Column, Table, make_table, number
 from .knobs import is_abridged
 from .names import grouped_notes, label, trouble
+from .text_table import Column, Table, make_table, number
 
 
 def fits(report: Report, every_series: bool = False) -> Table:

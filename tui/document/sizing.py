@@ -9,9 +9,9 @@ from ...engine.session.spec import Number
 from ...engine.stats.estimate import Estimate
 from ...engine.units import MEMORY, format_bytes, format_size
 from ..text import UNKNOWN, format_amount, format_label, format_throughput, format_time
-from .blocks import Column, Table, make_table, number
 from .memory import holder_text
 from .names import grouped_notes
+from .text_table import Column, Table, make_table, number
 
 SURE = 1e-3  # relative; an interval of memory this narrow is not shown
 MARGIN = 1.05

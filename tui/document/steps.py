@@ -9,8 +9,8 @@ from ...engine.session.steps import PHASES
 from ...engine.stats.estimate import Estimate
 from ...engine.units import format_bytes, format_number, format_size
 from ..text import UNKNOWN, format_cost, format_count, format_params, format_share, format_time
-from .blocks import Column, Table, make_table, number
 from .names import headline_point, label
+from .text_table import Column, Table, make_table, number
 
 NEGLIGIBLE = 1e-3  # of the step's marginal cost
 _PHASE_NAMES = dict(

@@ -7,8 +7,8 @@ from ...engine.analysis.series import Point
 from ...engine.analysis.sizing.streams import ENOUGH_FOR_P99
 from ...engine.units import format_size
 from ..text import format_count, format_time
-from .blocks import Column, Table, make_table, number
 from .names import headline_point, label
+from .text_table import Column, Table, make_table, number
 
 
 def streams(report: Report) -> Table:

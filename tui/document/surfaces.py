@@ -8,7 +8,7 @@ from ...engine.analysis.surfaces.fit import term_name
 from ...engine.analysis.surfaces.heat import Cell, HeatMap, evenly, heat_map, slices
 from ...engine.units import format_size
 from ..text import UNKNOWN, format_change, format_label, format_params, format_share, format_time
-from .blocks import Column, Table, make_table, number
+from .text_table import Column, Table, make_table, number
 
 MARKS = {"check": "*", "predicted": "~", "extrapolated": "?"}
 _MEANINGS = {

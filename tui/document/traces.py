@@ -7,8 +7,8 @@ from ...engine.session.activity import DeviceActivity
 from ...engine.session.spec import Number
 from ...engine.units import format_bytes
 from ..text import UNKNOWN, format_count, format_share, format_time
-from .blocks import Column, Table, make_table, number
 from .names import at_size, headline_point, label
+from .text_table import Column, Table, make_table, number
 
 LONGEST_KERNEL_NAME = 80  # templated names run to thousands of characters
 TIMELINE_WIDTH = 100  # on a page, where no terminal sets it

@@ -7,9 +7,9 @@ from ...engine.analysis.finding import SERIOUS
 from ...engine.analysis.report import Report
 from .. import document as tables
 from ..document.answer import answer, comparison_of, heading, lead_series, purpose
-from ..document.blocks import Table
 from ..document.findings import parts_of_line
 from ..document.lines import lines_of
+from ..document.text_table import Table
 from .figures import memory_figures, roofline_figures, side_figures, step_figures, time_figures
 from .html_tables import html_table, line_bars, note, stream_bars
 from .surfaces import heat_figures

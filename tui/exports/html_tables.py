@@ -7,9 +7,9 @@ from html import escape
 from ...engine.analysis.report import Report
 from ..document import headline_point
 from ..document.abridged import share_in
-from ..document.blocks import Column, Table
 from ..document.lines import lines_of, lines_that_matter
 from ..document.streams import streams
+from ..document.text_table import Column, Table
 from ..text import clean
 from .svg import STYLES, key
 

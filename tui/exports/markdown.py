@@ -8,8 +8,8 @@ from ...engine.analysis.limits import CODE
 from ...engine.analysis.report import Report
 from .. import document as tables
 from ..document import compared
-from ..document.blocks import Table
 from ..document.lines import changed_lines
+from ..document.text_table import Table
 from ..text import clean
 
 # What a comparison keeps to, since it is meant for a comment.

@@ -17,11 +17,11 @@ from ...engine.analysis.report import Report
 from .. import document as tables
 from ..document.abridged import abridged, items_in
 from ..document.answer import answer, comparison_of, heading, lead_series, purpose
-from ..document.blocks import Table
 from ..document.layout import cut, wrap
 from ..document.lines import lines_of
 from ..document.names import listing
 from ..document.surfaces import surface_terms
+from ..document.text_table import Table
 from ..text import clean, to_ascii
 from . import LOG_WIDTH
 from .text import INDENT, alert_lines, answer_lines, clipped, titled_lines

@@ -7,9 +7,9 @@ from rich.cells import cell_len
 from ...engine.analysis.report import Report
 from .. import document as tables
 from ..document.answer import answer, heading
-from ..document.blocks import Table
 from ..document.findings import MOST_EVIDENCE, Alert, parts_of_line
 from ..document.layout import cut, wrap
+from ..document.text_table import Table
 from ..text import clean, to_ascii
 from . import LOG_WIDTH
 

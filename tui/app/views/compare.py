@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ... import document as tables
-from ...document.blocks import Table
 from ...document.compared import sides
+from ...document.text_table import Table
 from ...plot.palette import BAD, GOOD
 from ..choices import format_moment
 from ..state import DashboardState

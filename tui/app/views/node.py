@@ -11,7 +11,7 @@ from textual.binding import BindingType
 from ....engine.analysis.report import Report
 from ....engine.session.node import Node
 from ... import document as tables
-from ...document.blocks import Column, Table, make_table, number
+from ...document.text_table import Column, Table, make_table, number
 from ...plot.bars import sparkline
 from ...plot.palette import BOLD, WARNING
 from ...text import UNKNOWN

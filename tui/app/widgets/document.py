@@ -6,7 +6,7 @@ from dataclasses import replace
 from rich.text import Text
 from textual.containers import VerticalGroup
 
-from ...document.blocks import Table
+from ...document.text_table import Table
 from ...plot.palette import FAINT, PLAIN
 from ..lines import BLANK, heading, line
 from .drawing import Paragraph, Prose

@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from ... import document as tables
-from ...document.blocks import Table
+from ...document.text_table import Table
 from ...plot.palette import FAINT
 from ..lines import ASCII_ONLY, BLANK, heading, line, wrap
 from ..state import DashboardState

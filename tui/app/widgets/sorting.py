@@ -2,7 +2,7 @@
 
 import re
 
-from ...document.blocks import Table
+from ...document.text_table import Table
 
 _NUMBER = re.compile(r"[-+]?\d[\d,]*\.?\d*(?:e[-+]?\d+)?")
 _PREFIXES = dict(zip("fpnµumkMGTP", (-15, -12, -9, -6, -6, -3, 3, 6, 9, 12, 15), strict=True))

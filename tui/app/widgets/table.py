@@ -14,8 +14,8 @@ from textual.events import Click
 from textual.message import Message
 from textual.widgets import DataTable
 
-from ...document.blocks import Table
 from ...document.layout import GAP, cell_lines, column_widths, fit_width, pad
+from ...document.text_table import Table
 from ...plot.palette import PLAIN, series_marker, series_style
 from ...terminal.table import UnmeasuredTable
 from ..lines import BLANK, line, printable

@@ -1,0 +1,109 @@
+"""The cells of tables: plain text, or a figure that keeps the value behind its text.
+
+Whatever sorts, ranks or colours a cell reads its value. Nothing reads the text back.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ...engine.session.spec import Value
+from ...engine.stats.estimate import Estimate
+from ...engine.units import TIME, Quantity, format_bytes, format_number, format_size
+from .. import text
+
+Kind = Literal["amount", "cost", "rate", "work", "share", "change", "count", "size", "number"]
+Amount = Estimate | float | None
+
+
+@dataclass(frozen=True)
+class Figure:
+    kind: Kind
+    value: Amount  # in base units, such as seconds and bytes; None where it is unknown
+    text: str
+    shade: float | None = None  # in a heat map, from 0 for the least to 1 for the most
+
+    def __str__(self) -> str:
+        return self.text
+
+    def marked(self, before: str = "", after: str = "") -> "Figure":
+        """The same value, with a sign or a few words around it."""
+        return replace(self, text=f"{before}{self.text}{after}")
+
+
+Cell = str | Figure
+UNKNOWN = Figure("number", None, text.UNKNOWN)
+
+
+def value_of(cell: Cell) -> float | None:
+    """What orders a cell. It is None for text, and for a figure that is unknown."""
+    value = cell.value if isinstance(cell, Figure) else None
+    value = value.value if isinstance(value, Estimate) else value
+    return value if value is not None and math.isfinite(value) else None
+
+
+def is_empty(cell: Cell) -> bool:
+    return value_of(cell) is None if isinstance(cell, Figure) else not cell
+
+
+def amount(value: Amount, quantity: Quantity) -> Figure:
+    return Figure("amount", value, text.format_amount(value, quantity))
+
+
+def time(seconds: Amount) -> Figure:
+    return amount(seconds, TIME)
+
+
+def memory(count: float | None) -> Figure:
+    """An exact number of bytes."""
+    return Figure("amount", count, text.UNKNOWN if count is None else format_bytes(count))
+
+
+def cost(value: Amount, unit: str | None, quantity: Quantity = TIME) -> Figure:
+    """An amount for each unit of work."""
+    return Figure("cost", value, text.format_cost(value, unit, quantity))
+
+
+def throughput(rate: Estimate | None, unit: str | None) -> Figure:
+    return Figure("rate", rate, text.format_throughput(rate, unit))
+
+
+def work(value: Amount, unit: str | None) -> Figure:
+    return Figure("work", value, text.format_work(value, unit))
+
+
+def share(value: float | None) -> Figure:
+    return Figure("share", value, text.format_share(value))
+
+
+def change(value: Amount) -> Figure:
+    """A signed relative difference."""
+    return Figure("change", value, text.format_change(value))
+
+
+def count(value: float | None) -> Figure:
+    return Figure("count", value, text.format_count(value))
+
+
+def index(value: int | None) -> Figure:
+    """The number that names a device, a rank or a run."""
+    return UNKNOWN if value is None else Figure("count", value, str(value))
+
+
+def size(value: float | None) -> Figure:
+    return Figure("size", value, format_size(value))
+
+
+def plain(value: Amount) -> Figure:
+    """A number with no unit."""
+    if value is None or isinstance(value, Estimate):
+        return Figure("number", value, text.format_estimate(value))
+    return Figure("number", value, format_number(value))
+
+
+def reported(value: Value | None) -> Cell:
+    """A figure that the user's code gave, which may be a word."""
+    if value is None:
+        return UNKNOWN
+    said = text.format_value(value)
+    return said if isinstance(value, bool | str) else Figure("number", value, said)
