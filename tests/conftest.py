@@ -10,6 +10,9 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 # Tests run side by side, and a thread pool that spins would take the others' cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+# Or each process that a test starts would compile costtui anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 # A shell ignores SIGINT in what it starts in the background, and our jobs would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

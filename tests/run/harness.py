@@ -1,6 +1,7 @@
 """Runs studies for real, in this process or through the command line."""
 
 import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -10,6 +11,7 @@ import psutil
 
 from costtui.engine.run.run import Run, make_spec
 from costtui.engine.session.spec import Options
+from tests import forking
 
 COSTTUI = [sys.executable, "-m", "costtui"]
 PRELUDE = """\
@@ -55,7 +57,10 @@ def codes(report):
 
 
 def cli(*arguments, **how):
-    command = [*COSTTUI, *map(str, arguments)]
+    """A forked costtui, unless `how` asks for something that a fork would not inherit."""
+    forkable = how.keys() <= {"cwd", "env", "input", "umask"}
+    python = forking.python(how.get("env") or os.environ) if forkable else [sys.executable]
+    command = [*python, "-m", "costtui", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=180, **how)
 
 
