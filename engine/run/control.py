@@ -1,11 +1,12 @@
-"""Pausing and stopping a run from other threads, and the clock that its time limit runs on."""
+"""Pausing and stopping a run from other threads."""
 
-import contextlib
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import Protocol
 
 from ..session.events import Status
+
+TIME_LIMIT = "reached the time limit"
 
 
 class Halted(Exception):
@@ -16,15 +17,20 @@ class Halted(Exception):
         self.status, self.reason = status, reason
 
 
+class GoOn(Protocol):
+    def __call__(self, doing: str | None = None, done: float = 0.0) -> bool:
+        """Records progress, and says whether there is time left. It waits during a pause, and
+        raises Halted after a stop. `doing` replaces the round's own words, and `done` is how much
+        of the round has been carried out."""
+
+
 class Control:
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
+    def __init__(self) -> None:
         self._halt: Halted | None = None
         self._going = threading.Event()
         self._going.set()
-        self._origin = clock()
-        self._frozen: float | None = None
-        self.limit: float | None = None  # of `elapsed`; a call still in flight then is cut off
+        # Whether a call that is still in flight must be cut off. The scheduler sets this.
+        self.overdue: Callable[[], bool] = lambda: False
 
     @property
     def paused(self) -> bool:
@@ -43,26 +49,9 @@ class Control:
     def check(self) -> None:
         if self._halt:
             raise self._halt
-        if self.limit is not None and self.elapsed > self.limit:
-            raise Halted("complete", "reached the time limit")
+        if self.overdue():
+            raise Halted("complete", TIME_LIMIT)
 
     def wait_while_paused(self) -> None:
-        with self.off_the_clock():
-            while not self._going.wait(0.05):
-                self.check()
-
-    @property
-    def elapsed(self) -> float:
-        return self._clock() - self._origin if self._frozen is None else self._frozen
-
-    def start_clock(self, elapsed: float = 0.0) -> None:
-        self._origin = self._clock() - elapsed
-
-    @contextlib.contextmanager
-    def off_the_clock(self) -> Iterator[None]:
-        outer, self._frozen = self._frozen, self.elapsed
-        try:
-            yield
-        finally:
-            self.start_clock(self._frozen)
-            self._frozen = outer
+        while not self._going.wait(0.05):
+            self.check()

@@ -25,6 +25,7 @@ from .node.nvml import Nvml
 from .node.sampler import Sampler
 from .node.survey import survey
 from .recorder import Recorder
+from .scheduler import Scheduler
 from .source import EventSource, RunTools
 from .study_source import StudySource
 from .target import make_spec
@@ -172,7 +173,9 @@ class Run(Feed):
         if not self.path.exists():
             self._open_journal(stack)
         sampler = stack.enter_context(contextlib.closing(Sampler(nvml, recorder)))
-        return self._source.produce(RunTools(recorder, self._control, sampler, stack, keep_session))
+        scheduler = Scheduler(recorder, self._control)
+        tools = RunTools(recorder, self._control, scheduler, sampler, stack, keep_session)
+        return self._source.produce(tools)
 
     def _open_journal(self, stack: contextlib.ExitStack) -> None:
         if self._journal:

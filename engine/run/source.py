@@ -9,12 +9,14 @@ from typing import Protocol
 from .control import Control
 from .node.sampler import Sampler
 from .recorder import Recorder
+from .scheduler import Scheduler
 
 
 @dataclass(frozen=True)
 class RunTools:
     recorder: Recorder
     control: Control
+    scheduler: Scheduler
     sampler: Sampler
     cleanup: ExitStack  # unwound when the run ends, however it ends
     # Call this once there is something worth saving. Until then an old file at the path stays.

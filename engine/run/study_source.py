@@ -1,4 +1,4 @@
-"""The events of a study: it is loaded in a worker, and then swept."""
+"""The events of a study: it is loaded in a worker, and then measured."""
 
 import contextlib
 import sys
@@ -10,7 +10,7 @@ import msgspec
 from ..declare.study import Study
 from ..errors import InputError
 from ..probe.worker.protocol import Failure, Load, Loaded
-from ..session.events import Declared, Described, Printed, Progress, Remark
+from ..session.events import Declared, Described, Printed, Remark
 from ..session.masking import masked
 from ..session.spec import Spec, StudySpec
 from . import resuming
@@ -18,6 +18,8 @@ from .recorder import Recorder
 from .rows import ProgramPoints
 from .source import RunTools
 from .steering.effort import DEFAULT_TIMEOUT
+from .steering.knobs import KnobPolicy
+from .steering.plan import ONLY_SIDE
 from .target import Target, resolve
 from .workers.interpreter import choose_python, device_environment
 from .workers.output import Log
@@ -69,9 +71,9 @@ class StudyLoader:
 
         # These bring in numpy, which a study that fails to load can do without.
         from .passes import PassTools
-        from .visits import RoundRunner
+        from .visits import WorkerRunner
 
-        runner = RoundRunner(pool, ProgramPoints(study, loaded.receives), recorder, tools.sampler)
+        runner = WorkerRunner(pool, ProgramPoints(study, loaded.receives), recorder, tools.sampler)
         return PassTools(pool, runner, recorder, tools.sampler)
 
     def _declare(self, loaded: Loaded, recorder: Recorder) -> StudySpec:
@@ -95,13 +97,25 @@ class StudySource:
         self.folder, self.file = self._loader.target.folder, self._loader.target.file
 
     def produce(self, tools: RunTools) -> str:
-        spent = tools.recorder.session.elapsed
-        tools.recorder.record(Progress(doing="loading the study", elapsed=spent))
+        scheduler, session = tools.scheduler, tools.recorder.session
+        scheduler.report("loading the study")
         loaded = self._loader.load(tools)
         tools.keep_session()
 
-        from .sweep import Sweep  # brings in numpy
+        from .passes import PASSES
+        from .steering.sizes import SizePolicy
 
-        sweep = Sweep(loaded, tools.control)
-        tools.control.start_clock(spent)
-        return sweep.run()
+        study = loaded.runner.study
+        with_knobs = {knob.case for knob in study.knobs}
+        tuned = [i for i, series in enumerate(study.series) if series.case in with_knobs]
+        steered = [i for i, series in enumerate(study.series) if series.case not in with_knobs]
+        passes = [] if session.spec.options.no_trace else [make(loaded) for make in PASSES]
+        scheduler.begin({ONLY_SIDE: loaded.runner}, {ONLY_SIDE: passes})
+        # Knobs first: they need a set number of runs, and the rest can use any time that is left.
+        reason, share = "", 0.5 if tuned and steered else 1.0
+        if tuned:
+            reason = scheduler.follow(KnobPolicy(session, tuned, share), share)
+        if steered:
+            reason = scheduler.follow(SizePolicy(session, steered), share)
+        scheduler.finish()
+        return reason

@@ -1,8 +1,8 @@
-"""Has workers carry out a round's visits, and records what comes back."""
+"""The runner for a study: it has a worker make the visits, and records what comes back."""
 
 import dataclasses
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -10,10 +10,12 @@ from ..probe.worker import protocol as p
 from ..session.events import Added, Described, Event, Executed, Failed, Prepared, Remark, Samples
 from ..session.node import Gpu, gpu_with_uuid
 from ..session.spec import StudySpec
+from ..units import format_size
+from .control import GoOn, Halted
 from .node.sampler import Sampler
 from .recorder import Recorder
 from .rows import Key, ProgramPoints, failed
-from .steering.planner import Round, Visit
+from .steering.plan import History, Round, Visit
 from .workers.pool import WorkerPool
 
 # Visits go to the worker in lots of about this many seconds: few enough round trips that the
@@ -24,37 +26,42 @@ LOT = 0.25
 MAX_LOGS, LOG_END = 8 << 20, 500
 
 
-class RoundRunner:
+class WorkerRunner:
     def __init__(
         self, pool: WorkerPool, programs: ProgramPoints, recorder: Recorder, sampler: Sampler
     ) -> None:
-        self._pool, self._programs, self._recorder, self._sampler = (
-            pool,
-            programs,
-            recorder,
-            sampler,
-        )
+        self._pool, self._programs = pool, programs
+        self._recorder, self._sampler = recorder, sampler
         self.study: StudySpec = programs.study
-        self.prepared: dict[Key, Prepared] = {}
-        self.failed: set[Key] = set()
-        self.in_flight: Visit | None = None  # the one that the worker is busy with
+        self.history = History(recorder.session)
+        self.prepared, self.failed = self.history.prepared, self.history.failed
         self.env: dict[str, str] = {}  # that the timing worker was last started with
-        self._known = {(i, p.size) for i, s in enumerate(self.study.series) for p in s.points}
+        self._declared = {(i, p.size) for i, s in enumerate(self.study.series) for p in s.points}
         self._per_call: dict[Key, float] = {}  # of callables, not of programs
         self._retried: set[Key] = set()
-        self._done: set[Key] = set()  # in this round
+        self._round: Round | None = None
+        self._served: set[Key] = set()  # in that round, by the run of a program for another point
         self._remarked: set[str] = set()
-        self._logged = 0
-        for event in recorder.session.events:
-            self._note(event)
+        events = recorder.session.events
+        self._logged = sum(len(each.output) for each in events if isinstance(each, Executed))
 
-    def run(self, round_: Round, go_on: Callable[[Visit], bool]) -> None:
-        """`go_on` is asked before each lot."""
-        self._done = set()
-        queue = deque(round_.visits)
-        while (lot := self._next_lot(queue)) and go_on(lot[0]):
+    def start(self, visit: Visit, process: int) -> None:
+        """A failure to load shows again at the first visit."""
+        self._pool.ensure(process, self._env(visit))
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def carry_out(self, visits: Sequence[Visit], round_: Round, go_on: GoOn) -> None:
+        if round_ is not self._round:
+            self._round, self._served = round_, set()
+        queue = deque(visits)
+        while lot := self._next_lot(queue):
+            is_new = lot[0].key not in self.prepared
+            if not go_on(f"setting up {self._name(lot[0])}" if is_new else None):
+                return
             if self._introduce(lot[0], round_):
-                queue.extendleft(reversed(self._carry_out(lot, round_)))
+                queue.extendleft(reversed(self._time(lot, round_)))
 
     def gpu_of(self, key: Key) -> Gpu | None:
         prepared = self.prepared.get(key)
@@ -66,8 +73,8 @@ class RoundRunner:
         seconds = 0.0
         while queue and seconds < LOT:
             visit = queue[0]
-            key = (visit.series, visit.size)
-            if key not in self.failed and key not in self._done:
+            key = visit.key
+            if key not in self.failed and key not in self._served:
                 if lot and (key not in self._per_call or self._env(visit) != self._env(lot[0])):
                     break
                 lot.append(visit)
@@ -78,10 +85,17 @@ class RoundRunner:
     def _env(self, visit: Visit) -> dict[str, str]:
         return self.study.series[visit.series].env
 
+    def _name(self, visit: Visit) -> str:
+        series = self.study.series[visit.series]
+        return series.case + (f" {series.axis}={format_size(visit.size)}" if series.axis else "")
+
+    def _is_known(self, key: Key) -> bool:
+        return key in self._declared or key in self.history.added
+
     def _introduce(self, visit: Visit, round_: Round) -> bool:
-        """Declare a size that the planner chose. Only the worker can say how much work it is."""
+        """Declare a size that the policy chose. Only the worker can say how much work it is."""
         series, size = visit.series, visit.size
-        if (series, size) in self._known:
+        if self._is_known(visit.key):
             return True
         request = p.AskWork(series, size)
         reply = self._pool.ask(request, p.WorkAmount, round_.process, self._env(visit))
@@ -91,13 +105,24 @@ class RoundRunner:
         self._record(Added(series=series, size=size, work=reply.work, holdout=visit.holdout))
         return True
 
-    def _carry_out(self, lot: list[Visit], round_: Round) -> list[Visit]:
+    def _time(self, lot: list[Visit], round_: Round) -> list[Visit]:
         """Returns the visits that a failure left undone."""
         waiting = deque(lot)
-        visits = [p.TimePoint(each.series, each.size, each.seconds, each.alone) for each in lot]
-        since, self.in_flight, self.env = self._recorder.now(), lot[0], self._env(lot[0])
-        for reply in self._pool.stream(visits, round_.process, self._env(lot[0])):
-            series, size = key = (waiting[0].series, waiting[0].size)
+        try:
+            self._take_replies(waiting, round_)
+        except Halted as halt:
+            if halt.status != "complete":
+                raise
+            reason = f"{halt.reason}, and cut off {self._name(waiting[0])}"
+            raise Halted(halt.status, reason) from None
+        return list(waiting)
+
+    def _take_replies(self, waiting: deque[Visit], round_: Round) -> None:
+        """Each visit is removed once it has its answer."""
+        requests = [p.TimePoint(*each.key, each.seconds, each.alone) for each in waiting]
+        since, self.env = self._recorder.now(), self._env(waiting[0])
+        for reply in self._pool.stream(requests, round_.process, self.env):
+            series, size = key = waiting[0].key
             if isinstance(reply, p.Facts):
                 self._record(Described(facts=reply.facts))
             elif isinstance(reply, p.Warmed):
@@ -107,9 +132,7 @@ class RoundRunner:
                 self._retried.add(key)
             else:
                 self._take(waiting.popleft(), reply, round_, since)
-            since, self.in_flight = self._recorder.now(), waiting[0] if waiting else None
-        self.in_flight = None
-        return list(waiting)
+            since = self._recorder.now()
 
     def _worth_retrying(self, key: Key, failure: p.Failure) -> bool:
         """The kernel may have killed the worker for the other set-ups that it held."""
@@ -117,9 +140,9 @@ class RoundRunner:
         return killed and key not in self._retried and bool(self.prepared.keys() - {key})
 
     def _take(self, visit: Visit, reply: p.Reply, round_: Round, since: float) -> None:
-        series, size = key = (visit.series, visit.size)
+        key = visit.key
         if isinstance(reply, p.Failure):
-            self._record(failed((series, size), reply))
+            self._record(failed(key, reply))
         elif isinstance(reply, p.ProgramRun):
             if self._sampler.nvml.gpus:
                 # The program may be working on a GPU, also while it waits for a core.
@@ -137,7 +160,7 @@ class RoundRunner:
     def _record_of_program(self, event: Event) -> None:
         if isinstance(event, Samples | Failed):
             series, size = key = (event.series, event.size)
-            if key in self.failed or key not in self._known:
+            if key in self.failed or not self._is_known(key):
                 return
             if key not in self.prepared:
                 self._record(
@@ -150,9 +173,11 @@ class RoundRunner:
                         framework="command",
                     )
                 )
-            self._done.add(key)
-        elif isinstance(event, Executed) and self._logged > MAX_LOGS:
-            event = replace(event, output=_end_of(event.output))
+            self._served.add(key)
+        elif isinstance(event, Executed):
+            if self._logged > MAX_LOGS:
+                event = replace(event, output=_end_of(event.output))
+            self._logged += len(event.output)
         self._record(event)
 
     def _check_device(self, series: int, device: str) -> None:
@@ -163,17 +188,8 @@ class RoundRunner:
             self._record(Remark(text=text))
 
     def _record(self, event: Event) -> None:
-        self._note(self._recorder.record(event))
-
-    def _note(self, event: Event) -> None:
-        if isinstance(event, Prepared):
-            self.prepared[event.series, event.size] = event
-        elif isinstance(event, Failed):
-            self.failed.add((event.series, event.size))
-        elif isinstance(event, Added):
-            self._known.add((event.series, event.size))
-        elif isinstance(event, Executed):
-            self._logged += len(event.output)
+        self._recorder.record(event)
+        self.history.catch_up()
 
 
 def _samples(timings: p.Timings, visit: Visit, round_: Round) -> Samples:

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from costtui.engine.run.ab.ending import settled
 from costtui.engine.run.feed import Feed
+from costtui.engine.run.steering.verdicts import settled
 from costtui.engine.session import schema
 from costtui.engine.session.events import Failed, OfA, Samples
 from costtui.tui.cli.main import invoke

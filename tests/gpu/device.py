@@ -15,8 +15,8 @@ TORCH_DEVICE = Path(__file__).parents[1] / "doubles" / "torch_device"
 DEFAULT_MEMORY = 1 << 30
 COSTTUI_WITHOUT = """
 from costtui.__main__ import main
-from costtui.engine.run import sweep
-sweep.PASSES = [each for each in sweep.PASSES if each.__name__ not in {!r}]
+from costtui.engine.run import passes
+passes.PASSES = [each for each in passes.PASSES if each.__name__ not in {!r}]
 main()
 """
 

@@ -7,7 +7,7 @@ import pytest
 
 import costtui as ct
 from costtui.engine.readers import hyperfine, recognise
-from costtui.engine.run import sweep
+from costtui.engine.run import passes
 from costtui.engine.run.passes import streams
 from costtui.engine.session.events import Remark
 
@@ -34,7 +34,7 @@ def test_the_example_reader_reads_its_format_and_no_other(tmp_path, monkeypatch)
 
 
 def test_the_example_pass_asks_the_worker_and_reaches_the_report(tmp_path, monkeypatch):
-    monkeypatch.setattr(sweep, "PASSES", (example("ItemCounts", streams),))
+    monkeypatch.setattr(passes, "PASSES", (example("ItemCounts", streams),))
     (tmp_path / "items.py").write_text("def count(n):\n    yield from range(n)\n")
     target, output = f"{tmp_path / 'items.py'}:count", tmp_path / "session.json"
     report = ct.run(target, set={"n": [3, 7]}, quick=True, output=output)

@@ -1,6 +1,7 @@
 """A pretend worker with planted costs and its own clock, driven by the real planner."""
 
 import math
+import random
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -8,7 +9,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from costtui.engine.analysis.analyser import analyse
-from costtui.engine.run.steering.planner import Planner, Stop
+from costtui.engine.run.scheduler import in_order
+from costtui.engine.run.steering.plan import Stop
+from costtui.engine.run.steering.sizes import SizePolicy
 from costtui.engine.session.events import Added, Declared, Ended, Failed, Prepared, Samples
 from costtui.engine.session.session import Session
 from costtui.engine.session.spec import Options, PointSpec, SeriesSpec, Spec, StudySpec
@@ -106,7 +109,7 @@ def drive(session, machine, cost=line, marks=lambda now: (), most_rounds=math.in
     `of_point` takes the place of `cost` where series differ: it gets a series' index and a size.
     """
     specs = session.study.series
-    planner = Planner(session, range(len(specs)), machine.seed)
+    planner, shuffler = SizePolicy(session, range(len(specs))), random.Random(machine.seed)
     known = {(i, point.size) for i, spec in enumerate(specs) for point in spec.points}
     known |= {(e.series, e.size) for e in session.events if isinstance(e, Added)}
     prepared, rounds = set(), []
@@ -114,7 +117,7 @@ def drive(session, machine, cost=line, marks=lambda now: (), most_rounds=math.in
         if len(rounds) >= most_rounds:
             return None, rounds
         rounds.append(plan)
-        for visit in plan.visits:
+        for visit in in_order(plan, shuffler):
             key, where = (visit.series, visit.size), {"series": visit.series, "size": visit.size}
             if key not in known:
                 known.add(key)

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from costtui.engine.run.steering.planner import Planner, Stop
+from costtui.engine.run.steering.plan import Stop
+from costtui.engine.run.steering.sizes import SizePolicy
 from costtui.engine.session.events import Added, Declared, Progress, Samples
 from costtui.engine.session.spec import BudgetSpec, Term
 from costtui.engine.stats.estimate import half_width
@@ -39,10 +40,10 @@ def test_the_first_pass_is_quick_and_ascending_and_later_rounds_are_shuffled():
     first = [visit for each in rounds if each.index == 0 for visit in each.visits]
     assert [visit.size for visit in first] == sorted(SIZES * 2)
     assert sum(visit.seconds for visit in first) < 0.05
-    later = [
-        tuple((v.series, v.size) for v in each.visits) for each in rounds if 0 < each.index < 6
-    ]
-    assert len(set(later)) == 5 and all(len(order) == 16 for order in later)
+    assert not any(each.shuffled for each in rounds if each.index == 0)
+    later = [each for each in rounds if 0 < each.index < 6]
+    assert [(each.shuffled, len(each.visits)) for each in later] == [(True, 16)] * 5
+    assert all(visit.group == visit.series for each in later for visit in each.visits)
 
 
 def test_progress_follows_the_time_limit_when_the_precision_is_out_of_reach():
@@ -54,7 +55,7 @@ def test_progress_follows_the_time_limit_when_the_precision_is_out_of_reach():
 
 def test_the_default_limit_bounds_wall_time_when_one_slow_run_serves_every_size():
     session, now = declare(quick=True, precision=0.05), 0.0
-    planner = Planner(session, [0])
+    planner = SizePolicy(session, [0])
     while not isinstance(step := planner.next_round(now), Stop):
         now += 0.04
         for size in sorted(SIZES, key=lambda size: hash((size, step.index))):
@@ -71,7 +72,7 @@ def test_a_pause_does_not_use_up_the_default_limit():
     session.events.append(Progress(doing="paused", paused=True, at=machine.now))
     session.events.append(Progress(doing="round 3", at=machine.now + 100))
     session.events.append(Samples(series=0, size=4, round=3, at=machine.now + 100, seconds=[FIXED]))
-    assert not isinstance(Planner(session, [0]).next_round(machine.now), Stop)
+    assert not isinstance(SizePolicy(session, [0]).next_round(machine.now), Stop)
 
 
 def test_a_finer_precision_takes_longer_and_is_met():
@@ -119,8 +120,8 @@ def test_a_tiny_part_of_a_budget_need_not_be_precise():
         for series, seconds in enumerate((1.0, 1e-5 * (1 + index % 3))):
             visit = Samples(series=series, size=None, round=index, at=index, seconds=[seconds])
             session.events.append(visit)
-    assert Planner(session, [0, 1]).next_round(8.0) == Stop("reached ±5%, small terms aside")
-    assert not isinstance(Planner(session, [1]).next_round(8.0), Stop)
+    assert SizePolicy(session, [0, 1]).next_round(8.0) == Stop("reached ±5%, small terms aside")
+    assert not isinstance(SizePolicy(session, [1]).next_round(8.0), Stop)
 
 
 def test_scatter_that_no_round_can_narrow_is_given_as_the_reason():
@@ -233,5 +234,5 @@ def test_a_run_ends_when_its_points_fail_or_never_answer():
         raise MemoryError
 
     assert plan(fail)[1] == "had no point left to measure"
-    planner = Planner(declare(), [0])
+    planner = SizePolicy(declare(), [0])
     assert any(isinstance(planner.next_round(0.0), Stop) for _ in range(100))

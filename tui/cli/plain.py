@@ -11,8 +11,8 @@ from contextlib import contextmanager, redirect_stdout, suppress
 
 from ...engine.run.run import Run
 from ...engine.run.watch.job import Job
+from ...engine.run.watch.runner import POLL
 from ...engine.run.watch.signals import HARMLESS, PASSED_ON, SENDING, handling
-from ...engine.run.watch.source import POLL
 from ...engine.session.events import (
     Event,
     Failed,

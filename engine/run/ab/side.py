@@ -1,7 +1,10 @@
-"""One side of an A/B run: its worker, its events, and the core that its turns run on."""
+"""The runners of an A/B run: two workers that take turns on one core, and share the memory."""
 
 import contextlib
 import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from dataclasses import replace as with_fields
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,16 +18,21 @@ from ...session.events import (
     KnownEvent,
     OfA,
     Printed,
+    Remark,
     Samples,
     SourceFile,
     Unrecognised,
 )
 from ...session.session import Session
-from ..control import Halted
-from ..passes import PassTools
+from ..control import GoOn, Halted
+from ..node.sampler import Sampler
+from ..passes import PASSES, PassTools, Turn
+from ..passes.lines import SHARE_OF_RUN, Lines
+from ..passes.shared import InspectionPass
+from ..passes.tracer import why_no_second_worker
 from ..recorder import Recorder
 from ..rows import Key, failed
-from ..steering.planner import Round, Visit
+from ..steering.plan import Round, Visit
 
 EventT = TypeVar("EventT", bound=Event)
 
@@ -32,6 +40,7 @@ EventT = TypeVar("EventT", bound=Event)
 # since threads and processes that they start would be held to it too.
 ONE_THREAD = (0.9, 1.08)
 HUNG, HUNG_SECONDS = 20, 1.0  # times as long as a turn should take, and at least this long
+FOR_LINES = 1.0  # seconds on each side, at the least
 _TAKEN = "busy or unavailable"  # what CUDA says of a GPU that allows one process
 
 
@@ -40,7 +49,7 @@ class NoRoom(Exception):
 
 
 class SideRecorder(Recorder):
-    """Its session is one side's alone, which is what the planner and the passes expect to read."""
+    """Its session is one side's alone, which is what the policies and the passes expect to read."""
 
     def __init__(self, whole: Recorder, session: Session, wrapped: bool) -> None:
         super().__init__(session, whole.secrets)
@@ -79,59 +88,148 @@ class SideRecorder(Recorder):
         return replace(event, file=name(event.file)) if isinstance(event, SourceFile) else event
 
 
-class Side:
-    def __init__(self, name: str, tools: PassTools, recorder: SideRecorder) -> None:
-        self.name, self.tools, self.recorder = name, tools, recorder
-        self.pool, self.runner, self.study = tools.pool, tools.runner, tools.runner.study
-        self.latest: dict[Key, Samples] = {}
+class WorkerPair:
+    """Keeps both sides' workers alive together, or one at a time where two do not fit."""
+
+    def __init__(self, recorder: Recorder, sampler: Sampler) -> None:
+        self._recorder, self._sampler = recorder, sampler
+        sampler.workers = 2
+        self.sides: dict[str, SideRunner] = {}
+        self.together = True
+        self._group: tuple[int, int] | None = None  # the last to ask for a core, with its round
+        self._core: int | None = None
+
+    def make_room_beside(self, side: "SideRunner") -> None:
+        """Before another worker takes as much memory as this one has."""
+        if self.together and (why := why_no_second_worker(side.tools, side.tools.gpu_points())):
+            self.separate(why)
+        if not self.together:
+            side.close()
+
+    def separate(self, why: str) -> None:
+        self.together, self._sampler.workers = False, 1
+        text = (
+            f"The sides take longer turns, one alive at a time, since {why}. Changes in the "
+            "machine's speed cancel less well, so intervals are wider."
+        )
+        self._recorder.record(Remark(text=text))
+
+    def core_for(self, visit: Visit, round_: Round) -> int | None:
+        """Cores differ in speed, so turns that are compared share one, if one is all they use."""
+        if self._group != (round_.index, visit.group):
+            turns = [each for each in round_.visits if each.group == visit.group]
+            single = all(self.sides[each.side].is_single_threaded(each.key) for each in turns)
+            self._group = round_.index, visit.group
+            self._core = _present_core() if single and not visit.alone else None
+        return self._core
+
+
+class SideRunner:
+    """Its worker is suspended between visits, so that it takes nothing from the other side's."""
+
+    def __init__(
+        self, name: str, tools: PassTools, recorder: SideRecorder, pair: WorkerPair
+    ) -> None:
+        self.name, self.tools, self.recorder, self._pair = name, tools, recorder, pair
+        self.pool, self._runner, self.study = tools.pool, tools.runner, tools.runner.study
+        self._too_large: set[int] = set()  # series that ran out of memory even alone
         self._threaded: set[Key] = set()
-        self._ready: dict[Key, int | None] = {}  # the worker that each point was last set up in
+        self._set_up_in: dict[Key, int | None] = {}  # the id of each point's last worker
         self._cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
 
-    def is_set_up(self, key: Key) -> bool:
-        return self.pool.pid is not None and self._ready.get(key) == self.pool.pid
+    def passes(self) -> list[InspectionPass]:
+        made = [make(self.tools) for make in PASSES]
+        return [_SharedBetweenSides(each) if isinstance(each, Lines) else each for each in made]
 
-    def single_threaded(self, key: Key) -> bool:
+    def start(self, visit: Visit, process: int) -> None:
+        if self._pair.together:
+            self._runner.start(visit, process)
+
+    def close(self) -> None:
+        self.pool.close()
+
+    def carry_out(self, visits: Sequence[Visit], round_: Round, go_on: GoOn) -> None:
+        for visit in visits:
+            if not (round_.sets_up and self._is_set_up(visit.key, round_.process)):
+                self._visit_with_room(visit, round_, go_on)
+
+    def is_single_threaded(self, key: Key) -> bool:
         """In this worker, so far. A worker that has yet to set the point up must not be pinned."""
-        return self.is_set_up(key) and key not in self._threaded
+        return self._is_in_worker(key) and key not in self._threaded
 
-    def call(self, key: Key) -> float:
-        return min(self.latest[key].seconds, default=0.0) if key in self.latest else 0.0
+    def _is_in_worker(self, key: Key) -> bool:
+        return self.pool.pid is not None and self._set_up_in.get(key) == self.pool.pid
 
-    def visit(self, visit: Visit, round_: int, process: int, core: int | None = None) -> None:
-        key, events = (visit.series, visit.size), self.recorder.session.events
-        last, since = self.latest.get(key), len(events)
-        if last and (last.process, last.round) == (process, round_):
-            return  # one run of a program has served several points
-        self.pin(core)
-        started, ready = self.recorder.now(), self.is_set_up(key)
+    def _is_set_up(self, key: Key, process: int) -> bool:
+        return self._is_in_worker(key) and self._runner.history.latest[key].process == process
+
+    def _visit_with_room(self, visit: Visit, round_: Round, go_on: GoOn) -> None:
+        """A point that runs out of memory beside the other worker is tried again without it."""
+        pair = self._pair
+        if pair.together:
+            self.recorder.beside_other = visit.series not in self._too_large
+            try:
+                self._visit(visit, round_, go_on, pair.core_for(visit, round_))
+                return
+            except NoRoom:
+                self.close()
+            finally:
+                self.recorder.beside_other = False
+        other = next(side for side in pair.sides.values() if side is not self)
+        other.close()
+        self._visit(visit, round_, go_on, None)
+        if visit.key in self._runner.failed:
+            self._too_large.add(visit.series)
+        elif pair.together:
+            pair.separate(f"{self.name} had no room beside {other.name}")
+
+    def _visit(self, visit: Visit, round_: Round, go_on: GoOn, core: int | None) -> None:
+        events, was_set_up = self.recorder.session.events, self._is_in_worker(visit.key)
+        since, started = len(events), self.recorder.now()
+        self._pin(core)
         try:
-            self.runner.run(Round(round_, process, (visit,), None, None, ""), lambda visit: True)
+            self._runner.carry_out([visit], round_, go_on)
         except Halted as halt:
-            waited = self.recorder.now() - started
-            hung = ready and waited > max(HUNG_SECONDS, HUNG * (visit.seconds + self.call(key)))
-            if hung and halt.status == "complete":  # or its earlier turns would pass the gate
-                message = f"a call had run for {waited:.0f} s when the time was up (--max-time)"
-                self.recorder.record(failed(key, Failure("timeout", message)))
+            if was_set_up and halt.status == "complete":
+                self._fail_if_hung(visit, self.recorder.now() - started)
             raise
         self.pool.suspend()
+        self._pin(None)
         for event in events[since:]:
             if isinstance(event, Samples):
-                at = (event.series, event.size)
-                if self._ready.get(at, -1) != self.pool.pid:
-                    alone = event.gauge and ONE_THREAD[0] < (event.cpu or 0) < ONE_THREAD[1]
-                    (self._threaded.discard if alone else self._threaded.add)(at)
-                self.latest[at], self._ready[at] = event, self.pool.pid
+                key = event.series, event.size
+                if self._set_up_in.get(key, -1) != self.pool.pid:
+                    single = event.gauge and ONE_THREAD[0] < (event.cpu or 0) < ONE_THREAD[1]
+                    (self._threaded.discard if single else self._threaded.add)(key)
+                self._set_up_in[key] = self.pool.pid
 
-    def pin(self, core: int | None) -> None:
+    def _fail_if_hung(self, visit: Visit, waited: float) -> None:
+        """Otherwise the turns that it made before it hung would pass the gate."""
+        usual = visit.seconds + self._runner.history.call(visit.key)
+        if waited > max(HUNG_SECONDS, HUNG * usual):
+            message = f"a call had run for {waited:.0f} s when the time was up (--max-time)"
+            self.recorder.record(failed(visit.key, Failure("timeout", message)))
+
+    def _pin(self, core: int | None) -> None:
         """The main thread alone. None frees it."""
         if self._cores and (pid := self.pool.pid):
             with contextlib.suppress(OSError):
                 os.sched_setaffinity(pid, self._cores if core is None else {core})
 
 
-def present_core() -> int | None:
-    """The scheduler has found this thread a free core, and it will be asleep during the turns."""
+@dataclass(frozen=True)
+class _SharedBetweenSides:
+    """The two sides' lines together get about the time that those of one run would."""
+
+    lines: Lines
+
+    def run(self, turn: Turn) -> None:
+        allowed = max(FOR_LINES, SHARE_OF_RUN / 2 * turn.elapsed)
+        self.lines.run(with_fields(turn, left=min(turn.left, allowed)))
+
+
+def _present_core() -> int | None:
+    """The kernel has found this thread a free core, and it will be asleep during the turns."""
     with contextlib.suppress(OSError, ValueError, IndexError):
         return int(Path("/proc/thread-self/stat").read_text().rpartition(")")[2].split()[36])
     return None

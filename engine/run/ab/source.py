@@ -10,7 +10,7 @@ from msgspec import structs
 
 from ...declare.study import Study
 from ...errors import InputError
-from ...session.events import Progress, Remark, Started
+from ...session.events import Remark, Started
 from ...session.session import Session
 from ...session.spec import Spec
 from ..isolation.trial import Trials
@@ -22,7 +22,8 @@ from .checkout import Checkout, Revision
 from .own_code import SideCode
 
 if TYPE_CHECKING:
-    from .side import Side
+    from ..steering.pairs import Match
+    from .side import SideRunner, WorkerPair
 
 
 class ABSource:
@@ -53,13 +54,15 @@ class ABSource:
             raise InputError(f"{self._baseline.name_of(side)}: {error}") from None
 
     def produce(self, tools: RunTools) -> str:
-        from .alternation import Alternation  # brings in numpy, which `run` can start without
+        # These bring in numpy, which `run` can start without.
+        from ..steering.pairs import PairPolicy
+        from .side import WorkerPair
 
         janitor = tools.cleanup.enter_context(contextlib.closing(Janitor()))
         tools.cleanup.callback(self._trials.finish, tools.recorder)
         code, checkout, rev = None, None, self._baseline.rev or ""
         if self._revision:
-            tools.recorder.record(Progress(doing=f"checking out {rev}"))
+            tools.scheduler.report(f"checking out {rev}")
             with self._blaming("A"):
                 checkout = Checkout(self._revision, janitor)
         a = self._trials.make("A", janitor, [checkout.root] if checkout else [])
@@ -76,7 +79,7 @@ class ABSource:
                 loaders = {"A": code.of_a(loaders["A"]), "B": code.of_b(loaders["B"])}
         moved = (checkout.root, checkout.tree) if checkout else None
 
-        def check(side: "Side") -> None:
+        def check(side: "SideRunner") -> None:
             if code:
                 with self._blaming(side.name):
                     code.check_imports(side.name)
@@ -84,27 +87,37 @@ class ABSource:
                         folder, events = loaders["A"].launch.folder, side.recorder.session.events
                         code.check_builds(side.pool.pid, Path(folder or "."), events)
 
-        def load(name: str) -> "Side":
-            side = self._load(name, loaders[name], tools)
+        def load(name: str) -> "SideRunner":
+            side = pair.sides[name] = self._load(name, loaders[name], tools, pair)
             side.recorder.moved = moved
             check(side)
             return side
 
-        turns = Alternation(tools, load)
-        turns.set_up()
-        for side in turns.sides:  # a set-up or a call may import more
-            check(side)
+        pair, began = WorkerPair(tools.recorder, tools.sampler), tools.recorder.now()
+        first = load("B")
+        loading = tools.recorder.now() - began
+        pair.make_room_beside(first)
+        load("A")
+        matches = _first_visits(pair, tools)
+        for name in "AB":  # a set-up or a call may import more
+            check(pair.sides[name])
         alike = code and not (self._baseline.env or self._baseline.python)
         idle = code.nothing_differs() if code and alike else None
         for text in (*(code.remarks if code else ()), *filter(None, [idle])):
             tools.recorder.record(Remark(text=text))
-        return turns.run()
+        sides = {name: side.recorder.session for name, side in pair.sides.items()}
+        policy = PairPolicy(tools.recorder.session, sides, matches, lambda: pair.together, loading)
+        reason = tools.scheduler.follow(policy)
+        tools.scheduler.finish()
+        return reason
 
-    def _load(self, name: str, loader: StudyLoader, tools: RunTools) -> "Side":
-        from .side import Side, SideRecorder
+    def _load(
+        self, name: str, loader: StudyLoader, tools: RunTools, pair: "WorkerPair"
+    ) -> "SideRunner":
+        from .side import SideRecorder, SideRunner
 
         whole, spec = tools.recorder, tools.recorder.session.spec
-        whole.record(Progress(doing=f"loading {self._baseline.name_of(name)}"))
+        tools.scheduler.report(f"loading {self._baseline.name_of(name)}")
         own = Session(spec.of_a() if name == "A" else spec)
         recorder = SideRecorder(whole, own, wrapped=name == "A")
         started = next(each for each in whole.session.events if isinstance(each, Started))
@@ -116,4 +129,28 @@ class ABSource:
                 started = structs.replace(started, git_commit=commit, git_dirty=False)
             recorder.record(structs.replace(started, env=started.env | self._baseline.env))
         with self._blaming(name):
-            return Side(name, loader.load(replace(tools, recorder=recorder)), recorder)
+            return SideRunner(name, loader.load(replace(tools, recorder=recorder)), recorder, pair)
+
+
+def _first_visits(pair: "WorkerPair", tools: RunTools) -> "list[Match]":
+    """Starts the scheduler, and has it measure every size once. B chooses the sizes."""
+    from ...analysis.compare.pairs import matching
+    from ..steering.pairs import FirstVisitPolicy, Match
+
+    a, b, scheduler = pair.sides["A"], pair.sides["B"], tools.scheduler
+    matched = list(matching(a.study.series, b.study.series))
+    if not matched:
+        first, second = (", ".join({s.case: 0 for s in one.study.series}) for one in (a, b))
+        raise InputError(f"nothing to compare: A has {first}, and B has {second}")
+    twins = {
+        j: i for i, j in matched if bool(a.study.series[i].axis) == bool(b.study.series[j].axis)
+    }
+    tools.keep_session()
+    inspected = {} if tools.recorder.session.spec.options.no_trace else pair.sides
+    scheduler.begin(pair.sides, {name: side.passes() for name, side in inspected.items()})
+    scheduler.follow(of_b := FirstVisitPolicy("B", b.recorder.session), share=0.0)
+    matches = [Match(twins.get(index), index, size) for index, size in of_b.visited]
+    pair.make_room_beside(b)
+    keys = [(match.a, match.size) for match in matches if match.a is not None]
+    scheduler.follow(FirstVisitPolicy("A", a.recorder.session, keys), share=0.0)
+    return matches

@@ -9,7 +9,7 @@ from ...session.events import AtPoint, Prepared, Samples, Traced
 from ..node.sampler import Sampler
 from ..recorder import Recorder
 from ..rows import Key
-from ..visits import RoundRunner
+from ..visits import WorkerRunner
 from ..workers.pool import WorkerPool
 
 AboutPoint = TypeVar("AboutPoint", bound=AtPoint | Traced)
@@ -18,7 +18,7 @@ AboutPoint = TypeVar("AboutPoint", bound=AtPoint | Traced)
 @dataclass(frozen=True)
 class PassTools:
     pool: WorkerPool  # of the worker that does the timing
-    runner: RoundRunner
+    runner: WorkerRunner
     recorder: Recorder
     sampler: Sampler
 

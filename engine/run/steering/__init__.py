@@ -1,1 +1,1 @@
-"""Chooses what to measure next, and when to stop."""
+"""The policies that tell the scheduler what to measure next, and when to stop."""

@@ -3,7 +3,6 @@
 import ast
 import os
 import shutil
-from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
@@ -11,16 +10,9 @@ from ...declare.axes import Size, is_number, typed
 from ...declare.words import read_settings, spelled, split
 from ...errors import InputError
 from ...session.spec import Number, PointSpec, SeriesSpec, Spec, StudySpec
+from ..steering.scripts import ScriptRun
 
 CASE = "step"
-
-
-@dataclass(frozen=True)
-class ScriptRun:
-    series: int
-    size: Number | None
-    argv: tuple[str, ...]
-    label: str  # its settings; empty without --set
 
 
 def plan_runs(spec: Spec) -> tuple[StudySpec, list[ScriptRun]]:

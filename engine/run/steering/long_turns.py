@@ -6,7 +6,7 @@ from ...analysis.compare import Pair
 from ...analysis.compare.recurring import regular_cost
 from ...analysis.series import Series
 from ...session.spec import Number
-from ..steering.long_runs import ENOUGH_CALLS
+from .long_runs import ENOUGH_CALLS
 
 CYCLES = 4.5  # three stalls in step are recognised, and the first may fall in the warm-up
 FEW_CALLS = 10 * CYCLES  # show a cost of every tenth call

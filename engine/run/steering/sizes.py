@@ -1,4 +1,4 @@
-"""Plans a run, one round at a time.
+"""The policy for sizes: which to measure next, until the fit is precise.
 
 A first pass measures every size once, smallest first. Later rounds are shuffled, and favour the
 points that narrow the answer most per second. Ranges gain sizes near cliffs, and a last unseen one.
@@ -6,17 +6,16 @@ A large grid of several axes is measured only in part, if its surface holds.
 """
 
 import math
-import random
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ...session.session import Session
 from ...session.spec import Number
 from .allocation import allocate
 from .effort import DEFAULT_PRECISION, FIRST_VISIT, HOPELESS, PATIENCE, PROCESS_ROUNDS, VISIT
 from .ending import reason
-from .long_runs import Key, runs_alone, seconds_of_calls_wanted
+from .long_runs import runs_alone, seconds_of_calls_wanted
 from .needs import Needs, assess
+from .plan import Key, Round, Stop, Visit
 from .ranges import choose_holdout, expected_call, next_rung, towards_cliffs
 from .run_state import RunState
 from .series_state import SeriesState
@@ -34,36 +33,11 @@ HOLDOUT_FROM = 0.8  # of the time limit
 CALLS_TO_PREPARE = 3  # a first visit makes the first call, a warm-up call and a timed one
 
 
-@dataclass(frozen=True)
-class Visit:
-    series: int
-    size: Number | None
-    seconds: float  # to spend in timed calls; there is always at least one call
-    holdout: bool = False
-    alone: bool = False  # with no other point's set-up alive
-
-
-@dataclass(frozen=True)
-class Round:
-    index: int  # the steps of the first pass share one
-    process: int
-    visits: tuple[Visit, ...]
-    fraction: float | None  # of the run that is done
-    remaining: float | None  # seconds
-    doing: str
-
-
-@dataclass(frozen=True)
-class Stop:
-    reason: str
-
-
-class Planner:
-    def __init__(self, session: Session, indices: Sequence[int], seed: int = 0) -> None:
+class SizePolicy:
+    def __init__(self, session: Session, indices: Sequence[int]) -> None:
         self._run = run = RunState(session, indices)
         self._grids = list(sparse_grids(session, run))
         self._filling = False  # the points that were left out of a grid are being taken up
-        self._random = random.Random(seed)
         self._precision = run.options.precision or DEFAULT_PRECISION
         self._needs = {series.index: Needs() for series in run.series_states}
         self._left_out: dict[int, Number] = {}  # each series' smallest size that was too slow
@@ -78,10 +52,9 @@ class Planner:
         self._first = self._index = 1 + max(map(max, run.rounds.values()), default=-1)
         self._process = 1 + max(run.rounds, default=-1)
 
-    def next_round(self, elapsed: float) -> Round | Stop:
-        """`elapsed` is the time that counts towards `--max-time`."""
+    def next_round(self, elapsed: float, reserved: float = 0.0) -> Round | Stop:
         run = self._run
-        run.catch_up(elapsed)
+        run.catch_up(elapsed + reserved)
         if self._first_pass and (visits := self._first_visits()):
             return self._round(visits, "measuring each size once")
         self._first_pass = False
@@ -105,7 +78,7 @@ class Planner:
                 return self._round(visits, "timing a recurring cost with no other set-up alive")
         if done or self._ran_alone or run.left <= 0 or not (visits := self._visits()):
             return self._stop()
-        return self._round(visits, self._doing())
+        return self._round(visits, self._doing(), shuffled=True)
 
     def _first_visits(self) -> list[Visit]:
         """The smallest size of each series that has not been measured."""
@@ -122,7 +95,7 @@ class Planner:
                     new = [rung]
             if new:
                 size = min(new, key=lambda size: size or 0)
-                visits.append(Visit(series.index, size, FIRST_VISIT, series.holds_out(size)))
+                visits.append(_visit(series, size, FIRST_VISIT))
         return self._affordable(visits)
 
     def _fill_grids(self) -> list[Visit]:
@@ -212,11 +185,9 @@ class Planner:
         return added
 
     def _visits(self) -> list[Visit]:
-        """A series' visits stay together, so that they see the machine in the same state."""
         series_states = [series for series in self._run.series_states if series.live()]
         waiting = not all(map(self._finished, series_states))
         usual = VISIT * max(1.0, (self._index - self._first) / STEADY_ROUNDS)
-        self._random.shuffle(series_states)
         visits: list[Visit] = []
         while not visits:
             for series in series_states:
@@ -225,11 +196,7 @@ class Planner:
                     series.credit -= 1
                     chosen = allocate(series, self._needs[series.index], self._owed(series), usual)
                     chosen = self._with_calls(series, dict(chosen))
-                    self._random.shuffle(chosen)
-                    visits += [
-                        Visit(series.index, size, seconds, series.holds_out(size))
-                        for size, seconds in chosen
-                    ]
+                    visits += [_visit(series, size, seconds) for size, seconds in chosen]
         return self._affordable(visits)
 
     def _with_calls(
@@ -274,10 +241,10 @@ class Planner:
             return "checking that the machine's speed holds"
         return f"narrowing to ±{100 * self._precision:g}%"
 
-    def _round(self, visits: list[Visit], doing: str) -> Round:
+    def _round(self, visits: list[Visit], doing: str, shuffled: bool = False) -> Round:
         run = self._run
         if self._first_pass:
-            return Round(self._index, self._process, tuple(visits), None, None, doing)
+            return Round(self._index, self._process, tuple(visits), doing)
         owed = sum(
             run.owed(series, size) * point.cost(VISIT)
             for series in run.series_states
@@ -294,10 +261,23 @@ class Planner:
         remaining += to_come * (run.spent + remaining) / max(1, len(run.rounds))
         remaining = min(remaining, run.left)
         fraction = run.used / (run.used + remaining)
-        return Round(self._index, self._process, tuple(visits), fraction, remaining, doing)
+        return Round(
+            self._index,
+            self._process,
+            tuple(visits),
+            doing,
+            fraction,
+            remaining=remaining,
+            shuffled=shuffled,
+        )
 
     def _stop(self) -> Stop:
         run = self._run
         if self._reviewed != run.spent:
             self._needs = {series.index: self._assess(series) for series in run.series_states}
         return Stop(reason(run, self._needs, self._precision, self._left_out.values()))
+
+
+def _visit(series: SeriesState, size: Number | None, seconds: float) -> Visit:
+    """A series' sizes are compared with one another, so they make a group."""
+    return Visit(series.index, size, seconds, group=series.index, holdout=series.holds_out(size))

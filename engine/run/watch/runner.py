@@ -1,0 +1,324 @@
+"""The runners for a script: they start it as a job or a trial, and record what its hooks mark."""
+
+import contextlib
+import re
+import signal
+import socket
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...errors import InputError
+from ...probe.worker.guardian import await_end, end_trial
+from ...probe.worker.programs import describe_exit, last_words
+from ...probe.worker.protocol import FailureKind
+from ...session.events import Exited, Launched, Noticed, Remark
+from ..control import TIME_LIMIT, GoOn, Halted
+from ..isolation.trial import Trials
+from ..janitor import Janitor
+from ..node.sampler import PERIOD
+from ..recorder import Recorder
+from ..scheduler import thinning
+from ..source import RunTools
+from ..steering.plan import Round, Visit
+from ..steering.scripts import ScriptRun
+from ..workers.output import LINES_PER_SECOND, Log
+from .folder import MarkFolder
+from .job import Job
+from .process import WatchedProcess
+from .script import Script, Starter
+from .signals import IGNORED
+
+POLL = 0.05
+# Seconds that a trial has to finish its step. It is longer in place, where it may be saving a file.
+HALTING, HALTING_IN_PLACE = 3.0, 60.0
+CATCHING_UP = 5.0  # seconds of reading the marks of a job that goes on making them
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|OutOfMemoryError|can't allocate memory|RESOURCE_EXHAUSTED|\bMemoryError", re.I
+)
+_EXCEPTION = re.compile(r"^(?:\[rank\d+\]: )?([\w.]*(?:Error|Exception)\b.*)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Watching:
+    """What all runs of the script have in common."""
+
+    runs: Sequence[ScriptRun]
+    named: str | None  # --step, as it was typed
+    function: tuple[int, str, str] | None  # the same, as the hooks take it
+    starter: Starter
+    janitor: Janitor
+    log: Log
+
+    def hooks(self, folder: MarkFolder, piped: bool) -> dict[str, object]:
+        return {"watch": {"folder": str(folder.path), "step": self.function, "piped": piped}}
+
+
+class Marks:
+    """Reads the marks of all processes of one run, and has their events recorded."""
+
+    def __init__(
+        self,
+        run: int,
+        launched: int,
+        folder: MarkFolder,
+        recorder: Recorder,
+        named: str | None,
+        most_steady: int | None,
+    ) -> None:
+        self.folder, self._record, self._named = folder, recorder.record, named
+        self._run, self._launched, self._most_steady = run, launched, most_steady
+        self._processes: dict[str, WatchedProcess] = {}
+        self.processes = self._processes.values()
+        self.fault: str | None = None  # why the hooks turned themselves off
+
+    def read(self) -> bool:
+        """Whether there was anything new."""
+        new = False
+        for name, batch in self.folder.read():
+            if name not in self._processes:
+                self._processes[name] = WatchedProcess(
+                    self._run,
+                    len(self._processes),
+                    self._launched,
+                    self._record,
+                    self._named,
+                    self._most_steady,
+                )
+            self._processes[name].add(batch)
+            new = True
+        return new
+
+    def check_hooks(self) -> None:
+        if not self.fault and (fault := self.folder.fault()):
+            self.fault = fault
+            self._record(
+                Noticed(
+                    code="incomplete-input",
+                    message=f"costtui's hooks failed and turned themselves off ({fault}). "
+                    "The script was not affected, and its later steps are not counted.",
+                    next_step="The steps until then stand. Please report this, with the versions.",
+                )
+            )
+
+    @property
+    def steps(self) -> int:
+        return max((each.blocks.count for each in self.processes), default=0)
+
+    @property
+    def done(self) -> float:
+        """The share of a trial's steady steps that have been made."""
+        steady = max((each.blocks.steady for each in self.processes), default=0)
+        return steady / self._most_steady if self._most_steady else 0.0
+
+    @property
+    def has_enough(self) -> bool:
+        if self.fault and self._most_steady:
+            return True  # its steps would never be counted
+        stepping = [each for each in self.processes if each.blocks.count]
+        ranks = [each for each in stepping if each.rank is not None]
+        if ranks:
+            return all(each.blocks.enough for each in ranks)
+        return any(each.blocks.enough for each in stepping)
+
+    @property
+    def doing(self) -> str:
+        if self.steps:
+            return f"step {self.steps:,}"
+        loaded = self._frameworks()
+        return "waiting for the first step" + (f" ({loaded} is loaded)" if loaded else "")
+
+    def _frameworks(self) -> str:
+        return " and ".join(sorted(self.folder.saw() & {"torch", "jax"}))
+
+    def why_no_steps(self, failed: bool) -> str:
+        naming = "Name the function that is one step, with --step FILE:FUNCTION."
+        if self.fault:
+            return f"The hooks failed: {self.fault}."
+        if failed:
+            return "The script failed before its first step."
+        if "python" not in self.folder.saw():
+            return (
+                "No Python process loaded the hooks: the command is not Python 3.10 or newer, or "
+                "it drops PYTHONPATH, as `python -I` and containers do. Install costtui beside the "
+                "script, or time it whole with `costtui run -- COMMAND`."
+            )
+        if self._named:
+            return f"Python ran, but finished no call of {self._named}. Name another function."
+        if not (loaded := self._frameworks()):
+            return f"Python ran, but imported neither torch nor JAX. {naming}"
+        read = " and read from a DataLoader" * any(each.batches for each in self.processes)
+        return (
+            f"Python imported {loaded}{read}, but made no optimiser update, backward pass, module "
+            f"call or repeated jitted call. {naming}"
+        )
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: int | None  # None if costtui ended the script, or left it running
+    left_running: bool = False
+    halt: Halted | None = None  # ends the whole run. The script's status is then no failure
+
+
+class ScriptRunner(ABC):
+    """A visit is one run of the script, from its launch until the watching is over."""
+
+    def __init__(self, tools: RunTools, watching: Watching) -> None:
+        self._recorder, self._sampler, self._watching = tools.recorder, tools.sampler, watching
+        self._argv = {(run.series, run.size): run.argv for run in watching.runs}
+
+    def start(self, visit: Visit, process: int) -> None:  # noqa: B027
+        """Its visit starts it."""
+
+    def close(self) -> None:  # noqa: B027
+        """Nothing of ours outlasts a visit."""
+
+    def carry_out(self, visits: Sequence[Visit], round_: Round, go_on: GoOn) -> None:
+        for visit in visits:
+            with contextlib.ExitStack() as stack:
+                self._watch(visit, round_, go_on, stack)
+
+    @abstractmethod
+    def _launch(
+        self, run: int, argv: tuple[str, ...], stack: contextlib.ExitStack
+    ) -> tuple[Script, MarkFolder]: ...
+
+    @abstractmethod
+    def _end(self, script: Script, marks: Marks) -> Ending:
+        """The watching is over, and the script may still be running."""
+
+    def _watch(self, visit: Visit, round_: Round, go_on: GoOn, stack: contextlib.ExitStack) -> None:
+        run, argv, launched = round_.process, self._argv[visit.key], time.monotonic_ns()
+        script, folder = self._launch(run, argv, stack)
+        self._recorder.record(Launched(run=run, series=visit.series, size=visit.size, argv=argv))
+        marks = Marks(run, launched, folder, self._recorder, self._watching.named, visit.steps)
+        halt = None
+        try:
+            self._follow(script, marks, round_.doing, go_on)
+        except Halted as halted:
+            halt = halted
+        seconds = (time.monotonic_ns() - launched) / 1e9
+        ending = self._end(script, marks)
+        deadline = time.monotonic() + CATCHING_UP
+        while marks.read() and (script.status is not None or time.monotonic() < deadline):
+            pass
+        for process in marks.processes:
+            process.finish()
+        marks.check_hooks()
+        failed = bool(ending.status) and not ending.halt
+        tail = "" if ending.left_running else _last_words(script, marks)
+        tail = self._watching.log.secrets.mask(tail)
+        exited = Exited(
+            run=run,
+            seconds=seconds,
+            status=ending.status,
+            left_running=ending.left_running,
+            failure=_failure(ending.status, tail) if ending.status and failed else None,
+            detail=last_words(tail)[1] if failed else "",
+            no_steps=None if marks.steps else marks.why_no_steps(failed),
+        )
+        self._recorder.record(exited)
+        if halt := ending.halt or halt:
+            raise halt
+
+    def _follow(self, script: Script, marks: Marks, label: str, go_on: GoOn) -> None:
+        while script.status is None and not marks.has_enough:
+            if not go_on(f"{label}: {marks.doing}" if label else marks.doing, marks.done):
+                raise Halted("complete", TIME_LIMIT)
+            rarer = thinning(self._recorder.now())
+            self._sampler.period = PERIOD * rarer
+            self._watching.log.rate = LINES_PER_SECOND / rarer
+            if not marks.read():
+                marks.check_hooks()
+                time.sleep(POLL)
+
+
+class JobRunner(ScriptRunner):
+    """It never ends the script."""
+
+    def __init__(self, tools: RunTools, watching: Watching, job: Job) -> None:
+        super().__init__(tools, watching)
+        self._job = job
+
+    def _launch(
+        self, run: int, argv: tuple[str, ...], stack: contextlib.ExitStack
+    ) -> tuple[Script, MarkFolder]:
+        watching = self._watching
+        try:
+            folder = MarkFolder(watching.janitor.folder("costtui-"))
+        except (InputError, OSError) as error:
+            self._job.start(watching.starter, argv, {}, watching.log)
+            raise Halted("stopped", f"the script ran unwatched: {error}") from None
+        stack.callback(folder.close)
+        hooks = watching.hooks(folder, piped=False)
+        return self._job.start(watching.starter, argv, hooks, watching.log), folder
+
+    def _end(self, script: Script, marks: Marks) -> Ending:
+        if (status := script.status) is None:
+            text = f"The script went on unwatched, as process {script.pid}."
+            self._recorder.record(Remark(text=text))
+            return Ending(None, left_running=True)
+        signalled = Halted("interrupted", f"the script {describe_exit(status)}")
+        halt = signalled if self._job.was_interrupted else None
+        return Ending(None if self._job.stopped else status, halt=halt)
+
+
+class TrialRunner(ScriptRunner):
+    """It ends the script, and all that it started."""
+
+    def __init__(self, tools: RunTools, watching: Watching, trials: Trials) -> None:
+        super().__init__(tools, watching)
+        self._trials, self._in_place = trials, tools.recorder.session.spec.options.in_place
+        self._kill = contextlib.ExitStack()  # closing it kills the present trial, once
+
+    def _launch(
+        self, run: int, argv: tuple[str, ...], stack: contextlib.ExitStack
+    ) -> tuple[Script, MarkFolder]:
+        watching, starter = self._watching, self._watching.starter
+        trial = self._trials.make(str(run + 1), watching.janitor)
+        stack.callback(trial.close)
+        folder = stack.enter_context(contextlib.closing(MarkFolder(trial.shared)))
+        _, lifeline = map(stack.enter_context, socket.socketpair())
+        hooks = watching.hooks(folder, piped=not starter.terminal)
+        command = trial.enclose(starter.command(argv), hooks, lifeline.fileno())
+        script = starter.start(command, IGNORED, watching.log, piped=True)
+        stack.enter_context(self._kill).callback(lambda: await_end(end_trial(script.leader)))
+        return script, folder
+
+    def _end(self, script: Script, marks: Marks) -> Ending:
+        """Its hooks halt it after a step. Once one rank has halted, the others may wait for it in
+        a collective, so only a trial that writes in place waits for them all."""
+        status, stepping = script.status, [each for each in marks.processes if each.last_span]
+        if stepping and status is None:
+            furthest = max(stepping, key=lambda each: each.blocks.count)
+            marks.folder.ask_to_halt(furthest.last_span or 0)
+            deadline = time.monotonic() + (HALTING_IN_PLACE if self._in_place else HALTING)
+            enough = all if self._in_place else any
+            while script.status is None and time.monotonic() < deadline:
+                if marks.read() and enough(each.halted for each in stepping):
+                    break
+                time.sleep(POLL / 5)
+        self._kill.close()
+        return Ending(status)
+
+
+def _last_words(script: Script, marks: Marks) -> str:
+    """The end of its errors, or else of its output. Of a plain job, costtui sees neither, but its
+    hooks tell of an exception."""
+    tails = [output.finish() for output in reversed(script.outputs)]
+    tails += [each.raised for each in marks.processes if each.raised]
+    return next((each for each in tails if each.strip()), "")
+
+
+def _failure(status: int, tail: str) -> tuple[FailureKind, str]:
+    """torchrun's own exception follows its rank's, and says less."""
+    errors = [each[:300] for each in _EXCEPTION.findall(tail) if "ChildFailedError" not in each]
+    lines = [line.strip()[:300] for line in tail.splitlines() if line.strip()]
+    if memory := [each for each in (*errors[-1:], *lines[-3:]) if _OUT_OF_MEMORY.search(each)]:
+        return "memory", f"out of memory: {memory[0]}"
+    if status == -signal.SIGKILL:
+        return "crash", "the script was killed by SIGKILL, as when the node runs out of memory"
+    last = "".join(f": {each}" for each in (errors or lines)[-1:])
+    return "error" if status > 0 else "crash", f"the script {describe_exit(status)}{last}"
