@@ -15,16 +15,20 @@ def after_import(name: str, hook: Callable[[Any], object]) -> None:
         hook(sys.modules[name])
         return
     if not _hooks:
-        sys.meta_path.insert(0, _Watcher())
+        sys.meta_path.insert(0, Finder(_hooks.__contains__, _with_hooked_loader))
     _hooks.setdefault(name, []).append(hook)
 
 
-class _Watcher:
-    def __init__(self) -> None:
+class Finder:
+    """Goes first on `sys.meta_path`, to see what the other finders find for some modules."""
+
+    def __init__(self, wants: Callable[[str], bool], change: Callable[[Any], Any]) -> None:
+        """`change` is given the spec of a module that it `wants`, and gives the one to use."""
+        self._wants, self._change = wants, change
         self._finding: set[tuple[int, str]] = set()  # another finder may ask all in turn, as we do
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name not in _hooks or (key := (get_ident(), name)) in self._finding:
+        if not self._wants(name) or (key := (get_ident(), name)) in self._finding:
             return None
         self._finding.add(key)
         try:
@@ -32,12 +36,16 @@ class _Watcher:
             spec = next(filter(None, (one.find_spec(name, path, target) for one in finders)), None)
         finally:
             self._finding.discard(key)
-        if spec and hasattr(spec.loader, "exec_module") and hasattr(spec.loader, "__dict__"):
-            _hook_loader(spec.loader)
-        return spec
+        return spec and self._change(spec)
 
     def invalidate_caches(self) -> None:
         pass
+
+
+def _with_hooked_loader(spec: Any) -> Any:
+    if hasattr(spec.loader, "exec_module") and hasattr(spec.loader, "__dict__"):
+        _hook_loader(spec.loader)
+    return spec
 
 
 @makes_wrappers

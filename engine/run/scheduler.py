@@ -19,7 +19,7 @@ from .recorder import Recorder
 from .steering.plan import ONLY_SIDE, Policy, Round, Stop, Visit, to_and_fro
 
 if TYPE_CHECKING:
-    from .passes.shared import InspectionPass
+    from .passes.base import InspectionPass
 
 PROGRESS_EVERY = 0.5  # seconds
 # After this many seconds, what a run records regularly thins out in proportion to its age.

@@ -2,15 +2,8 @@
 
 from typing import Any, Literal
 
-from ..probe.worker.protocol import (
-    BackToBack,
-    Cause,
-    DeviceMemory,
-    FailureKind,
-    FirstCall,
-    Holder,
-    Work,
-)
+from ..probe.inspectors.records import Cause, DeviceMemory, Holder, Work
+from ..probe.worker.protocol import BackToBack, FailureKind, FirstCall
 from .activity import DeviceActivity
 from .lines import LineLook, LineSite
 from .node import GpuReading, Node

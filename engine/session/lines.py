@@ -1,6 +1,7 @@
 """What an inspection found on the user's lines. Times are seconds per call."""
 
-from ..probe.worker.protocol import Cause, LineMethod
+from ..probe.inspectors.records import Cause
+from ..probe.worker.protocol import LineMethod
 from .spec import Number, Record
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ..probe.worker.protocol import Cause
+from ..probe.inspectors.records import Cause
 from .spec import Record
 
 PHASES = ("data", "forward", "backward", "optimizer", "other")

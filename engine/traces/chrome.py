@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from ..errors import InputError
-from ..probe.worker.profilers import PAUSE_MARK
+from ..probe.inspectors.profilers import PAUSE_MARK
 from ..probe.worker.protocol import LINE_MARK
 from .trace import LATEST, HostCall, Interval, Kind, Trace, call_kind, copy_direction
 

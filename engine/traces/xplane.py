@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..errors import InputError
-from ..probe.worker.profilers import PAUSE_MARK
+from ..probe.inspectors.profilers import PAUSE_MARK
 from .protobuf import Message
 from .trace import HostCall, Interval, Trace, call_kind, copy_direction
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import costtui as ct
-from costtui.engine.probe.worker import memory
+from costtui.engine.probe.inspectors import host
 from tests.ab.repository import STUDY, Repository, library
 from tests.run.harness import cli, report_of, write_study
 
@@ -46,7 +46,7 @@ def test_a_variable_or_an_interpreter_makes_a_differ_and_needs_no_repository(tmp
 @pytest.mark.parametrize("foreseen", [False, True])
 def test_two_copies_that_do_not_fit_take_longer_turns(tmp_path, monkeypatch, foreseen):
     if foreseen:
-        monkeypatch.setattr(memory, "room", lambda: 1 << 20)
+        monkeypatch.setattr(host, "room", lambda: 1 << 20)
     study = write_study(tmp_path, ONE_AT_A_TIME)
     result = ct.ab(f"{study}:step", env_a={"SECONDS": 4e-4}, in_place=True, **QUICKLY)
     assert result.comparisons[0].times[0].ratio.value == pytest.approx(0.5, rel=0.2)

@@ -4,8 +4,9 @@ import os
 
 import pytest
 
+from costtui.engine.probe.inspectors.profilers import COMMAND_BUFFERS_FLAG as FLAG
+from costtui.engine.probe.inspectors.profilers import _jaxlib_knows
 from costtui.engine.probe.worker.failures import describe_failure
-from costtui.engine.probe.worker.xla_flags import FLAG, _jaxlib_knows
 from costtui.engine.session.events import Prepared
 from tests.gpu.device import TORCH_DEVICE
 from tests.run.harness import events
@@ -66,14 +67,14 @@ def test_every_device_of_jax_is_drained(gpu):
     def drain():
         import jax
 
-        from costtui.engine.probe.worker import frameworks
+        from costtui.engine.probe.inspectors import devices
 
         values = jax.device_put(jax.numpy.ones((400, 400)), jax.devices()[1])
         slow = jax.jit(lambda x: jax.lax.fori_loop(0, 100, lambda _, y: y @ x / 400, x))
         slow(values).block_until_ready()
-        frameworks.drain()
+        devices.drain()
         result = slow(values)
-        frameworks.drain()
+        devices.drain()
         return result.is_ready()
 
     gpu.env |= {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
@@ -169,7 +170,7 @@ def test_the_peak_of_jax_is_given_only_where_it_is_one_points_own(gpu):
 
         import costtui as ct
         from costtui.engine.declare.expand import expand
-        from costtui.engine.probe.worker.peaks import JaxPeak
+        from costtui.engine.probe.worker.inspection import JaxPeak
         from costtui.engine.probe.worker.prepare import Preparer
         from costtui.engine.probe.worker.setups import Setups
         from costtui.engine.probe.worker.team import Alone

@@ -57,7 +57,7 @@ def test_each_gpu_has_the_number_that_device_takes(with_cuda, monkeypatch, visib
 
     monkeypatch.setattr(os, "environ", variables)
     for device, name in listed.items():
-        code = "from costtui.engine.declare.cuda import device_uuid; print(device_uuid(0))"
+        code = "from costtui.engine.probe.inspectors.devices import *; print(cuda_uuid(0))"
         uuid = python(code, with_cuda.env | device_environment(device))
         assert name == f"Stand-in {int(uuid[:8])}"
 

@@ -85,7 +85,7 @@ def test_it_passes_on_the_stand_in_and_saves_a_report_in_which_a_wrong_figure_sh
 def test_it_fails_when_the_wait_is_removed(tmp_path):
     package = tmp_path / "costtui"
     shutil.copytree(Path(costtui.__file__).parent, package)
-    with (package / "engine/probe/worker/frameworks.py").open("a") as source:
+    with (package / "engine/probe/worker/placement.py").open("a") as source:
         source.write(NO_WAIT)
     arguments = ["doctor", "--self-test", "--quick", "--device", "cpu", "--format", "json"]
     done = cli(*arguments, env=only("jax", tmp_path, dict(os.environ)))

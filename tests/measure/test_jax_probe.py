@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from costtui.engine.probe.worker import on_jax
+from costtui.engine.probe.worker import placement
 
 
 @pytest.mark.parametrize(
@@ -16,6 +16,6 @@ def test_it_takes_two_fences_that_wait_and_a_missed_probe_does_not_hide_them(
     waits, found, monkeypatch
 ):
     now, script = [0.0], itertools.chain(waits, itertools.repeat(0))
-    monkeypatch.setattr(on_jax, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+    monkeypatch.setattr(placement, "time", SimpleNamespace(perf_counter=lambda: now[0]))
     array = SimpleNamespace(block_until_ready=lambda: now.__setitem__(0, now[0] + next(script)))
-    assert on_jax._leaves_work(lambda: None, [lambda: array]) == found
+    assert placement._leaves_work(lambda: None, [lambda: array]) == found

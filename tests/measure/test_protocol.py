@@ -3,7 +3,7 @@ import json
 import pytest
 
 from costtui.engine.probe.worker import protocol as p
-from costtui.engine.probe.worker.codec import ProtocolError, decode, encode
+from costtui.engine.probe.worker.channel import ProtocolError, decode, encode
 
 ROW = p.ProgramRow(0.5, {"n": 4, "mode": "a"}, {"ok": True}, None, "ignored")
 LOAD = p.Load(p.CommandLine(["a", "{n}"], None, "ms"), True, {"n": "1,2"}, [], False, 120)

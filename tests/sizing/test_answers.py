@@ -9,7 +9,7 @@ from costtui.engine.analysis.plan import Limits, plans, typed_limits
 from costtui.engine.analysis.sizing.capacity import memory_plot, next_holder, room
 from costtui.engine.analysis.whatif import what_if
 from costtui.engine.errors import InputError
-from costtui.engine.probe.worker.protocol import DeviceMemory
+from costtui.engine.probe.inspectors.records import DeviceMemory
 from costtui.engine.session.schema import encode_document
 from costtui.tui.cli.main import invoke
 from costtui.tui.exports.text import text_report

@@ -9,9 +9,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from costtui.engine.probe.worker.footprint import in_jax, in_torch
-from costtui.engine.probe.worker.footprint.ledger import TOO_MANY, Ledger
-from costtui.engine.probe.worker.lines.ownership import Ownership
+from costtui.engine.probe.inspectors.jax_counter import scratch_ahead
+from costtui.engine.probe.inspectors.ledger import TOO_MANY, Ledger
+from costtui.engine.probe.inspectors.user_code import UserCode
+from costtui.engine.probe.worker import inspection
 from costtui.engine.probe.worker.placement import Placement
 from costtui.engine.probe.worker.prepare import Ready
 from costtui.engine.probe.worker.timer import Timer
@@ -22,8 +23,7 @@ KIB = 1024
 def weigh(call, framework="torch", seconds=60):
     call()
     ready = Ready(Timer(call), Placement(framework), (call,))
-    module = in_jax if framework == "jax" else in_torch
-    return module.weigh(ready, Ledger(Ownership(), seconds))
+    return inspection.weigh(ready, Ledger(UserCode(), seconds))
 
 
 def flops(call, framework="torch"):
@@ -176,7 +176,7 @@ def test_a_program_is_compiled_ahead_without_being_run():
 
     name = weigh(at(8), "jax").moments[-1].holder.program
     ran.clear()
-    assert in_jax.scratch_ahead(at(4096), name, 1 << 20) >= 4096 * 4096 * 4 and not ran
+    assert scratch_ahead(at(4096), name, 1 << 20) >= 4096 * 4096 * 4 and not ran
 
 
 def mean():

@@ -6,7 +6,7 @@ import pytest
 
 from costtui.engine.analysis.plan import Limits, plans
 from costtui.engine.analysis.whatif import what_if
-from costtui.engine.run.passes.ceilings import cache_file
+from costtui.engine.run.passes.footprints import cache_file
 from costtui.engine.session.events import Progress
 from costtui.tui.exports.json import report_data
 from tests.gpu.conftest import gpu, nvml_library  # noqa: F401 (fixtures)

@@ -5,7 +5,7 @@ import json
 import sqlite3
 from contextlib import closing
 
-from costtui.engine.probe.worker.profilers import PAUSE_MARK
+from costtui.engine.probe.inspectors.profilers import PAUSE_MARK
 
 
 class Torch:

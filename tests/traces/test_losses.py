@@ -1,7 +1,7 @@
 import pytest
 
 from costtui.engine.analysis.analyser import analyse
-from costtui.engine.probe.worker.profilers import PAUSE_MARK
+from costtui.engine.probe.inspectors.profilers import PAUSE_MARK
 from costtui.engine.readers import read_file
 from costtui.engine.traces import summarise_file
 from tests.traces import recordings

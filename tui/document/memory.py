@@ -8,7 +8,7 @@ from ...engine.analysis.report import Report
 from ...engine.analysis.series import Series
 from ...engine.analysis.sizing.capacity import next_holder, room
 from ...engine.analysis.sizing.search import reach
-from ...engine.probe.worker.protocol import Holder
+from ...engine.probe.inspectors.records import Holder
 from ...engine.units import format_bytes, format_size
 from ..text import UNKNOWN, format_label
 from .names import grouped_notes, label, trouble

@@ -6,7 +6,7 @@ from ...engine.analysis.footprint.memory import Peak
 from ...engine.analysis.plan import Plan
 from ...engine.analysis.series import Point, Series
 from ...engine.analysis.sizing.capacity import room
-from ...engine.probe.worker.protocol import Holder
+from ...engine.probe.inspectors.records import Holder
 from ..document.sizing import plan_name
 from .json_values import Json, pick
 

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...probe.worker.protocol import DeviceMemory, Holder
+from ...probe.inspectors.records import DeviceMemory, Holder
 from ...session.events import Foreseen, Moment, Weighed
 from ...session.spec import Number
 from ...stats.estimate import Estimate

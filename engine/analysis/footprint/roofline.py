@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ...probe.worker.protocol import BANDWIDTH, Work
+from ...probe.inspectors.records import Work
+from ...probe.worker.protocol import BANDWIDTH
 from ...session.events import Weighed
 from ...stats.estimate import Estimate, ratio
 

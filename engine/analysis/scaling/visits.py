@@ -5,7 +5,7 @@ import math
 from collections import deque
 from dataclasses import dataclass, field
 
-from ...probe.worker.protocol import Cause
+from ...probe.inspectors.records import Cause
 from ...session.events import Samples
 
 LONGEST = 1e30  # seconds; anything longer is damage, and its square could overflow

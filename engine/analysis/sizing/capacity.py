@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...probe.worker.protocol import Holder
+from ...probe.inspectors.records import Holder
 from ...session.spec import Number
 from ...units import MEMORY
 from ..plots import CURVE_POINTS, PlotData, PlotPoint

@@ -11,9 +11,9 @@ import importlib.util
 import json
 import os
 import sys
-import threading
-from collections.abc import Sequence
 from typing import Any
+
+from ..imports import Finder
 
 _INSTALLED = {"site-packages", "dist-packages"}
 
@@ -22,11 +22,14 @@ def _within(path: str, folder: str) -> bool:
     return (path + os.sep).startswith(folder.rstrip(os.sep) + os.sep)
 
 
+def _is_not_ours(module: str) -> bool:
+    return module.partition(".")[0] not in ("costtui", "_costtui")
+
+
 class OwnCode:
     def __init__(self, tree: str, root: str, packages: list[str], notes: str) -> None:
         """`root` holds this side's code. `packages` are the project's top-level names."""
         self._tree, self._root, self._packages, self._notes = tree, root, set(packages), notes
-        self._finding: set[tuple[int, str]] = set()
         self._stdlib = os.path.dirname(os.path.realpath(os.__file__))
         outer = self
 
@@ -38,7 +41,7 @@ class OwnCode:
         self._loader = Loader
 
     def install(self) -> None:
-        sys.meta_path.insert(0, self)
+        sys.meta_path.insert(0, Finder(_is_not_ours, self._exchange))
         sys.path_hooks.insert(0, self._finder_of_folder)
         sys.path_importer_cache.clear()
         self._note("started", "", "")
@@ -63,22 +66,10 @@ class OwnCode:
             (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
         )
 
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: Any = None
-    ) -> machinery.ModuleSpec | None:
+    def _exchange(self, spec: machinery.ModuleSpec) -> machinery.ModuleSpec:
         """Some editable installs have a finder of their own, so every finder's answer is seen."""
-        key = (threading.get_ident(), name)
-        if key in self._finding or name.partition(".")[0] in ("costtui", "_costtui"):
-            return None
-        self._finding.add(key)
-        try:
-            finders = (each for each in list(sys.meta_path) if hasattr(each, "find_spec"))
-            spec = next(
-                filter(None, (each.find_spec(name, path, target) for each in finders)), None
-            )
-        finally:
-            self._finding.discard(key)
-        if spec is None or not spec.origin or not spec.has_location:
+        name = spec.name
+        if not spec.origin or not spec.has_location:
             return spec
         if place := self._place_in_tree(spec.origin):
             spec = self._own(spec, os.path.join(self._root, place))

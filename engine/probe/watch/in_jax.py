@@ -9,14 +9,12 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from ...declare.cuda import device_uuid
+from ..inspectors.devices import jax_identity, jax_memory
 from ..unseen import FILE, makes_wrappers, replace, standing_for
 from . import marks
 from .log import MarkLog
 
 _TOP = frozenset({marks.OTHER, marks.NAMED})
-_COMPILING = "/jax/core/compile/"  # tracing, lowering and the backend's own time
-_BACKEND = "/jax/core/compile/backend_compile_duration"
 _HAS_VECTORCALL, _FLAGS_AT = 1 << 11, 21  # a type's flag, and the place of its flags in words
 
 
@@ -32,7 +30,8 @@ def hook_jax(log: MarkLog, jax: Any) -> None:
         array = inner.array.ArrayImpl
         array.block_until_ready = log.spanning(array.block_until_ready, marks.RESULT, _TOP)
         array._value = property(log.spanning(array._value.fget, marks.RESULT, _TOP))
-    jax.monitoring.register_event_duration_secs_listener(calls.on_event)
+    log.compilations.on_jax_compiled = lambda took: log.note(marks.COMPILED, took)
+    log.compilations.join_jax()
     log.unfinished = calls.unfinished
     log.facts.append(lambda: {"jax": jax.__version__, **calls.placement})
 
@@ -73,7 +72,6 @@ class _JaxCalls:
         # Of each queued call, weak references to its smallest and its largest result.
         self._results: deque[list[Callable[[], Any]]] = deque(maxlen=marks.DEEPEST_QUEUE)
         self._witnesses: dict[int, tuple[int, int]] = {}  # their places among a function's results
-        self._preparing = 0.0
 
     def enter(self, jitted: Any, args: Any, kwargs: Any) -> int:
         """Gives the number of spans that it has entered."""
@@ -145,19 +143,12 @@ class _JaxCalls:
         self._results.append([weakref.ref(leaf) for leaf in chosen if hasattr(leaf, "is_ready")])
 
     def _notice(self, device: Any) -> None:
-        if device.platform == "cpu":
-            self.placement = self.placement or {"device": "cpu"}
-            return
-        ordinal = device.local_hardware_id
-        self.placement = {"device": f"{device.platform}:{ordinal}"}
-        if device.platform == "gpu":
-            self.placement = {"device": f"cuda:{ordinal}", "gpu_uuid": device_uuid(ordinal)}
-
-        def memory() -> tuple[int | None, int | None]:
-            stats = device.memory_stats() or {}
-            return stats.get("bytes_in_use"), stats.get("peak_bytes_in_use")
-
-        self.log.memory = memory
+        name, uuid = jax_identity(device)
+        if name != "cpu":
+            self.placement = {"device": name, "gpu_uuid": uuid}
+            self.log.memory = lambda: jax_memory(device)
+        elif not self.placement:
+            self.placement = {"device": name}
 
     def unfinished(self) -> int:
         """Calls finish in order. A result that was donated, or let go, cannot be asked."""
@@ -174,16 +165,6 @@ class _JaxCalls:
         for _ in range(finished):
             results.popleft()
         return len(results) if any(results) else 0
-
-    def on_event(self, event: str, duration: float, **_: object) -> None:
-        if event.startswith(_COMPILING):
-            nested = "trace" in event  # an outer function's tracing holds that of the inner ones
-            self._preparing = (
-                max(self._preparing, duration) if nested else self._preparing + duration
-            )
-            if event == _BACKEND:
-                self.log.note(marks.COMPILED, round(self._preparing * 1e9))
-                self._preparing = 0.0
 
 
 def _bytes(leaf: Any) -> int:

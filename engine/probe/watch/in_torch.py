@@ -1,16 +1,21 @@
 """Marks torch's phases: loading, the outermost module, the backward pass and the optimiser."""
 
+import functools
 import inspect
-import logging
 import os
 import sys
+import time
 import weakref
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from ..inspectors.devices import torch_identity, torch_memory
+from ..inspectors.listeners import Collections, Compilations
+from ..inspectors.sampler import StackSampler
+from ..inspectors.user_code import COSTTUI, hide_from_dynamo
 from ..unseen import calling, replace
 from . import marks
-from .device import DeviceClock
 from .log import MarkLog
 from .marks import BACKWARD, CHECKPOINT, DATA, FORWARD, NAMED, OPTIMIZER, OTHER, PEERS
 
@@ -27,6 +32,8 @@ _COLLECTIVES = (
     "_broadcast_coalesced",
 )
 _LOADER_SETTINGS = ("batch_size", "num_workers", "pin_memory", "persistent_workers")
+LAST_WAIT = 0.5  # seconds, for the GPU at exit; a collective that is stuck would never end
+_ABANDONED: list[object] = []
 
 
 def hook_torch(log: MarkLog, torch: Any) -> None:
@@ -73,14 +80,14 @@ def hook_checkpoints(log: MarkLog, module: Any) -> None:
 def hook_dynamo(log: MarkLog, dynamo: Any) -> None:
     """A compiled function is a forward pass. No frame of ours may become a graph of its own."""
     torch, frames = sys.modules["torch"], dynamo.eval_frame
-    _hide_from(frames, log)
+    _hide_our_frames(log)
     made, applied = frames.OptimizeContext.__init__, frames.OptimizeContext.__call__
     of_step: weakref.WeakSet[Any] = weakref.WeakSet()  # contexts that compile --step's function
 
     def __init__(context: Any, *args: Any, **kwargs: Any) -> None:
         made(context, *args, **kwargs)
-        log.windows.compiles = True
-        log.windows.stop_counting()
+        log.inspection.compiles = True
+        log.inspection.stop_counting()
         key, step, this = id(context), log.step, weakref.ref(context)
 
         def describe(args: Any, kwargs: Any) -> tuple[Any, ...]:
@@ -113,33 +120,17 @@ def hook_dynamo(log: MarkLog, dynamo: Any) -> None:
     frames.OptimizeContext.__call__ = calling(applied, __call__)
     if log.step and (capture := getattr(dynamo.convert_frame, "fullgraph_capture", None)):
         replace(dynamo.convert_frame, "fullgraph_capture", log.step.around_export(capture))
-    # Registered callbacks would be lost at `torch.compiler.reset()`.
-    handler, entered = dynamo.callback.callback_handler, []
-    starts, ends = handler.run_start_callbacks, handler.run_end_callbacks
-
-    def run_start_callbacks(*args: Any) -> None:
-        entered.append(log.enter(marks.COMPILE))
-        starts(*args)
-
-    def run_end_callbacks(*args: Any) -> None:
-        if entered and entered.pop():
-            log.leave()
-        ends(*args)
-
-    def on_log(record: logging.LogRecord) -> bool:
-        if str(record.msg).startswith("torch._dynamo hit config."):
-            log.note(marks.FACTS, {"eager_fallback": True})
-        return True
-
-    handler.run_start_callbacks, handler.run_end_callbacks = run_start_callbacks, run_end_callbacks
-    logging.getLogger("torch._dynamo.convert_frame").addFilter(on_log)
+    log.compilations.on_fallback = lambda: log.note(marks.FACTS, {"eager_fallback": True})
+    log.compilations.join_dynamo()
+    log.compilations.around_dynamo(lambda: log.enter(marks.COMPILE), log.leave)
 
 
-def _hide_from(frames: Any, log: MarkLog) -> None:
-    ours = (MarkLog, DeviceClock, type(log.windows), type(log.step), _TorchCalls)
-    codes = [
-        each.__code__ for one in ours for each in vars(one).values() if hasattr(each, "__code__")
-    ]
+def _hide_our_frames(log: MarkLog) -> None:
+    hooks = (MarkLog, DeviceClock, type(log.inspection), type(log.step), _TorchCalls)
+    ours = (*hooks, Collections, Compilations, StackSampler)
+    methods = (each for one in ours for each in vars(one).values() if hasattr(each, "__code__"))
+    # The code of a decorated method is its decorator's, which the script may use too.
+    codes = [each.__code__ for each in methods if each.__code__.co_filename.startswith(COSTTUI)]
     # These call the script's own functions, which must still be compiled.
     wrappers = [
         inner
@@ -147,12 +138,8 @@ def _hide_from(frames: Any, log: MarkLog) -> None:
         for inner in code.co_consts
         if hasattr(inner, "co_code")
     ]
-    for code in (*codes, *wrappers):
-        frames.skip_code(code)
-    if hasattr(frames, "FrameExecStrategy"):
-        with_callees = frames.FrameExecStrategy(frames.FrameAction.SKIP, frames.FrameAction.SKIP)
-        for code in codes:
-            frames.set_code_exec_strategy(code, with_callees)
+    hide_from_dynamo(*wrappers)
+    hide_from_dynamo(*codes, with_callees=True)
 
 
 class _TorchCalls:
@@ -213,7 +200,7 @@ class _TorchCalls:
             return
         if tensor.is_cuda and not self._torch.cuda.is_current_stream_capturing():
             self._log.device = DeviceClock(self._torch, tensor.device)
-            self._log.memory = self._log.device.memory
+            self._log.memory = functools.partial(torch_memory, tensor.device)
         elif not (tensor.is_cpu or tensor.is_meta or tensor.is_cuda):
             self._device = str(tensor.device)
 
@@ -226,7 +213,7 @@ class _TorchCalls:
             hook.remove()
             torch.autograd.Variable._execution_engine.queue_callback(log.wait_for_peers)
 
-        if self._ranks > 1 and not log.windows.compiles:
+        if self._ranks > 1 and not log.inspection.compiles:
             loss = self._first_tensor(args[:1], 1)
             if type(loss) is torch.Tensor and loss.grad_fn:
                 hook = loss.grad_fn.register_prehook(queue)
@@ -244,3 +231,50 @@ class _TorchCalls:
         elif self._device:
             facts["device"] = self._device
         return facts
+
+
+class DeviceClock:
+    """Moves marks to the time at which a CUDA device reached them, without ever waiting for it.
+
+    An event recorded at a mark completes when all the work queued before it has. So the time
+    between two marks becomes what that phase adds to the step: its kernels where the device is
+    behind, and the host's time where the device has nothing to do.
+    """
+
+    def __init__(self, torch: Any, device: Any) -> None:
+        self._cuda = torch.cuda
+        self._stream = torch.cuda.default_stream(device)
+        self.capturing = torch.cuda.is_current_stream_capturing  # of a graph: no event may be read
+        self._pending: deque[tuple[int, Any, list[Any]]] = deque()  # a place, an event and its mark
+        self._spare: list[Any] = []
+        self._last: tuple[Any, int] | None = None  # the latest event that was read, and its time
+        self._taken = 0  # marks that have left the list
+        name, uuid = torch_identity("cuda", device.index or 0)
+        self.facts = {"device": name, "gpu_uuid": uuid}
+
+    def record(self, mark: list[Any], place: int) -> None:
+        if not self.capturing():
+            event = self._spare.pop() if self._spare else self._cuda.Event(enable_timing=True)
+            event.record(self._stream)
+            self._pending.append((self._taken + place, event, mark))
+
+    def settle(self, held: int, last: bool) -> int:
+        """Corrects the marks that the device has passed, and says how many the caller must take."""
+        pending = self._pending
+        deadline = time.monotonic() + LAST_WAIT * last
+        while pending and time.monotonic() < deadline and not pending[-1][1].query():
+            time.sleep(0.001)
+        all_done = bool(pending) and pending[-1][1].query()
+        while pending and (all_done or pending[0][1].query()):
+            _, event, mark = pending.popleft()
+            if self._last:
+                mark[1] = self._last[1] + round(self._last[0].elapsed_time(event) * 1e6)
+                self._spare.append(self._last[0])
+            self._last = event, mark[1]
+        done = pending[0][0] - self._taken if pending else held
+        self._taken += done
+        return done
+
+    def abandon(self) -> None:
+        """In a forked child, even destroying an event would be a call to CUDA."""
+        _ABANDONED.append(self)

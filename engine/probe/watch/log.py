@@ -7,13 +7,10 @@ to show.
 import atexit
 import contextlib
 import fcntl
-import functools
-import gc
 import json
 import os
 import signal
 import sys
-from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from threading import get_ident, main_thread
@@ -21,14 +18,17 @@ from time import monotonic_ns, process_time_ns, sleep
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from ..inspectors import host
+from ..inspectors.listeners import Collections, Compilations
 from ..unseen import makes_wrappers, standing_for
 from ..worker.observer import gauge
 from . import marks
-from .device import DeviceClock
+from .inspection import Inspection
 from .marks import OFF
-from .windows import Windows
 
 if TYPE_CHECKING:
+    from ..inspectors.devices import Memory
+    from .in_torch import DeviceClock
     from .named import NamedStep
 
 Describe = Callable[[tuple[Any, ...], dict[str, Any]], tuple[Any, ...]]
@@ -51,13 +51,11 @@ class MarkLog:
         self.facts: list[Callable[[], dict[str, Any]]] = []  # asked at each reading
         self.is_helper: Callable[[], bool] = lambda: False  # as a DataLoader's worker is
         self.unfinished: Callable[[], int] = int  # jitted calls
-        # On a device: in use, and at the most.
-        self.memory: Callable[[], tuple[int | None, int | None]] = lambda: (None, None)
-        self._collections: deque[int] = deque(maxlen=4096)  # each one's start and end
+        self.compilations, self._collections = Compilations(), Collections()
         self._start()
         os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
         atexit.register(self.close)
-        gc.callbacks.append(_clock_into(self._collections))
+        self._collections.open()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """cloudpickle saves a wrapper with all that it refers to. In the copy, it is off."""
@@ -66,7 +64,8 @@ class MarkLog:
     def _start(self) -> None:
         self.inside = marks.OTHER
         self.device: DeviceClock | None = None
-        self.windows = Windows(self)
+        self.memory: Callable[[], Memory] | None = None  # of a device
+        self.inspection = Inspection(self)
         self.marked_at = 0
         self.named: set[int] = set()  # the keys whose names have been noted
         self._outer: list[int] = []
@@ -79,15 +78,14 @@ class MarkLog:
         self._told: dict[str, Any] = {}
 
     def _before_fork(self) -> None:
-        self.windows.close()
+        self.inspection.close()
 
     def _after_fork(self) -> None:
-        off, compiles = self.inside == OFF, self.windows.compiles
+        off, compiles = self.inside == OFF, self.inspection.compiles
         if self.device:
             self.device.abandon()
         self._start()
-        self.inside, self.windows.compiles = OFF if off else marks.OTHER, compiles
-        self.memory = lambda: (None, None)
+        self.inside, self.inspection.compiles = OFF if off else marks.OTHER, compiles
 
     @makes_wrappers
     def spanning(
@@ -158,7 +156,7 @@ class MarkLog:
             left, self.inside = self.inside, self._outer.pop()
             self._may_halt |= left == self._halt_after
             if not self._outer:
-                self.windows.advance(now, left, self.device is not None)
+                self.inspection.advance(now, left, self.device is not None)
             if now >= self._write_at:
                 self._write(now)
         except Exception as error:
@@ -166,8 +164,7 @@ class MarkLog:
 
     def mark(self, kind: int, *details: Any) -> int:
         now = self.marked_at = monotonic_ns()
-        while len(self._collections) > 1:
-            took = -self._collections.popleft() + self._collections.popleft()
+        for took in self._collections.take():
             if took > LONG_COLLECTION and self._worked:
                 self.note(marks.COLLECTED, took)
         mark = [kind, now, *details]
@@ -256,17 +253,17 @@ class MarkLog:
         if facts != self._told:
             self._told = facts
             self._marks.append((marks.FACTS, facts))
-        resident, waited = _field("/proc/self/statm"), _field("/proc/thread-self/schedstat")
-        used, peak = self.memory()
-        if used is None and resident is not None:
-            used = resident * os.sysconf("SC_PAGE_SIZE")
-        self.note(marks.READING, now, process_time_ns(), waited, gauge(), used, peak)
+        memory = self.memory() if self.memory else None
+        used, peak = (memory.in_use, memory.peak) if memory else (None, None)
+        if used is None:
+            used = host.held() or None
+        self.note(marks.READING, now, process_time_ns(), host.core_wait(), gauge(), used, peak)
 
     def close(self) -> None:
         try:
             raised = getattr(sys, "last_value", None)
             if self.inside != OFF and (self._used or raised) and self._pid == os.getpid():
-                self.windows.close()
+                self.inspection.close()
                 if raised:
                     self.note(marks.RAISED, f"{type(raised).__name__}: {raised}"[:2000])
                 self._write(self.mark(marks.EXIT, self.unfinished()), last=True)
@@ -286,7 +283,7 @@ class MarkLog:
     def _turn_off(self) -> None:
         self.inside, self._marks = OFF, []
         with contextlib.suppress(Exception):
-            self.windows.close()
+            self.inspection.close()
 
 
 class _Span:
@@ -297,16 +294,6 @@ class _Span:
         return SimpleNamespace, ()
 
 
-def _clock_into(times: deque[int]) -> Callable[..., object]:
-    """A callback for the collector that adds the time to `times`, without running any Python.
-
-    In a Python callback, a signal that came during the collection would be handled, and the
-    collector would swallow what its handler raises, be it a KeyboardInterrupt.
-    """
-    stamp = property(functools.partial(next, map(times.append, iter(monotonic_ns, None))))
-    return functools.partial(getattr, type("Clock", (), {"start": stamp, "stop": stamp})())
-
-
 def _is_from_signal_handler(error: Exception) -> bool:
     """A handler of the script's may raise at any moment, also while a hook is running."""
     handlers = map(signal.getsignal, signal.valid_signals())
@@ -315,11 +302,3 @@ def _is_from_signal_handler(error: Exception) -> bool:
     while trace and trace.tb_frame.f_code not in codes:
         trace = trace.tb_next
     return trace is not None
-
-
-def _field(path: str) -> int | None:
-    """The second number in a file of /proc."""
-    try:
-        return int(Path(path).read_bytes().split()[1])
-    except (OSError, ValueError, IndexError):
-        return None

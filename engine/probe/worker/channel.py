@@ -1,18 +1,28 @@
 """Messages between the engine and a worker: one JSON object a line, over a Unix socket.
 
-A socket rather than a pipe, because `torchrun` passes no file descriptors on to its ranks.
+A socket rather than a pipe, because `torchrun` passes no file descriptors on to its ranks. Messages
+are dataclasses, checked against their annotations when they are read. msgspec does that for
+sessions, but a worker has only the standard library.
 """
 
+import dataclasses
+import functools
+import json
 import select
 import socket
+import types
+import typing
 from collections import deque
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from . import codec
 from .protocol import Reply, Requests
 
 Sent = TypeVar("Sent")
 Received = TypeVar("Received")
+Check = Callable[[Any], Any]  # gives the decoded value, or raises ProtocolError
+
+_TAG = "type"
 
 
 class Channel(Generic[Sent, Received]):
@@ -26,7 +36,7 @@ class Channel(Generic[Sent, Received]):
         self._poll.register(connection, select.POLLIN)
 
     def send(self, message: Sent) -> None:
-        self._connection.sendall(codec.encode(message))
+        self._connection.sendall(encode(message))
 
     def receive(self, timeout: float | None = None) -> Received | None:
         """The next message, or None if none came in time. EOFError once the other side is gone."""
@@ -44,7 +54,7 @@ class Channel(Generic[Sent, Received]):
                 *lines, rest = bytes(self._partial).split(b"\n")
                 self._lines.extend(lines)
                 self._partial = bytearray(rest)
-        message: Received = codec.decode(self._lines.popleft(), self._expected)
+        message: Received = decode(self._lines.popleft(), self._expected)
         return message
 
     def close(self) -> None:
@@ -63,3 +73,93 @@ def connect(address: str) -> socket.socket:
     connection = socket.socket(socket.AF_UNIX)
     connection.connect(address)
     return connection
+
+
+class ProtocolError(Exception):
+    """A message that does not have the type that its reader expects."""
+
+
+def encode(message: object) -> bytes:
+    return json.dumps(message, default=_fields).encode() + b"\n"
+
+
+def decode(line: bytes, kind: Any) -> Any:
+    """`kind` is a dataclass, or a union of them."""
+    try:
+        return _check_for(kind)(json.loads(line))
+    except (ValueError, TypeError) as error:  # not JSON, or a field is missing
+        raise ProtocolError(str(error)) from None
+
+
+def _fields(message: object) -> dict[str, Any]:
+    if not dataclasses.is_dataclass(message):
+        raise TypeError(f"a value of type {type(message).__name__} cannot be sent to costtui")
+    return {_TAG: type(message).__name__, **vars(message)}
+
+
+@functools.cache
+def _check_for(kind: Any) -> Check:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if kind is Any:
+        return lambda value: value
+    if origin is list:
+        item, plain = _check_for(arguments[0]), {arguments[0]}
+
+        def check(value: Any) -> Any:
+            ready = set(map(type, _expect(value, (list,)))) <= plain  # such as a visit's samples
+            return value if ready else [item(each) for each in value]
+
+        return check
+    if origin is dict:
+        item = _check_for(arguments[1])
+        return lambda value: {key: item(each) for key, each in _expect(value, (dict,)).items()}
+    if origin is typing.Literal:
+        return lambda value: value if value in arguments else _refuse(value, repr(arguments))
+    return _one_of(arguments if origin in (typing.Union, types.UnionType) else (kind,))
+
+
+def _one_of(kinds: tuple[Any, ...]) -> Check:
+    """Plain types, dataclasses, and at most one container or literal."""
+    records = {kind.__name__: kind for kind in kinds if hasattr(kind, "__dataclass_fields__")}
+    generic = next((kind for kind in kinds if typing.get_origin(kind)), None)
+    plain = {kind for kind in kinds if kind not in (generic, *records.values())}
+    if float in plain:
+        plain.add(int)
+
+    def check(value: Any) -> Any:
+        if type(value) in plain:
+            return value
+        if isinstance(value, dict) and (record := records.get(str(value.get(_TAG)))):
+            return _record(record, value)
+        return _check_for(generic)(value) if generic else _refuse(value, _names(kinds))
+
+    return check
+
+
+@functools.cache
+def _field_checks(record: Any) -> dict[str, Check]:
+    return {name: _check_for(kind) for name, kind in typing.get_type_hints(record).items()}
+
+
+def _record(record: Any, value: dict[str, Any]) -> Any:
+    checks, fields = _field_checks(record), {}
+    for name in value.keys() - {_TAG}:
+        if name not in checks:
+            raise ProtocolError(f"{record.__name__} has no field {name!r}")
+        try:
+            fields[name] = checks[name](value[name])
+        except ProtocolError as error:
+            raise ProtocolError(f"{record.__name__}.{name}: {error}") from None
+    return record(**fields)
+
+
+def _expect(value: Any, kinds: tuple[type, ...]) -> Any:
+    return value if isinstance(value, kinds) else _refuse(value, _names(kinds))
+
+
+def _names(kinds: tuple[Any, ...]) -> str:
+    return " or ".join(kind.__name__ for kind in kinds)
+
+
+def _refuse(value: Any, expected: str) -> Any:
+    raise ProtocolError(f"expected {expected}, not {value!r:.60}")

@@ -1,17 +1,15 @@
 """Exceptions from the user's code, as one line and a traceback without our own frames."""
 
 import sys
-import sysconfig
 import traceback
 from pathlib import Path
 
 from ...declare.timed import Skip
 from ...errors import InputError
+from ..inspectors.user_code import COSTTUI, UserCode
 from .protocol import Failure
 
-_OURS = Path(__file__).resolve().parents[2]
-_PRESETS = str(Path(__file__).parents[3] / "presets")
-_LIBRARIES = tuple(sysconfig.get_paths()[name] for name in ("stdlib", "purelib", "platlib"))
+_ENGINE = Path(COSTTUI, "engine").resolve()
 _OUT_OF_MEMORY = (
     "can't allocate memory",  # torch on a CPU
     "out of memory",  # torch on a GPU
@@ -39,7 +37,7 @@ def describe_failure(error: BaseException) -> Failure:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if _OURS not in Path(frame.filename).resolve().parents
+        if _ENGINE not in Path(frame.filename).resolve().parents
         and not frame.filename.startswith("<frozen")
     ]
     detail = traceback.format_list(frames) + traceback.format_exception_only(type(error), error)
@@ -55,8 +53,8 @@ def _place(error: BaseException, frames: list[traceback.FrameSummary]) -> str:
     places = [(frame.filename, frame.lineno) for frame in frames]
     if isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno))
-    others = (*_LIBRARIES, _PRESETS, "<")
-    own = [place for place in places if not place[0].startswith(others)]
+    written = UserCode(included=())
+    own = [place for place in places if place[0] in written]
     return f"{Path(own[-1][0]).name}:{own[-1][1]}: " if own else ""
 
 

@@ -4,13 +4,13 @@ Nothing here runs inside a timed call but the collector's callback. Times are na
 """
 
 import contextlib
-import gc
 import resource
 import threading
 import time
 
+from ..inspectors.listeners import Collections
+from ..inspectors.records import Cause
 from .interference import Scheduler, read_small
-from .protocol import Cause
 
 # A sample that was off its core for less than this is not looked into. Another process takes a
 # core for a millisecond or more, and asking the scheduler costs some microseconds a thread.
@@ -21,20 +21,7 @@ LEAST_IO = 4096  # bytes read; our own looks at /proc come to less
 FOLLOWED = 2  # samples after a slow one; if they all read or write too, that was not its cause
 
 
-class _Collections:
-    """The time that the garbage collector has taken so far."""
-
-    def __init__(self) -> None:
-        self.total = self._started = 0
-
-    def __call__(self, phase: str, info: object) -> None:
-        if phase == "start":
-            self._started = time.perf_counter_ns()
-        else:
-            self.total += time.perf_counter_ns() - self._started
-
-
-_collections = _Collections()
+_collections = Collections()
 
 
 class Blind:
@@ -67,8 +54,7 @@ class Observer(Blind):
     def __init__(self, scheduler: Scheduler, serial: bool, waits: bool = False) -> None:
         self._scheduler, self.serial, self._waits = scheduler, serial, waits
         self._usual_io = False  # whether samples read or write without being slow
-        if _collections not in gc.callbacks:
-            gc.callbacks.append(_collections)
+        _collections.open()
 
     def begin(self) -> None:
         self._scheduler.find_tasks()

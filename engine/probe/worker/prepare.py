@@ -1,7 +1,9 @@
 """Takes a point from its case's function to a warm timer."""
 
+import contextlib
 import functools
 import inspect
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -11,15 +13,17 @@ from ...declare.axes import Number, plain
 from ...declare.expand import DeclaredSeries
 from ...declare.timed import Command, Timed
 from ...errors import InputError
-from . import frameworks, memory, on_jax, on_torch
+from ..inspectors import devices, host, jax_counter, torch_counter
+from ..inspectors.ledger import Ledger
+from ..inspectors.listeners import Compilations
+from ..inspectors.records import Operations
+from ..inspectors.user_code import UserCode
 from .background import Background, left_on_ranks
-from .caches import flusher
-from .compiles import Compiles
 from .finishing import Finisher
 from .inputs import Inputs
 from .interference import Scheduler
 from .observer import Observer
-from .placement import Placement
+from .placement import Placement, cache_flusher, place
 from .protocol import Beat, FirstCall, Notice, Phase, Warmed
 from .team import Alone
 from .timer import SLOW_CALL, Timer
@@ -63,7 +67,7 @@ class _Called:
 class Preparer:
     def __init__(self, team: Alone, send: Callable[[Notice], None], cold: bool) -> None:
         self._team, self._send, self._cold = team, send, cold
-        self._compiles, self._scheduler = Compiles(), Scheduler()
+        self._compiles, self._scheduler = Compilations(), Scheduler()
         self._jax_cases: set[str] = set()
         self._dynamo_cases: set[str] = set()
         self._eager_cases: set[str] = set()
@@ -71,8 +75,8 @@ class Preparer:
     def prepare(self, series: DeclaredSeries, size: Number | None) -> Ready | Command:
         case = series.case
         set_up = functools.partial(case._function, **series.arguments(size))
-        allocations, fallbacks = on_torch.allocations(), self._compiles.fallbacks
-        peaks_before = on_jax.peaks()
+        allocations, fallbacks = devices.torch_allocations(), self._compiles.fallbacks
+        peaks_before = devices.jax_peaks()
         # A bare function may be the call itself or may return one, which only calling it shows.
         first = self._first_call(set_up, ()) if case._bare else None
         started = first.called if first else self._begin("set-up")
@@ -92,7 +96,7 @@ class Preparer:
             )
         call, called, returned = first.finisher.wrap(timed.call), first.called, first.returned
 
-        peaks = on_jax.peaks().items() - peaks_before.items()
+        peaks = devices.jax_peaks().items() - peaks_before.items()
 
         def again() -> Any:
             return call(*(arguments() if arguments else ()))
@@ -102,9 +106,9 @@ class Preparer:
             self._jax_cases.add(case.name)
         elif returned.compiles > called.compiles:
             self._dynamo_cases.add(case.name)
-        placement = frameworks.place(
+        placement = place(
             first.result,
-            allocated=on_torch.allocations() > allocations,
+            allocated=devices.torch_allocations() > allocations,
             jax_compiled=case.name in self._jax_cases,
             again=again,
         )
@@ -123,8 +127,8 @@ class Preparer:
             if seen.own * 1e9 > SUSPECT * timer.per_call and not seen.compiled:
                 seen = replace(seen, same_result=_same_result(again))
             if case.name in self._dynamo_cases:
-                seen = replace(seen, operations=on_torch.operations_when_eager(again))
-            frameworks.drain()
+                seen = replace(seen, operations=_operations_when_eager(again, placement.device))
+            devices.drain()
         if self._compiles.fallbacks > fallbacks:
             self._eager_cases.add(case.name)  # torch says so once; later sizes just do not compile
         empty_wait = timer.empty_wait() if timer.per_call < SLOW_CALL else None
@@ -160,23 +164,23 @@ class Preparer:
     def _first_call(self, call: Callable[..., Any], given: tuple[Any, ...]) -> _Called:
         inputs, background = Inputs(call), Background()
         finisher, observer = Finisher(inputs.objects), Observer(self._scheduler, serial=True)
-        called, held = self._begin("call"), memory.held()
-        self._compiles.count_operations()
-        observer.begin()
-        start = time.perf_counter_ns()
-        result = call(*given)
-        if not callable(result) and not isinstance(result, Timed | Command):
-            result = finisher.finish(result)
-        end = time.perf_counter_ns()
-        # Any wait for a core might have been the call's, and so is no evidence of its work.
-        own = max(0, end - start - observer.lap(start, end) - observer.end())
-        returned = self._begin("call", result)
+        called, held = self._begin("call"), host.held()
+        with jax_counter.noting_programs(self._compiles) as programs:
+            observer.begin()
+            start = time.perf_counter_ns()
+            result = call(*given)
+            if not callable(result) and not isinstance(result, Timed | Command):
+                result = finisher.finish(result)
+            end = time.perf_counter_ns()
+            # Any wait for a core might have been the call's, and so is no evidence of its work.
+            own = max(0, end - start - observer.lap(start, end) - observer.end())
+            returned = self._begin("call", result)
         seen = FirstCall(
             own=own / 1e9,
             compiled=returned.compiles > called.compiles,
-            kept=max(0, memory.held() - held),
+            kept=max(0, host.held() - held),
             effect=inputs.effect(),
-            operations=self._compiles.counted_operations(),
+            operations=jax_counter.operations_in(programs),
         )
         return _Called(result, seen, inputs, finisher, background, called, returned)
 
@@ -195,10 +199,11 @@ class Preparer:
 
     def _begin(self, phase: Phase, result: Any = None) -> _Moment:
         """Let the devices finish, and restart the engine's time limit."""
-        self._compiles.join()
-        frameworks.drain(result)
+        self._compiles.join_jax()
+        self._compiles.join_dynamo()
+        devices.drain(result)
         self._send(Beat(phase))
-        return _Moment(time.perf_counter_ns(), self._compiles.count(), self._compiles.jax)
+        return _Moment(time.perf_counter_ns(), self._compiles.count(), self._compiles.of_jax)
 
     def _timer(
         self,
@@ -208,14 +213,14 @@ class Preparer:
         settle: Callable[[], object] | None,
     ) -> Timer:
         """`settle` waits for work that calls leave behind, which would otherwise pile up."""
-        flush = flusher(placement.framework, placement.device) if self._cold else None
+        flush = cache_flusher(placement.framework, placement.device) if self._cold else None
 
         def before() -> tuple[Any, ...]:
             if settle:
                 settle()
             given = arguments() if arguments else ()
             if arguments and placement.wait:
-                frameworks.drain(given)
+                devices.drain(given)
             if flush:
                 flush()
             return given
@@ -241,6 +246,16 @@ def call_once(series: DeclaredSeries, sizes: dict[str, Number]) -> None:
         arguments = _arguments(timed)
         made = timed.call(*(arguments() if arguments else ()))
     Finisher().finish(made)
+
+
+def _operations_when_eager(again: Callable[[], Any], device: str) -> Operations | None:
+    """The products that a call would do without torch.compile."""
+    ledger = Ledger(UserCode(), math.inf)
+    with contextlib.suppress(Exception):  # a torch before 2.6, or code that only runs compiled
+        with torch_counter.counting(ledger, device, ()):
+            again()
+        return Operations(float(ledger.flops.total() - ledger.masked))
+    return None
 
 
 def _same_result(again: Callable[[], Any]) -> bool:

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ...declare.axes import Number, Value
+from ..inspectors.records import Cause, Footprint, Operations
 
 Phase = Literal["import", "set-up", "call", "program"]  # each has its own time limit
 FailureKind = Literal["error", "memory", "crash", "timeout", "wrong-result", "skipped"]
 LINE_MARK = "costtui line "  # in a trace, before a place in the sites of the latest `LineTimes`
 BANDWIDTH = "bandwidth"
 LineMethod = Literal["tracer", "sampler", "kernel-trace"]
-Cause = Literal["compile", "sync", "transfer", "gc", "io", "sleep", "lock", "import", "unknown"]
 # What a call did to its inputs: used up an iterator, filled a cache, or changed data in place.
 FirstCallEffect = Literal["exhausted", "cached", "changed"]
 
@@ -280,61 +280,6 @@ class SourceTexts:
 
 
 @dataclass(frozen=True)
-class Holder:
-    """An operation, and the innermost of the user's lines that led to it."""
-
-    operation: str
-    file: str | None = None
-    line: int | None = None
-    source: str = ""
-    program: str | None = None  # tells JAX's programs apart
-
-
-@dataclass(frozen=True)
-class LiveBytes:
-    """Memory in use each time that one operation ran from one call stack."""
-
-    key: str  # the same at every size
-    holder: Holder
-    live: list[int]
-    scratch: list[int]  # the part of each that a compiled program uses inside itself
-
-
-@dataclass(frozen=True)
-class Work:
-    """What one call asks of its device."""
-
-    flops: dict[str, float]  # of matrix products, convolutions and attention, by data type
-    masked: float  # those of them that a causal mask lets a kernel skip
-    least_bytes: int  # each input read once, and each result written once
-    traffic: int  # what its operations read and write, one by one
-    operations: int
-    uncounted: dict[str, int]  # calls of the operations whose arithmetic has no formula
-
-
-@dataclass(frozen=True)
-class DeviceMemory:
-    """What a device has, and what a call takes of it beyond its tensors."""
-
-    capacity: int | None = None
-    workspace: int | None = None  # the allocator's own peak less the tensors'
-    reserve: int | None = None  # what the allocator held beyond its peak
-    context: int | None = None  # in use outside the allocator
-
-
-@dataclass(frozen=True)
-class Footprint:
-    """It has either a problem or the rest."""
-
-    problem: str | None = None
-    held: int = 0  # bytes alive before the call
-    moments: list[LiveBytes] = field(default_factory=list)
-    work: Work | None = None
-    device: DeviceMemory = DeviceMemory()
-    eager: bool = False  # torch.compile had to be off for the operations to be seen
-
-
-@dataclass(frozen=True)
 class Scratch:
     bytes: int | None
 
@@ -381,14 +326,6 @@ class Beat:
 @dataclass(frozen=True)
 class Facts:
     facts: dict[str, str]
-
-
-@dataclass(frozen=True)
-class Operations:
-    """The arithmetic in a compiled call, as the user wrote it."""
-
-    written: float
-    used: float | None = None  # those that the result depends on
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...declare.axes import Number
 from ...declare.expand import DeclaredSeries
 from ...declare.timed import Command
-from . import memory, on_torch
+from ..inspectors import devices, host
 from .prepare import Preparer, Ready
 from .team import Alone
 
@@ -27,12 +27,12 @@ class Setups:
         if key in self.live:
             return self.live[key]
         self._make_room(key)
-        held = memory.held()
+        held = host.held()
         made = self._preparer.prepare(self._series[key[0]], key[1])
         if isinstance(made, Ready):
             if self.live:
                 made = replace(made, jax_peak=None)  # it includes the other set-ups
-            footprint = self._team.slowest([memory.held() - held])[0]
+            footprint = self._team.slowest([host.held() - held])[0]
             self._footprints[key] = max(footprint, self._footprints.get(key, 0))
             self.live[key] = made
         return made
@@ -41,13 +41,13 @@ class Setups:
         for key in keys:
             del self.live[key]
         gc.collect()
-        on_torch.release()
+        devices.empty_torch_cache()
 
     def _make_room(self, key: Key) -> None:
         """Before the kernel's OOM killer would. A GPU refuses politely, so it is not foreseen."""
         needed = max(MIN_ROOM, HEADROOM * self._expected_footprint(key))
         while self.live:
-            room = memory.room()
+            room = host.room()
             if not self._team.slowest([int(room is not None and room < needed)])[0]:
                 return
             # Largest first: rounds are cyclic, so evicting the oldest would evict everything.

@@ -17,23 +17,23 @@ from ...declare.describe import describe
 from ...declare.expand import expand
 from ...declare.timed import Command
 from ...errors import InputError
-from . import frameworks, loader, programs, streams, tracing
+from ..inspectors import host
+from ..inspectors.jax_counter import scratch_ahead
+from ..inspectors.ledger import Ledger
+from ..inspectors.profilers import keep_command_buffers
+from ..inspectors.records import Footprint
+from ..inspectors.user_code import PRESETS, UserCode, package_paths, source_of
+from . import ceilings, inspection, loader, placement, programs
 from . import protocol as p
 from .channel import connect, to_engine
 from .failures import describe_failure, is_out_of_memory
-from .footprint import ceilings, in_jax, in_torch
-from .footprint.ledger import Ledger
 from .guardian import guard
 from .interference import NodeLoad, usable_cores
-from .lines.inspector import LineInspector
-from .lines.ownership import Ownership, included_paths
-from .lines.sources import source_of
-from .memory import HighWater, held
+from .lines import LineInspector
 from .observer import gauge
 from .prepare import Preparer, Ready, call_once
 from .setups import Key, Setups
 from .team import Alone, Ranks
-from .xla_flags import keep_command_buffers
 
 Answer = TypeVar("Answer")
 
@@ -78,7 +78,7 @@ class Worker:
         self._inspectors: dict[Key, LineInspector] = {}
         self._queueing: set[Key] = set()  # points that are also timed back to back
         self._node = NodeLoad(team.size)
-        self._peaks = HighWater(), HighWater()  # of the host's memory and the device's
+        self._peaks = host.HighWater(), host.HighWater()  # of the host's memory and the device's
 
     def answer(self, requests: p.Requests) -> None:
         for request in requests.items:
@@ -107,12 +107,12 @@ class Worker:
             case p.CompileAhead():
                 self._send(p.Beat("set-up"))
                 call = partial(call_once, self._series[request.series], request.sizes)
-                return p.Scratch(in_jax.scratch_ahead(call, request.program, request.most))
+                return p.Scratch(scratch_ahead(call, request.program, request.most))
             case p.MeasureCeiling():
                 found = ceilings.measure(self._to_inspect(request).placement, request.kind)
                 return replace(found, disturbed=self._node.crowded())
             case p.TimeItems():
-                return streams.time_items(self._to_inspect(request), request)
+                return inspection.time_items(self._to_inspect(request), request)
             case p.AskSources():
                 texts = {file: source_of(file, set(at)) for file, at in request.lines.items()}
                 return p.SourceTexts({file: text for file, text in texts.items() if text})
@@ -126,12 +126,12 @@ class Worker:
         ):
             raise InputError("--device: the study's Python sees no such GPU; run `costtui doctor`")
         self._series = expand(study, request.settings, request.only)
-        self._ownership = Ownership(included_paths(request.include))
+        self._user_code = _user_code(request.include)
         preparer = Preparer(self._team, self._send, request.cold)
         self._setups = Setups(self._series, preparer, self._team)
         return p.Loaded(
             study=describe(study, self._series),
-            facts=frameworks.facts(),
+            facts=placement.facts(),
             receives=[list(series.case._receives) for series in self._series],
             launcher=[str(word) for word in study.launcher] if study.launcher else None,
         )
@@ -168,7 +168,7 @@ class Worker:
         if queued := timer.back_to_back(for_queue):
             self._queueing.add(key)
         speed = (speed + gauge()) // 2
-        growths = map(HighWater.growth, self._peaks, before, _memory(ready))
+        growths = map(host.HighWater.growth, self._peaks, before, _memory(ready))
         compiled = [] if timer.recompiles else list(compress(count(), burst.compiled))
         return p.Timings(
             batch=burst.batch,
@@ -196,24 +196,23 @@ class Worker:
         self._send(p.Beat("call"))
         return ready
 
-    def _weigh(self, request: p.WeighPoint) -> p.Footprint:
+    def _weigh(self, request: p.WeighPoint) -> Footprint:
         """An error is no `Failure`, which would end a worker that other passes still need."""
 
-        def attempt() -> p.Footprint:
+        def attempt() -> Footprint:
             ready = self._to_inspect(request)
-            weigh = in_jax.weigh if ready.placement.framework == "jax" else in_torch.weigh
-            return weigh(ready, Ledger(self._ownership, request.seconds))
+            return inspection.weigh(ready, Ledger(self._user_code, request.seconds))
 
         try:
             return self._with_room((request.series, request.size), attempt)
         except Exception as error:
             message = describe_failure(error).message
-            return p.Footprint(f"the call failed under inspection: {message}")
+            return Footprint(f"the call failed under inspection: {message}")
 
     def _inspector(self, request: p.PointRequest) -> LineInspector:
         key, ready = (request.series, request.size), self._to_inspect(request)
         if key not in self._inspectors:
-            self._inspectors[key] = LineInspector(ready, self._ownership)
+            self._inspectors[key] = LineInspector(ready, self._user_code)
         return self._inspectors[key]
 
     def _keep_only(self, key: Key) -> None:
@@ -228,18 +227,27 @@ class Worker:
         if isinstance(ready, Command) or ready.placement.framework is None:
             raise InputError("the call uses neither torch nor JAX")
         self._send(p.Beat("set-up"))
-        return tracing.trace(ready, request)
+        return inspection.trace_kernels(ready, request)
 
     def _get(self, key: Key) -> Ready | Command:
         known = key in self._setups.live
         ready = self._setups.get(key)
         if not known:
-            self._peaks = HighWater(), HighWater()
-        if not known and (facts := frameworks.facts()) != self._facts:
+            self._peaks = host.HighWater(), host.HighWater()
+        if not known and (facts := placement.facts()) != self._facts:
             self._facts = facts
             self._send(p.Facts(facts))
         return ready
 
 
+def _user_code(packages: list[str]) -> UserCode:
+    included = [PRESETS]
+    for name in packages:
+        if not (paths := package_paths(name)):
+            raise InputError(f"--include {name}: the study's Python has no such package")
+        included += paths
+    return UserCode(included)
+
+
 def _memory(ready: Ready) -> tuple[int, int]:
-    return held(), frameworks.device_memory(ready.placement)
+    return host.held(), ready.placement.memory_in_use()

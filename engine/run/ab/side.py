@@ -27,9 +27,9 @@ from ...session.session import Session
 from ..control import GoOn, Halted
 from ..node.sampler import Sampler
 from ..passes import PASSES, PassTools, Turn
+from ..passes.base import InspectionPass
+from ..passes.kernels import why_no_second_worker
 from ..passes.lines import SHARE_OF_RUN, Lines
-from ..passes.shared import InspectionPass
-from ..passes.tracer import why_no_second_worker
 from ..recorder import Recorder
 from ..rows import Key, failed
 from ..steering.plan import Round, Visit

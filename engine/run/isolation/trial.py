@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...errors import InputError
-from ...probe.inheritance import with_hooks
+from ...probe.install import with_hooks
 from ...probe.trial.places import SHARED_MEMORY
 from ...probe.trial.trackers import variables
 from ...probe.worker.guardian import REMOTE_LAUNCHERS

@@ -11,15 +11,15 @@ import sys
 from dataclasses import dataclass
 from itertools import takewhile
 
-from ...declare import cuda
+from ...probe.inspectors import devices
 from ...session.node import Gpu, gpu_with_uuid
 
 DRIVER_LIMIT = 60  # seconds; without persistence mode the driver starts each GPU first
 # In a process of its own, so that costtui never opens the driver.
 _LIST_UUIDS = """
-import json, runpy, sys
-cuda = runpy.run_path(sys.argv[1])
-print(json.dumps([cuda["device_uuid"](n) for n in range(cuda["device_count"]())]))
+import itertools, json, runpy, sys
+uuids = map(runpy.run_path(sys.argv[1])["cuda_uuid"], itertools.count())
+print(json.dumps(list(itertools.takewhile(bool, uuids))))
 """
 
 
@@ -44,7 +44,7 @@ def number_gpus(gpus: tuple[Gpu, ...]) -> GpuNumbering:
 def _cuda_uuids() -> list[str | None]:
     try:
         done = subprocess.run(
-            [sys.executable, "-I", "-S", "-c", _LIST_UUIDS, cuda.__file__],
+            [sys.executable, "-I", "-S", "-c", _LIST_UUIDS, devices.__file__],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=DRIVER_LIMIT,

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from ...probe.worker.memory import cgroup_folders
+from ...probe.inspectors.host import cgroup_folders
 from ...session.events import Started
 from ...session.node import Node
 from .nvml import Nvml

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 
+from .base import InspectionPass, PassTools, Turn
 from .footprints import Footprints
-from .kernels import KernelTraces
+from .kernels import KernelTraces, NvmlWindows
 from .lines import Lines
-from .shared import InspectionPass, PassTools, Turn
 from .streams import Streams
-from .windows import NvmlWindows
 
 __all__ = ["PASSES", "PassTools", "Turn"]
 

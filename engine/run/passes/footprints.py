@@ -1,26 +1,35 @@
 """Finds the memory and the arithmetic of each point's call, once the timing is over."""
 
+import contextlib
+import itertools
+import json
+import math
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
+import msgspec
+import numpy as np
+import platformdirs
 from msgspec.structs import replace
 
 from ...analysis.footprint.memory import Place, fit_curves
 from ...analysis.surfaces.grid import Grid, grids
-from ...probe.worker import memory
+from ...probe.inspectors import host
+from ...probe.inspectors.records import Footprint, LiveBytes
 from ...probe.worker.protocol import (
     BANDWIDTH,
+    Ceiling,
     CompileAhead,
     Failure,
-    Footprint,
+    MeasureCeiling,
     Scratch,
     WeighPoint,
 )
-from ...session.events import Foreseen, Weighed
+from ...session.events import Described, Foreseen, Moment, Started, Weighed
 from ..rows import Key
-from .ceilings import Ceilings
-from .moments import moments_that_matter
-from .shared import PassTools, Turn
+from .base import PassTools, Turn
 
 SHARE_OF_RUN, LEAST_SECONDS = 0.15, 3.0  # at the most; a point takes one call, so less is usual
 RESERVED = 0.06  # of --max-time, which the timing would otherwise use up
@@ -200,5 +209,128 @@ def _factors(axes: int) -> list[tuple[int, ...]]:
 
 def _room(event: Weighed) -> int:
     """A set-up may build its inputs on the host, whichever device they are for."""
-    limits = [memory.room(), event.device.capacity if event.device else None]
+    limits = [host.room(), event.device.capacity if event.device else None]
     return min(filter(None, limits), default=0)
+
+
+ENDS = 48  # times that are kept at each end, of an operation in a loop whose length is a size
+SPAN = (1 / 16, 4096)  # times the smallest and the largest size, over which peaks are sought
+PROBES = 400
+MOST = "most"
+
+
+def moments_that_matter(footprints: Mapping[Place, Footprint]) -> dict[Place, tuple[Moment, ...]]:
+    counts: dict[str, set[int]] = {}
+    usual = [each for place, each in footprints.items() if 1 not in place] or footprints.values()
+    for station in (station for each in usual for station in each.moments):
+        counts.setdefault(station.key, set()).add(len(station.live))
+    every = {
+        place: [one for at in each.moments for one in _of_station(at, counts.get(at.key, set()))]
+        for place, each in footprints.items()
+    }
+    kept = _holding_a_peak(every, {key for key, seen in counts.items() if len(seen) > 1})
+    for moments in filter(None, every.values()):
+        kept.add(max(moments, key=lambda each: each.bytes).key)
+        kept.add(max(moments, key=lambda each: (each.scratch, each.bytes)).key)
+    return {place: tuple(one for one in each if one.key in kept) for place, each in every.items()}
+
+
+def _of_station(station: LiveBytes, counts: set[int]) -> Iterator[Moment]:
+    """Its n-th time is the same moment at every size, and so is its n-th from the end."""
+    count = len(station.live)
+    names: dict[object, int] = {at: at for at in range(count)}
+    if counts and counts != {count}:
+        # With one count, this point's size of 1 has taken another path.
+        each_end = min(count, ENDS, *counts) if len(counts) > 1 else 0
+        names = {at: at for at in range(-each_end, each_end)}
+        names[MOST] = station.live.index(max(station.live))
+    for name, at in names.items():
+        live, scratch = station.live[at], station.scratch[at]
+        yield Moment(
+            key=f"{station.key}:{name}", holder=station.holder, bytes=live, scratch=scratch
+        )
+
+
+def _holding_a_peak(every: Mapping[Place, list[Moment]], looping: set[str]) -> set[str]:
+    """In a loop, a count from the wrong end follows no law, and would be carried on wrongly."""
+    curves = {
+        key: curve
+        for key, curve in fit_curves(every).items()
+        if curve.laws[0].error == 0 or key.partition(":")[0] not in looping
+    }
+    if not curves:
+        return set()
+    sizes = np.maximum(np.array(list(every), dtype=float), 1e-9)
+    steps = max(3, round(PROBES ** (1 / sizes.shape[1])))
+    sides = np.geomspace(sizes.min(axis=0) * SPAN[0], sizes.max(axis=0) * SPAN[1], steps).T
+    probes = np.array(list(itertools.product(*sides)))
+    amounts = np.array([sum(law.at(probes) for law in each.laws) for each in curves.values()])
+    # Rounding makes the first of several equal moments the one that is kept.
+    best = np.round(amounts / np.maximum(amounts.max(axis=0), 1), 6).argmax(axis=0)
+    keys = list(curves)
+    return {keys[at] for at in set(best.tolist())}
+
+
+SECONDS_EACH = 1.0  # about what one takes to measure
+PASSED = 1.05  # a call this far over a stored ceiling shows that it was measured in a slow spell
+
+
+def cache_file() -> Path:
+    return platformdirs.user_cache_path("costtui") / "ceilings.json"
+
+
+class Ceilings:
+    def __init__(self, tools: PassTools) -> None:
+        self._tools, self._known = tools, _load()
+        self._fresh: set[str] = set()
+
+    def get(self, key: Key, kind: str, reached: float, turn: Turn) -> Ceiling | None:
+        """`reached` is the best rate that the study's own calls have shown."""
+        name = self._name(key, kind)
+        known = self._known.get(name)
+        stale = not known or known.disturbed or reached > PASSED * (known.rate or 0)
+        if stale and name not in self._fresh and turn.left > 4 * SECONDS_EACH:
+            self._fresh.add(name)
+            if turn.go_on(f"measuring the device's peak: {kind}", False):
+                pool, env = self._tools.pool, self._tools.runner.env
+                found = pool.ask(MeasureCeiling(*key, kind), Ceiling, turn.process, env)
+                if not isinstance(found, Failure) and found.rate:
+                    if known and (known.rate or 0) > found.rate:
+                        found = Ceiling(known.rate, known.size, known.disturbed and found.disturbed)
+                    known = self._known[name] = found
+                    _store(name, found)
+        return known
+
+    def _name(self, key: Key, kind: str) -> str:
+        """All that a rate depends on. A home folder is often shared by unlike nodes."""
+        tools, facts, device = self._tools, dict[str, str](), ""
+        prepared, gpu = tools.runner.prepared[key], tools.runner.gpu_of(key)
+        for event in tools.recorder.session.events:
+            if isinstance(event, Described):
+                facts |= event.facts
+            elif isinstance(event, Started):
+                node = event.node
+                device = f"{node.host}, {node.cpu}, {node.usable_cores} cores"
+        if prepared.device != "cpu":
+            device += f", {prepared.gpu_uuid or prepared.device}, {gpu and gpu.power_limit} W"
+        settings = [f"{k} {v}" for k, v in facts.items() if k.startswith(str(prepared.framework))]
+        return ", ".join([kind, device, *sorted(settings)])
+
+
+def _load() -> dict[str, Ceiling]:
+    """A damaged file is only a cache that is empty."""
+    with contextlib.suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
+        stored = msgspec.json.decode(cache_file().read_bytes(), type=dict[str, Ceiling])
+        return {name: each for name, each in stored.items() if 0 < (each.rate or 0) < math.inf}
+    return {}
+
+
+def _store(name: str, ceiling: Ceiling) -> None:
+    path = cache_file()
+    draft = path.with_suffix(f".{os.getpid()}")
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(json.dumps(msgspec.to_builtins(_load() | {name: ceiling}), indent=1))
+        draft.replace(path)
+    with contextlib.suppress(OSError):
+        draft.unlink()

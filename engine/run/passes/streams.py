@@ -9,7 +9,7 @@ import numpy as np
 from ...probe.worker.protocol import Failure, ItemTimes, TimeItems
 from ...session.events import Streamed
 from ..rows import Key
-from .shared import PassTools, Turn
+from .base import PassTools, Turn
 
 SHARE_OF_RUN, LEAST_SECONDS = 0.2, 1.5
 RESERVED = 0.1  # of --max-time, which the timing would otherwise use up

@@ -5,7 +5,7 @@ import os
 import signal
 from dataclasses import replace
 
-from ...probe.inheritance import with_hooks
+from ...probe.install import with_hooks
 from ..workers.output import Log
 from .script import Script, Starter
 from .signals import IGNORED, Relay

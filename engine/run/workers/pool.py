@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TypeVar
 
-from ...probe.worker.codec import ProtocolError
+from ...probe.worker.channel import ProtocolError
 from ...probe.worker.protocol import Failure, Load, Loaded, Reply, Request
 from ..control import Control
 from .output import Log

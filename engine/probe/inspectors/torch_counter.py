@@ -1,19 +1,14 @@
-"""Follows a torch call through its dispatcher."""
+"""Counts the memory and the arithmetic of torch's operators, as they pass its dispatcher."""
 
 import contextlib
 import functools
+import importlib
 import sys
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from .. import memory, on_torch
-from ..peaks import reachable
-from ..placement import leaves_of
-from ..prepare import Ready
-from ..protocol import DeviceMemory, Footprint
-from . import torch_flops
-from .ledger import Ledger
+from .devices import leaves_of
+from .ledger import Ledger, reachable
 
 # These call other operators from C++, and hold whole attention matrices while they do.
 _OPENED = ("_transformer_encoder_layer_fwd", "_native_multi_head_attention")
@@ -21,29 +16,53 @@ _OPENED = ("_transformer_encoder_layer_fwd", "_native_multi_head_attention")
 _GATHERS = ("embedding", "gather", "index", "index_select")
 _SCATTERS = ("index_add_", "index_copy_", "index_put_", "scatter_", "scatter_add_")
 _OVERWRITES = ("copy_", "fill_", "zero_", "normal_", "uniform_", "bernoulli_", "random_")
+# These make, move or choose values, and do no arithmetic.
+_MOVES = frozenset(
+    {"_local_scalar_dense", "_to_copy", "_unsafe_view", "arange", "cat", "clone", "constant_pad_nd"}
+    | {"copy", "embedding", "empty", "empty_strided", "fill", "flip", "full", "gather", "index"}
+    | {"index_copy", "index_put", "index_select", "lift_fresh", "masked_fill", "ones", "repeat"}
+    | {"resize", "roll", "scalar_tensor", "select_backward", "set", "slice_backward", "stack"}
+    | {"tril", "triu", "where", "zero", "zeros"}
+)
+_COMPRESSED = ("values", "crow_indices", "col_indices", "ccol_indices", "row_indices")
 NO_OPERATIONS = "the call runs no torch operator that can be seen from its own thread"
 
 
-def weigh(ready: Ready, ledger: Ledger) -> Footprint:
-    timer, device = ready.timer, ready.placement.device
+@contextlib.contextmanager
+def counting(ledger: Ledger, device: str, holders: Iterable[object]) -> Iterator[None]:
+    """The tensors that `holders` refer to count as alive from the start."""
     accountant = _Accountant(ledger, device)
-    arguments = timer.before() if timer.before else ()
-    accountant.hold(reachable([*ready.holds, arguments]))
-    with on_torch.watching_operators(accountant.run) as accountant.mode:
-        ledger.begin()
-        result = timer.call(*arguments)
-    found = ledger.footprint()
-    del result, arguments
-    on_torch.drain()
-    if found.problem or not ledger.operations:
-        return Footprint(found.problem or NO_OPERATIONS)
-    peak = max([found.held, *(max(each.live) for each in found.moments)])
-    if device.startswith("cuda"):
-        beyond = _on_gpu(ready, peak - found.held)
-    else:
-        room = memory.room() if device == "cpu" else None
-        beyond = DeviceMemory(capacity=room and room + found.held)
-    return replace(found, device=beyond, eager=ready.compiled)
+    accountant.hold(reachable(holders))
+    with watching_operators(accountant.run) as accountant.mode:
+        ledger.begin(NO_OPERATIONS)
+        yield
+
+
+@contextlib.contextmanager
+def watching_operators(run: Callable[[Any, Any, dict[str, Any]], Any]) -> Iterator[Any]:
+    """`run` gets each operator with its arguments, in the backward pass too, and must call it."""
+    torch = sys.modules["torch"]
+    modes = importlib.import_module("torch.utils._python_dispatch")
+
+    class OperatorWatch(modes.TorchDispatchMode):  # type: ignore[misc, name-defined]
+        supports_higher_order_operators = True  # such as cond and flex_attention, which come whole
+
+        @classmethod
+        def _should_skip_dynamo(cls) -> bool:
+            return False  # which spares the seconds of importing it
+
+        def __torch_dispatch__(
+            self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            # A subclass, such as a quantised tensor, comes back with plain tensors.
+            if any(hasattr(each, "__tensor_flatten__") for each in types):
+                return NotImplemented
+            return run(operator, args, kwargs or {})
+
+    with contextlib.ExitStack() as stack:
+        if "torch._dynamo" in sys.modules:  # compiled kernels name no operators
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        yield stack.enter_context(OperatorWatch())
 
 
 class _Accountant:
@@ -97,7 +116,7 @@ class _Accountant:
         most = None  # of the first argument
         if name in _GATHERS or name in _SCATTERS:
             most = sum(tensor.nbytes for tensor, _ in new or given[1:])
-        reads = [] if torch_flops.makes_blank(name) else given[name in _OVERWRITES :]
+        reads = [] if _makes_blank(name) else given[name in _OVERWRITES :]
         writes = [] if "empty" in name else new + changed
         for touched, writing in ((reads, False), (writes, True)):
             for tensor, storage in touched:
@@ -111,13 +130,11 @@ class _Accountant:
         ledger.operations += 1
         tensors = [each for each in args if isinstance(each, self._torch.Tensor)]
         dense = all(each.layout == self._torch.strided for each in tensors)
-        if dense and (flops := torch_flops.flops_of(operator, args, kwargs, result)) is not None:
+        if dense and (flops := _flops_of(operator, args, kwargs, result)) is not None:
             factor = tensors[min(1, len(tensors) - 1)]  # the first may be a bias
-            ledger.flops[torch_flops.data_type(name, factor)] += flops * (
-                1 + 3 * factor.is_complex()
-            )
-            ledger.masked += flops // 2 * torch_flops.is_causal(operator, args, kwargs)
-        elif not torch_flops.only_moves(name):
+            ledger.flops[_data_type(name, factor)] += flops * (1 + 3 * factor.is_complex())
+            ledger.masked += flops // 2 * _is_causal(operator, args, kwargs)
+        elif not _only_moves(name):
             ledger.uncounted[name.strip("_")] += 1
 
     def _buffers(self, value: Any) -> Iterator[tuple[Any, Any]]:
@@ -147,9 +164,6 @@ def _parts(tensor: Any) -> list[Any]:
     return parts
 
 
-_COMPRESSED = ("values", "crow_indices", "col_indices", "ccol_indices", "row_indices")
-
-
 def _span(tensor: Any) -> int:
     """Its bytes, without the repeats of a broadcast."""
     size = int(tensor.element_size())
@@ -176,21 +190,78 @@ def _about(operator: Any) -> tuple[str, bool, list[tuple[int, str]]]:
     return operator.overloadpacket.__name__, composite, written
 
 
-def _on_gpu(ready: Ready, growth: int) -> DeviceMemory:
-    """From one more call, unwatched, that starts with the allocator's cache empty."""
-    cuda, timer, device = sys.modules["torch"].cuda, ready.timer, ready.placement.device
-    arguments = timer.before() if timer.before else ()
-    if (before := on_torch.in_use(device)) is None:
-        return DeviceMemory(capacity=cuda.mem_get_info(device)[1])
-    on_torch.release()
-    cuda.reset_peak_memory_stats(device)
-    timer.call(*arguments)
-    on_torch.drain()
-    free, total = cuda.mem_get_info(device)
-    peak = cuda.max_memory_allocated(device)
-    return DeviceMemory(
-        capacity=total,
-        workspace=peak - before - growth,
-        reserve=cuda.max_memory_reserved(device) - peak,
-        context=max(0, total - free - cuda.memory_reserved(device)),
-    )
+# The arithmetic of operators: torch's own formulas, and those that it lacks.
+
+
+def _attention(query: Any, key: Any, value: Any, *_: Any) -> int:
+    return int(2 * query.shape[:-1].numel() * key.shape[-2] * (query.shape[-1] + value.shape[-1]))
+
+
+def _attention_backward(_: Any, query: Any, key: Any, value: Any, *__: Any) -> int:
+    """It computes the scores again, and then two gradients for each of the two products."""
+    scores = query.shape[:-1].numel() * key.shape[-2]
+    return int(2 * scores * (3 * query.shape[-1] + 2 * value.shape[-1]))
+
+
+def _product(left: Any, right: Any, *_: Any) -> int:
+    return int(2 * left.numel() * (right.shape[-1] if right.dim() > 1 else 1))
+
+
+def _added_product(_: Any, left: Any, right: Any, *__: Any) -> int:
+    return _product(left, right)
+
+
+_FORMULAS: dict[str, Callable[..., int]] = {
+    "_scaled_dot_product_flash_attention_for_cpu": _attention,
+    "_scaled_dot_product_flash_attention_for_cpu_backward": _attention_backward,
+    **dict.fromkeys(("mv", "dot", "vdot", "_int_mm"), _product),
+    **dict.fromkeys(("addmv", "addbmm", "_addmm_activation"), _added_product),
+    **dict.fromkeys(("addmv_", "addbmm_", "addmm_", "baddbmm_"), _added_product),
+}
+
+
+@functools.cache
+def _registry() -> Any:
+    return importlib.import_module("torch.utils.flop_counter").flop_registry
+
+
+def _makes_blank(name: str) -> bool:
+    """It takes a tensor only for its shape or its type."""
+    return name.endswith("_like") or name.startswith("new_")
+
+
+def _only_moves(name: str) -> bool:
+    return name.removesuffix("_") in _MOVES or _makes_blank(name)
+
+
+def _flops_of(
+    operator: Any, args: Sequence[Any], kwargs: dict[str, Any], result: Any
+) -> int | None:
+    """None where there is no formula."""
+    try:
+        packet = operator.overloadpacket
+        if formula := _FORMULAS.get(packet.__name__):
+            return formula(*args)
+        known = _registry().get(packet)
+        return int(known(*args, **kwargs, out_val=result)) if known else None
+    except Exception:  # it takes functions, or the formula does not cover these arguments
+        return None
+
+
+def _is_causal(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    names = (each.name for each in operator._schema.arguments)
+    return bool((dict(zip(names, args, strict=False)) | kwargs).get("is_causal"))
+
+
+def _data_type(name: str, tensor: Any) -> str:
+    """A GPU may do float32 in TF32, several times faster. By default only convolutions do."""
+    kind = str(tensor.dtype).removeprefix("torch.")
+    if kind != "float32" or not tensor.is_cuda:
+        return kind
+    backends = sys.modules["torch"].backends
+    try:
+        allowed = (backends.cudnn if "conv" in name else backends.cuda.matmul).allow_tf32
+    except RuntimeError:  # the study has used the newer setting
+        allowed = (backends.cudnn.conv if "conv" in name else backends.cuda.matmul).fp32_precision
+        allowed = allowed == "tf32"
+    return "tf32" if allowed else kind

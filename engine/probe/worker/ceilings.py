@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .. import frameworks, memory, on_jax
-from ..placement import Placement
-from ..protocol import BANDWIDTH, Ceiling
+from ..inspectors import devices, host
+from .placement import Placement
+from .protocol import BANDWIDTH, Ceiling
 
 Step = Callable[[], Any]
 
@@ -48,7 +48,7 @@ def measure(placement: Placement, kind: str) -> Ceiling:
 def _array_sizes(placement: Placement) -> tuple[int, ...]:
     if placement.device != "cpu":
         return ARRAY_BYTES
-    most = min(LARGEST_ON_HOST, (memory.room() or 0) // 8 or LARGEST_ON_HOST)
+    most = min(LARGEST_ON_HOST, (host.room() or 0) // 8 or LARGEST_ON_HOST)
     return tuple(size for size in ARRAY_BYTES if size <= most)[-1:]
 
 
@@ -56,7 +56,7 @@ def _timed(step: Step, count: int) -> float:
     start = time.perf_counter()
     for _ in range(count):
         result = step()
-    frameworks.drain(result)
+    devices.drain(result)
     return (time.perf_counter() - start) / count
 
 
@@ -101,7 +101,7 @@ def _in_torch(device: str, kind: str, size: int) -> Step:
 
 def _in_jax(device: str, kind: str, size: int) -> Step:
     jax, numpy = sys.modules["jax"], sys.modules["numpy"]
-    on = on_jax.gpu(device) if device.startswith("cuda") else jax.local_devices()[0]
+    on = devices.jax_gpu(device) if device.startswith("cuda") else jax.local_devices()[0]
     if kind != BANDWIDTH:
         corner = numpy.random.default_rng(0).standard_normal((SIDES[0],) * 2)
         tiled = numpy.tile(corner.astype(jax.numpy.dtype(kind)), (size // SIDES[0],) * 2)

@@ -1,24 +1,26 @@
 """The accounts of one call: which buffers are alive, read and written, whatever the framework."""
 
+import dis
+import gc
 import linecache
 import sys
 import threading
 import time
+import types
 import weakref
 import zlib
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from types import FrameType
 from typing import Any
 
-from ..lines.ownership import Ownership
-from ..protocol import Footprint, Holder, LiveBytes, Work
+from .records import Footprint, Holder, LiveBytes, Work
+from .user_code import COSTTUI, Line, UserCode, lines_of
 
 LONGEST_SOURCE = 200
 TOO_MANY = "the call has too many operations to follow in the time that there was"
 
-Stack = tuple[tuple[str, int], ...]  # innermost first
+Lines = tuple[Line, ...]  # a library's too, innermost first
 
 
 @dataclass
@@ -33,16 +35,19 @@ class _Buffer:
 
 @dataclass
 class _Moment:
-    station: tuple[Stack, str, str | None]  # with the operation and the program
+    station: tuple[Lines, str, str | None]  # with the operation and the program
     live: int
     scratch: int
 
 
 class Ledger:
-    """A buffer is any object whose life is that of its memory."""
+    """A framework's `counting` fills it in. A buffer is an object that lives as its memory does.
 
-    def __init__(self, ownership: Ownership, seconds: float) -> None:
-        self._ownership, self._seconds = ownership, seconds
+    After `seconds` it gives up, and lets the rest of the call run unwatched.
+    """
+
+    def __init__(self, user_code: UserCode, seconds: float) -> None:
+        self._user_code, self._seconds = user_code, seconds
         self._buffers: dict[int, _Buffer] = {}
         self._moments: list[_Moment] = []
         self._live = self._held = self._read_and_freed = 0
@@ -51,9 +56,9 @@ class Ledger:
         self.uncounted: Counter[str] = Counter()
         self.masked = self.traffic = self.operations = self.constants = 0
 
-    def begin(self) -> None:
-        """Call this from the function that makes the call, once the point's data is noted."""
-        self._top, self._thread = sys._getframe(1), threading.get_ident()
+    def begin(self, nothing_seen: str) -> None:
+        """Once the data that is already alive is noted. `nothing_seen` explains an empty ledger."""
+        self._nothing_seen, self._thread = nothing_seen, threading.get_ident()
         self._held, self._end = self._live, time.monotonic() + self._seconds
         self.given_up = False
 
@@ -99,9 +104,10 @@ class Ledger:
 
     def footprint(self) -> Footprint:
         """Ask while the call's result is alive."""
-        del self._top
         if self.given_up:
             return Footprint(TOO_MANY)
+        if not self.operations:
+            return Footprint(self._nothing_seen)
         alive = list(self._buffers.values())
         # A buffer that was first seen in the middle, and is still there, was there all along.
         late = Counter[int]()
@@ -122,24 +128,53 @@ class Ledger:
         work = Work(flops, self.masked, least, self.traffic, self.operations, dict(self.uncounted))
         return Footprint(None, held, list(stations.values()), work)
 
-    def _stack(self) -> Stack:
+    def _stack(self) -> Lines:
         """torch runs a GPU's backward pass on another thread, while the caller's waits."""
         here = threading.get_ident() == self._thread
-        frame: FrameType | None = sys._getframe() if here else sys._current_frames()[self._thread]
-        frames = []
-        while frame and frame is not self._top:
-            frames.append((frame.f_code.co_filename, frame.f_lineno or 0))
-            frame = frame.f_back
-        return tuple(frames)
+        lines = list(lines_of(sys._getframe() if here else sys._current_frames()[self._thread]))
+        # How costtui came to make the call may differ from one size to the next.
+        while lines and lines[-1][0].startswith(COSTTUI) and lines[-1][0] not in self._user_code:
+            lines.pop()
+        return tuple(lines)
 
-    def _station(self, stack: Stack, operation: str, program: str | None) -> LiveBytes:
+    def _station(self, stack: Lines, operation: str, program: str | None) -> LiveBytes:
         key = f"{zlib.crc32(repr((stack, operation, program)).encode(errors='replace')):08x}"
-        own = next((place for place in stack if place[0] in self._ownership), None)
-        source = linecache.getline(*own).strip()[:LONGEST_SOURCE] if own else ""
-        file, line = own or (None, None)
+        file, line, _ = self._user_code.innermost(stack) or (None, None, None)
+        source = linecache.getline(file, line).strip()[:LONGEST_SOURCE] if file and line else ""
         name = operation.rpartition(" in ")[2]
         return LiveBytes(key, Holder(name, file, line, source, program), [], [])
 
 
 def _touched(buffer: _Buffer, views: dict[Hashable, int]) -> int:
     return min(buffer.bytes, sum(views.values()))
+
+
+def reachable(roots: Iterable[Any]) -> dict[int, Any]:
+    """What they refer to at any depth, by id. Modules and classes lead to everything, so they
+    are not entered, and a function leads only to the globals that it names."""
+    waiting = list(roots)
+    found = {id(each): each for each in waiting}
+    while waiting:
+        for each in _referents(waiting.pop()):
+            if id(each) not in found:
+                found[id(each)] = each
+                waiting.append(each)
+    return found
+
+
+def _referents(value: Any) -> Iterator[Any]:
+    if type(value) is types.FunctionType:
+        yield from (value.__closure__, value.__defaults__, value.__kwdefaults__, value.__dict__)
+        yield from map(value.__globals__.get, _names(value.__code__))
+    elif not issubclass(type(value), type | types.ModuleType | types.FrameType):
+        plain = (int, float, str, bytes)
+        yield from (each for each in gc.get_referents(value) if type(each) not in plain)
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    """The globals that it reads. `co_names` has attributes too, such as `mean` in `x.mean()`."""
+    reads = (each for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
+    yield from (each.argval for each in reads)
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield from _names(inner)

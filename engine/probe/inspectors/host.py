@@ -1,12 +1,16 @@
-"""How much host memory this process holds, and how much more it may take. Linux only."""
+"""What Linux says of this process: its memory, its room for more, and its waits for a core."""
 
 import contextlib
+import os
 import re
 import resource
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from .interference import read_small
+from .user_code import hide_from_dynamo
+
+_SCHEDSTAT = "/proc/thread-self/schedstat"
 
 
 def _kilobytes(file: str, name: str) -> int | None:
@@ -16,10 +20,16 @@ def _kilobytes(file: str, name: str) -> int | None:
     return None
 
 
+def _second_number(file: str) -> int | None:
+    try:
+        return int(Path(file).read_bytes().split()[1])
+    except (OSError, ValueError, IndexError):
+        return None
+
+
 def held() -> int:
-    with contextlib.suppress(OSError, ValueError, IndexError):
-        return int(read_small("/proc/self/statm").split()[1]) * resource.getpagesize()
-    return 0
+    """Resident bytes. 0 without /proc."""
+    return (_second_number("/proc/self/statm") or 0) * resource.getpagesize()
 
 
 class HighWater:
@@ -59,3 +69,40 @@ def cgroup_folders(controller: str, root: Path = Path("/")) -> Iterator[Path]:
             own = Path(path.lstrip("/"))
             for folder in (own, *own.parents):
                 yield root / "sys/fs/cgroup" / controllers / folder
+
+
+def core_wait() -> int | None:
+    """The nanoseconds for which this thread has been ready to run, but without a core."""
+    return _second_number(_SCHEDSTAT)
+
+
+@contextlib.contextmanager
+def waits_for_a_core() -> Iterator[Callable[[int], int]]:
+    """Gives a function of a stretch that has just ended: the part that went to other processes."""
+    try:
+        file = os.open(_SCHEDSTAT, os.O_RDONLY)
+    except OSError:
+        yield lambda took: 0
+        return
+    seen = 0
+
+    def lost(took: int) -> int:
+        nonlocal seen
+        before, seen = seen, int(os.pread(file, 128, 0).split()[1])
+        return min(took, seen - before)
+
+    try:
+        hide_from_dynamo(lost)
+        lost(0)
+        yield lost
+    finally:
+        os.close(file)
+
+
+def timed(call: Callable[[], object]) -> int:
+    """The nanoseconds of one call, without its wait for a core."""
+    with waits_for_a_core() as lost:
+        start = time.perf_counter_ns()
+        call()
+        took = time.perf_counter_ns() - start
+        return took - lost(took)

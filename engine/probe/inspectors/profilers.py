@@ -1,4 +1,4 @@
-"""Traces any calls with torch's or JAX's profiler, around the faults of CUPTI.
+"""Traces the kernels of a block with torch's or JAX's profiler, around the faults of CUPTI.
 
 A process's first trace can be empty, and a later one can lose its first kernels, one more for each
 trace before it. So the first is thrown away, and each begins with kernels that nobody needs. Two
@@ -7,6 +7,8 @@ marked pauses tell the reader (`traces.window`) where the calls begin and end.
 
 import contextlib
 import itertools
+import mmap
+import os
 import sys
 import time
 import warnings
@@ -14,12 +16,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from . import on_jax, on_torch
-from .placement import Wait
+from .devices import jax_fences, torch_devices
 
 PAUSE_MARK = "costtui pause"
 PAUSE = 0.002  # seconds; far more than the profiler's and CUPTI's host clocks differ by
 LEADING_KERNELS = 64  # under a millisecond of launches
+COMMAND_BUFFERS_FLAG = "xla_enable_command_buffers_during_profiling"
 
 _sessions = itertools.count()
 
@@ -35,17 +37,17 @@ class Profiler(Protocol):
         """Run this many trivial kernels on each device in use, and wait for them."""
 
 
-def trace_calls(
+@contextlib.contextmanager
+def tracing_kernels(
     profiler: Profiler,
     file: Path,
-    calls: Callable[[], Any],
-    wait: Wait | None,
+    wait: Callable[[], object],
     *,
     lead_in: Callable[[], object] = lambda: None,
     throwaway: bool = True,
-) -> None:
-    """Trace `calls`, whose result goes to `wait`. `lead_in` runs under the profiler too, but it
-    must wait for its own work, and the reader leaves that out."""
+) -> Iterator[None]:
+    """Leaves the block's trace in `file`, once `wait` has waited for its work. `lead_in` runs
+    under the profiler too, but it must wait for its own work, and readers leave that out."""
     profiler.launch(1)  # whatever this loads or compiles, it does so untraced
     if (earlier := next(_sessions)) == 0 and throwaway:
         with profiler.recording(file):
@@ -55,11 +57,10 @@ def trace_calls(
         lead_in()
         with profiler.mark(PAUSE_MARK):
             time.sleep(PAUSE)
-        result = calls()
+        yield
         with profiler.mark(PAUSE_MARK):
             time.sleep(PAUSE)
-        if wait:
-            wait(result)
+        wait()
 
 
 class TorchProfiler:
@@ -82,7 +83,7 @@ class TorchProfiler:
         return self._torch.profiler.record_function(name)
 
     def launch(self, count: int) -> None:
-        for index in on_torch.devices_in_use(self._torch.cuda) if self._on_gpu else ():
+        for index in torch_devices(self._torch.cuda) if self._on_gpu else ():
             value = self._torch.empty(1, device=f"cuda:{index}")
             for _ in range(count):
                 value.add_(1)
@@ -108,7 +109,42 @@ class JaxProfiler:
         return self._profiler.TraceAnnotation(name)
 
     def launch(self, count: int) -> None:
-        for fence in on_jax.fences():
+        for fence in jax_fences():
             for _ in range(count - 1):
                 fence()
             fence().block_until_ready()
+
+
+def keep_command_buffers() -> None:
+    """Call this before the user's code runs.
+
+    By default XLA replaces its command buffers (CUDA graphs) with separate launches while it is
+    profiled, so a trace would show other work than was timed. The flag that stops this is read when
+    a program is compiled, and has no effect outside a profiler.
+    """
+    sys.meta_path.insert(0, _PluginWatch())
+
+
+class _PluginWatch:
+    """JAX imports its CUDA plugin as it opens its backends. That is after a study has set its own
+    XLA_FLAGS, which would overwrite ours, and before XLA reads them."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name.startswith("jax_plugins.xla_cuda"):
+            flag, flags = COMMAND_BUFFERS_FLAG, os.environ.get("XLA_FLAGS", "")
+            names_a_file = flags.strip() and not flags.lstrip().startswith("--")
+            if flag not in flags and not names_a_file and _jaxlib_knows(flag):
+                os.environ["XLA_FLAGS"] = f"{flags} --{flag}=true".strip()
+
+
+def _jaxlib_knows(flag: str) -> bool:
+    """XLA aborts the process on an unknown flag, and has no way to list the known ones."""
+    with contextlib.suppress(KeyError, OSError, ValueError):
+        libraries = Path(sys.modules["jaxlib"].__path__[0]).glob("*.so")
+        with (
+            max(libraries, key=lambda path: path.stat().st_size).open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as code,
+        ):
+            # As a C string: the name of a removed flag stays in XLA's protobuf descriptors.
+            return code.find(flag.encode() + b"\0") >= 0
+    return False

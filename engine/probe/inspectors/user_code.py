@@ -1,0 +1,128 @@
+"""Which code is the user's, and the stacks of its lines."""
+
+import importlib.util
+import linecache
+import os
+import sys
+import sysconfig
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+Line = tuple[str, int, str]  # file, number and function
+# The user's lines that led to a moment, outermost first. It is empty outside all of them.
+Stack = tuple[Line, ...]
+
+DEEPEST = 48  # lines of a stack; a deeper recursion stays at its last level
+WHOLE_FILE = 1500  # lines; of a longer file, only those around the ones that ran are kept
+AROUND = 4
+COSTTUI = f"{Path(__file__).parents[3]}{os.sep}"
+PRESETS = f"{COSTTUI}presets{os.sep}"
+_INSTALLED = {"site-packages", "dist-packages"}
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+# A compiler runs the user's function to record it, or runs a rewritten copy. Neither is that
+# function's own time, so all of it goes to the line that called the compiled function.
+_COMPILERS = {
+    "jax/_src/pjit.py": ("cache_miss",),
+    "jax/_src/interpreters/partial_eval.py": ("trace_to_jaxpr", "trace_to_jaxpr_dynamic"),
+    "torch/_dynamo/eval_frame.py": ("compile_wrapper", "_fn"),
+}
+_STARTED = time.time()
+
+
+class UserCode:
+    """The files outside the standard library, installed packages and costtui."""
+
+    def __init__(self, included: Sequence[str] = (PRESETS,)) -> None:
+        """`included` holds paths that count as the user's, wherever they are."""
+        self._included = tuple(included)
+        self._others = ("<", COSTTUI, sysconfig.get_paths()["stdlib"] + os.sep)
+        self._known: dict[str, bool] = {}
+
+    def __contains__(self, file: str) -> bool:
+        if file not in self._known:
+            self._known[file] = file.startswith(self._included) or not (
+                file.startswith(self._others) or is_installed(file)
+            )
+        return self._known[file]
+
+    def innermost(self, lines: Iterable[Line]) -> Line | None:
+        """The first of the user's among `lines`, which come innermost first."""
+        for line in lines:
+            if line[0] in self:
+                return line
+        return None
+
+    def stack(self, lines: Iterable[Line]) -> Stack:
+        """The user's among `lines`, which come innermost first, down to any compiler."""
+        stack: Stack = ()
+        for line in reversed(list(lines)):
+            if is_compiler(line[0], line[2]):
+                break
+            if line[0] in self:
+                stack = extended(stack, line)
+        return stack
+
+
+def is_installed(file: str) -> bool:
+    return not _INSTALLED.isdisjoint(file.split(os.sep))
+
+
+def is_compiler(file: str, function: str) -> bool:
+    return any(file.endswith(end) and function in names for end, names in _COMPILERS.items())
+
+
+def lines_of(frame: FrameType | None) -> Iterator[Line]:
+    """The line that this frame is running, and then those of its callers."""
+    while frame:
+        code = frame.f_code
+        yield code.co_filename, frame.f_lineno or code.co_firstlineno, code.co_name
+        frame = frame.f_back
+
+
+def extended(stack: Stack, line: Line) -> Stack:
+    """A comprehension is named for the function that it is in."""
+    stack = stack[: DEEPEST - 1]
+    if stack and line[2] in _COMPREHENSIONS:
+        line = (line[0], line[1], stack[-1][2])
+    return (*stack, line)
+
+
+def package_paths(name: str) -> list[str]:
+    """Where an installed package is, without importing any but a dotted name's parents."""
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ImportError, ValueError):
+        return []
+    if spec and spec.submodule_search_locations:
+        return [folder + os.sep for folder in spec.submodule_search_locations]
+    return [str(spec.origin)] if spec and spec.has_location else []
+
+
+def source_of(file: str, lines: Collection[int]) -> str | None:
+    """For a session that is opened where the file is not. Lines that are left out are empty. None
+    if the file is gone, or has been edited since this process started."""
+    try:
+        if Path(file).stat().st_mtime > _STARTED:
+            return None
+    except OSError:
+        pass  # a notebook's cell has no file, but may be in the cache
+    text = [line.rstrip("\r\n") for line in linecache.getlines(file)]
+    if len(text) > WHOLE_FILE:
+        kept = {line + offset for line in lines for offset in range(-AROUND, AROUND + 1)}
+        text = [line if number in kept else "" for number, line in enumerate(text, 1)]
+    return "\n".join(text) if text else None
+
+
+def hide_from_dynamo(*functions: Any, with_callees: bool = False) -> None:
+    """Inside a compiled function torch.compile is offered every new frame, ours included. Takes
+    functions or their code."""
+    if not (frames := sys.modules.get("torch._dynamo.eval_frame")):
+        return
+    for code in (getattr(each, "__code__", each) for each in functions):
+        frames.skip_code(code)
+        if with_callees and hasattr(frames, "FrameExecStrategy"):
+            skip = frames.FrameAction.SKIP
+            frames.set_code_exec_strategy(code, frames.FrameExecStrategy(skip, skip))

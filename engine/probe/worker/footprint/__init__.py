@@ -1,1 +1,0 @@
-"""Watches one call, operation by operation, for its memory and its arithmetic."""
