@@ -1,11 +1,10 @@
-"""Finds the memory and the arithmetic of each point's call, once the timing is over."""
+"""Finds the memory and the arithmetic of each point's call, and its device's best rates."""
 
 import contextlib
 import itertools
 import json
 import math
 import os
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -29,13 +28,11 @@ from ...probe.worker.protocol import (
 )
 from ...session.events import Described, Foreseen, Moment, Started, Weighed
 from ..rows import Key
-from .base import PassTools, Turn
+from .base import NO_TIME, OTHER_ENV, SLOWED, WorkerPass, ends_first
 
 SHARE_OF_RUN, LEAST_SECONDS = 0.15, 3.0  # at the most; a point takes one call, so less is usual
-RESERVED = 0.06  # of --max-time, which the timing would otherwise use up
 GRACE = 5.0  # seconds past that, for a run without a time limit
 LEAST_LOOK = 2.0  # seconds, in which some ten thousand operations can be followed
-SLOWED = 1.5  # how much longer a call of large operations takes when it is watched
 # Below these, a call is overhead on any device, and no ceiling is needed to say so.
 LEAST_FLOPS, LEAST_BYTES = 1e5, 1 << 16
 LEAST_SCRATCH = 1 << 16
@@ -43,68 +40,50 @@ AHEAD_SECONDS = 12.0  # or this share of the run, if that is more
 AHEAD_SHARE = 0.3
 NEAR, FAR = 4, 12  # times the largest sizes
 OF_RANKS = "it is not followed on several ranks"
-OTHER_ENV = "its knobs need a process of their own: run it alone, with --set"
-NO_TIME = "there was no time for it: run it alone, with --only"
+# Of a ceiling.
+SECONDS_EACH = 1.0  # about what one takes to measure
+PASSED = 1.05  # a call this far over a stored ceiling shows that it was measured in a slow spell
+# Of the moments that may hold a peak.
+ENDS = 48  # times that are kept at each end, of an operation in a loop whose length is a size
+SPAN = (1 / 16, 4096)  # times the smallest and the largest size, over which peaks are sought
+PROBES = 400
+MOST = "most"
 
 
-class Footprints:
-    """It uses the timing worker, whose set-ups are alive, so it waits for the last turn."""
+class Footprints(WorkerPass):
+    RESERVED = 0.06
 
-    def __init__(self, tools: PassTools) -> None:
-        self._tools = tools
-        self._to_reserve = RESERVED * (tools.recorder.session.spec.options.max_time or 0.0)
+    def points(self) -> list[Key]:
+        return [key for key, one in self.prepared.items() if one.framework in ("torch", "jax")]
 
-    def run(self, turn: Turn) -> None:
-        runner = self._tools.runner
-        keys = [k for k, one in runner.prepared.items() if one.framework in ("torch", "jax")]
-        if not turn.last and keys:
-            turn.reserve(self._to_reserve)
-            self._to_reserve = 0.0
-        if not turn.last or not keys:
-            return
-        self._calls, self._found = self._tools.call_times(), dict[Key, Footprint]()
-        self._end = time.monotonic() + min(
-            max(LEAST_SECONDS, SHARE_OF_RUN * turn.elapsed), turn.left
-        )
-        self._grids = grids(runner.study)
+    def look(self, points: list[Key]) -> None:
+        self._calls, self._found = self.tools.call_times(), dict[Key, Footprint]()
+        self._grids = grids(self.tools.runner.study)
+        self.allow(max(LEAST_SECONDS, SHARE_OF_RUN * self.turn.elapsed))
         try:
-            for key in self._in_order([key for key in keys if key in self._calls]):
-                self._found[key] = self._weigh(key, turn)
+            for key in ends_first(points, self._calls):
+                self._found[key] = self._weigh(key)
         finally:  # what has been seen is kept, also if the run is stopped
             events = dict(self._events())
             for event in events.values():
-                self._tools.recorder.record(event)
-        self._add_ceilings(events, turn)
-        self._end = time.monotonic() + min(
-            max(AHEAD_SECONDS, AHEAD_SHARE * turn.elapsed), turn.left
-        )
+                self.record(event)
+        self._add_ceilings(events)
+        self.allow(max(AHEAD_SECONDS, AHEAD_SHARE * self.turn.elapsed))
         for grid in self._grids:
-            self._look_ahead(grid, events, turn)
+            self._look_ahead(grid, events)
 
-    def _in_order(self, keys: list[Key]) -> list[Key]:
-        """Every series gets its largest point, then its smallest, before any gets a third."""
-        by_series: dict[int, list[Key]] = {}
-        for key in sorted(keys, key=lambda key: key[1] or 0):
-            by_series.setdefault(key[0], []).append(key)
-        ranks = {
-            key: at for own in by_series.values() for at, key in enumerate(own[-1:] + own[:-1])
-        }
-        return sorted(keys, key=lambda key: (ranks[key], self._calls[key]))
-
-    def _weigh(self, key: Key, turn: Turn) -> Footprint:
-        runner, left = self._tools.runner, self._end - time.monotonic()
-        if runner.study.ranks:
+    def _weigh(self, key: Key) -> Footprint:
+        if self.tools.runner.study.ranks:
             return Footprint(OF_RANKS)
-        if runner.study.series[key[0]].env != runner.env:
+        if not self.in_timing_worker(key):
             return Footprint(OTHER_ENV)
         # Every point counts towards a law, and one more call is little beside its timing.
-        hurried = self._tools.recorder.session.spec.options.max_time is not None
-        late = left < SLOWED * self._calls[key] if hurried else left < -max(GRACE, turn.elapsed / 2)
-        if late or not turn.go_on("weighing memory and counting FLOPs", False):
+        hurried, call = self.options.max_time is not None, SLOWED * self._calls[key]
+        late = self.left < (call if hurried else -max(GRACE, self.turn.elapsed / 2))
+        if late or not self.go_on("weighing memory and counting FLOPs"):
             return Footprint(NO_TIME)
-        seconds = max(2 * SLOWED * self._calls[key], left / 2 if hurried else LEAST_LOOK)
-        request = WeighPoint(*key, seconds)
-        reply = self._tools.pool.ask(request, Footprint, turn.process, runner.env)
+        seconds = max(2 * call, self.left / 2 if hurried else LEAST_LOOK)
+        reply = self.ask(WeighPoint(*key, seconds), Footprint)
         return Footprint(reply.message) if isinstance(reply, Failure) else reply
 
     def _places(self, grid: Grid) -> dict[Place, Key]:
@@ -133,14 +112,14 @@ class Footprints:
                         eager=found.eager,
                     ),
                 )
-        earlier = self._tools.recorded(Weighed)
+        earlier = self.tools.recorded(Weighed)
         for key, found in self._found.items():
             if found.problem and key not in earlier:
                 yield key, Weighed(series=key[0], size=key[1], problem=found.problem)
 
-    def _add_ceilings(self, events: dict[Key, Weighed], turn: Turn) -> None:
+    def _add_ceilings(self, events: dict[Key, Weighed]) -> None:
         """They take a second each the first time, so the events are not kept waiting for them."""
-        prepared, ceilings = self._tools.runner.prepared, Ceilings(self._tools)
+        prepared = self.prepared
         groups: dict[object, list[Key]] = {}
         for key in sorted(events, key=self._calls.__getitem__):
             groups.setdefault((prepared[key].framework, prepared[key].device), []).append(key)
@@ -157,16 +136,46 @@ class Footprints:
             found = {
                 kind: ceiling
                 for kind, rate in reached.items()
-                if (ceiling := ceilings.get(keys[0], kind, rate, turn))
+                if (ceiling := self._ceiling(keys[0], kind, rate))
             }
             rates = {kind: each.rate for kind, each in found.items() if each.rate}
             size = found[BANDWIDTH].size if BANDWIDTH in found else None
             for key in works if rates else ():
-                self._tools.recorder.record(
-                    replace(events[key], ceilings=rates, beyond_caches=size)
-                )
+                self.record(replace(events[key], ceilings=rates, beyond_caches=size))
 
-    def _look_ahead(self, grid: Grid, events: dict[Key, Weighed], turn: Turn) -> None:
+    def _ceiling(self, key: Key, kind: str, reached: float) -> Ceiling | None:
+        """It is measured once, and kept in the user's cache folder. `reached` is the best rate that
+        the study's own calls have shown."""
+        name = self._ceiling_name(key, kind)
+        known = _stored_ceilings().get(name)
+        stale = not known or known.disturbed or reached > PASSED * (known.rate or 0)
+        wanted = stale and self.turn.left > 4 * SECONDS_EACH
+        if not (wanted and self.go_on(f"measuring the device's peak: {kind}")):
+            return known
+        found = self.ask(MeasureCeiling(*key, kind), Ceiling)
+        if isinstance(found, Failure) or not found.rate:
+            return known
+        if known and (known.rate or 0) > found.rate:
+            found = Ceiling(known.rate, known.size, known.disturbed and found.disturbed)
+        _store_ceiling(name, found)
+        return found
+
+    def _ceiling_name(self, key: Key, kind: str) -> str:
+        """All that a rate depends on. A home folder is often shared by unlike nodes."""
+        tools, facts, device = self.tools, dict[str, str](), ""
+        prepared, gpu = tools.runner.prepared[key], tools.runner.gpu_of(key)
+        for event in tools.recorder.session.events:
+            if isinstance(event, Described):
+                facts |= event.facts
+            elif isinstance(event, Started):
+                node = event.node
+                device = f"{node.host}, {node.cpu}, {node.usable_cores} cores"
+        if prepared.device != "cpu":
+            device += f", {prepared.gpu_uuid or prepared.device}, {gpu and gpu.power_limit} W"
+        settings = [f"{k} {v}" for k, v in facts.items() if k.startswith(str(prepared.framework))]
+        return ", ".join([kind, device, *sorted(settings)])
+
+    def _look_ahead(self, grid: Grid, events: dict[Key, Weighed]) -> None:
         """XLA packs a program's buffers by no law that small sizes show, but it can be asked."""
         places = self._places(grid)
         moments = {place: events[key].moments for place, key in places.items()}
@@ -178,25 +187,25 @@ class Footprints:
         # A program that is another at each size has a loop unrolled, and is slow to compile.
         if curve is None or curve.exact or sum(one.key == moment.key for *_, one in seen) < 2:
             return
-        tools, tops = self._tools, [max(sizes) for sizes in zip(*places, strict=True)]
+        tops = [max(sizes) for sizes in zip(*places, strict=True)]
         key = max(places.values(), key=self._calls.__getitem__)
-        prepared, most = tools.runner.prepared[key], _room(events[key]) // 8
+        prepared, most = self.prepared[key], _room(events[key]) // 8
         for factors in _factors(len(tops)):
             place = tuple(size * factor for size, factor in zip(tops, factors, strict=True))
             buffers = curve.laws[0].estimate(place)
-            affordable = time.monotonic() + prepared.setup + (prepared.first_call or 0) < self._end
+            affordable = prepared.setup + (prepared.first_call or 0) < self.left
             if not (buffers and buffers.value < most and affordable):
                 continue
-            if not turn.go_on("asking the compiler about larger sizes", False):
+            if not self.go_on("asking the compiler about larger sizes"):
                 return
             sizes, program = dict(zip(grid.axes, place, strict=True)), moment.holder.program
-            request = CompileAhead(key[0], sizes, program, most)
-            reply = tools.pool.ask(request, Scratch, turn.process, tools.runner.env)
+            reply = self.ask(CompileAhead(key[0], sizes, program, most), Scratch)
             if isinstance(reply, Failure):
                 return
             if reply.bytes is not None:
-                event = Foreseen(series=key[0], sizes=sizes, program=program, scratch=reply.bytes)
-                tools.recorder.record(event)
+                self.record(
+                    Foreseen(series=key[0], sizes=sizes, program=program, scratch=reply.bytes)
+                )
 
 
 def _factors(axes: int) -> list[tuple[int, ...]]:
@@ -213,13 +222,8 @@ def _room(event: Weighed) -> int:
     return min(filter(None, limits), default=0)
 
 
-ENDS = 48  # times that are kept at each end, of an operation in a loop whose length is a size
-SPAN = (1 / 16, 4096)  # times the smallest and the largest size, over which peaks are sought
-PROBES = 400
-MOST = "most"
-
-
 def moments_that_matter(footprints: Mapping[Place, Footprint]) -> dict[Place, tuple[Moment, ...]]:
+    """Matches a call's moments across sizes, and keeps the few that can hold a peak."""
     counts: dict[str, set[int]] = {}
     usual = [each for place, each in footprints.items() if 1 not in place] or footprints.values()
     for station in (station for each in usual for station in each.moments):
@@ -271,53 +275,11 @@ def _holding_a_peak(every: Mapping[Place, list[Moment]], looping: set[str]) -> s
     return {keys[at] for at in set(best.tolist())}
 
 
-SECONDS_EACH = 1.0  # about what one takes to measure
-PASSED = 1.05  # a call this far over a stored ceiling shows that it was measured in a slow spell
-
-
 def cache_file() -> Path:
     return platformdirs.user_cache_path("costtui") / "ceilings.json"
 
 
-class Ceilings:
-    def __init__(self, tools: PassTools) -> None:
-        self._tools, self._known = tools, _load()
-        self._fresh: set[str] = set()
-
-    def get(self, key: Key, kind: str, reached: float, turn: Turn) -> Ceiling | None:
-        """`reached` is the best rate that the study's own calls have shown."""
-        name = self._name(key, kind)
-        known = self._known.get(name)
-        stale = not known or known.disturbed or reached > PASSED * (known.rate or 0)
-        if stale and name not in self._fresh and turn.left > 4 * SECONDS_EACH:
-            self._fresh.add(name)
-            if turn.go_on(f"measuring the device's peak: {kind}", False):
-                pool, env = self._tools.pool, self._tools.runner.env
-                found = pool.ask(MeasureCeiling(*key, kind), Ceiling, turn.process, env)
-                if not isinstance(found, Failure) and found.rate:
-                    if known and (known.rate or 0) > found.rate:
-                        found = Ceiling(known.rate, known.size, known.disturbed and found.disturbed)
-                    known = self._known[name] = found
-                    _store(name, found)
-        return known
-
-    def _name(self, key: Key, kind: str) -> str:
-        """All that a rate depends on. A home folder is often shared by unlike nodes."""
-        tools, facts, device = self._tools, dict[str, str](), ""
-        prepared, gpu = tools.runner.prepared[key], tools.runner.gpu_of(key)
-        for event in tools.recorder.session.events:
-            if isinstance(event, Described):
-                facts |= event.facts
-            elif isinstance(event, Started):
-                node = event.node
-                device = f"{node.host}, {node.cpu}, {node.usable_cores} cores"
-        if prepared.device != "cpu":
-            device += f", {prepared.gpu_uuid or prepared.device}, {gpu and gpu.power_limit} W"
-        settings = [f"{k} {v}" for k, v in facts.items() if k.startswith(str(prepared.framework))]
-        return ", ".join([kind, device, *sorted(settings)])
-
-
-def _load() -> dict[str, Ceiling]:
+def _stored_ceilings() -> dict[str, Ceiling]:
     """A damaged file is only a cache that is empty."""
     with contextlib.suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
         stored = msgspec.json.decode(cache_file().read_bytes(), type=dict[str, Ceiling])
@@ -325,12 +287,14 @@ def _load() -> dict[str, Ceiling]:
     return {}
 
 
-def _store(name: str, ceiling: Ceiling) -> None:
+def _store_ceiling(name: str, ceiling: Ceiling) -> None:
     path = cache_file()
     draft = path.with_suffix(f".{os.getpid()}")
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(json.dumps(msgspec.to_builtins(_load() | {name: ceiling}), indent=1))
+        draft.write_text(
+            json.dumps(msgspec.to_builtins(_stored_ceilings() | {name: ceiling}), indent=1)
+        )
         draft.replace(path)
     with contextlib.suppress(OSError):
         draft.unlink()
