@@ -11,8 +11,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from .imports import after_import
-from .unseen import calling, change_argument
+from .unseen import after_import, calling, change_argument
 
 SETTINGS = "COSTTUI_HOOKS"  # a Python literal: what to install
 STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")

@@ -171,8 +171,7 @@ def test_the_peak_of_jax_is_given_only_where_it_is_one_points_own(gpu):
         import costtui as ct
         from costtui.engine.declare.expand import expand
         from costtui.engine.probe.worker.inspection import JaxPeak
-        from costtui.engine.probe.worker.prepare import Preparer
-        from costtui.engine.probe.worker.setups import Setups
+        from costtui.engine.probe.worker.prepare import Preparer, Setups
         from costtui.engine.probe.worker.team import Alone
 
         jax.devices()

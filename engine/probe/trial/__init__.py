@@ -24,8 +24,8 @@ def install(means: str, files: str, shared: str, direct: Sequence[str], staged: 
         os._exit(2)
     keep_offline(shared)
     if means in ("refusal", "redirection"):
-        from .places import Places
         from .redirect import redirect
+        from .shadow import Places
 
         redirect(files, Places(direct, staged))
     if means != "in-place":

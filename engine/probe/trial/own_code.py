@@ -13,7 +13,7 @@ import os
 import sys
 from typing import Any
 
-from ..imports import Finder
+from ..unseen import Finder
 
 _INSTALLED = {"site-packages", "dist-packages"}
 

@@ -12,10 +12,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..imports import after_import
-from ..unseen import calling, change_argument, replace
-from .places import Places
-from .shadow import Shadow, failure
+from ..unseen import after_import, calling, change_argument, replace
+from .shadow import Places, Shadow, failure
 
 # Libraries that hand a path to native code, as savers do.
 # The module, the function, its argument's place and name, and the method of `_Paths` for it.

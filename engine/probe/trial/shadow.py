@@ -9,14 +9,39 @@ import errno
 import os
 import stat
 from collections import deque
+from collections.abc import Iterable
 
 # The functions that `redirect` replaces, as they were.
 from os import getcwd, link, listdir, lstat, mkdir, readlink, rmdir, symlink, unlink
 
-from .places import Places, is_special
-
+SHARED_MEMORY = "/dev/shm"
 REMOVED = "/dev/null/removed"  # where such a link leads
 MOST_LINKS = 40  # as in Linux
+
+
+class Places:
+    """Where a trial may write as usual.
+
+    That is in any of `folders`, which are real paths, and in shared memory, where a DataLoader's
+    workers make and remove files. The file `staged` lists what was there already, and is
+    the user's.
+    """
+
+    def __init__(self, folders: Iterable[str], staged: str) -> None:
+        self._folders = tuple(f"{folder}/" for folder in folders)
+        with open(staged, "rb") as file:
+            self._staged = set(os.fsdecode(file.read()).split("\0")) | {""}  # and the folder itself
+
+    def __contains__(self, path: str) -> bool:
+        path += "/"
+        if path.startswith(self._folders):
+            return True
+        return path.startswith(f"{SHARED_MEMORY}/") and path.split("/")[3] not in self._staged
+
+
+def is_special(path: str) -> bool:
+    """A device, a descriptor or a setting of the kernel, and so no file of the user's."""
+    return path.startswith(("/proc/", "/sys/", "/dev/")) and not path.startswith(SHARED_MEMORY)
 
 
 def failure(number: int) -> OSError:

@@ -6,8 +6,7 @@ Each has a variable for that, but a script's own arguments would override it.
 import os
 from typing import Any
 
-from ..imports import after_import
-from ..unseen import calling, replace
+from ..unseen import after_import, calling, replace
 
 _HUB_COMMITS = ("create_commit", "upload_file", "upload_folder", "delete_file", "delete_folder")
 _HUB_CHANGES = (

@@ -11,7 +11,7 @@ import os
 import sys
 from typing import Any
 
-from ..imports import after_import
+from ..unseen import after_import
 
 # After the module on the left is imported, this function of that module of ours is given it.
 _HOOKS = {

@@ -1,7 +1,8 @@
-"""Takes a point from its case's function to a warm timer."""
+"""Takes a point from its case's function to a warm timer, and keeps such set-ups alive."""
 
 import contextlib
 import functools
+import gc
 import inspect
 import math
 import time
@@ -18,9 +19,8 @@ from ..inspectors.ledger import Ledger
 from ..inspectors.listeners import Compilations
 from ..inspectors.records import Operations
 from ..inspectors.user_code import UserCode
-from .background import Background, left_on_ranks
+from .effects import Background, Inputs, left_on_ranks
 from .finishing import Finisher
-from .inputs import Inputs
 from .interference import Scheduler
 from .observer import Observer
 from .placement import Placement, cache_flusher, place
@@ -29,9 +29,13 @@ from .team import Alone
 from .timer import SLOW_CALL, Timer
 
 Arguments = Callable[[], tuple[Any, ...]]
+Key = tuple[int, Number | None]  # series and size
 
 EMPTY_CALL = 1_000_000  # nanoseconds; a compiled call that takes longer has not lost all its work
 SUSPECT = 20  # a first call this many times as long as the others may be the only one that works
+# A set-up's temporaries and a call's outputs often take as much again as what it keeps.
+HEADROOM = 3
+MIN_ROOM = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -282,3 +286,54 @@ def _arguments(timed: Timed) -> Arguments | None:
         return ()
 
     return without_arguments
+
+
+class Setups:
+    """Keeps those of several points alive, for as long as memory allows."""
+
+    def __init__(self, series: list[DeclaredSeries], preparer: Preparer, team: Alone) -> None:
+        self._series, self._preparer, self._team = series, preparer, team
+        self._footprints: dict[Key, int] = {}  # host bytes
+        self.live: dict[Key, Ready] = {}
+
+    def get(self, key: Key) -> Ready | Command:
+        if key in self.live:
+            return self.live[key]
+        self._make_room(key)
+        held = host.held()
+        made = self._preparer.prepare(self._series[key[0]], key[1])
+        if isinstance(made, Ready):
+            if self.live:
+                made = replace(made, jax_peak=None)  # it includes the other set-ups
+            footprint = self._team.slowest([host.held() - held])[0]
+            self._footprints[key] = max(footprint, self._footprints.get(key, 0))
+            self.live[key] = made
+        return made
+
+    def release(self, keys: list[Key]) -> None:
+        for key in keys:
+            del self.live[key]
+        gc.collect()
+        devices.empty_torch_cache()
+
+    def _make_room(self, key: Key) -> None:
+        """Before the kernel's OOM killer would. A GPU refuses politely, so it is not foreseen."""
+        needed = max(MIN_ROOM, HEADROOM * self._expected_footprint(key))
+        while self.live:
+            room = host.room()
+            if not self._team.slowest([int(room is not None and room < needed)])[0]:
+                return
+            # Largest first: rounds are cyclic, so evicting the oldest would evict everything.
+            self.release([max(self.live, key=self._footprints.__getitem__)])
+
+    def _expected_footprint(self, key: Key) -> float:
+        if key in self._footprints:
+            return self._footprints[key]
+        index, size = key
+        known = [
+            (each[1], n) for each, n in self._footprints.items() if each[0] == index and each[1]
+        ]
+        if not known or not size:
+            return max(self._footprints.values(), default=0)
+        largest, footprint = max(known)
+        return footprint * size / largest

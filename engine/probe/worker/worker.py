@@ -31,8 +31,7 @@ from .guardian import guard
 from .interference import NodeLoad, usable_cores
 from .lines import LineInspector
 from .observer import gauge
-from .prepare import Preparer, Ready, call_once
-from .setups import Key, Setups
+from .prepare import Key, Preparer, Ready, Setups, call_once
 from .team import Alone, Ranks
 
 Answer = TypeVar("Answer")

@@ -15,7 +15,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ...probe.trial.places import SHARED_MEMORY
+from ...probe.trial.shadow import SHARED_MEMORY
 from .linux import AT_CWD, NEW_MOUNTS, NEW_USER, checked, libc, syscall
 
 _BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000

@@ -16,7 +16,7 @@ import struct
 from pathlib import Path
 from typing import NamedTuple
 
-from ...probe.trial.places import SHARED_MEMORY, Places, is_special
+from ...probe.trial.shadow import SHARED_MEMORY, Places, is_special
 from .linux import AT_CWD, checked, libc, syscall
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446

@@ -20,7 +20,7 @@ from typing import Any, Literal
 
 from ...errors import InputError
 from ...probe.install import with_hooks
-from ...probe.trial.places import SHARED_MEMORY
+from ...probe.trial.shadow import SHARED_MEMORY
 from ...probe.trial.trackers import variables
 from ...probe.worker.guardian import REMOTE_LAUNCHERS
 from ...session.events import Remark
