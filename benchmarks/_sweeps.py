@@ -11,9 +11,12 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from _common import sized
+
 # From a floor to calls of some milliseconds.
 SIZES = {
-    name: [4**power for power in range(8)] for name in ("torch_layers", "jax_layers", "steady")
+    name: [4**power for power in sized(range(8), toy=(0, 4, 7))]
+    for name in sized(("torch_layers", "jax_layers", "steady"), toy=("steady",))
 }
 
 
@@ -91,6 +94,7 @@ def finished(target: str, **options: object):
     from costtui.engine.run.run import Run, make_spec
     from costtui.engine.session.spec import Options
 
+    options |= sized({}, toy={"quick": True, "precision": 0.5})
     spec = make_spec(target, Options(**options))
     with tempfile.TemporaryDirectory() as folder:
         run = Run(spec, Path(folder) / "session.json")

@@ -21,6 +21,8 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from _common import TOY, sized
+
 from costtui.engine.session.events import Declared, OfA, Progress, Samples
 from costtui.engine.session.store import read_session
 
@@ -114,6 +116,7 @@ def run_once(folder, library, trial, session):
     command = [sys.executable, "-m", "costtui", "ab", "study.py", "--rev", "HEAD", "--overwrite"]
     command += ["--threshold", str(threshold), "--fail-on", "slower", "--format", "json"]
     command += ["--no-trace"] * (not trial.endswith("+10"))  # inspection changes no verdict
+    command += ["--quick", "--precision", "50", "--threshold", "50"] * TOY
     done = subprocess.run([*command, "-o", session], cwd=folder, capture_output=True, text=True)
     if done.returncode not in (0, 1):
         sys.exit(done.stderr)
@@ -164,7 +167,9 @@ def summarise(records):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=20, help="of each change; 5 times it unchanged")
+    parser.add_argument(
+        "--runs", type=int, default=sized(20, toy=1), help="of each change; 5 times it unchanged"
+    )
     parser.add_argument("--library", choices=LIBRARIES, action="append")
     parser.add_argument("--trial", choices=TRIALS, action="append")
     parser.add_argument("--busy", action="store_true", help="beside a busy loop")
@@ -175,8 +180,8 @@ def main():
     records, end = [json.loads(line) for line in lines], time.monotonic() + (given.seconds or 1e9)
     wanted = [
         {"library": library, "trial": trial, "busy": given.busy, "run": run}
-        for library in given.library or ("numpy", "torch")
-        for trial in given.trial or TRIALS
+        for library in given.library or sized(("numpy", "torch"), toy=("numpy",))
+        for trial in given.trial or sized(TRIALS, toy=("fixed+3",))
         for run in range(given.runs * (5 if trial == "unchanged" else 1))
     ]
     with tempfile.TemporaryDirectory() as scratch, busy_loop(given.busy):

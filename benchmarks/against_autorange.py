@@ -15,6 +15,7 @@ from itertools import pairwise
 
 import _sweeps
 import numpy as np
+from _common import sized
 from torch.utils.benchmark import Timer
 
 from costtui.engine.analysis.series import Fit
@@ -50,7 +51,7 @@ def spread(values: np.ndarray) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--reruns", type=int, default=20)
+    parser.add_argument("--reruns", type=int, default=sized(20, toy=1))
     parser.add_argument("--workload", choices=_sweeps.SIZES)
     args = parser.parse_args()
     for workload in [args.workload] if args.workload else _sweeps.SIZES:

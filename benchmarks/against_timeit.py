@@ -15,6 +15,7 @@ import statistics
 import timeit
 
 import _sweeps
+from _common import sized
 
 from costtui.engine.units import format_seconds
 
@@ -34,14 +35,19 @@ def by_timeit(workload: str, size: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--turns", type=int, default=9)
+    parser.add_argument("--turns", type=int, default=sized(9, toy=2))
     turns = max(2, parser.parse_args().turns)
     print("| Workload | timeit | Ratio | Within target | timeit against itself | Fastest turns |")
     print("|---|---|---|---|---|---|")
-    for workload, sizes in SIZES.items():
+    for workload, sizes in sized(SIZES, toy={"spin": [1, 10]}).items():
         ours, theirs = [], []
         for _ in range(turns):
-            points = _sweeps.sweep(workload, sizes, max_time=3.0).report().series[0].points
+            points = (
+                _sweeps.sweep(workload, sizes, max_time=sized(3.0, toy=None))
+                .report()
+                .series[0]
+                .points
+            )
             ours.append([point.cost.value for point in points])
             theirs.append([by_timeit(workload, size) for size in sizes])
         for mine, peer in zip(zip(*ours, strict=True), zip(*theirs, strict=True), strict=True):

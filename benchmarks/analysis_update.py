@@ -12,6 +12,7 @@ import statistics
 import time
 
 import numpy as np
+from _common import sized
 
 from costtui.engine.analysis.analyser import Analyser
 from costtui.engine.session.events import Declared, Samples
@@ -19,6 +20,7 @@ from costtui.engine.session.session import Session
 from costtui.engine.session.spec import PointSpec, SeriesSpec, Spec, StudySpec
 
 SERIES, SIZES = 4, [4**power for power in range(1, 9)]
+SAMPLES = sized(1_000_000, toy=10_000)
 
 
 class Growing:
@@ -51,10 +53,10 @@ class Growing:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--updates", type=int, default=20)
+    parser.add_argument("--updates", type=int, default=sized(20, toy=1))
     updates = parser.parse_args().updates
     for per_visit in (20, 150):
-        sessions = Growing(100_000, per_visit), Growing(1_000_000, per_visit)
+        sessions = Growing(SAMPLES // 10, per_visit), Growing(SAMPLES, per_visit)
         times = [[session.update() for session in sessions] for _ in range(updates)]
         small, large = map(statistics.median, zip(*times, strict=True))
         print(

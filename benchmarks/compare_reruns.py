@@ -9,6 +9,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from _common import TOY_OPTIONS, sized
+
 import costtui as ct
 from costtui.engine.analysis.compare import compare
 from costtui.engine.run.follow import open_feed
@@ -58,14 +60,19 @@ TRIALS = {
 def measure(folder, name, case, overhead, seconds):
     path = folder / f"{name}.json"
     settings = {"overhead": overhead}
-    ct.run(folder / "reruns.py", only=case, set=settings, output=path, max_time=seconds)
+    study, options = folder / "reruns.py", TOY_OPTIONS | sized({}, toy={"no_trace": True})
+    ct.run(study, only=case, set=settings, output=path, max_time=seconds, **options)
     return open_feed(path).report()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pairs", type=int, default=20, help="fewer give a short run")
-    parser.add_argument("--seconds", type=float, default=2.0, help="the limit for each session")
+    parser.add_argument(
+        "--pairs", type=int, default=sized(20, toy=1), help="fewer give a short run"
+    )
+    parser.add_argument(
+        "--seconds", type=float, default=sized(2.0, toy=None), help="the limit for each session"
+    )
     parser.add_argument("--keep", type=Path, help="an empty folder to leave the sessions in")
     given = parser.parse_args()
     outcomes = {name: Counter() for name in TRIALS}

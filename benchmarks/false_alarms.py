@@ -9,6 +9,8 @@ Each is run with --quick. `contended` is true whenever something else has the co
 import argparse
 from collections import Counter
 
+from _common import sized
+
 import costtui as ct
 from costtui.engine.run.catalogue import presets
 
@@ -17,8 +19,10 @@ CODES = ("recurring-cost", "contended", "unfinished-work", "vanished-work", "gro
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=20)
-    parser.add_argument("names", nargs="*", metavar="PRESET")
+    parser.add_argument("--runs", type=int, default=sized(20, toy=1))
+    parser.add_argument(
+        "names", nargs="*", default=sized([], toy=["numpy-basics"]), metavar="PRESET"
+    )
     args = parser.parse_args()
     for name in args.names or [entry.target for entry in presets() if not entry.reason]:
         raised = Counter()

@@ -18,6 +18,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from _common import TOY_OPTIONS, sized
+
 import costtui as ct
 
 CODE = Path(__file__).resolve().parents[1] / "tests" / "faults" / "code"
@@ -32,7 +34,7 @@ print((time.perf_counter() - start) / 400)
 
 
 def run(file, *cases):
-    report = ct.run(CODE / file, only=cases, no_trace=True)
+    report = ct.run(CODE / file, only=cases, no_trace=True, **TOY_OPTIONS)
     codes = {
         one.case: {f.code for f in report.findings if f.case == one.case} for one in report.series
     }
@@ -130,8 +132,10 @@ def contended():
 def main() -> None:
     checks = every_tenth, collector, unfinished, collective, vanished, growing, contended
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=10)
-    parser.add_argument("--only", choices=[check.__name__ for check in checks])
+    parser.add_argument("--runs", type=int, default=sized(10, toy=1))
+    parser.add_argument(
+        "--only", choices=[check.__name__ for check in checks], default=sized(None, toy="growing")
+    )
     args = parser.parse_args()
     for check in checks:
         if args.only in (None, check.__name__):

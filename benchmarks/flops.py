@@ -9,6 +9,8 @@ The peak is measured anew, in a cache folder of its own.
 import os
 import tempfile
 
+from _common import sized
+
 import costtui as ct
 
 study = ct.Study("flops")
@@ -70,7 +72,7 @@ def main() -> None:
     from _sweeps import finished
 
     with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
-        report = finished(__file__).report()
+        report = finished(__file__, only=sized((), toy=("convolution",))).report()
     for series in report.series:
         errors = [p.rates.flops / FORMULAS[series.case](p.size) - 1 for p in series.points]
         rates = series.points[-1].rates

@@ -6,7 +6,9 @@ import sys
 import time
 from pathlib import Path
 
-RUNS = 20
+from _common import sized
+
+RUNS = sized(20, toy=1)
 TARGET = 2.0
 COMMANDS = {
     "costtui --help": [str(Path(sys.executable).with_name("costtui")), "--help"],

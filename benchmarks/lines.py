@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from _common import TOY_OPTIONS, sized
 
 import costtui as ct
 from costtui.engine.session.events import Samples
@@ -28,7 +29,7 @@ def planted(runs):
     truth["marginal"] = {"marginal": 3e-6, "other marginal": 2e-6, "both": 1e-6}
     worst = []
     for _ in range(runs):
-        lines = by_comment(ct.run(CODE / "planted.py", only="two_files").series[0])
+        lines = by_comment(ct.run(CODE / "planted.py", only="two_files", **TOY_OPTIONS).series[0])
         errors = [
             abs(getattr(lines[name], term).value / cost - 1)
             for term, costs in truth.items()
@@ -145,8 +146,8 @@ def generate(runs):
 def main() -> None:
     checks = {each.__name__: each for each in (planted, eager_torch, async_jax, cost, generate)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=10)
-    parser.add_argument("--only", choices=checks)
+    parser.add_argument("--runs", type=int, default=sized(10, toy=1))
+    parser.add_argument("--only", choices=checks, default=sized(None, toy="planted"))
     args = parser.parse_args()
     for name in [args.only] if args.only else list(checks)[:-1]:
         checks[name](args.runs)

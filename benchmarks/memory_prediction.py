@@ -12,7 +12,9 @@ import os
 import sys
 from pathlib import Path
 
-BATCHES, LENGTHS = (2, 4, 8), (16, 32, 64)
+from _common import sized
+
+BATCHES, LENGTHS = sized(((2, 4, 8), (16, 32, 64)), toy=((1, 2, 3), (2, 3, 4)))
 TARGET = {"batch": 8 * BATCHES[-1], "seq": 4 * LENGTHS[-1]}
 
 
@@ -43,7 +45,7 @@ def jax_peak(models) -> int:
 
 
 def main() -> None:
-    name, width = [*sys.argv[1:], *["torch_step", "64"][len(sys.argv) - 1 :]]
+    name, width = [*sys.argv[1:], *["torch_step", sized("64", toy="8")][len(sys.argv) - 1 :]]
     os.environ["WIDTH"] = width
     import _models
     from _sweeps import finished

@@ -12,13 +12,15 @@ import time
 import tracemalloc
 from pathlib import Path
 
+from _common import sized
+
 from costtui.engine.run.follow import open_feed
 from costtui.engine.session.events import Declared, Ended, Samples
 from costtui.engine.session.schema import encode_document
 from costtui.engine.session.spec import PointSpec, SeriesSpec, Spec, StudySpec
 
 SIZES = [4**power for power in range(8)]
-REPEATS = 7
+REPEATS = sized(7, toy=1)
 
 
 def write(path, count, per_visit):
@@ -66,7 +68,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         for per_visit in (150, 10):
             results = []
-            for count in (100_000, 1_000_000):
+            for count in sized((100_000, 1_000_000), toy=(1200, 2400)):
                 write(path := Path(folder) / "session.json", count, per_visit)
                 results.append(compare(path))
             (small, _, small_peak), (large, peer, large_peak) = results

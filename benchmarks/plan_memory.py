@@ -11,8 +11,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from _common import sized
+
 ROOT = Path(__file__).resolve().parents[1]
-MEMORY, CONTEXT = 4 << 30, 400 << 20
+MEMORY, CONTEXT = sized(4 << 30, toy=512 << 20), 400 << 20
 STUDY = """
     import torch
     def step(batch):
@@ -25,6 +27,10 @@ STUDY = """
             optimiser.step()
         return call
 """
+TOY_STUDY = """
+    import torch
+    def step(batch): return lambda: torch.empty(batch, 1 << 20, device="cuda").add_(1)
+"""
 
 
 def main() -> None:
@@ -36,12 +42,12 @@ def main() -> None:
         folder = Path(name)
         library = ["-o", folder / "libnvidia-ml.so.1", ROOT / "tests/doubles/nvml.c"]
         subprocess.run(["cc", "-shared", "-fPIC", *library], check=True)
-        gpu = StandInGpu(folder, folder)
+        gpu, study = StandInGpu(folder, folder), sized(STUDY, toy=TOY_STUDY)
         gpu.configure(memory=MEMORY, context=CONTEXT, values=False, flops=1e15, bandwidth=1e14)
-        report = gpu.run(STUDY, "--set", "batch=2,4,8", target="step").report()
+        report = gpu.run(study, "--set", "batch=2,4,8", target="step").report()
         size = plans(report, [], Limits(memory=MEMORY))[0].sizes["batch"]
         sizes = f"batch={size},{round(1.1 * size)}"
-        report = gpu.run(STUDY, "--set", sizes, "--no-trace", target="step").report()
+        report = gpu.run(study, "--set", sizes, "--no-trace", target="step").report()
     for point in report.series[0].points:
         outcome = "out of memory" if point.out_of_memory else point.error or "runs"
         print(f"batch={point.size}: {outcome}")

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from _common import sized
 
 from costtui.engine.session.events import Samples
 from costtui.engine.session.store import read_session
@@ -19,9 +20,9 @@ from costtui.engine.session.store import read_session
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.screen.terminals import Pty
 
-PAIRS = 4  # of fresh processes
-TURNS = 6
-TURN = 1.0  # seconds
+PAIRS = sized(4, toy=1)  # of fresh processes
+TURNS = sized(6, toy=1)
+TURN = sized(1.0, toy=0.5)  # seconds
 WORKLOAD = """
 import torch
 
@@ -58,7 +59,7 @@ def one_pair():
     path, alone = Path("run.json"), []
     path.unlink(missing_ok=True)
     # A second size gives the dashboard a fit to draw; a precision out of reach keeps it going.
-    options = ("--set", f"steps=10,{STEPS}", "--precision", "0.01", "--max-time", 4 * TURNS * TURN)
+    options = ("--set", f"steps=10,{STEPS}", "--precision", "0.01", "--max-time", 600)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
         subprocess.Popen([sys.executable, "-c", BARE], **pipes) as bare,

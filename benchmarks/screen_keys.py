@@ -14,19 +14,22 @@ import tempfile
 import time
 from pathlib import Path
 
+from _common import sized
+
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.screen.terminals import Pty
 
 TARGET = 0.2  # seconds
-PROCESSES = 3
+PROCESSES = sized(3, toy=1)
+SERIES = sized(200, toy=3)
 QUIET = 0.35  # seconds without output that end an answer
-STUDY = """
+STUDY = f"""
 import time
 import costtui as ct
 
 study = ct.Study("many")
 
-@study.case(n=[1, 4, 16, 64, 256, 1024], kind=[f"k{at}" for at in range(200)])
+@study.case(n=[1, 4, 16, 64, 256, 1024], kind=[f"k{{at}}" for at in range({SERIES})])
 def spin(n, kind):
     stage, tile = divmod(int(kind[1:]), 10)
     seconds = 2e-5 * (1 + tile) + 2e-8 * (1 + stage) * n
@@ -49,7 +52,7 @@ SEQUENCES = {
     "Esc": "\x1b",
 }
 KEYS = "↓ ↓ ← PgDn o O m m m m l l a a ↓ a w 4 K ↓ Enter 2 ↓ 3 → Enter 4 PgDn 5 ↓ ← 6 7 8 Tab n"
-KEYS += " t t t ? q s Esc e Esc c Esc b Esc"
+KEYS = sized(f"{KEYS} t t t ? q s Esc e Esc c Esc b Esc", toy="2 ↓")
 
 
 def answer_time(terminal, key):
@@ -67,21 +70,21 @@ def saved(size):
     for _ in range(PROCESSES):
         with Pty("open", "many.json", size=size) as terminal:
             terminal.wait_for("q quit")
-            terminal.read(2)
+            terminal.read(sized(2, toy=0))
             rounds.append([answer_time(terminal, key) for key in KEYS.split()])
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def live(size):
     """A live screen is never quiet, so each answer is known by the text that it brings."""
-    answers = {"2": " of 200", "5": "wall time", "4": "What follows", "1": "against n"}
+    answers = {"2": f" of {SERIES}", "5": "wall time", "4": "What follows", "1": "against n"}
     shutil.copy("many.json", "live.json")
     options = ("--max-time", 600)
     with Pty("resume", "live.json", *options, size=size) as terminal:
         terminal.wait_for("x stop")
-        terminal.read(5)
+        terminal.read(sized(5, toy=0))
         times = []
-        for key in [*answers] * 5:
+        for key in (keys := [*answers] * sized(5, toy=1)):
             terminal.text  # noqa: B018 (brings the emulator up to date, outside the timing)
             terminal.send(key)
             start = arrived = time.perf_counter()
@@ -90,9 +93,9 @@ def live(size):
                 arrived = time.perf_counter()
                 terminal.read(0.005)
             times.append(arrived - start)
-            terminal.read(0.7)
+            terminal.read(sized(0.7, toy=0))
         assert "x stop" in terminal.text, f"the run ended too soon:\n{terminal.text}"
-    return [*answers] * 5, times
+    return keys, times
 
 
 def show(name, keys, times):
@@ -112,12 +115,12 @@ def main():
         "--precision",
         "0.01",
         "--max-time",
-        "60",
+        sized("60", toy="0.5"),
         "-o",
         "many.json",
     )
     subprocess.run([sys.executable, "-m", "costtui", *run], check=True, capture_output=True)
-    for size in (80, 24), (160, 45):
+    for size in sized([(80, 24), (160, 45)], toy=[(80, 24)]):
         show("saved {}×{}".format(*size), KEYS.split(), saved(size))
     show("live 160×45", *live((160, 45)))
 

@@ -11,13 +11,14 @@ import time
 from pathlib import Path
 
 import psutil
+from _common import sized
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.screen.terminals import Pty
 
 SIZE = (160, 40)
-SECONDS = 15
-IDLE_SECONDS = 5
+SECONDS = sized(15, toy=0.2)
+IDLE_SECONDS = sized(5, toy=0.2)
 
 
 def watch(terminal, seconds):
@@ -31,7 +32,7 @@ def watch(terminal, seconds):
 
 def main(arguments):
     # A precision that is never reached keeps the run going for the whole window.
-    limits = ("--precision", "0.01", "--max-time", 4 * SECONDS, "-o", "run.json")
+    limits = ("--precision", "0.01", "--max-time", 600, "-o", "run.json")
     with Pty("run", *arguments, *limits, size=SIZE) as terminal:
         terminal.wait_for("●")
         rate, cpu = watch(terminal, SECONDS)
@@ -43,7 +44,7 @@ def main(arguments):
     )
     with Pty("open", "run.json", size=SIZE) as terminal:
         terminal.wait_for("q quit")
-        terminal.read(1)
+        terminal.read(sized(1, toy=0))
         rate, cpu = watch(terminal, IDLE_SECONDS)
     print(f"saved, over {IDLE_SECONDS} s:  {rate:5.0f} B/s (target 0)    {cpu:.1%} CPU")
 

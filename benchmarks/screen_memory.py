@@ -4,6 +4,7 @@ Target: it grows only by the samples kept. What those take is measured apart, as
 process that reads the same events and analyses them, with no screen.
 """
 
+import math
 import os
 import subprocess
 import sys
@@ -11,11 +12,13 @@ import tempfile
 from pathlib import Path
 
 import psutil
+from _common import sized
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.screen.terminals import Pty
 
-SHORT = 10  # seconds: by then every import is done and the screen's caches have filled
+# Seconds. By then every import is done and the screen's caches have filled.
+SHORT = sized(10, toy=0.05)
 LONG = 10 * SHORT
 KEPT = """
 import sys, psutil
@@ -38,7 +41,7 @@ def kept(path):
 
 
 def main():
-    limits = ("--precision", "0.01", "--max-time", 2 * LONG, "-o", "run.json")
+    limits = ("--precision", "0.01", "--max-time", 600, "-o", "run.json")
     resident = []
     with Pty("run", "numpy-basics", *limits, size=(160, 40)) as terminal:
         terminal.wait_for("●")
@@ -55,7 +58,7 @@ def main():
         )
     grown, by_samples = resident[1] - resident[0], sessions[1][0] - sessions[0][0]
     print(f"growth {grown / 1e6:.1f} MB, against {by_samples / 1e6:.1f} MB for the samples")
-    print(f"ratio {grown / by_samples:.2f} (target about 1)")
+    print(f"ratio {grown / (by_samples or math.nan):.2f} (target about 1)")
 
 
 if __name__ == "__main__":

@@ -7,10 +7,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from _common import TOY, sized
+
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.screen.terminals import Pty
 
-RUNS = 12
+RUNS = sized(12, toy=1)
 TARGET = 1.5
 EMPTY_APP = "from textual.app import App; App().run()"
 # What ends each one's first frame: the picker's last line, or the last of 24 blank rows.
@@ -42,7 +44,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_DATA_HOME"] = folder
         # Both get compiled bytecode, as installed packages have and a checkout may not.
-        os.environ["PYTHONPYCACHEPREFIX"] = str(Path(folder, "bytecode"))
+        if not TOY:
+            os.environ["PYTHONPYCACHEPREFIX"] = str(Path(folder, "bytecode"))
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.chdir(folder)
         main()

@@ -11,6 +11,7 @@ import argparse
 import statistics
 
 import _sweeps
+from _common import sized
 
 from costtui.engine.session.events import Prepared, Samples
 
@@ -31,9 +32,9 @@ def shares(run) -> tuple[float, float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=sized(3, toy=1))
     args = parser.parse_args()
-    for workload, sizes in SWEEPS.items():
+    for workload, sizes in sized(SWEEPS, toy=_sweeps.SIZES).items():
         runs = [shares(_sweeps.sweep(workload, sizes)) for _ in range(args.runs)]
         wall, inside, timed = map(statistics.median, zip(*runs, strict=True))
         print(

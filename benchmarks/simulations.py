@@ -10,6 +10,8 @@ import statistics
 import sys
 from pathlib import Path
 
+from _common import sized
+
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.scaling.machine import FIXED, MARGINAL, Machine, declare, drive, examine, holds, line
@@ -33,8 +35,10 @@ def simulate(settings: dict, runs: int) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=500)
-    parser.add_argument("--only", default="", help="scenarios whose name contains this")
+    parser.add_argument("--runs", type=int, default=sized(500, toy=1))
+    parser.add_argument(
+        "--only", default=sized("", toy="drift"), help="scenarios whose name contains this"
+    )
     args = parser.parse_args()
     print(
         "| Scenario | Fixed held | Marginal held | Points held | False shape | Cliff found | Run |"

@@ -16,6 +16,8 @@ import sys
 import time
 from collections.abc import Callable
 
+from _common import sized
+
 import costtui as ct
 
 BETWEEN = [(3, 96), (6, 700), (12, 200), (24, 1500)]
@@ -93,7 +95,7 @@ def _judge(report, truths: dict[tuple[int, int], float]) -> None:
 
 
 def main() -> None:
-    wanted = sys.argv[1:] or ["planted", "prefill"]
+    wanted = sys.argv[1:] or sized(["planted", "prefill"], toy=["planted"])
     if "planted" in wanted:
         report = _sweep("planted")
         surface = report.surfaces[0]

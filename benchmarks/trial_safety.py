@@ -1,6 +1,6 @@
 """Whether trials that are ended or killed at random moments leave a change or a process behind.
 
-`python -m benchmarks.trial_safety [TRIALS]`, as a user other than root. Each trial writes, renames
+`python benchmarks/trial_safety.py [TRIALS]`, as a user other than root. Each trial writes, renames
 and removes files from Python, C and the shell, in its own folder, another one and the home folder.
 Half run with an overlay, and half on a node that forbids `unshare`.
 """
@@ -15,6 +15,10 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from _common import sized
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
 from costtui.engine.run.janitor import remove_tree
 from tests.harm import writers
 from tests.harm.nodes import on_node
@@ -23,6 +27,7 @@ from tests.run.harness import COSTTUI, marked_processes
 ENDINGS = ("--steps", "--max-time", "SIGKILL", "SIGKILL to the group", "SIGTERM", "SIGINT")
 LATEST = 2.0  # seconds; the first third of these is costtui's own start
 TIDYING = 5.0
+TRIALS = sized(200, toy=1)
 
 
 def trial(root: Path, means: str, ending: str, rng: random.Random) -> dict[str, bool]:
@@ -62,7 +67,7 @@ def trial(root: Path, means: str, ending: str, rng: random.Random) -> dict[str, 
     }
 
 
-def main(trials: int = 200) -> None:
+def main(trials: int = TRIALS) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     rng, counts = random.Random(0), {"overlay": Counter[str](), "refusal": Counter[str]()}
     for number in range(trials):

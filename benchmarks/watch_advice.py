@@ -6,18 +6,20 @@ and compares the gain with the one that was promised. Target: within a quarter.
 It downloads the model. `sleep` is a loader that waits for storage, and `compute` one that decodes.
 """
 
+import itertools
 import re
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-STEPS, LOADING = 12, 0.4  # seconds for a sample
+from _common import TOY, sized
+
+STEPS, LOADING = 12, sized(0.4, toy=0.02)  # seconds for a sample
 
 
 def train(kind, workers):
     import torch
-    import transformers
 
     class Texts(torch.utils.data.Dataset):
         def __len__(self):
@@ -32,6 +34,14 @@ def train(kind, workers):
             return {"input_ids": tokens, "labels": tokens}
 
     torch.set_num_threads(1)
+    if TOY:  # nothing to download, and no Trainer to import
+        model, loader = torch.nn.Embedding(50_000, 1), torch.utils.data.DataLoader
+        for batch in itertools.islice(loader(Texts(), 2, num_workers=int(workers)), STEPS):
+            model(batch["input_ids"]).sum().backward()
+        return
+
+    import transformers
+
     model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
     with tempfile.TemporaryDirectory() as folder:
         arguments = transformers.TrainingArguments(

@@ -8,12 +8,14 @@ import time
 from pathlib import Path
 
 import psutil
+from _common import sized
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks._watching import command, printed
 from costtui.engine.run.follow import open_feed
 
+STEPS = sized(1_000_000, toy=100)
 SCRIPT = """
 import sys, time, torch
 class Idle(torch.optim.Optimizer):
@@ -28,7 +30,7 @@ print("took", time.monotonic() - start)
 """
 
 
-def main(steps="1000000"):
+def main(steps=STEPS):
     with tempfile.TemporaryDirectory() as folder, Path(folder, "output").open("w+") as output:
         session, memory = Path(folder, "session.json"), []
         watching = subprocess.Popen(

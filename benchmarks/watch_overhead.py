@@ -9,7 +9,9 @@ import sys
 import time
 from pathlib import Path
 
-ROUNDS = 400
+from _common import sized
+
+ROUNDS = sized(400, toy=20)
 
 
 def torch_loop(layers, width):
@@ -95,7 +97,7 @@ def main():
         ("jax", 2, 8, 200),
         ("jax", 200, 8, 15),
     )
-    for loop in loops:
+    for loop in sized(loops, toy=[("torch", 2, 8, 1)]):
         bare, added, error = printed(watch(__file__, *loop)[1], "turns")
         verdict = "met" if added <= max(100e-6, 0.01 * bare) else "MISSED"
         print(

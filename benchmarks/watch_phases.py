@@ -10,6 +10,8 @@ import os
 import sys
 from pathlib import Path
 
+from _common import sized
+
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks._watching import SCRIPTS, watch
@@ -17,8 +19,10 @@ from costtui.engine.analysis.digest import SessionDigest
 from costtui.engine.analysis.steps.points import steady_point
 from tests.watch.test_loops import LOOPS, PLANTED, STEPS
 
+SCALE, KINDS = sized(("5", ""), toy=("0.2", "no_optimizer"))
 
-def main(scale="5", kinds=""):
+
+def main(scale=SCALE, kinds=KINDS):
     chosen = kinds.split(",") if kinds else list(LOOPS)
     environment = {**os.environ, "PLANTED_SCALE": scale}
     feed, _ = watch(SCRIPTS / "loops.py", ",".join(chosen), STEPS, env=environment)

@@ -5,7 +5,13 @@ from tests.relations.presets import call_each, preset
 
 jax = pytest.importorskip("jax")
 
-# One test, since compilation is nearly all of its time and xdist would repeat it.
+
+@pytest.fixture(autouse=True)
+def quick_compilation():
+    """Compiling is nearly all of these tests' time."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 def test_hmc_and_the_flow_sample_the_same_posterior_as_importance_sampling():

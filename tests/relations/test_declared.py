@@ -1,41 +1,46 @@
-"""Relations between functions of known cost, through the real worker and every stage after it."""
+"""Relations between cases of known cost, from the study's declaration to the report.
 
+The session is built, not measured. benchmarks/relations.py does the same on a real clock.
+"""
+
+import msgspec
 import pytest
 from pytest import approx
 
 import costtui as ct
+from costtui.engine.declare.describe import describe
+from costtui.engine.declare.expand import expand
+from costtui.engine.session.spec import StudySpec
+from tests.reports import planted
 
-pytestmark = pytest.mark.alone
-
-# Spins end by the clock and are far shorter than a time slice, so a neighbour spoils few of them.
-STUDY = """
-from time import perf_counter
-import costtui as ct
-
-study = ct.Study("spins")
 SIZES = [20, 40, 70, 100]
+study = ct.Study("known")  # in place of a call, each case gives its cost in microseconds
 
-def spin(microseconds):
-    def call():
-        end = perf_counter() + microseconds * 1e-6
-        while perf_counter() < end:
-            pass
-    return call
 
 @study.case(n=SIZES)
-def total(n): return spin(240 + 4 * n)
+def total(n):
+    return 240 + 4 * n
+
 
 @study.case(n=SIZES)
-def layer(n): return spin(30 + n)
+def layer(n):
+    return 30 + n
+
 
 @study.case()
-def head(): return spin(30)
+def head():
+    return 30
+
 
 @study.case(m=SIZES)
-def other(m): return spin(60 + 2 * m)
+def other(m):
+    return 60 + 2 * m
+
 
 @study.case(n=[30], m=[50])
-def both(n, m): return spin(300 + 4 * n + 2 * m)
+def both(n, m):
+    return 300 + 4 * n + 2 * m
+
 
 study.budget("hides", total=total, parts=3 * (layer + head))
 study.budget("closes", total=total, parts=4 * (layer + head), memo=9 * head)
@@ -43,14 +48,14 @@ study.budget("exceeds", total=total, parts=5 * (layer + head))
 study.derive("rest", total - 2 * layer)
 study.derive("sum", total + other, total=both)
 study.expect("double", measured=total, against=layer, ratio=2)
-"""
 
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("spins")
-    (folder / "spins.py").write_text(STUDY)
-    return ct.run(folder / "spins.py", output=folder / "spins.json", precision=2, max_time=8)
+    series = expand(study, {}, ())
+    costs = [lambda size, one=one: 1e-6 * one.case(**one.arguments(size)) for one in series]
+    session = planted.session_of(msgspec.convert(describe(study, series), StudySpec), costs)
+    return ct.load(planted.save(session, tmp_path_factory.mktemp("known") / "session.json"))
 
 
 @pytest.mark.parametrize(("name", "share"), [("hides", 0.25), ("closes", 0), ("exceeds", -0.25)])
