@@ -136,7 +136,9 @@ SHELL = {
     "python -I": "python -I job.py",
 }
 
-_TRAINING = """
+# Importing a framework is most of the time, so its programs share an interpreter. Each follows a
+# fresh copy of the training loop, and the one that ends in a traceback comes last.
+TRAINING = """
 import torch
 torch.manual_seed(0)
 model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Dropout(), torch.nn.Linear(4, 2))
@@ -185,7 +187,6 @@ TORCH = {
     """,
     "a traceback through modules": "model(torch.ones(5))",
 }
-TORCH = {name: (_TRAINING, text) for name, text in TORCH.items()}
 
 # For `--step job.py:work`. Dynamo reads a function's code, also after it has run eagerly.
 COMPILED_STEP = """
@@ -199,7 +200,7 @@ print(torch.compile(Net(), backend='eager', fullgraph=True)(x))
 print(torch.export.export(Net(), (x,), strict=True).graph, torch._dynamo.utils.counters['stats'])
 """
 
-_JITTING = """
+JITTING = """
 import functools, jax, jax.numpy as jnp
 @functools.partial(jax.jit, static_argnums=1)
 def update(w, power): return jnp.tanh(w) ** power if power > 1 else w
@@ -219,4 +220,3 @@ JAX = {
     """,
     "a traceback through jit": "update(w, 'two')",
 }
-JAX = {name: (_JITTING, text) for name, text in JAX.items()}

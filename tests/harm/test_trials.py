@@ -16,10 +16,11 @@ import pytest
 
 from costtui.engine.run.isolation.refusal import landlock_version
 from costtui.engine.run.janitor import Janitor
+from tests import forking
 from tests.ab.repository import Repository
 from tests.harm import nodes, writers
 from tests.harm.nodes import on_node
-from tests.run.harness import COSTTUI, marked_processes, report_of, until
+from tests.run.harness import marked_processes, report_of, until
 from tests.screen.terminals import Pty
 
 
@@ -45,9 +46,14 @@ def root(tmp_path, monkeypatch):
     return tmp_path
 
 
-def command(root, node, script, *arguments, options=("--steps", "1000")):
+def costtui_on(node, forked=True):
+    python = forking.python(wrapper=on_node(node)) if forked else [*on_node(node), sys.executable]
+    return [*python, "-m", "costtui"]
+
+
+def command(root, node, script, *arguments, options=("--steps", "1000"), forked=True):
     watch = ("watch", "-o", root / "session.json", "--overwrite", "--step", f"{script}:step")
-    return [*on_node(node), *COSTTUI, *watch, *options, "--", sys.executable, script, *arguments]
+    return [*costtui_on(node, forked), *watch, *options, "--", sys.executable, script, *arguments]
 
 
 def trial(root, node, script, *arguments, **how):
@@ -185,7 +191,7 @@ finally: print("finally")
 
 def test_a_killed_costtui_leaves_no_change_no_process_and_no_folder(root, means):
     before = writers.snapshot(root)
-    words = command(root, means, writers.__file__, "all", "5", "1000000")
+    words = command(root, means, writers.__file__, "all", "5", "1000000", forked=False)
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as running:
         assert all(running.stdout.readline() for _ in range(100))
         running.send_signal(signal.SIGKILL)
@@ -198,7 +204,8 @@ def test_with_neither_means_it_asks_first(root):
     done = trial(root, "neither", script)
     assert (done.returncode, done.stdout) == (2, "") and done.stderr.count("\n") == 1
     assert "could change your files" in done.stderr
-    words = command(root, "neither", str(root / "job.py"), options=("--steps", "5", "--plain"))
+    options = ("--steps", "5", "--plain")
+    words = command(root, "neither", str(root / "job.py"), options=options, forked=False)
     for answer, status in (("\n", 2), ("y\n", 0)):
         with Pty(*words[2:], program=(nodes.__file__,)) as terminal:
             terminal.wait_for("[y/N]")
@@ -242,7 +249,7 @@ def test_ab_leaves_the_working_trees_build_alone(tmp_path, means):
     before = project.snapshot()
     words = ["ab", "bench.py:step", "--set", "n=1", "--rev", "main", "--quick", "--no-trace"]
     done = subprocess.run(
-        [*on_node(means), *COSTTUI, *words, "--fail-on", "slower", "--threshold", "50"],
+        [*costtui_on(means), *words, "--fail-on", "slower", "--threshold", "50"],
         cwd=project.folder,
         env=project.env,
         capture_output=True,

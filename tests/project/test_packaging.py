@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import sysconfig
 import venv
 import zipfile
 from pathlib import Path
@@ -19,7 +18,7 @@ def environment(folder, keep):
     """A virtual environment that links to those of our own packages that `keep` accepts."""
     venv.create(folder)
     packages = next(folder.glob("lib/python*/site-packages"))
-    for entry in Path(sysconfig.get_paths()["purelib"]).iterdir():
+    for entry in Path(pytest.__file__).parents[1].iterdir():
         if keep(entry.name) and entry.suffix != ".pth":
             (packages / entry.name).symlink_to(entry)
     return packages

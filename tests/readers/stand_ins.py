@@ -2,15 +2,14 @@
 
 Run as `stand_ins.py NAME ARGUMENT...`. PLANT holds faults, each as KIND:VARIABLE=VALUE.
 DEFAULTS is the time with no variable set, as a multiple of the reference's.
+A test starts them hundreds of times, so they import little.
 """
 
-import getopt
 import os
-import signal
-import sqlite3
 import sys
 
 FLOOR_US, BYTES_PER_US = 20.0, 10_000
+SIGKILL = 9
 
 
 def planted(kind):
@@ -38,7 +37,7 @@ def sizes(options):
 
 
 def all_reduce_perf(arguments):
-    options = dict(getopt.getopt(arguments, "b:e:f:i:n:c:N:g:")[0])
+    options = dict(zip(arguments[::2], arguments[1::2], strict=True))
     print("# Collective test starting: all_reduce_perf")
     print(f"# nThread 1 nGpus {options['-g']} minBytes {options['-b']} maxBytes {options['-e']}")
     for rank in range(int(options["-g"])):
@@ -55,7 +54,7 @@ def all_reduce_perf(arguments):
                 )
             if planted("crash") and cycle:
                 print(flush=True)
-                os.kill(os.getpid(), signal.SIGKILL)
+                os.kill(os.getpid(), SIGKILL)
             time = microseconds(size) * (1 + cycle % 3 / 1000)
             print(f"  {time:7.2f} {size / time / 1e3:6.2f} {size / time / 1e3:6.2f} {wrong:6}" * 2)
     print(f"# Out of bounds values : {wrong} {'FAILED' if wrong else 'OK'}")
@@ -63,6 +62,8 @@ def all_reduce_perf(arguments):
 
 
 def nsys(arguments):
+    import sqlite3
+
     at = arguments.index("--output")
     options, status = all_reduce_perf(arguments[at + 3 :])
     grid = 3 if planted("grid") else int(os.environ["NCCL_MAX_NCHANNELS"])

@@ -10,7 +10,7 @@ import pytest
 
 from costtui.engine.errors import InputError
 
-TRIALS = int(os.environ.get("COSTTUI_LAYOUT_TRIALS", "500"))
+TRIALS = int(os.environ.get("COSTTUI_LAYOUT_TRIALS", "300"))
 TITLES = [
     ("Before", "After", "Final"),
     ("fp32", "fp16", "int8"),

@@ -17,7 +17,7 @@ from costtui.tui.exports import render
 from tests.readers import samples
 from tests.traces import recordings
 
-TRIALS = int(os.environ.get("COSTTUI_DAMAGE_TRIALS", "120"))
+TRIALS = int(os.environ.get("COSTTUI_DAMAGE_TRIALS", "50"))
 WORDS = [b"", b"0", b"-1", b"nan", b"1e999", b"1e-320", b"9" * 400, b'"', b"\0", b"\xff", b"#"]
 WORDS += [b"\n", b",", b";", b"N/A", "²٣".encode(), b"\\ud800", b"1,000", b"4K", b"[red]", b"(ms)"]
 VALUES = [

@@ -16,7 +16,7 @@ for _ in range(40):
     opt.step()
     cut += libc.usleep(20_000) != 0
     t = time.monotonic()
-    signal.setitimer(signal.ITIMER_REAL, 0.02)
+    signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)  # again, if it rings before the pause
     signal.pause()
     early += time.monotonic() - t < 0.015
     signal.setitimer(signal.ITIMER_REAL, 0)
