@@ -60,7 +60,7 @@ def spelled(value: Value, values: Mapping[str, Value]) -> str:
 
 
 def check_sizes(name: str, values: Mapping[str, Value], names_too: bool) -> None:
-    """A word among sizes is a slip. With `names_too` it must look like one: 4Q beside 1K."""
+    """Refuses a word among sizes. With `names_too`, only a mistyped size, as 4Q beside 1K is."""
     others = [word for word in values if not is_number(typed(word))]
     if names_too:
         others = [word for word in others if word[:1].isdigit() and any(map(_is_expanded, values))]
@@ -73,7 +73,7 @@ def _is_expanded(word: str) -> bool:
 
 
 def _may_be_versions(words: list[str]) -> bool:
-    """Sizes that span less than a doubling would hardly be worth a fit."""
+    """3.9, 3.10 and 3.11, say. Nobody would sweep sizes that span less than a doubling."""
     return all(map(_DOTTED.fullmatch, words)) and max(map(float, words)) < 2 * min(
         map(float, words)
     )

@@ -1,19 +1,78 @@
 """From a reader's measurements to a study and its events."""
 
+import ast
 import math
+import operator
 from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ..errors import InputError
 from ..session.events import Declared, Event, Failed, Samples
 from ..session.spec import Number, Params, PointSpec, SeriesSpec, StudySpec
-from .formula import Formula
-from .options import ReadOptions
-from .reading import Measurement, Reading, conditions, counted, find, listing, same
+from . import ReadOptions
+from .reading import Measurement, Reading, conditions, counted, listing, match_name, stands_for
 
 MAX_SERIES = 2000  # each is fitted and listed; more than this means that a label is really an id
 # Wide enough for any real time or amount, and narrow enough that a fit's squares stay finite.
 SMALLEST, LARGEST = 1e-30, 1e30
+
+_LONGEST_FORMULA = 200  # keeps the parser's recursion shallow
+_OPERATORS: dict[type[ast.operator], Callable[[float, float], float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: math.pow,
+}
+_FUNCTIONS: dict[str, Callable[[float], float]] = {
+    "log": math.log,
+    "log2": math.log2,
+    "sqrt": math.sqrt,
+}
+
+
+class _Formula:
+    """`--work`: arithmetic on a size, evaluated without running any code."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        try:
+            if len(text) > _LONGEST_FORMULA:
+                raise ValueError(text)
+            self._tree = ast.parse(text.strip().replace("^", "**").replace("×", "*"), mode="eval")
+        except (SyntaxError, ValueError):
+            raise self._error("write arithmetic such as 4*n*n or 2**n") from None
+
+    def work(self, values: Mapping[str, float]) -> float:
+        """`values` are by name in lower case, and hold "size"."""
+        try:
+            work = self._value(self._tree.body, values)
+        except (ArithmeticError, ValueError):
+            work = math.nan
+        if not 0 <= work < math.inf:
+            raise self._error(f"it gives no amount of work at size {values['size']:g}")
+        return work
+
+    def _value(self, node: ast.expr, values: Mapping[str, float]) -> float:
+        match node:
+            case ast.Constant(value=int() | float() as number):
+                return float(number)
+            case ast.Name(id=name) if name.lower() in values:
+                return values[name.lower()]
+            case ast.Name(id=name):
+                names = listing((each for each in values if each.isidentifier()), 8)
+                raise self._error(f"{name} is not known here, only {names}")
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](self._value(left, values), self._value(right, values))
+            case ast.UnaryOp(ast.USub(), operand):
+                return -self._value(operand, values)
+            case ast.Call(ast.Name(id=name), [argument], []) if name in _FUNCTIONS:
+                return _FUNCTIONS[name](self._value(argument, values))
+        raise self._error(f"use numbers, names, + - * / ** and {', '.join(_FUNCTIONS)}")
+
+    def _error(self, reason: str) -> InputError:
+        return InputError(f"--work {listing([self._text])}: {reason}")
 
 
 @dataclass
@@ -31,7 +90,7 @@ def assemble(name: str, reading: Reading, options: ReadOptions) -> list[Event]:
     """The study and its samples. What is left out is added to the reading's remarks."""
     measurements = _select(reading, options.where)
     axes = _axes(measurements, reading, options.size_column)
-    formula = Formula(text) if (text := options.work or reading.work) else None
+    formula = _Formula(text) if (text := options.work or reading.work) else None
     found: dict[object, _Series] = {}
     events: list[Event] = []
     unusable: list[str] = []
@@ -72,7 +131,7 @@ def _select(reading: Reading, where: tuple[str, ...]) -> list[Measurement]:
         each
         for each in reading.measurements
         if all(
-            any(same(value, _labels(each).get(name)) for value in values)
+            any(stands_for(value, _labels(each).get(name)) for value in values)
             for name, values in wanted.items()
         )
     ]
@@ -106,17 +165,17 @@ def _axes(
             if name in each.params and not each.axis:
                 by_name[name].add(value)
     if chosen and measurements:
-        return dict.fromkeys(values, find(chosen, names, "--size-column"))
+        return dict.fromkeys(values, match_name(chosen, names, "--size-column"))
     axes: dict[str, str | None] = {}
     passed_over: list[str] = []
     for case, by_name in values.items():
-        amounts = [name for name in by_name if by_name[name] != {0, 1}]  # those are switches
-        if len(amounts) < len(by_name):  # the sweep may be over a switch alone
+        amounts = [name for name in by_name if by_name[name] != {0, 1}]  # 0 and 1 is a switch
+        if len(amounts) < len(by_name):  # beside a switch, a constant is no size either
             amounts = [name for name in amounts if len(by_name[name]) > 1]
         ranked = sorted(amounts, key=lambda name: len(by_name[name]))  # ties go to the last
-        settled = reading.axes.get(case, reading.axis)
-        axes[case] = settled if settled is not None else ranked[-1] if ranked else None
-        if settled is None:
+        axes[case] = reading.axis
+        if reading.axis is None and ranked:
+            axes[case] = ranked[-1]
             passed_over += [name for name in ranked[:-1] if len(by_name[name]) > 1]
     if passed_over:
         sizes = listing(filter(None, axes.values()))
@@ -127,7 +186,7 @@ def _axes(
     return axes
 
 
-def _work(each: Measurement, size: Number | None, formula: Formula | None) -> float | None:
+def _work(each: Measurement, size: Number | None, formula: _Formula | None) -> float | None:
     if size is None or formula is None:
         return None if size is None else float(size)
     values = {name.lower(): float(value) for name, value in _numbers(each).items()}

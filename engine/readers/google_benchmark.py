@@ -11,9 +11,17 @@ import msgspec
 from ..errors import InputError
 from ..session.spec import Params
 from ..units import SECONDS_PER
-from .options import ReadOptions
-from .reading import Measurement, Reading, Section, counted, find, listing, typed
-from .runs import printed_runs
+from . import ReadOptions
+from .reading import (
+    Measurement,
+    Reading,
+    Section,
+    counted,
+    listing,
+    number_or_text,
+    time_column,
+)
+from .sections import printed_runs
 from .source import Document, Source
 from .table import find_grids
 
@@ -64,9 +72,7 @@ def read(source: Source, options: ReadOptions) -> Reading | None:
         return None
     file = source.convert(_File)
     reading.facts = {key: str(file.context[key]) for key in _CONTEXT if key in file.context}
-    clock = find(
-        (*options.time_columns, "real_time")[0], ("real_time", "cpu_time"), "--time-column"
-    )
+    clock = time_column(options, ("real_time", "cpu_time"), "real_time")
 
     program = (str(file.context["executable"]),) if "executable" in file.context else ()
     sections = sections or [Section(0, program)] * len(file.benchmarks)
@@ -86,7 +92,7 @@ def read(source: Source, options: ReadOptions) -> Reading | None:
         reading.remarks.append(
             f"For {counted(summarised, 'benchmark')} only aggregates exist: the median is read."
         )
-    _undo_logarithms(reading, options)
+    _take_sizes_from_counters(reading, options)
     return reading
 
 
@@ -127,7 +133,7 @@ def _split_aggregate(run: _Run) -> tuple[str, str | None]:
 def _measurement(name: str, run: _Run, fields: dict[str, Any], clock: str) -> Measurement:
     each = Measurement(*_split_name(name))
     for key, value in fields.items():
-        number = typed(value)
+        number = number_or_text(value)
         if not isinstance(number, str | bool) and not _NOT_COUNTERS.fullmatch(key):
             each.counters[key] = number
     time = getattr(run, clock)
@@ -152,13 +158,13 @@ def _split_name(name: str) -> tuple[str, Params]:
         if _HOW_IT_RAN.fullmatch(part):
             continue
         if re.fullmatch(r"-?\d+[kMG]?", value):  # early versions print 1024 as 1k
-            params[label or f"arg{len(params) + 1}"] = typed(value)
+            params[label or f"arg{len(params) + 1}"] = number_or_text(value)
         else:
             words.append(part)
     return "/".join(words), params
 
 
-def _undo_logarithms(reading: Reading, options: ReadOptions) -> None:
+def _take_sizes_from_counters(reading: Reading, options: ReadOptions) -> None:
     """Where an argument is an exponent and a counter holds its power of two, that is the size."""
     if options.size_column or options.work:
         return
@@ -166,15 +172,18 @@ def _undo_logarithms(reading: Reading, options: ReadOptions) -> None:
     for each in reading.measurements:
         if each.seconds:
             by_case[each.case].append(each)
+    counters: dict[str, str] = {}  # by case
     for case, own in by_case.items():
         pairs = [(arg, counter) for arg in own[0].params for counter in own[0].counters]
         for arg, counter in pairs:
             powers = [(each.params.get(arg), each.counters.get(counter)) for each in own]
             if len(set(powers)) > 2 and all(n and math.log2(n) == log for log, n in powers):
-                reading.axes[case] = counter
+                counters[case] = counter
                 reading.remarks.append(f"The size of {case} is its counter {counter}, 2^{arg}.")
                 for each in own:
                     del each.params[arg]
                 break
-    if set(reading.axes) == set(by_case) and set(reading.axes.values()) == {"bytes"}:
+    for each in reading.measurements:
+        each.axis = counters.get(each.case)
+    if set(counters) == set(by_case) and set(counters.values()) == {"bytes"}:
         reading.unit = "B"

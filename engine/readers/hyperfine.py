@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import msgspec
 
 from ..units import SECONDS_PER
-from .options import ReadOptions
-from .reading import Measurement, Reading, Section, find, listing, type_params
-from .runs import printed_runs
+from . import ReadOptions
+from .reading import Measurement, Reading, Section, listing, match_name, type_params
+from .sections import printed_runs
 from .source import Source
 from .table import Grid, find_grids
 
@@ -74,7 +74,7 @@ def read(source: Source, options: ReadOptions) -> Reading | None:
                 runs[section].append(_Result(command.strip(), float(mean) * SECONDS_PER[unit]))
     if not runs:
         return None
-    chosen = [find(name, _STATISTICS, "--time-column") for name in options.time_columns]
+    chosen = [match_name(name, _STATISTICS, "--time-column") for name in options.time_columns]
     for section, results in runs.items():
         commands = _by_command(results)
         for case, own in zip(_names(commands), commands, strict=True):
@@ -126,7 +126,7 @@ def _csv_results(
 
 
 def _by_command(results: list[_Result]) -> list[list[_Result]]:
-    """A scan runs each of its commands at each value, so the nth result at a value is the nth's."""
+    """A scan runs every command at each value, so a value's nth result is the nth command's."""
     commands: dict[int, list[_Result]] = defaultdict(list)
     seen: Counter[object] = Counter()
     for result in results:
@@ -137,7 +137,7 @@ def _by_command(results: list[_Result]) -> list[list[_Result]]:
 
 
 def _by_template(results: list[_Result]) -> list[list[_Result]]:
-    """Scans of other commands may have been added to the file."""
+    """Groups results by the command before its parameters were filled in, as in `sleep {n}`."""
     groups: list[list[_Result]] = []
     left = results
     while left and len(groups) < _TEMPLATES_TRIED:
@@ -145,7 +145,7 @@ def _by_template(results: list[_Result]) -> list[list[_Result]]:
         groups.append(_fitting(template, left) or left[-1:])
         taken = set(map(id, groups[-1]))
         left = [each for each in left if id(each) not in taken]
-    if left or min(map(len, groups)) == 1:  # the commands were given names, or are worked out
+    if left or min(map(len, groups)) == 1:  # as with --command-name: no template fits
         return [results]
     return sorted(groups, key=lambda group: results.index(group[0]))
 
@@ -182,7 +182,7 @@ def _template(results: list[_Result]) -> str:
 
 
 def _templates(results: list[_Result]) -> Iterator[str]:
-    """Put "{n}" back. A value such as 3 may stand elsewhere too, so the others must bear it out."""
+    """Guesses from single results. They can be wrong: a 3 in a command need not be its `{n}`."""
     for result in results[-_TEMPLATES_TRIED:]:
         template = result.command
         for name, value in result.parameters.items():

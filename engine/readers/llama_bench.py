@@ -4,8 +4,8 @@ import math
 import re
 
 from ..session.spec import Params
-from .options import ReadOptions
-from .reading import Measurement, Reading, listing, typed
+from . import ReadOptions
+from .reading import Measurement, Reading, listing, number_or_text
 from .source import Source
 from .table import Grid, find_grids
 
@@ -47,7 +47,9 @@ def _read_tests(grid: Grid, options: ReadOptions, reading: Reading) -> list[dict
     for section, row in grid.records(reading):
         test = _TEST.fullmatch(row.get("test", "-")) if column == "t/s" else None
         given = test.groups(default="0") if test else [row.get(name, "0") for name in _COUNTS]
-        prompt, generated, depth = (0 if isinstance(n := typed(each), str) else n for each in given)
+        prompt, generated, depth = (
+            0 if isinstance(n := number_or_text(each), str) else n for each in given
+        )
         if not prompt and not generated:
             reading.remarks.append(f"Left out a row that names no test: {listing([row[column]])}.")
             continue

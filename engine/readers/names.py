@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ..session.spec import Number, Params
 from ..units import PARAMETER, parse_count
-from .reading import Reading, listing, typed
+from .reading import Reading, listing, number_or_text
 
 _SIZE = r"\d{1,19}(?:\.\d{1,9})?(?:e\d\d?)?(?:[kKMGT]i?B?|[bB])?"
 _ENDING = re.compile(rf"(?<![\d.])({_SIZE})([])>]?)$")
@@ -14,12 +14,15 @@ _CORES = re.compile(r"^(Benchmark\S+/\S*\d)-\d{1,4}$")  # Go ends a name with th
 _AXIS = re.compile(
     r"(?<![^\W_])([^\W\d]\w{0,30})[=:] ?$|(?<![^\W_])(n|size|len|batch|bs)[ _]?$", re.I
 )
-_EVIDENT = tuple("[(</=")  # after these, even 1, 2 and 3 are arguments and not a numbering
+_BEFORE_ARGUMENT = tuple("[(</=")  # after these, even 1, 2 and 3 are arguments and not a numbering
 _TYPE = re.compile(
     r"(float|fp|bf|int|[fiu]|sha|utf|avx|aes|arm|x86|resnet|vgg|sm|cuda|v)[ _-]?$", re.I
 )
+# With no separator before them, numbers must span this factor to be sizes.
 _GLUED_SPAN = 10  # sort100 to sort1000 are sizes, but net18 to net152 are models
-_APART = re.compile(rf"(?:([^\W\d]\w*) ?[=:] ?|(?<![\w.])|(?<=\dx))({_SIZE})(?:(?![\w.])|(?=x\d))")
+_FREE_NUMBER = re.compile(
+    rf"(?:([^\W\d]\w*) ?[=:] ?|(?<![\w.])|(?<=\dx))({_SIZE})(?:(?![\w.])|(?=x\d))"
+)
 
 
 def sizes_in(names: Iterable[str]) -> dict[str, tuple[str, str, Number, str | None]]:
@@ -43,7 +46,7 @@ def sizes_in(names: Iterable[str]) -> dict[str, tuple[str, str, Number, str | No
 
 
 def take_sizes(reading: Reading) -> None:
-    """Where a benchmark has no size of its own, one at the end of its name or a label is."""
+    """A benchmark with no size of its own takes one from the end of its name, or of a label."""
     _drop_repeated_sizes(reading)
     values: dict[tuple[str, str], set[object]] = defaultdict(set)
     for each in reading.measurements:
@@ -79,10 +82,10 @@ def numbers_in(label: str) -> tuple[str, Params]:
 
     def take(match: re.Match[str]) -> str:
         name = match[1] if match[1] and match[1] not in numbers else f"arg{len(numbers) + 1}"
-        numbers[name] = typed(match[2]) if match[2][-1] not in "bB" else match[2]
+        numbers[name] = number_or_text(match[2]) if match[2][-1] not in "bB" else match[2]
         return match[0].removesuffix(match[2]) + "{}"
 
-    return _APART.sub(take, label), numbers
+    return _FREE_NUMBER.sub(take, label), numbers
 
 
 def _drop_repeated_sizes(reading: Reading) -> None:
@@ -109,14 +112,14 @@ def _unit(words: list[str]) -> str | None:
 
 
 def _size(word: str, unit: str | None) -> Number:
-    size = parse_count(word) if unit == PARAMETER else typed(word)
+    size = parse_count(word) if unit == PARAMETER else number_or_text(word)
     return 0 if isinstance(size, str) else size
 
 
 def _are_sizes(stem: str, sizes: list[Number], named: bool) -> bool:
     if len(set(sizes)) < max(2, len(sizes)) or _TYPE.search(re.split(r"[\W_](?=.)", stem)[-1]):
         return False
-    if named or stem.endswith(_EVIDENT):
+    if named or stem.endswith(_BEFORE_ARGUMENT):
         return True
     if stem[-1:].isalpha():
         return sizes[0] > 1 and sizes[-1] >= _GLUED_SPAN * sizes[0]

@@ -9,8 +9,8 @@ import msgspec
 
 from ..session.events import Noticed
 from ..session.spec import Params
+from . import ReadOptions
 from .nccl_log import PLACEMENTS, LoggedRun, Result, is_log, is_rccl, parse_log
-from .options import ReadOptions
 from .reading import Measurement, Reading, counted, listing
 from .source import Source
 

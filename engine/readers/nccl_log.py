@@ -1,11 +1,13 @@
-"""The text that nccl-tests and rccl-tests print.
+"""The text that nccl-tests and rccl-tests print, and `ct.nccl_rows`, which parses it for a Command.
 
-Only the standard library: this also runs in the worker.
+It needs only the standard library, since it also runs in the worker.
 """
 
 import math
 import re
 from dataclasses import dataclass, field
+
+from ..declare.timed import Row
 
 PLACEMENTS = ("out-of-place", "in-place")
 
@@ -83,6 +85,29 @@ def parse_log(text: str) -> list[LoggedRun]:
         parser.feed(line)
     parser.end_row()
     return parser.runs
+
+
+def nccl_rows(output: str) -> list[Row]:
+    """The times that a program of nccl-tests printed, each at its `size` and `placement`.
+
+    Their figures are the two bandwidths and the number of ranks.
+    """
+    rows = []
+    for run in parse_log(output):
+        # Versions before August 2022 count wrong elements only for the run as a whole.
+        unplaced = run.out_of_bounds and not any(result.wrong for result in run.results)
+        overall = f"nccl-tests found {run.out_of_bounds} values out of bounds" if unplaced else None
+        rows += [
+            Row(
+                result.seconds,
+                at={"size": result.size, "placement": result.placement},
+                figures=result.figures | ({"ranks": len(run.ranks)} if run.ranks else {}),
+                wrong=result.fault or overall,
+            )
+            for result in run.results
+            if result.size
+        ]
+    return rows
 
 
 def _own_lines(text: str) -> list[str]:

@@ -4,17 +4,17 @@ import re
 from collections import Counter
 
 from ..session.spec import Params
-from .options import ReadOptions
-from .reading import Measurement, Reading, Section, find, listing
+from . import ReadOptions
+from .reading import Measurement, Reading, Section, listing, time_column
 from .sections import plain_title
 from .source import Source
 from .table import Grid, find_grids
-from .table.headers import ColumnTitle
+from .table.notation import ColumnTitle
 
 _SIGN = re.compile(r"(?i)time ?[(（]%[)）]|total time \(\ws\)")
 _COUNTS = {"instances", "num calls", "calls", "count", "operations", "kern inst", "range instances"}
 _NAMES = ("name", "operation", "range", "kernel name")
-# Of one name, a report may have several rows.
+# Columns that tell apart the rows of one name.
 _LABELS = (
     "nvtx range",
     "style",
@@ -76,7 +76,7 @@ def _read_summary(grid: Grid, options: ReadOptions, reading: Reading) -> str:
         if name in columns
     }
     by_text = offered | {title.text: title for title in columns.values() if title.unit}
-    column = by_text[find((*options.time_columns, *offered)[0], by_text, "--time-column")]
+    column = by_text[time_column(options, by_text, next(iter(offered)))]
     unit = column.unit or grid.unit
     amount = grid.amounts([title.text for title in offered.values()], options.decimal)
     name = next(columns[each].text for each in _NAMES if each in columns)

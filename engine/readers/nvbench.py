@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..session.spec import Params, Value
-from .options import ReadOptions
-from .reading import Measurement, Reading, Section, counted, find, listing, typed
+from . import ReadOptions
+from .reading import Measurement, Reading, Section, counted, listing, match_name, number_or_text
 from .sections import plain_title
 from .source import Source
 from .table import Grid, find_grids
-from .table.numbers import quantity
+from .table.notation import parse_amount
 
 # By preference. Each has its tag and, from before there were tags, its name.
 _CLOCKS = {
@@ -71,7 +71,7 @@ def read(source: Source, options: ReadOptions) -> Reading | None:
     if not rows and "states" not in source.first("benchmarks"):
         return None
     used = {row.device for row in rows}
-    clocks = [find(name, _CLOCKS, "--time-column") for name in options.time_columns]
+    clocks = [match_name(name, _CLOCKS, "--time-column") for name in options.time_columns]
     skipped: list[str] = []
     read_from: Counter[str] = Counter()
     for row in rows:
@@ -164,9 +164,13 @@ def _headings(section: Section) -> tuple[str, str, str, tuple[str, ...]]:
 
 
 def _axis_value(cell: str) -> Value:
-    power = quantity(cell) if "^" in cell else None
+    power = parse_amount(cell) if "^" in cell else None
     return (
-        typed(max(power.by_mark.values())) if power else typed(cell) if cell[-1].isdigit() else cell
+        number_or_text(max(power.by_mark.values()))
+        if power
+        else number_or_text(cell)
+        if cell[-1].isdigit()
+        else cell
     )
 
 
@@ -181,7 +185,9 @@ def _by_name(items: object) -> dict[str, dict[str, Any]]:
 def _params(state: _State) -> Params:
     """A type axis stays text even where it spells a number, so it is never taken for the size."""
     return {
-        name: str(axis.get("value")) if axis.get("type") == "string" else typed(axis.get("value"))
+        name: str(axis.get("value"))
+        if axis.get("type") == "string"
+        else number_or_text(axis.get("value"))
         for name, axis in _by_name(state.axis_values).items()
     }
 
@@ -192,7 +198,7 @@ def _times(state: _State) -> dict[str, float]:
     for clock, names in _CLOCKS.items():
         for summary in (summaries[name] for name in names if name in summaries):
             fields = _by_name(summary.get("data") or summary.get("values") or summary)
-            seconds = typed(fields.get("value", {}).get("value"))
+            seconds = number_or_text(fields.get("value", {}).get("value"))
             if not isinstance(seconds, str | bool):
                 times[clock] = float(seconds)
     return times

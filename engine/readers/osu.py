@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from ..session.spec import Params
-from .options import ReadOptions
-from .reading import Measurement, Reading, counted, find, listing
+from . import ReadOptions
+from .reading import Measurement, Reading, counted, listing, time_column
 from .source import Source
 
 _TITLE = re.compile(r"^.{0,80}?# OSU (.{1,100}?)(?: Test)?(?: v([\d.]+))? *$", re.MULTILINE | re.I)
@@ -51,7 +51,7 @@ def read(source: Source, options: ReadOptions) -> Reading | None:
 def _tables(text: str, reading: Reading) -> list[_Table]:
     tables: list[_Table] = []
     broken: list[int] = []
-    prefix = ""  # a launcher's
+    prefix = ""  # what a launcher puts before each line
     for number, line in enumerate(text.split("\n"), 1):
         if title := _TITLE.match(line):
             prefix = line.partition("#")[0]
@@ -90,7 +90,7 @@ def _measurements(table: _Table, params: Params, options: ReadOptions) -> list[M
     usable = [name for name in table.columns if re.search(r"\(us\)|MB/s", name, re.IGNORECASE)]
     # A non-blocking test's first column includes the computation that it overlaps.
     default = next((name for name in usable if name.startswith("Pure Comm")), usable[0])
-    column = find((*options.time_columns, default)[0], usable, "--time-column")
+    column = time_column(options, usable, default)
     is_rate = "mb/s" in column.lower()
     measurements = []
     for row in table.rows:

@@ -11,9 +11,16 @@ import msgspec
 
 from ..session.spec import Params
 from ..units import SECONDS_PER
-from .options import ReadOptions
-from .reading import Measurement, Reading, Section, find, type_params, typed
-from .runs import printed_runs
+from . import ReadOptions
+from .reading import (
+    Measurement,
+    Reading,
+    Section,
+    number_or_text,
+    time_column,
+    type_params,
+)
+from .sections import printed_runs
 from .source import Source
 from .table import Grid, find_grids
 
@@ -67,7 +74,7 @@ def read(source: Source, options: ReadOptions) -> Reading | None:
 
 def _statistic(options: ReadOptions, offered: Iterable[str]) -> str:
     names = [name for name in _STATISTICS if name in offered]
-    return find((*options.time_columns, *names, "median")[0], names, "--time-column")
+    return time_column(options, names, next(iter(names), "median"))
 
 
 def _case(name: str, params: Params) -> str:
@@ -114,7 +121,7 @@ def _read_printed(text: str, options: ReadOptions, reading: Reading) -> None:
             if len(cells) < len(columns) or header[1] not in SECONDS_PER:
                 reading.incomplete("A row is cut short.", "Copy the table again.")
                 continue
-            time = typed(cells[columns.index(statistic)].replace(",", ""))
+            time = number_or_text(cells[columns.index(statistic)].replace(",", ""))
             seconds = [math.nan if isinstance(time, str) else time * SECONDS_PER[header[1]]]
             each = Measurement(name.strip(), {}, seconds, section=section)
             if saved := _SAVED_AS.fullmatch(each.case):
@@ -134,7 +141,7 @@ def _readable(given: Mapping[str, Any], pytest_id: str) -> Params:
             # Its repr holds an address, which differs from run to run. pytest's id does not.
             function = re.search(r"<(?:function|class) '?([\w.]+\w)(?:'| at )", value)
             value = function[1] if function else ids[index] if len(ids) == len(given) else value
-        params[name] = value if isinstance(value, str) else typed(value)
+        params[name] = value if isinstance(value, str) else number_or_text(value)
     return params
 
 

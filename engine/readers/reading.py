@@ -12,7 +12,9 @@ from ..probe.worker.protocol import FailureKind
 from ..session.events import Noticed
 from ..session.spec import Params, Value
 from ..units import parse_size
+from . import ReadOptions
 
+MOST_TITLES = 40  # lines above a table or a run that may name it
 _EXAMPLES = 4  # in a message; more would not fit on a line
 
 
@@ -23,7 +25,7 @@ class Section(NamedTuple):
     titles: tuple[str, ...] = ()  # the headings and lines above that
     subtitle: str = ""  # a line between the table's rows
     part: int = 0  # the line of that subtitle
-    is_heading: bool = False  # the subtitle cannot be a row that lacks its numbers
+    is_heading: bool = False  # the subtitle is surely text, and not a row whose numbers are missing
     block: int = 0  # how many empty lines of the table are above it
 
 
@@ -44,9 +46,9 @@ class Measurement:
     fitted: bool = True
     section: Section = WHOLE_FILE
     round: object = None  # the file's own number for this repetition
-    rows: int = 1  # of the file; those that follow one another may be one measurement
-    unnamed: bool = False  # the case is a stand-in, which a section's title replaces
-    axis: str | None = None  # as a reading's, for files whose parts differ
+    rows: int = 1  # how many of the file's rows it was made from
+    unnamed: bool = False  # the file gave the case no name, so its section's title may
+    axis: str | None = None  # this and the unit override the reading's
     unit: str | None = None
 
 
@@ -55,13 +57,13 @@ class Reading:
     format: str
     measurements: list[Measurement] = field(default_factory=list)
     axis: str | None = None  # the parameter that is the size, if the format settles it
-    axes: dict[str, str] = field(default_factory=dict)  # or, by case, a counter that is
     unit: str | None = None  # of the size; of the work, for rates
     work: str | None = None  # a formula, as --work gives
     sizes_in_names: bool = True  # whether sort_1000 may be read as sort at the size 1000
-    takes_unit: bool = False  # from --unit, since the file does not state it everywhere
+    takes_unit: bool = False  # --unit was used, since the file does not state every unit
     section_name: str = "section"  # of the parameter that holds a section's title
-    left: tuple[str, ...] | None = None  # of --where, if the reader has applied it and the others
+    # Set by a reader that applies --size-column and --where itself: the conditions that it left.
+    unapplied_where: tuple[str, ...] | None = None
     facts: dict[str, str] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     notices: list[Noticed] = field(default_factory=list)
@@ -70,7 +72,7 @@ class Reading:
         self.notices.append(Noticed(code="incomplete-input", message=message, next_step=next_step))
 
 
-def typed(value: object) -> Value:
+def number_or_text(value: object) -> Value:
     """A parameter as the number that it spells, if any."""
     if isinstance(value, bool):
         return value
@@ -98,22 +100,33 @@ def type_params(measurements: Iterable[Measurement]) -> None:
             }
 
 
-def same(a: object, b: object) -> bool:
-    """Whether a user who typed one means the other."""
+def stands_for(a: object, b: object) -> bool:
+    """Whether `a`, as a user typed it, stands for the file's `b`: 1K for 1024, or MS for ms."""
     if isinstance(b, str) and re.fullmatch(r"\d+\.\d+0|[\d.]+b", b, re.IGNORECASE):
         return str(a).strip().casefold() == b.casefold()  # 3.10 is not 3.1, and 7b is not 7
-    return str(typed(a)).strip().casefold() == str(typed(b)).strip().casefold()
+    return str(number_or_text(a)).strip().casefold() == str(number_or_text(b)).strip().casefold()
 
 
-def find(name: str, names: Iterable[str], option: str) -> str:
+def match_name(name: str, names: Iterable[str], option: str) -> str:
     """The one of `names` that an option's value stands for."""
     names = list(names)
     if name in names:
         return name
     for candidate in names:
-        if same(name, candidate):
+        if stands_for(name, candidate):
             return candidate
     raise InputError(f"{option} {name}: there is only {listing(names, 12) or 'one value'}")
+
+
+def time_column(options: ReadOptions, offered: Iterable[str], default: str) -> str:
+    """The one of a tool's times that `--time-column` chooses."""
+    return match_name((*options.time_columns, default)[0], offered, "--time-column")
+
+
+def title_lines(lines: Iterable[str]) -> tuple[str, ...]:
+    """Those that could name what follows them: no empty line, rule or Markdown fence."""
+    worded = [line.strip() for line in lines if re.search(r"[^\W_]", line) and "```" not in line]
+    return tuple(worded[-MOST_TITLES:])
 
 
 def conditions(where: Iterable[str], names: Iterable[str]) -> dict[str, list[str]]:
@@ -124,7 +137,7 @@ def conditions(where: Iterable[str], names: Iterable[str]) -> dict[str, list[str
         name, equals, value = condition.partition("=")
         if not equals:
             raise InputError(f"--where {condition}: write it as NAME=VALUE")
-        wanted.setdefault(find(name, names, "--where"), []).append(value)
+        wanted.setdefault(match_name(name, names, "--where"), []).append(value)
     return wanted
 
 

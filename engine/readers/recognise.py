@@ -11,6 +11,7 @@ from ..session.spec import Spec, StudySpec
 from ..traces import is_trace, read_trace, summarise_recording
 from ..unpack import content, head
 from . import (
+    ReadOptions,
     google_benchmark,
     hyperfine,
     llama_bench,
@@ -24,7 +25,6 @@ from . import (
 )
 from .assemble import assemble
 from .names import take_sizes
-from .options import ReadOptions
 from .reading import Reading, listing
 from .sections import keep_apart
 from .source import Source, load
@@ -107,8 +107,8 @@ def _measurements(path: Path, options: ReadOptions) -> tuple[Reading, list[Event
     keep_apart(reading)
     if reading.sizes_in_names and not options.size_column:
         take_sizes(reading)
-    if reading.left is not None:
-        options = replace(options, size_column=None, where=reading.left)
+    if reading.unapplied_where is not None:
+        options = replace(options, size_column=None, where=reading.unapplied_where)
     elif options.unit and not reading.takes_unit:
         reading.remarks.append(
             f"--unit {listing([options.unit])} is not used: the file has its own."
@@ -132,7 +132,7 @@ def _of_tools(source: Source, options: ReadOptions) -> Reading | None:
     merged.sizes_in_names = all(reading.sizes_in_names for _, reading in found)
     for part, reading in found:
         for each in reading.measurements:
-            each.axis = each.axis or reading.axes.get(each.case, reading.axis)
+            each.axis = each.axis or reading.axis
             each.unit = each.unit or reading.unit
             if part.json is not None:
                 each.section = part.documents[0].section._replace(

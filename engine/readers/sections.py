@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from .reading import Measurement, Reading, Section, counted, listing
+from .reading import MOST_TITLES, Measurement, Reading, Section, counted, listing, title_lines
 
 _LONGEST_NAME = 80
 _DECORATION = " \t#*_`=-~:;,|\"'/"
@@ -24,11 +24,11 @@ def keep_apart(reading: Reading) -> None:
         groups = {}
         for table in tables.values():
             groups |= _divided(table, reading)
-        _name(groups, reading)
+        _name_sections(groups, reading)
     _note_repeats(reading)
 
 
-def point_of(each: Measurement) -> object:
+def _point_of(each: Measurement) -> object:
     return each.case, frozenset(each.params.items()), each.round
 
 
@@ -49,15 +49,15 @@ def _grouped(measurements: Iterable[Measurement], key: Callable[[Section], Secti
     return dict(groups)
 
 
-def _overlap(groups: Iterable[list[Measurement]]) -> bool:
-    counts = Counter(point for group in groups for point in set(map(point_of, group)))
+def _share_a_point(groups: Iterable[list[Measurement]]) -> bool:
+    counts = Counter(point for group in groups for point in set(map(_point_of, group)))
     return max(counts.values(), default=0) > 1
 
 
 def _divided(table: list[Measurement], reading: Reading) -> _Groups:
     """A line between rows is a title if the first rows have one too, or the sizes start again."""
     parts = _grouped(table, lambda section: section._replace(block=0))
-    if not (table[0].section.is_heading or _overlap(parts.values())):
+    if not (table[0].section.is_heading or _share_a_point(parts.values())):
         if passed := [part.subtitle for part in parts if part.is_heading]:
             reading.remarks.append(
                 f"Read {listing(map(plain_title, passed))} as a comment, not as a title, "
@@ -67,12 +67,12 @@ def _divided(table: list[Measurement], reading: Reading) -> _Groups:
     divided: _Groups = {}
     for part, own in parts.items():
         blocks = _grouped(own, lambda section: part._replace(block=section.block))  # noqa: B023
-        sweeps = all(1 < len(set(map(point_of, each))) == len(each) for each in blocks.values())
-        divided |= blocks if sweeps and _overlap(blocks.values()) else {part: own}
+        sweeps = all(1 < len(set(map(_point_of, each))) == len(each) for each in blocks.values())
+        divided |= blocks if sweeps and _share_a_point(blocks.values()) else {part: own}
     return divided
 
 
-def _name(groups: _Groups, reading: Reading) -> None:
+def _name_sections(groups: _Groups, reading: Reading) -> None:
     titles: dict[Section, _Titles] = {}
     above: _Titles = ()
     for section in sorted(groups, key=lambda each: (each.start, each.part, each.block)):
@@ -86,11 +86,11 @@ def _name(groups: _Groups, reading: Reading) -> None:
         case for runs in by_name.values() for case in {each.case for run in runs for each in run}
     )
     taken = {name for each in reading.measurements for name in each.params}
-    label = _free(reading.section_name, taken)
+    label = _unused_name(reading.section_name, taken)
     titled = len(by_name) > 1 and (reading.section_name == "section" or max(cases.values()) > 1)
-    run_label = _free("run", taken | ({label} if titled else set()))
+    run_label = _unused_name("run", taken | ({label} if titled else set()))
     for name, runs in by_name.items():
-        repeated = _overlap(runs)
+        repeated = _share_a_point(runs)
         for number, run in enumerate(runs, 1):
             for each in run:
                 each.section = Section(each.section.start, (name,))
@@ -113,14 +113,14 @@ def _name(groups: _Groups, reading: Reading) -> None:
         )
 
 
-def _free(name: str, taken: set[str]) -> str:
+def _unused_name(name: str, taken: set[str]) -> str:
     return next(
         each for each in (name, "part", "file part", f"{name} in file") if each not in taken
     )
 
 
 def _short_names(titles: Sequence[_Titles]) -> dict[_Titles, str]:
-    """The least of their titles that tells sections apart, with headings before other lines."""
+    """The shortest names that tell the sections apart. Headings are preferred to other lines."""
     common = set.intersection(*map(set, titles))
     own = [[line for line in lines if line not in common] or [*lines[-1:]] for lines in titles]
     headings = [[line for line in lines if re.match(r"#+ ", line)] for lines in own]
@@ -139,9 +139,26 @@ def _note_repeats(reading: Reading) -> None:
     rows: Counter[object] = Counter()
     for each in reading.measurements:
         if each.round is None:
-            rows[point_of(each)] += each.rows
+            rows[_point_of(each)] += each.rows
     if repeats := [count for count in rows.values() if count > 1]:
         reading.remarks.append(
             f"{sum(repeats):,} rows count as repetitions of {counted(len(repeats), 'point')}, "
             "since no title, label or setting tells them apart."
         )
+
+
+def printed_runs(
+    text: str, opening: re.Pattern[str], is_own: Callable[[str], object]
+) -> Iterator[tuple[Section, re.Match[str], list[str]]]:
+    """A tool's console output by run: each match of `opening`, with the lines up to the next.
+
+    Its titles are the lines above it that are not the tool's own, such as an echoed command.
+    """
+    matches = list(opening.finditer(text))
+    above = text[: matches[0].start()].split("\n") if matches else []
+    for number, match in enumerate(matches, 1):
+        end = matches[number].start() if number < len(matches) else len(text)
+        lines = text[match.end() : end].split("\n")
+        titles = title_lines(line for line in above[-MOST_TITLES:] if not is_own(line))
+        yield Section(number, titles), match, lines
+        above = lines

@@ -10,26 +10,25 @@ import charset_normalizer
 import msgspec
 
 from ..errors import InputError
-from .reading import Section
+from .reading import Section, title_lines
 
 T = TypeVar("T")
 
-# What tools, PowerShell and Excel write; the last takes a log with stray bytes. Among all
-# encodings, a lone µ would not be enough to choose by.
+# What tools, PowerShell and Excel write, and Latin-1 for a log with stray bytes. The list is short
+# because a lone µ is often the only evidence, and many other encodings would fit it too.
 _ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "latin_1"]
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")
 # JSON may follow a few lines: what its tool wrote to standard error, or a Markdown fence.
 _OPENING = r'\{\s*+(?:"[^"\n]*+"\s*+:|\})|\[\s*+\{\s*+"'
 _JSON_START = re.compile(rf'\s*+(?=\{{\s*+"|{_OPENING})')
 _NEXT_JSON = re.compile(rf"^[ \t]*+(?={_OPENING})", re.MULTILINE)
-_MORE_FIELDS = re.compile(
-    r'"[^"\n]{1,99}" *:'
-)  # after a bracket too many, which ends a document early
+# A key outside any document shows that a stray bracket has ended the last one early.
+_MORE_FIELDS = re.compile(r'"[^"\n]{1,99}" *:')
 _TOOLS_JSON = re.compile(r'\{\s*"(context|results|meta|machine_info)"')
 _TIMED_KEY = re.compile(
     r'(?i)(time|latency|elapsed|duration|mean|median|avg|[_(][mun]?s)[^"\n]{0,20}" *:'
 )
-_MOST_TITLES = 40  # lines of other text above a document
+_RECORDS_TRIED = 40  # of JSON lines, when a format is recognised by a key
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]')
 # Google Benchmark before 1.5 prints these as C does.
 _NOT_FINITE = re.compile(r'(": *)-?(?:nan|inf)\b')
@@ -62,7 +61,7 @@ class Source:
 
     def has_key(self, key: str) -> bool:
         """Whether a first record has it, in a list of records or in JSON lines."""
-        values = (each.value for each in self.documents[:_MOST_TITLES])
+        values = (each.value for each in self.documents[:_RECORDS_TRIED])
         records = (each[0] if isinstance(each, list) and each else each for each in values)
         return any(isinstance(each, dict) and key in each for each in records)
 
@@ -114,8 +113,8 @@ def _documents(text: str, at: int) -> tuple[Source, int]:
     line, start, end, others = 1, 0, 0, 0
     while True:
         line, start = line + text.count("\n", start, at), at
-        above = [each for each in text[end:at].split("\n") if re.search(r"[^\W_]", each)]
-        titles = tuple(each.strip() for each in above[-_MOST_TITLES:] if "```" not in each)
+        above = text[end:at].split("\n")
+        titles = title_lines(above)
         others += _count_numeric(above)
         try:
             value, end = decoder.raw_decode(text, at)

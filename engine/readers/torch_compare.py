@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..session.spec import Params
+from . import ReadOptions
 from .names import numbers_in
-from .options import ReadOptions
 from .reading import Measurement, Reading, Section, listing
-from .runs import printed_runs
+from .sections import printed_runs
 from .source import Source
-from .table.headers import parse_unit
-from .table.numbers import quantity
+from .table.notation import parse_amount, parse_unit
 
 _TITLE = re.compile(r"^[ \t]*\[-+ (.*?) ?-+\][ \t]*$", re.MULTILINE)
 _THREADS = re.compile(r"\s*(\d{1,9}) threads: -*")
@@ -64,7 +63,7 @@ def _cells(title: str, lines: list[str], options: ReadOptions, reading: Reading)
             if env := _ENV.match(line):
                 settings, row = settings | {"env": env[1]}, row.removeprefix(f"({env[1]})").strip()
             for column, cell in zip(columns, cells[-len(columns) :], strict=True):
-                if found := quantity(cell):
+                if found := parse_amount(cell):
                     value = found.by_mark.get(".", next(iter(found.by_mark.values())))
                     yield _Cell(row, column, settings, value * unit.scale)
         elif cells[1:]:

@@ -79,7 +79,7 @@ def read_chrome(data: bytes) -> Trace:
     except (ArithmeticError, ValueError, TypeError, msgspec.DecodeError):
         raise InputError(f"its {category} event {name[:60]!r} is damaged") from None
     if not trace.intervals and b'"/device:' in data:
-        trace.if_empty = "this is JAX's viewer copy; open the .xplane.pb file beside it"
+        trace.why_empty = "this is JAX's viewer copy; open the .xplane.pb file beside it"
     trace.facts = _device_names(file.device_properties, {op.device for op in trace.intervals})
     return trace
 

@@ -16,9 +16,9 @@ class DeviceWork:
     """Times are seconds."""
 
     busy: float = 0.0
-    copying: float = 0.0  # the part of that between host and device
+    copying: float = 0.0  # the part of `busy` spent on copies between host and device
     launches: int = 0
-    waiting: float = 0.0  # of the host, for the device
+    waiting: float = 0.0  # the host's waits for the device
 
 
 def work_by_mark(trace: Trace) -> dict[int, DeviceWork]:

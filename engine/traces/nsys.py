@@ -75,7 +75,7 @@ class _Export:
         for device, name in self._rows("TARGET_INFO_GPU", "id, name"):
             if device in used:
                 trace.facts[f"GPU {device}"] = str(name)
-        trace.if_empty = "nsys ran without --trace=cuda, or nothing ran on a GPU"
+        trace.why_empty = "nsys ran without --trace=cuda, or nothing ran on a GPU"
         return trace
 
     def _kernels(self) -> Iterator[Interval]:

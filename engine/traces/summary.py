@@ -1,7 +1,9 @@
 """A trace file's figures, and whether they can be trusted."""
 
 import re
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import InputError
@@ -9,10 +11,8 @@ from ..session.activity import DeviceActivity
 from ..unpack import content, head
 from .activity import device_activity
 from .chrome import read_chrome
-from .host import find_loss
 from .nsys import MAGIC, read_nsys
-from .trace import MAX_BYTES, Trace
-from .window import cut_to_calls
+from .trace import MAX_BYTES, HostCall, Interval, Trace
 from .xplane import is_xplane, read_xplane
 
 # A recording that has lost this share of its kernels still reads the same to the nearest percent.
@@ -29,6 +29,15 @@ class Summary:
     caveat: str | None = None  # a flaw that leaves the figures standing
     idle: bool = False  # the profiler worked, and the calls gave the GPU nothing to do
     trace: Trace | None = field(default=None, repr=False)  # a run's, cut down to its calls
+
+
+@dataclass(frozen=True)
+class _Loss:
+    """Launches for which the trace holds no operation on a device."""
+
+    launches: int
+    lost: int
+    inside: int  # lost between launches that were kept; the rest fell off the trace's ends
 
 
 def is_trace(start: bytes) -> bool:
@@ -57,21 +66,22 @@ def summarise_file(path: Path | str, calls: int | None = None) -> Summary:
         return Summary((), f"the trace could not be read: {error}")
     leading = None
     if trace.pauses:
-        trace, leading = cut_to_calls(trace)
-    loss = find_loss(trace)
+        trace, leading = _cut_to_calls(trace)
+    loss = _find_loss(trace)
     if leading and not trace.intervals and not loss.launches:
         return Summary((), NOTHING_RAN, idle=True)
     problem = _empty(trace, loss.launches)
     if not problem and loss.lost:
         problem = _lost(loss.lost, loss.launches)
-    elif not problem and leading == 0:  # a lost copy leaves no launch to be missed by
+    elif not problem and leading == 0:
+        # A lost copy has no launch to show that it is missing. Lost warm-up kernels are the sign.
         problem = "the trace has lost its leading kernels, and perhaps the call's first operations"
     return Summary(device_activity(trace, calls), problem, trace=trace)
 
 
 def summarise_recording(trace: Trace) -> Summary:
     """Someone's own recording. It is judged over its own span, so its ends may be cut anywhere."""
-    loss = find_loss(trace)
+    loss = _find_loss(trace)
     devices = device_activity(trace, max(trace.steps, 1))
     if empty := _empty(trace, loss.launches):
         return Summary(devices, empty)
@@ -95,7 +105,7 @@ def _empty(trace: Trace, launches: int) -> str | None:
         return None
     if launches and not trace.intervals:
         return _lost(launches, launches)
-    return f"the trace holds no GPU activity: {trace.if_empty}"
+    return f"the trace holds no GPU activity: {trace.why_empty}"
 
 
 def _lost(lost: int, launches: int) -> str:
@@ -103,3 +113,48 @@ def _lost(lost: int, launches: int) -> str:
         f"the trace has lost the kernels of {lost:,} of its {launches:,} launches "
         "(CUPTI does this in CUDA 12.6 to 13.0; 13.1 has the fix)"
     )
+
+
+def _cut_to_calls(trace: Trace) -> tuple[Trace, int]:
+    """The trace from the first pause on, and how many device operations came before that.
+
+    A run's trace holds some warm-up kernels, a pause, the calls, and another pause.
+    An operation goes with the host call that issued it, since the device's clock can be off by
+    more than the pause lasts.
+    """
+    begin, end = min(trace.pauses), max(trace.pauses)
+    early = {
+        call.correlation: call.start < begin
+        for call in trace.host_calls
+        if call.correlation is not None and call.kind != "wait"
+    }
+
+    def counts(op: Interval) -> bool:
+        return not early.get(op.correlation, op.start < begin)
+
+    intervals = list(filter(counts, trace.intervals))
+    calls = [call for call in trace.host_calls if call.start >= begin]
+    cut = replace(trace, intervals=intervals, host_calls=calls, calls_end=end)
+    return cut, len(trace.intervals) - len(intervals)
+
+
+def _find_loss(trace: Trace) -> _Loss:
+    ran = {op.correlation for op in trace.intervals}
+    launches: dict[Hashable, HostCall] = {}  # the runtime and the driver may both record one
+    capturing = 0  # while a CUDA graph is captured, launches are recorded and not run
+    for call in sorted(trace.host_calls, key=lambda call: call.start):
+        if call.kind in ("begin-capture", "end-capture"):
+            capturing = max(0, capturing + (1 if call.kind == "begin-capture" else -1))
+        elif call.kind == "launch" and (call.correlation in ran or not capturing):
+            launches[call.correlation] = call
+    launches.pop(None, None)
+    # By thread, since each may be a different distance ahead of its device when the trace ends.
+    kept: dict[Hashable, list[int]] = defaultdict(list)
+    for call in launches.values():
+        if call.correlation in ran:
+            kept[call.thread].append(call.start)
+    every = sorted(start for starts in kept.values() for start in starts)
+    lost = [call for call in launches.values() if call.correlation not in ran]
+    windows = (kept.get(call.thread, every) for call in lost)
+    inside = (not kept or w[0] < call.start < w[-1] for call, w in zip(lost, windows, strict=True))
+    return _Loss(len(launches), len(lost), sum(inside))

@@ -43,13 +43,13 @@ class Trace:
     format: str
     intervals: list[Interval] = field(default_factory=list)
     host_calls: list[HostCall] = field(default_factory=list)
-    steps: int = 0  # that the profiler marked
-    pauses: list[int] = field(default_factory=list)  # the middles of those that a run marked
-    line_marks: list[tuple[int, int]] = field(default_factory=list)  # when a run began which site
+    steps: int = 0  # as many as the profiler marked
+    pauses: list[int] = field(default_factory=list)  # midpoints of the pauses around a run's calls
+    line_marks: list[tuple[int, int]] = field(default_factory=list)  # (time, line's index)
     calls_end: int | None = None  # in a run's trace: the waits after this are costtui's own
     facts: dict[str, str] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
-    if_empty: str = "the profiler traced the CPU only, or nothing ran on a GPU"
+    why_empty: str = "the profiler traced the CPU only, or nothing ran on a GPU"
 
 
 # CUDA's runtime and driver and HIP name their calls alike. nsys appends a version ("_v7000").

@@ -1,4 +1,7 @@
-"""JAX's .xplane.pb files. Field numbers are those of tsl/profiler/protobuf/xplane.proto."""
+"""JAX's .xplane.pb files, read without JAX or a schema compiler.
+
+Field numbers are those of tsl/profiler/protobuf/xplane.proto.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,8 +9,9 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..probe.inspectors.profilers import PAUSE_MARK
-from .protobuf import Message
 from .trace import HostCall, Interval, Trace, call_kind, copy_direction
+
+_VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
 
 _SPACE_PLANES, _SPACE_ERRORS = 1, 2
 _PLANE_NAME, _PLANE_LINES, _PLANE_EVENT_TYPES, _PLANE_STAT_TYPES = 2, 3, 4, 5
@@ -21,6 +25,60 @@ _START = re.compile(
     rb"\n[\x80-\xff]{0,5}[\0-\x7f](\x08[\x80-\xff]{0,9}[\0-\x7f])?\x12[\1-\x7f][/A-Z]"
 )
 _GPU = re.compile(r"/device:GPU:(\d{1,9})\b")
+
+
+class _Message:
+    """A protocol buffer's fields by number. Raises ValueError for bytes that are not one."""
+
+    __slots__ = ("_numbers", "_parts")
+
+    def __init__(self, data: memoryview) -> None:
+        self._numbers: dict[int, int] = {}
+        self._parts: dict[int, list[memoryview]] = {}
+        at = 0
+        while at < len(data):
+            key, at = _varint(data, at)
+            wire_type = key & 7
+            if wire_type == _VARINT:
+                self._numbers[key >> 3], at = _varint(data, at)
+            elif wire_type == _BYTES:
+                length, at = _varint(data, at)
+                self._parts.setdefault(key >> 3, []).append(data[at : at + length])
+                at += length
+            elif wire_type in (_FIXED64, _FIXED32):
+                at += 8 if wire_type == _FIXED64 else 4
+            else:
+                raise ValueError(f"wire type {wire_type}")
+        if at > len(data):
+            raise ValueError("a field runs past the end")
+
+    def has(self, field: int) -> bool:
+        return field in self._numbers or field in self._parts
+
+    def number(self, field: int) -> int:
+        """As a signed 64-bit integer."""
+        value = self._numbers.get(field, 0)
+        return value - (1 << 64) if value >> 63 else value
+
+    def text(self, field: int) -> str:
+        return str(self._parts[field][-1], "utf-8", "replace") if field in self._parts else ""
+
+    def messages(self, field: int) -> Iterator["_Message"]:
+        return map(_Message, self._parts.get(field, ()))
+
+    def mapping(self, field: int) -> dict[int, "_Message"]:
+        """A map from integers to messages."""
+        entries = self.messages(field)
+        return {entry.number(1): value for entry in entries for value in entry.messages(2)}
+
+
+def _varint(data: memoryview, at: int) -> tuple[int, int]:
+    value = 0
+    for index, byte in enumerate(data[at : at + 10]):
+        value |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return value & (1 << 64) - 1, at + index + 1
+    raise ValueError("a number does not end")
 
 
 class _Event(NamedTuple):
@@ -38,7 +96,7 @@ def is_xplane(head: bytes) -> bool:
 def read_xplane(data: bytes) -> Trace:
     trace = Trace("JAX trace")
     try:
-        space = Message(memoryview(data))
+        space = _Message(memoryview(data))
         planes = [(plane.text(_PLANE_NAME), plane) for plane in space.messages(_SPACE_PLANES)]
         for name, plane in planes:
             if gpu := _GPU.match(name):
@@ -61,13 +119,13 @@ def read_xplane(data: bytes) -> Trace:
         if op.direction == "to host"
     ]
     if space.has(_SPACE_ERRORS):
-        trace.if_empty = f"the profiler reported: {space.text(_SPACE_ERRORS)[:200]}"
+        trace.why_empty = f"the profiler reported: {space.text(_SPACE_ERRORS)[:200]}"
     elif any(name.startswith("/device:TPU") for name, _ in planes):
-        trace.if_empty = "it was taken on a TPU, which costtui does not read"
+        trace.why_empty = "it was taken on a TPU, which costtui does not read"
     return trace
 
 
-def _events(plane: Message, line_prefix: str = "") -> Iterator[_Event]:
+def _events(plane: _Message, line_prefix: str = "") -> Iterator[_Event]:
     names = {key: kind.text(_TYPE_NAME) for key, kind in plane.mapping(_PLANE_STAT_TYPES).items()}
     types = {
         key: (kind.text(_TYPE_NAME), _stats(kind, _TYPE_STATS, names))
@@ -84,7 +142,7 @@ def _events(plane: Message, line_prefix: str = "") -> Iterator[_Event]:
             yield _Event(start, end, name, line_name, shared | _stats(event, _EVENT_STATS, names))
 
 
-def _stats(owner: Message, field: int, names: dict[int, str]) -> dict[str, str]:
+def _stats(owner: _Message, field: int, names: dict[int, str]) -> dict[str, str]:
     stats = {}
     for stat in owner.messages(field):
         if stat.has(_STAT_REFERENCE):

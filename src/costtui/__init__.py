@@ -16,7 +16,7 @@ from .engine.errors import InputError
 if TYPE_CHECKING:
     from .ab_api import ab
     from .api import load, run
-    from .engine.readers.nccl_rows import nccl_rows
+    from .engine.readers.nccl_log import nccl_rows
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,7 +41,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """`run`, `ab` and `load` bring in our dependencies, which a worker's environment may lack."""
     if name == "nccl_rows":
-        from .engine.readers.nccl_rows import nccl_rows
+        from .engine.readers.nccl_log import nccl_rows
 
         return nccl_rows
     if name not in ("run", "ab", "load"):

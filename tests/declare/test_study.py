@@ -2,8 +2,7 @@ import pytest
 
 import costtui as ct
 from costtui.engine.declare import context
-from costtui.engine.declare.describe import describe
-from costtui.engine.declare.expand import expand
+from costtui.engine.declare.expand import describe, expand
 from costtui.engine.units import format_size, parse_size
 
 

@@ -8,8 +8,7 @@ import pytest
 from pytest import approx
 
 import costtui as ct
-from costtui.engine.declare.describe import describe
-from costtui.engine.declare.expand import expand
+from costtui.engine.declare.expand import describe, expand
 from costtui.engine.session.spec import StudySpec
 from tests.reports import planted
 

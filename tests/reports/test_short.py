@@ -39,7 +39,7 @@ PURPOSES = {
 }
 DECLARE = """
 import importlib, json, sys
-from costtui.engine.declare.describe import describe
+from costtui.engine.declare.expand import describe
 from costtui.engine.declare.expand import expand
 found = {}
 for name in sys.argv[1:]:

@@ -1,25 +1,35 @@
-"""From a model and its inputs to a study."""
+"""Chooses and names the submodules that a budget is made of, and declares a case for each."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ...errors import InputError
 from ..axes import Number, Size, classify
-from ..cases import Case, Sum
-from ..study import Study
+from ..study import Case, Study, Sum
 from ..timed import Skip, Timed
-from .calls import Call
-from .parts import ModulePart, choose_parts, divide, name_parts
-from .replay import CallCapture, replay
+from .recording import Call, PassRecorder, replay
 
 if TYPE_CHECKING:
     from torch.nn import Module
 
 Select = Callable[[Call], Sequence[Call]]  # from the model's recorded call, the calls to time
+
+MAX_PARTS = 16  # a submodule stays whole if opening it would give more lines than a screen holds
+
+
+@dataclass(frozen=True)
+class ModulePart:
+    """Submodules that do the same work on the same shapes, so that the first stands for all."""
+
+    paths: tuple[str, ...]
+    kind: str
+    weights: int  # parameters of them all
+    divisible: bool
 
 
 def module_budget(
@@ -38,8 +48,8 @@ def module_budget(
     if study is None:
         study = Study(type(model).__name__, "A forward pass against the model's submodules")
         study._module = str(sys._getframe(1).f_globals.get("__name__"))
-    recorder = CallCapture(model, inputs, probe=sizes.values[0])
-    parts = choose_parts(recorder.outline)
+    recorder = PassRecorder(model, inputs, probe=sizes.values[0])
+    parts = _choose_parts(recorder.outline)
     if not parts:
         raise InputError(f"{type(model).__name__} calls no submodule, so it has no parts to time")
     _Declaration(study, recorder, axis, sizes).declare(parts)
@@ -66,14 +76,14 @@ def _size_axis(keywords: dict[str, Any]) -> tuple[str, Size]:
 
 
 class _Declaration:
-    def __init__(self, study: Study, recorder: CallCapture, axis: str, sizes: Size) -> None:
+    def __init__(self, study: Study, recorder: PassRecorder, axis: str, sizes: Size) -> None:
         self._study, self._recorder, self._axis, self._sizes = study, recorder, axis, sizes
         self._paths: set[str] = set()  # whose inputs a recording keeps
 
     def declare(self, parts: Sequence[ModulePart]) -> None:
         whole = self._case("whole", lambda root: [root])
         in_sequence = self._case("in_sequence", lambda root: root.children)
-        cases, total = self._part_cases(parts, name_parts(parts), lambda root: root.children)
+        cases, total = self._part_cases(parts, _name_parts(parts), lambda root: root.children)
         self._study.budget("forward", total=whole, parts=total, memo=in_sequence)
         stacks = [part for part in parts if len(part.paths) > 1 and part.weights]
         if stacks:
@@ -94,7 +104,7 @@ class _Declaration:
         repeated = self._case("layer_repeated", lambda root: layer(root) * count)
         self._study.expect("cache", measured=in_turn, against=repeated, cache=True)
 
-        inner = divide(self._recorder.outline, first)
+        inner = _divide(self._recorder.outline, first)
         if len(inner) > 1:
             _, total = self._part_cases(
                 inner,
@@ -131,3 +141,104 @@ def _first_member(part: ModulePart, among: Select, root: Call) -> list[Call]:
     if any(each != shapes[0] for each in shapes):
         raise Skip("these layers get different inputs at this size, so none stands for them all")
     return made[0]
+
+
+def _choose_parts(root: Call) -> list[ModulePart]:
+    """The model's children, with wrappers opened until the repeated layers show."""
+    calls = root.children
+    while True:
+        parts = _group(calls)
+        openings = (_open(calls, part) for part in parts if _is_wrapper(part, parts, calls))
+        opened = next((each for each in openings if len(_group(each)) <= MAX_PARTS), None)
+        if opened is None:
+            return parts
+        calls = opened
+
+
+def _divide(root: Call, path: str) -> list[ModulePart]:
+    """The parts of one submodule. A `Sequential` is only a list, so its members are taken."""
+    from torch.nn import Sequential
+
+    calls = [child for call in root.walk() if call.path == path for child in call.children]
+    for part in _group(calls):
+        listed = isinstance(root.module.get_submodule(part.paths[0]), Sequential)
+        if listed and len(_group(opened := _open(calls, part))) <= MAX_PARTS:
+            calls = opened
+    return _group(calls)
+
+
+def _group(calls: Iterable[Call]) -> list[ModulePart]:
+    """Numbered siblings of one structure are one part, as are all the calls of one submodule."""
+    by_path: dict[str, list[Call]] = {}
+    for call in calls:
+        by_path.setdefault(call.path, []).append(call)
+    groups: dict[Any, list[Call]] = {}
+    for path, made in by_path.items():
+        parent, _, name = path.rpartition(".")
+        shapes = repr([call.shapes for call in made])
+        key = (parent, _structure(made[0].module), shapes) if name.isdigit() else path
+        groups.setdefault(key, []).append(made[0])
+    return [
+        ModulePart(
+            tuple(call.path for call in members),
+            type(members[0].module).__name__,
+            sum(weight.numel() for call in members for weight in call.module.parameters()),
+            bool(members[0].children),
+        )
+        for members in groups.values()
+    ]
+
+
+def _structure(module: Module) -> tuple[Any, ...]:
+    """What decides a layer's cost: classes, weights, switches, and tuples such as strides.
+
+    Numbers and strings are left out, since layers often hold their own index or name.
+    """
+    return tuple(
+        (
+            type(each),
+            tuple((weight.shape, weight.dtype) for weight in each.parameters(recurse=False)),
+            repr([value for value in vars(each).values() if _is_setting(value)]),
+        )
+        for each in module.modules()
+    )
+
+
+def _is_setting(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(isinstance(number, int) for number in value)
+    return isinstance(value, bool)
+
+
+def _is_wrapper(part: ModulePart, parts: Sequence[ModulePart], calls: Sequence[Call]) -> bool:
+    if len(part.paths) > 1 or not part.divisible:
+        return False
+    call = next(call for call in calls if call.path == part.paths[0])
+    inside = (inner for each in call.walk() for inner in _group(each.children))
+    # Repeats without weights, such as a block's two activations, do not make it a stack of layers.
+    return len(parts) == 1 or any(len(inner.paths) > 1 and inner.weights for inner in inside)
+
+
+def _open(calls: Sequence[Call], part: ModulePart) -> list[Call]:
+    return [
+        each for call in calls for each in (call.children if call.path in part.paths else [call])
+    ]
+
+
+def _name_parts(parts: Sequence[ModulePart]) -> list[str]:
+    """The shortest unambiguous end of each part's first path: `lm_head`, `h.0`."""
+    pieces = [part.paths[0].split(".") for part in parts]
+    names = []
+    for part, own in zip(parts, pieces, strict=True):
+        starts = (index for index in reversed(range(len(own))) if not own[index].isdigit())
+        start = next((index for index in starts if _is_distinct(own, index, pieces)), 0)
+        name = ".".join(own[start:])
+        names.append(f"{part.kind}.{name}" if name[0].isdigit() else name)
+    return names
+
+
+def _is_distinct(own: list[str], start: int, pieces: Sequence[list[str]]) -> bool:
+    """Whether no other path has a submodule of that name, in another place."""
+    return all(
+        other[: start + 1] == own[: start + 1] or own[start] not in other for other in pieces
+    )

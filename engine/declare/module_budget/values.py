@@ -1,10 +1,11 @@
-"""Copying and comparing what a module is given: tensors, in containers and cache objects."""
+"""Copies and compares what a module is given, and what it holds: tensors in any container."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
 import enum
+import operator
 import types
 from collections import deque
 from collections.abc import Callable
@@ -12,6 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from torch import Tensor
+    from torch.nn import Module
+
+State = dict[tuple[str, str], Any]  # by the submodule's path and the attribute's name
 
 
 def rebuild(value: Any, replace: Callable[[Tensor], Tensor] = lambda tensor: tensor) -> Any:
@@ -76,16 +80,12 @@ def version(tensor: Tensor) -> int:
     return 0 if tensor.is_inference() else tensor._version
 
 
-def _set_item(container: Any, key: Any, member: Any) -> None:
-    container[key] = member
-
-
 def _contents(item: Any) -> list[tuple[Callable[[Any, Any, Any], None], Any, Any]] | None:
     """Each member with its key and the way to store it. None for what is shared, not copied."""
     if isinstance(item, list | tuple | deque):
-        return [(_set_item, index, member) for index, member in enumerate(item)]
+        return [(operator.setitem, index, member) for index, member in enumerate(item)]
     if isinstance(item, dict):
-        return [(_set_item, key, member) for key, member in item.items()]
+        return [(operator.setitem, key, member) for key, member in item.items()]
     # Modules, functions and classes are callable, and none of them is data.
     if callable(item) or isinstance(item, types.ModuleType | enum.Enum):
         return None
@@ -97,3 +97,45 @@ def _contents(item: Any) -> list[tuple[Callable[[Any, Any, Any], None], Any, Any
     else:
         return None
     return [(object.__setattr__, name, member) for name, member in attributes.items()]
+
+
+def changing_state(model: Module, run: Callable[[], object]) -> State:
+    """The attributes that every pass changes, such as a growing cache, with their first values.
+
+    They are put back to those. What only the first of two passes changes was built lazily,
+    and stays.
+    """
+    start = rebuild(_attributes(model))
+    run()
+    first = {key: fingerprint(value) for key, value in _attributes(model).items()}
+    run()
+    changing = {
+        key: start[key]
+        for key, value in _attributes(model).items()
+        if key in start and fingerprint(value) != first.get(key)
+    }
+    restore_state(model, changing)
+    return changing
+
+
+def save_state(model: Module, state: State) -> State:
+    """The present values of the same attributes."""
+    saved: State = rebuild({key: getattr(model.get_submodule(key[0]), key[1]) for key in state})
+    return saved
+
+
+def restore_state(model: Module, state: State) -> None:
+    for (path, name), value in rebuild(state).items():
+        setattr(model.get_submodule(path), name, value)
+
+
+def _attributes(model: Module) -> State:
+    from torch.nn import Module
+
+    own = vars(Module())
+    return {
+        (path, name): value
+        for path, module in model.named_modules()
+        for name, value in (*vars(module).items(), *dict(module._buffers).items())
+        if name not in own
+    }

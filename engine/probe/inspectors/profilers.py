@@ -2,7 +2,7 @@
 
 A process's first trace can be empty, and a later one can lose its first kernels, one more for each
 trace before it. So the first is thrown away, and each begins with kernels that nobody needs. Two
-marked pauses tell the reader (`traces.window`) where the calls begin and end.
+marked pauses tell the reader (`traces.summary`) where the calls begin and end.
 """
 
 import contextlib

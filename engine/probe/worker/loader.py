@@ -14,8 +14,7 @@ from typing import Any
 
 from ...declare import context, words
 from ...declare.axes import Size, Value, Variants, classify, is_number
-from ...declare.cases import Case
-from ...declare.study import Study
+from ...declare.study import Case, Study
 from ...declare.timed import Command
 from ...errors import InputError
 from .protocol import CommandLine, Loadable, PickledStudy

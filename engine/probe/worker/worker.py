@@ -13,8 +13,7 @@ from typing import TypeVar
 
 from ...declare import context
 from ...declare.cuda import device_count
-from ...declare.describe import describe
-from ...declare.expand import expand
+from ...declare.expand import describe, expand
 from ...declare.timed import Command
 from ...errors import InputError
 from ..inspectors import host

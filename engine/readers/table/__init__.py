@@ -1,7 +1,7 @@
 """CSV, TSV, Markdown and other tables, and JSON records, as people save them."""
 
+from .finding import find_grids
 from .grid import Grid
-from .tables import find_grids
-from .whole_file import read
+from .measurements import read
 
 __all__ = ["Grid", "find_grids", "read"]

@@ -1,14 +1,108 @@
-"""A table's sizes and times as numbers, with nothing guessed."""
+"""A table's sizes and times as numbers, with their units. An ambiguous cell is refused."""
+
+import re
+from typing import NamedTuple
 
 from ...errors import InputError
 from ...session.spec import Number
-from ..options import ReadOptions
+from ...units import COUNT_EXPONENTS, PARAMETER
+from .. import ReadOptions
 from ..reading import listing
 from .columns import InputColumn, Layout
 from .grid import Grid
-from .headers import ColumnTitle, Unit, parse_unit
-from .numbers import CLOCK, MARKS, SHORT_CLOCK, WrittenAmount, evident_mark, quantity
-from .sizes import size_unit
+from .notation import (
+    CLOCK,
+    MARKS,
+    SHORT_CLOCK,
+    ColumnTitle,
+    Unit,
+    WrittenAmount,
+    evident_mark,
+    parse_amount,
+    parse_unit,
+)
+
+_BRACKETS = re.compile(r"\s*[(\[](?:in )?([^()\[\]]{1,40})[)\]]")
+_LAST_WORD = re.compile(
+    r"(?:^|[\s_/-]+(?:in[\s_]+)?|(?<=[a-z])(?=[KMGT]))([KMGT]i?B|[A-Z]?[a-z]+|[A-Z]+)$"
+)
+_BYTES = re.compile(
+    r"(?:(?:([kmgt])i?)b|(k)ilobytes?|(m)egabytes?|(g)igabytes?|([kmgt]?)bytes?)", re.I
+)
+_WORDS = {"thousand": 1e3, "million": 1e6, "mio": 1e6, "billion": 1e9, "bn": 1e9, "trillion": 1e12}
+_LARGEST_UNCLEAR = 64  # 4B to 64B may be parameters or bytes. A doubling beyond that is bytes
+
+
+class SizeUnit(NamedTuple):
+    name: str  # the column's, without the unit
+    scale: float = 1.0  # of a cell with no suffix
+    unit: str | None = None
+
+    def multiple(self, found: WrittenAmount) -> float:
+        """A suffix that is a unit of time, as in "30 s" of audio, leaves the number as it is."""
+        if not found.suffix:
+            return self.scale
+        if self.unit == PARAMETER and found.suffix.upper() in COUNT_EXPONENTS:
+            return 10.0 ** COUNT_EXPONENTS[found.suffix.upper()]
+        return found.multiple or 1
+
+
+def _size_unit(column: InputColumn, stated: str, rate_of_bytes: bool) -> SizeUnit:
+    """`stated` is the column's name, or the name with a unit that --size-column gave."""
+    header = column.header
+    of_models = header.has_word("params", "parameters", "param", "parameter", "model", "weights")
+    amounts = [each for each in map(parse_amount, set(column.cells)) if each]
+    suffixes = {each.suffix.lower() for each in amounts}
+    if any(_BYTES.fullmatch(suffix) for suffix in suffixes):
+        return (_of_header(stated, False) or SizeUnit(header.text))._replace(unit="B")
+    if (found := _of_header(stated, of_models)) and (found.unit or "b" not in suffixes):
+        return found
+    if header.unit:
+        return SizeUnit(header.text, unit=header.unit.text)
+    if header.has_word("bytes", "nbytes"):
+        return SizeUnit(header.text, unit="B")
+    if "b" not in suffixes:
+        counted = of_models and suffixes != {""}
+        return SizeUnit(header.text, unit=PARAMETER if counted else None)
+    if rate_of_bytes or header.has_word("message", "msg", "buffer", "payload", "packet", "block"):
+        return SizeUnit(header.text, unit="B")
+    values = [min(each.by_mark.values()) for each in amounts if each.suffix.lower() == "b"]
+    doubling = all(value.is_integer() and int(value).bit_count() < 2 for value in values)
+    if of_models or (not doubling and max(values) < 1000 and min(values) < 100):
+        return SizeUnit(header.text, unit=PARAMETER)
+    if not doubling or max(values) > _LARGEST_UNCLEAR or "k" in suffixes:
+        return SizeUnit(header.text, unit="B")
+    name = listing([header.text])
+    raise InputError(
+        f"is {max(values):g}B in {name} bytes or billions? "
+        f"Use --size-column '{name} (bytes)' or --size-column '{name} (parameters)'"
+    )
+
+
+def _of_header(text: str, of_models: bool) -> SizeUnit | None:
+    for match in (*_BRACKETS.finditer(text), *_LAST_WORD.finditer(text)):
+        name = (text[: match.start()] + text[match.end() :]).strip()
+        word, bracketed = match[1].strip(), match.re is _BRACKETS
+        counted = PARAMETER if of_models or "param" in word.lower() else None
+        if prefix := _BYTES.fullmatch(word):
+            power = " kmgt".index("".join(prefix.groups(default="")).lower() or " ")
+            return SizeUnit((name or "size") if power else text, 1024.0**power, "B")
+        first = word.lower().partition(" ")[0]
+        if scale := _WORDS.get(first.removesuffix("s")):
+            return SizeUnit(name or "size", scale, counted)
+        if first.upper() in COUNT_EXPONENTS and name and (bracketed or "param" in name.lower()):
+            if counted:
+                return SizeUnit(name, 10.0 ** COUNT_EXPONENTS[first.upper()], PARAMETER)
+            if first == "b":  # in "batch (B)" it is a symbol
+                return None if "batch" in name.lower() else SizeUnit(text, unit="B")
+            if first != "t" and not re.search(r"(?i)dim|rows|cols|inner", name):
+                return SizeUnit(name, 1024.0 ** " kmg".index(first))
+        if bracketed and counted and word.lower().startswith("param"):
+            return SizeUnit(name, unit=PARAMETER)
+        factor = parse_amount(re.sub(r"^[x×*] ?|(?<=00)s$", "", word)) if bracketed else None
+        if factor and not factor.suffix and max(factor.by_mark.values()) >= 100:
+            return SizeUnit(name, max(factor.by_mark.values()), counted)
+    return None
 
 
 class Cells:
@@ -28,7 +122,7 @@ class Cells:
             if each and each.is_numeric
         ]
         own = {each: options.decimal or evident_mark(each.cells) for each in numeric}
-        # Only sizes and times speak for one another: a version such as 1.2 is no decimal.
+        # Only sizes and times settle another column's mark, since 1.2 elsewhere may be a version.
         marks = {own.get(each) for each in (layout.size, *layout.values) if each} - {None}
         shared = marks.pop() if len(marks) == 1 else None
         self._marks = {each: mark or shared for each, mark in own.items()}
@@ -37,12 +131,12 @@ class Cells:
             units = [self._given, *(each.header.unit for each in layout.values)]
             stated = options.size_column or ""
             stated = stated if stated.endswith(")") else size.header.text
-            self.size_unit = size_unit(
+            self.size_unit = _size_unit(
                 size, stated, any(each and each.work == "B" for each in units)
             )
 
     def size(self, column: InputColumn, row: int) -> Number | None:
-        found = quantity(column.cells[row])
+        found = parse_amount(column.cells[row])
         if found is None or self.size_unit is None:
             return None
         value = self._number(found, column, row) * self.size_unit.multiple(found)
@@ -50,12 +144,12 @@ class Cells:
         return None if value < 0 else int(value) if value.is_integer() else value
 
     def counter(self, column: InputColumn, row: int) -> float | None:
-        found = quantity(column.cells[row])
+        found = parse_amount(column.cells[row])
         value = found and found.by_mark.get(self._marks[column] or ".")
         return value * (found.multiple or 1) if found and value is not None else None
 
     def value(self, column: InputColumn, row: int) -> float | None:
-        found = quantity(column.cells[row])
+        found = parse_amount(column.cells[row])
         if found is None or (found.suffix not in ("", SHORT_CLOCK) and not _own_unit(found)):
             return None
         return self._number(found, column, row)
@@ -65,7 +159,7 @@ class Cells:
 
         None is for a row that states a unit of something else, such as memory.
         """
-        found = quantity(column.cells[row])
+        found = parse_amount(column.cells[row])
         if found and (own := _own_unit(found)):
             return own
         if found and found.suffix == SHORT_CLOCK:

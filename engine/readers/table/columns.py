@@ -1,24 +1,29 @@
-"""Which columns hold the size, the times and the labels. Where that is unclear, we ask."""
+"""Which columns hold the size, the times and the labels. An unclear table is refused."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
 from ...errors import InputError
+from .. import ReadOptions
 from ..names import sizes_in
-from ..options import ReadOptions
-from ..reading import find, listing, same
+from ..reading import Reading, listing, match_name, stands_for
 from .grid import Grid
-from .headers import CENTRES, ColumnTitle, parse_unit
-from .numbers import CLOCK, SHORT_CLOCK, is_number, quantity
+from .notation import CENTRES, CLOCK, SHORT_CLOCK, ColumnTitle, is_number, parse_amount, parse_unit
 
-_MOSTLY = 0.25  # of a column's cells are numbers: the rest may be "OOM", or names of presets
+_NUMERIC_SHARE = 0.25  # of its cells make a column numeric; the rest may be "OOM", or names
 _BESIDE_MINIMUM = ("max", "mean", "avg", "average", "median")
 _NO_TIMES = ("memory", "mem", "rss", "kb", "mb", "gb", "kib", "mib", "gib", "loss", "accuracy")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.{0,20})?")
 _VERSION = re.compile(r"[1-9]\d?\.\d\d?")
+
+_SIZES_PER_LABEL = 1.5  # at least, on average. Each value of a measured figure has only one size
+_FEW = 12  # a column with up to this many whole numbers is more likely a setting than a result
+_ROUNDING = 1.05  # between a ratio as written and as the times give it
+_FIGURE = re.compile(r"[-+~≈x×]?(\d+(?:[.,]\d+)?) ?[x×%]?(?: ?±.*| faster| slower)?", re.IGNORECASE)
 
 
 @dataclass(eq=False)
@@ -29,10 +34,10 @@ class InputColumn:
     @cached_property
     def is_numeric(self) -> bool:
         numbers = sum(map(is_number, self.cells))
-        return numbers > _MOSTLY * sum(map(bool, self.cells)) and not self._holds_versions()
+        return numbers > _NUMERIC_SHARE * sum(map(bool, self.cells)) and not self._holds_versions()
 
     def _holds_versions(self) -> bool:
-        """3.9 and 3.10 are no amounts: nobody writes a zero after only some of those."""
+        """3.9 beside 3.10 are versions: amounts would all have the trailing zero, or none."""
         if (
             not all(map(_VERSION.fullmatch, self.cells))
             or self.header.unit
@@ -46,7 +51,7 @@ class InputColumn:
     @cached_property
     def is_clock(self) -> bool:
         """Times of day and durations are both written as 12:00:05."""
-        found = filter(None, map(quantity, self.cells))
+        found = filter(None, map(parse_amount, self.cells))
         return any(each.suffix in (CLOCK, SHORT_CLOCK) for each in found)
 
     @cached_property
@@ -61,7 +66,7 @@ class InputColumn:
     @cached_property
     def kind(self) -> str | None:
         """Either "time" or "rate", if its header or its cells have such a unit."""
-        suffixes = (each.suffix for each in map(quantity, self.cells) if each)
+        suffixes = (each.suffix for each in map(parse_amount, self.cells) if each)
         unit = self.header.unit or next(filter(None, map(parse_unit, suffixes)), None)
         return None if unit is None else "rate" if unit.work else "time"
 
@@ -71,7 +76,7 @@ class InputColumn:
 
     @cached_property
     def is_result(self) -> bool:
-        """Whole numbers under max_len or sample_rate were chosen, whatever the name suggests."""
+        """It was measured, not set. Whole numbers under max_len or sample_rate are settings."""
         header = self.header
         suggested = header.means_time or header.means_rate or header.statistic
         return bool(self.kind or header.is_derived or (suggested and not self.is_whole))
@@ -99,16 +104,16 @@ def lay_out(grid: Grid, options: ReadOptions) -> Layout:
     columns = {
         name: InputColumn(ColumnTitle(name, minutes), grid.column(name)) for name in grid.names
     }
-    values = [columns[find(name, columns, "--time-column")] for name in options.time_columns]
+    values = [columns[match_name(name, columns, "--time-column")] for name in options.time_columns]
     size = _chosen_size(columns, options.size_column) if options.size_column else None
     free = [each for each in columns.values() if each is not size and each not in values]
     units = next((each for each in free if _holds_units(each)), None)
-    repetition = next(filter(_numbers_rounds, free), None)
+    repetition = next(filter(_counts_repetitions, free), None)
     free = [each for each in free if each not in (units, repetition)]
     numeric = [each for each in free if each.is_numeric and not each.is_bookkeeping]
     numeric = [each for each in numeric if not each.header.is_derived]
 
-    measured = [] if values else _evident_values(numeric, options)
+    measured = [] if values else _named_time_columns(numeric, options)
     if not values and not measured:
         measured = [each for each in free if each.is_clock and each.header.means_time]
     if size is None and (values or measured):
@@ -118,7 +123,9 @@ def lay_out(grid: Grid, options: ReadOptions) -> Layout:
         named = [each for each in candidates if each.header.means_size and each.is_whole]
         size = _size(named or (candidates[:1] if numeric[1:] else []))
     if not values:
-        measured = measured or _other_values([each for each in numeric if each is not size], size)
+        measured = measured or _unnamed_time_columns(
+            [each for each in numeric if each is not size], size
+        )
         values = _centres(measured)
     if not values:
         numbers = [each for each in columns.values() if each.is_numeric and each is not size]
@@ -133,13 +140,13 @@ def lay_out(grid: Grid, options: ReadOptions) -> Layout:
 
 def _chosen_size(columns: dict[str, InputColumn], name: str) -> InputColumn:
     """The option may add a unit to the name, as in `size (MB)`."""
-    if not any(same(name, each) for each in columns):
+    if not any(stands_for(name, each) for each in columns):
         name = re.sub(r"(?<=\S) *\([^()]*\)$", "", name)
-    return columns[find(name, columns, "--size-column")]
+    return columns[match_name(name, columns, "--size-column")]
 
 
-def _numbers_rounds(column: InputColumn) -> bool:
-    """`run` may also hold names, such as before and after."""
+def _counts_repetitions(column: InputColumn) -> bool:
+    """A column named `run` counts repetitions, unless it holds names such as before and after."""
     if not column.header.means_repetition:
         return False
     stems = {re.sub(r"\d+$", "", cell).strip(" #_-").lower() for cell in column.cells if cell}
@@ -150,7 +157,7 @@ def _holds_units(column: InputColumn) -> bool:
     return column.header.means_unit and any(map(parse_unit, set(column.cells)))
 
 
-def _evident_values(numeric: list[InputColumn], options: ReadOptions) -> list[InputColumn]:
+def _named_time_columns(numeric: list[InputColumn], options: ReadOptions) -> list[InputColumn]:
     """Times are better than rates, and a stated unit is better than a suggestive name."""
     if any(each.header.has_word("real", "wall", "elapsed") for each in numeric):
         numeric = [each for each in numeric if not each.header.has_word("user", "sys", "system")]
@@ -219,7 +226,9 @@ def _in_step(a: InputColumn, b: InputColumn) -> bool:
     return len(set(a.cells)) == len(set(b.cells)) == len(set(zip(a.cells, b.cells, strict=True)))
 
 
-def _other_values(numeric: list[InputColumn], size: InputColumn | None) -> list[InputColumn]:
+def _unnamed_time_columns(
+    numeric: list[InputColumn], size: InputColumn | None
+) -> list[InputColumn]:
     """No column says that it holds times, so those that are not settings must."""
     numeric = [each for each in numeric if not each.header.has_word(*_NO_TIMES)]
     named = [each for each in numeric if each.header.statistic or each.header.is_repeat]
@@ -265,3 +274,120 @@ def _centres(columns: list[InputColumn]) -> list[InputColumn]:
 
 def _names(columns: list[InputColumn]) -> str:
     return listing((each.header.text for each in columns), 8)
+
+
+def label_columns(
+    layout: Layout, times: Mapping[int, float], tables: Sequence[object], reading: Reading
+) -> list[InputColumn]:
+    """The columns that tell one series from another. Words are tried before numbers.
+
+    `times` has the time of each row that is read, and `tables` the section of each.
+    """
+    rows = list(times)
+    sizes = [layout.size.cells[row] if layout.size else "" for row in rows]
+    keys: list[tuple[str, ...]] = [()] * len(rows)
+    labels = []
+    for column in sorted(layout.others, key=_holds_figures):
+        figures = _holds_figures(column)
+        if column.header.is_derived or (column.kind and column.is_numeric and not _recurs(column)):
+            continue
+        if not figures and not column.is_bookkeeping:
+            _fill_down(column, reading)
+            _unify_spellings(column, reading)
+        cells = [column.cells[row] for row in rows]
+        finer = [(*key, cell) for key, cell in zip(keys, cells, strict=True)]
+        points = len(set(zip(finer, sizes, strict=True)))
+        splits_a_point = points > len(set(zip(keys, sizes, strict=True)))
+        recurs = points >= _SIZES_PER_LABEL * len(set(finer)) or len(set(sizes)) == 1
+        if column.is_bookkeeping:  # a note or a date may cover whole sweeps, as "before" does
+            is_count = figures and not column.header.is_note
+            is_label = splits_a_point and not is_count and _covers_sweeps(cells, sizes, layout)
+        elif figures and column.is_result:  # a name such as dropout_rate may be a setting's
+            is_label = (
+                splits_a_point and _may_be_setting(column) and _covers_sweeps(cells, sizes, layout)
+            )
+        elif figures and not column.header.means_setting:
+            places = list(zip(tables, keys, sizes, strict=True))
+            within = len(set(zip(places, cells, strict=True))) > len(set(places))
+            few = within and column.is_whole and len(set(cells)) <= _FEW
+            likely = (_has_few_values(cells) or not layout.size or few) and not _is_measured(
+                column, cells, sizes, times
+            )
+            is_label = splits_a_point and (likely or _covers_sweeps(cells, sizes, layout))
+        else:
+            is_label = len(set(finer)) > len(set(keys)) and (recurs or splits_a_point)
+        if is_label:
+            labels.append(column)
+            keys = finer
+    return labels
+
+
+def _holds_figures(column: InputColumn) -> bool:
+    """Numbers, or what is written as 2.0x or 15%."""
+    cells = set(filter(None, column.cells))
+    marked = [cell for cell in cells if re.search("[x×%]", cell) and _FIGURE.fullmatch(cell)]
+    return column.is_numeric or 2 * len(marked) > len(cells)
+
+
+def _recurs(column: InputColumn) -> bool:
+    return min(Counter(column.cells).values()) > 1
+
+
+def _may_be_setting(column: InputColumn) -> bool:
+    header = column.header
+    return not (
+        header.statistic or header.has_word("user", "sys", "system") or column.kind == "rate"
+    )
+
+
+def _covers_sweeps(cells: list[str], sizes: list[str], layout: Layout) -> bool:
+    """Each value stands at several sizes, or without a size in several rows."""
+    spread = set(zip(cells, sizes, strict=True)) if layout.size else zip(cells, sizes, strict=True)
+    return min(Counter(cell for cell, _ in spread).values()) > 1
+
+
+def _has_few_values(cells: list[str]) -> bool:
+    """As a setting has. The limit is generous: mixing two series is worse than splitting one."""
+    return len(set(cells)) <= len(cells) * 2 / 3
+
+
+def _is_measured(
+    column: InputColumn, cells: list[str], sizes: list[str], times: Mapping[int, float]
+) -> bool:
+    """A result by its name, or in proportion to the time or its inverse, as a speed-up is."""
+    if column.header.means_outcome or column.is_whole:
+        return column.header.means_outcome
+    by_size: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    for cell, size, time in zip(cells, sizes, times.values(), strict=True):
+        if (figure := _FIGURE.fullmatch(cell)) and (value := float(figure[1].replace(",", "."))):
+            by_size[size].append((value, time))
+
+    def constant(power: int) -> bool:
+        products = [[value * time**power for value, time in own] for own in by_size.values()]
+        return all(max(each) <= _ROUNDING * min(each) for each in products)
+
+    return constant(1) or constant(-1)
+
+
+def _fill_down(column: InputColumn, reading: Reading) -> None:
+    """A spreadsheet's merged cells are saved as a name, then blanks."""
+    names = [cell for cell in column.cells if cell]
+    if not column.cells[0] or len(names) > len(column.cells) / 2 or len(set(names)) < len(names):
+        return
+    for row, cell in enumerate(column.cells):
+        column.cells[row] = cell or column.cells[row - 1]
+    reading.remarks.append(f"An empty {column.header.text} is read as the one above it.")
+
+
+def _unify_spellings(column: InputColumn, reading: Reading) -> None:
+    """One "Naive" among many "naive" is a slip. "M" and "m" in equal numbers are two things."""
+    groups: dict[str, Counter[str]] = defaultdict(Counter)
+    for cell in column.cells:
+        groups[cell.casefold().rstrip(".")][cell] += 1
+    slips: dict[str, str] = {}
+    for spellings in groups.values():
+        (usual, most), *others = spellings.most_common()
+        slips |= {other: usual for other, count in others if count <= most / 2}
+    if slips:
+        column.cells[:] = [slips.get(cell, cell) for cell in column.cells]
+        reading.remarks.append(f"Read {listing(f'{a} as {b}' for a, b in slips.items())}.")

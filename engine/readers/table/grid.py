@@ -10,11 +10,9 @@ from typing import NamedTuple
 
 from ...errors import InputError
 from ..reading import Reading, Section, counted, listing
-from .blocks import has_unit_row
-from .body import SUMMARY, Block
-from .headers import ColumnTitle, Unit, parse_unit
+from .blocks import SUMMARY, Block, has_unit_row
 from .lines import GAP, SPACE
-from .numbers import evident_mark, is_number, quantity
+from .notation import ColumnTitle, Unit, evident_mark, is_number, parse_amount, parse_unit
 
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _STATED_UNIT = re.compile(r"[(\[]([^()\[\]]{1,20})[)\]]|\b(?:in|units?:) (\w{1,20})\b(?!/)", re.I)
@@ -60,11 +58,11 @@ class Grid:
                 yield row.section, dict(zip(self.names, row.cells, strict=True))
 
     def plain_numbers(self, names: Iterable[str], times: list[str], mark: str | None) -> None:
-        """Writes 1,000 or 0,5 as the tool did before a spreadsheet saved it. 3.10 stays."""
+        """Undoes a spreadsheet's formatting in `names`: 1,000 becomes 1000, and 0,5 becomes 0.5."""
         mark = self._mark(times, mark)
         for index in map(self.names.index, names):
             for row in self.rows:
-                found = quantity(cell := row.cells[index])
+                found = parse_amount(cell := row.cells[index])
                 if found and mark in found.by_mark and re.fullmatch(r"[\d.,'\s]+", cell):
                     row.cells[index] = re.sub(rf"[^\d{mark}]", "", cell).replace(",", ".")
 
@@ -80,11 +78,11 @@ class Grid:
             reading.incomplete(message, "Save or copy the table again.")
 
     def amounts(self, names: list[str], mark: str | None) -> Callable[[str, float], float]:
-        """Reads those columns' cells, given the unit of one that has none. NaN is for no number."""
+        """A parser for those columns' cells, which takes a default unit. No number gives NaN."""
         mark = self._mark(names, mark)
 
         def amount(cell: str, scale: float) -> float:
-            found = quantity(cell)
+            found = parse_amount(cell)
             if not found:
                 return math.nan
             unit = parse_unit(found.suffix)
@@ -171,7 +169,7 @@ def _drop_summaries(grid: Grid) -> None:
 
 
 def _header(block: Block) -> list[str]:
-    """Joined with a row of units below it, or with a row above it that tells its twins apart."""
+    """The names, with the units from a row below, or the groups of repeated names from above."""
     names = block.above[-1].cells
     if block.across:
         return list(names)
@@ -184,17 +182,13 @@ def _header(block: Block) -> list[str]:
     counts = Counter(filter(None, names))
     if block.above[1:] and block.above[-2].filled > 1 and counts[next(iter(counts))] == 1:
         above = block.above[-2].cells + [""] * len(names)
-        groups = accumulate(above, _own_or_left)
+        # A spreadsheet saves a merged cell in the first of its columns.
+        groups: Iterator[str] = accumulate(above, lambda left, own: own or left)
         return [
             f"{group} {name}".strip() if counts[name] > 1 else name
             for name, group in zip(names, groups, strict=False)
         ]
     return list(names)
-
-
-def _own_or_left(left: str, own: str) -> str:
-    """A cell that spans columns is saved in the first of them."""
-    return own or left
 
 
 def _stated_unit(block: Block) -> Unit | None:

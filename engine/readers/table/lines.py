@@ -9,13 +9,13 @@ from functools import cached_property
 from itertools import islice, pairwise
 
 from ...errors import InputError
-from .numbers import is_number
+from .notation import is_number
 
 MAX_ROWS = 250_000
 MAX_CELLS = 2_500_000  # about half a minute's reading
 MAX_COLUMNS = 500
 SAMPLE = 500  # rows that decide the layout
-SPACE, GAP = " ", "  "  # columns apart by any white space, or only by more than a word's
+SPACE, GAP = " ", "  "  # stand for any white space, and for two spaces or more
 STRAY_QUOTE = "a stray quote"
 HEADING = re.compile(r"\s*(\*\*[^*]+\*\*|[=-]{2,}.*[=-]{2}|\[[^]]*\]|.*:)[\s,;]*")
 _DELIMITERS = "\t;|,"  # by preference: a decimal comma can pass for a delimiter, never the reverse
@@ -47,13 +47,18 @@ class TextRow:
 def split_lines(lines: list[str]) -> tuple[str, list[TextRow]]:
     """The delimiter, and the rows that hold anything. There are none where no row has numbers."""
     lines = _cut_by_rulers(lines)
-    scores = {each: _score(islice(_rows(lines, each), SAMPLE)) for each in _DELIMITERS}
+    scores = {each: _numbers_found(islice(_rows(lines, each), SAMPLE)) for each in _DELIMITERS}
     delimiter = max(scores, key=lambda each: scores[each])
     aligned = {each: list(islice(_rows(lines, each), SAMPLE)) for each in (SPACE, GAP)}
     # Commas group thousands, or mark decimals, in tables that are aligned too.
-    by_commas = delimiter == "," and not _headed(list(islice(_rows(lines, ","), SAMPLE)))
-    if _score(aligned[SPACE]) > (1 if by_commas else 2) * scores[delimiter] and not scores["\t"]:
-        delimiter = max(aligned, key=lambda each: _headed(aligned[each]))
+    by_commas = delimiter == "," and not _rows_under_a_header(
+        list(islice(_rows(lines, ","), SAMPLE))
+    )
+    if (
+        _numbers_found(aligned[SPACE]) > (1 if by_commas else 2) * scores[delimiter]
+        and not scores["\t"]
+    ):
+        delimiter = max(aligned, key=lambda each: _rows_under_a_header(aligned[each]))
     elif not scores[delimiter]:
         return delimiter, []
     rows = list(_rows(lines, delimiter))
@@ -136,8 +141,8 @@ def _by_gaps(line: str) -> list[str]:
     return cells
 
 
-def _score(rows: Iterable[TextRow]) -> int:
-    """How many numbers a delimiter lays bare, in rows of the usual width."""
+def _numbers_found(rows: Iterable[TextRow]) -> int:
+    """How many cells are numbers under a delimiter, in rows of the usual width."""
     by_width: Counter[int] = Counter()
     for row in rows:
         if row.filled > 1:
@@ -145,7 +150,7 @@ def _score(rows: Iterable[TextRow]) -> int:
     return max(by_width.values(), default=0)
 
 
-def _headed(rows: list[TextRow]) -> int:
+def _rows_under_a_header(rows: list[TextRow]) -> int:
     """How many rows with numbers stand under a row of as many words."""
     count, width = 0, 0
     for row in rows:

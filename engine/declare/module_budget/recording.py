@@ -1,13 +1,25 @@
-"""One forward pass, recorded by hooks as a tree of calls."""
+"""Records one forward pass as a tree of calls, and makes any of those calls again."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from .values import fingerprint, rebuild, shape, version
+from ..axes import Number
+from ..timed import Timed
+from .values import (
+    State,
+    changing_state,
+    fingerprint,
+    rebuild,
+    restore_state,
+    save_state,
+    shape,
+    version,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -41,7 +53,7 @@ class Call:
             yield from child.walk()
 
 
-def as_arguments(inputs: Any) -> Arguments:
+def _as_arguments(inputs: Any) -> Arguments:
     """A tuple is positional arguments, a mapping is keywords, and `(tuple, mapping)` is both."""
     if isinstance(inputs, Mapping):
         return (), dict(inputs)
@@ -52,21 +64,21 @@ def as_arguments(inputs: Any) -> Arguments:
     return inputs, {}
 
 
-def outline(model: Module, arguments: Arguments) -> Call:
+def _outline(model: Module, arguments: Arguments) -> Call:
     """Which submodule calls which, and with what shapes."""
     return _record(model, arguments, None, None)
 
 
-def capture(model: Module, arguments: Arguments, paths: Iterable[str]) -> Call:
+def _capture(model: Module, arguments: Arguments, paths: Iterable[str]) -> Call:
     """The model's call and those of the submodules at `paths`, each ready to be made again."""
-    keeper = _Keeper()
+    keeper = _ArgumentKeeper()
     root = _record(model, arguments, {"", *paths}, keeper)
-    keeper.settle()
+    keeper.choose_tensors()
     return root
 
 
 def _record(
-    model: Module, arguments: Arguments, paths: set[str] | None, keeper: _Keeper | None
+    model: Module, arguments: Arguments, paths: set[str] | None, keeper: _ArgumentKeeper | None
 ) -> Call:
     import torch
 
@@ -117,7 +129,7 @@ class _Entry:
     written: set[int] = field(default_factory=set)
 
 
-class _Keeper:
+class _ArgumentKeeper:
     """Keeps each call's arguments as they were on entry.
 
     Whether a tensor will be overwritten is known only at the end, so each is cloned on the way.
@@ -148,11 +160,11 @@ class _Keeper:
         }
         call.mutates = bool(entry.written) or fingerprint(entry.live) != entry.before
 
-    def settle(self) -> None:
+    def choose_tensors(self) -> None:
         for call, entry in self._entries.items():
-            self._settle(call, entry)
+            self._choose_tensors(call, entry)
 
-    def _settle(self, call: Call, entry: _Entry) -> None:
+    def _choose_tensors(self, call: Call, entry: _Entry) -> None:
         def on_entry(tensor: Tensor) -> Tensor:
             seen = entry.versions[id(tensor)][1]
             kept = tensor if version(tensor) == seen else self._clones[id(tensor), seen]
@@ -161,3 +173,70 @@ class _Keeper:
             return kept
 
         call.arguments = rebuild(call.arguments, on_entry)
+
+
+@dataclass(eq=False)
+class Recording:
+    """One pass at one size."""
+
+    root: Call
+    state: State  # what the model held before it
+
+
+class PassRecorder:
+    """Runs the model once for each size, however many cases need that pass."""
+
+    def __init__(self, model: Module, inputs: Callable[[Any], Any], probe: Number) -> None:
+        self._model, self._inputs = model, inputs
+        # Weak, so that the worker frees a size's tensors when it drops the last case to use them.
+        self._recordings: dict[Number, weakref.ref[Recording]] = {}
+        outlines: list[Call] = []
+        self._initial = changing_state(
+            model, lambda: outlines.append(_outline(model, self._arguments(probe)))
+        )
+        self.outline = outlines[0]
+
+    def record(self, size: Number, paths: Iterable[str]) -> Recording:
+        recording = self._recordings[size]() if size in self._recordings else None
+        if recording is None:
+            restore_state(self._model, self._initial)
+            arguments = self._arguments(size)
+            state = save_state(self._model, self._initial)
+            recording = Recording(_capture(self._model, arguments, paths), state)
+            self._recordings[size] = weakref.ref(recording)
+        return recording
+
+    def _arguments(self, size: Number) -> Arguments:
+        import torch
+
+        with torch.no_grad():
+            return _as_arguments(self._inputs(size))
+
+
+class _Replay:
+    """It holds its recording, which `PassRecorder` keeps only for as long as some case does."""
+
+    def __init__(self, recording: Recording, calls: Sequence[Call]) -> None:
+        from torch import no_grad
+
+        self._recording, self._calls, self._no_grad = recording, calls, no_grad
+        self.prepare()
+
+    def prepare(self) -> None:
+        restore_state(self._recording.root.module, self._recording.state)
+        self._prepared = [(call.module, call.fresh_arguments()) for call in self._calls]
+
+    def run(self) -> Any:
+        output = None
+        with self._no_grad():
+            for module, (args, kwargs) in self._prepared:
+                output = module(*args, **kwargs)
+        return output
+
+
+def replay(recording: Recording, calls: Sequence[Call]) -> Timed:
+    """The calls one after another, each on the inputs that it had in the recorded pass."""
+    again = _Replay(recording, calls)
+    # Without a step between calls, the worker can batch short ones.
+    changes_something = recording.state or any(call.mutates for call in calls)
+    return Timed(again.run, before=again.prepare if changes_something else None)

@@ -1,22 +1,29 @@
-"""JSON records as a table: a list of them, one on each line, or lists of them under names."""
+"""Finds every table of a file: in its text, its JSON records, or lines such as `n=10 time=2ms`.
+
+Tables with the same columns are joined, and their rows keep their sections.
+"""
 
 import json
 import math
 import re
 import statistics
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
 from ...errors import InputError
 from ..reading import Section, listing
-from ..source import Document
-from .grid import Grid, GridRow
-from .headers import ColumnTitle
-from .lines import MAX_ROWS, check_limits
+from ..source import Document, Source
+from .blocks import find_blocks
+from .grid import Grid, GridRow, make_grids
+from .lines import MAX_ROWS, check_limits, split_lines
+from .notation import ColumnTitle
 
-DELIMITER = "json"
+# As East Asian keyboards type ASCII. NFKC would do this, but it also turns 10² into 102.
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_ABOUT_ALL_TABLES = re.compile(r"\b(all|times|timings|latencies|units?)\b", re.IGNORECASE)
+
 _PAIR = re.compile(
     r"\b([^\W\d][\w/]*+(?: ?\(\w+\))?) ?[=:] *+"
     r"([^\s,;|=]++(?:,\d{3}[\d.]*)*(?: (?:[nuµμm]?s|min|[KMG]i?B)\b)?)"
@@ -25,7 +32,56 @@ _Records = list[tuple[Section, dict[str, Any]]]
 _Lists = Iterator[tuple[tuple[str, ...], list[dict[str, Any]]]]
 
 
-def record_grids(documents: Sequence[Document]) -> list[Grid]:
+def find_grids(source: Source) -> list[Grid]:
+    if source.documents:
+        return _joined(_record_grids(source.documents))
+    text = source.text
+    if text.count("\n") > MAX_ROWS:
+        raise InputError(f"it has more than {MAX_ROWS:,} lines, the limit for a table")
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(_FULL_WIDTH))
+    lines = text.split("\n")
+    if printed := _printed_records(lines):
+        return _joined(_record_grids(printed))
+    grids, used = _with_one_delimiter(lines)
+    if grids:  # the other lines may hold a table with another delimiter
+        rest = ["" if number in used else line for number, line in enumerate(lines, 1)]
+        grids += filter(_is_surely_timed, _with_one_delimiter(rest)[0] if any(rest) else [])
+    grids.sort(key=lambda grid: grid.rows[0].line)
+    if grids and grids[0].unit and _ABOUT_ALL_TABLES.search(grids[0].title):
+        for grid in grids:
+            grid.unit = grid.unit or grids[0].unit
+    return _joined(grids)
+
+
+def _with_one_delimiter(lines: list[str]) -> tuple[list[Grid], set[int]]:
+    """The tables, and the lines of their headers and rows."""
+    delimiter, rows = split_lines(lines)
+    blocks = [block for block in find_blocks(rows, delimiter) if block.body]
+    used = {row.line for block in blocks for row in block.body}
+    used |= {block.sections[0].start for block in blocks}
+    return [grid for block in blocks for grid in make_grids(block, delimiter)], used
+
+
+def _is_surely_timed(grid: Grid) -> bool:
+    timed = any(ColumnTitle(name).unit for name in grid.names)
+    return timed and len(grid.rows) > 1 and not grid.problem and not grid.short
+
+
+def _joined(grids: Iterable[Grid]) -> list[Grid]:
+    joined: dict[object, Grid] = {}
+    for grid in grids:
+        key = (*map(str.casefold, grid.names), grid.delimiter, grid.unit and grid.unit.scale)
+        first = joined.setdefault(key, grid)
+        if first is not grid:
+            first.rows += grid.rows
+            first.short = sorted({*first.short, *grid.short})
+            first.remarks = list(dict.fromkeys(first.remarks + grid.remarks))
+            first.problem = first.problem or grid.problem
+    return list(joined.values())
+
+
+def _record_grids(documents: Sequence[Document]) -> list[Grid]:
     """A row's `line` is its record's number, unless each record is a document of its own."""
     lines: _Records = []
     starts: list[int] = []
@@ -51,12 +107,12 @@ def record_grids(documents: Sequence[Document]) -> list[Grid]:
 
 
 def _is_titled(documents: Sequence[Document]) -> bool:
-    """Titles stand above several records each. A log's chatter is anywhere."""
+    """Whether the text between JSON lines is titles, which each stand above several records."""
     titled = [bool(each.section.titles) for each in documents]
     return not titled[-1] and not any(a and b for a, b in pairwise(titled))
 
 
-def printed_records(lines: list[str]) -> list[Document]:
+def _printed_records(lines: list[str]) -> list[Document]:
     """Lines such as `n=1000 time=1.2ms`, if those are most of the lines with numbers."""
     documents: list[Document] = []
     above: list[str] = []
@@ -135,7 +191,7 @@ def _grid(records: _Records, lines: Sequence[int]) -> Grid:
         for name in names
         if _is_timed(name) and any(isinstance(record.get(name), list) for record in flat)
     ]
-    grid = Grid(names, [], DELIMITER)
+    grid = Grid(names, [], "json")
     for line, (section, _), record in zip(lines, records, flat, strict=True):
         cells = [_cell(record.get(name), name in sampled) for name in names]
         grid.rows.append(GridRow(line, cells, section))

@@ -1,4 +1,4 @@
-"""From a table's rows to measurements, with an account of every row that is not one."""
+"""From a file's tables to measurements, with a reason for each table and row that is left out."""
 
 import re
 from collections import defaultdict
@@ -9,17 +9,78 @@ from ...declare.words import read_settings
 from ...errors import InputError
 from ...session.spec import Number, Params, Value
 from ...units import PARAMETER
-from ..options import ReadOptions
-from ..reading import Measurement, Reading, conditions, counted, listing, same
+from .. import ReadOptions
+from ..reading import Measurement, Reading, conditions, counted, listing, stands_for
+from ..sections import plain_title
+from ..source import Source
 from .cells import Cells
-from .columns import InputColumn, Layout, lay_out
+from .columns import InputColumn, Layout, label_columns, lay_out
+from .finding import find_grids
 from .grid import Grid
-from .headers import Unit
-from .labels import label_columns
-from .numbers import is_number
+from .notation import ColumnTitle, Unit, is_number
+
+_OF_SERIES = ("section", "case", "run")  # --where takes these names, though no column has them
 
 _OUR_EXPORT = {"process", "round", "calls_per_sample", "seconds"}  # `report --format csv`
-_FOOTERS = 2  # such as "Total" and "Mean"
+_FOOTERS = 2  # words that a size column may hold without comment, such as "Total" and "Mean"
+
+
+def read(source: Source, options: ReadOptions) -> Reading | None:
+    grids = find_grids(source)
+    if source.documents and not any(
+        is_number(cell) for grid in grids for cell in grid.rows[0].cells
+    ):
+        return None
+    if not grids:
+        return None
+    columns = {name.casefold() for grid in grids for name in grid.names}
+    names = {each: each.partition("=")[0].casefold() for each in options.where}
+    left = tuple(each for each, name in names.items() if name in _OF_SERIES and name not in columns)
+    options = replace(options, where=tuple(each for each in options.where if each not in left))
+    results = [_attempt(grid, options) for grid in grids]
+    if options.unit and len(grids) > 1:  # if some tables lack a unit, it is meant for those alone
+        stated = [_attempt(grid, replace(options, unit=None)) for grid in grids]
+        if any(isinstance(each, InputError) for each in stated):
+            pairs = zip(stated, results, strict=True)
+            results = [own if isinstance(own, Reading) else given for own, given in pairs]
+    whole = Reading(
+        "list of records" if source.documents else "table", axis="", unapplied_where=left
+    )
+    whole.work = options.work
+    for grid, result in zip(grids, results, strict=True):
+        if isinstance(result, Reading):
+            whole.measurements += result.measurements
+            whole.remarks = list(dict.fromkeys(whole.remarks + result.remarks))
+            whole.notices += result.notices
+            whole.work = whole.work or result.work
+            whole.facts = result.facts if len(grids) == 1 else {}
+        elif any(isinstance(each, Reading) and each.measurements for each in results):
+            whole.remarks.append(f"Left out {_table_name(grid)}: {result}.")
+    whole.measurements.sort(key=lambda each: each.section.start)
+    errors = [pair for pair in zip(grids, results, strict=True) if isinstance(pair[1], InputError)]
+    if errors and not whole.measurements:
+        grid, error = max(errors, key=lambda pair: _likelihood_of_times(pair[0]))
+        raise InputError(f"in {_table_name(grid)}: {error}" if grids[1:] else str(error))
+    return whole
+
+
+def _table_name(grid: Grid) -> str:
+    section = grid.rows[0].section
+    title = f" ({listing([plain_title(section.titles[-1])])})" if section.titles else ""
+    return f"the table at line {section.start}{title}"
+
+
+def _likelihood_of_times(grid: Grid) -> tuple[bool, int]:
+    """Of several tables that were refused, the likeliest to hold times is the one to ask about."""
+    titles = map(ColumnTitle, grid.names)
+    return any(each.unit or each.means_time for each in titles), len(grid.rows)
+
+
+def _attempt(grid: Grid, options: ReadOptions) -> Reading | InputError:
+    try:
+        return _read_grid(replace(grid), options)
+    except InputError as error:
+        return error
 
 
 class _Entry(NamedTuple):
@@ -30,7 +91,7 @@ class _Entry(NamedTuple):
     unit: Unit
 
 
-def read_grid(grid: Grid, options: ReadOptions) -> Reading:
+def _read_grid(grid: Grid, options: ReadOptions) -> Reading:
     reading = Reading("table", remarks=list(grid.remarks))
     grid.check(reading)
     _filter(grid, options.where)
@@ -66,7 +127,7 @@ def read_grid(grid: Grid, options: ReadOptions) -> Reading:
 def _filter(grid: Grid, where: tuple[str, ...]) -> None:
     for name, values in conditions(where, grid.names).items():
         cells = grid.column(name)
-        matching = {cell for cell in set(cells) if any(same(value, cell) for value in values)}
+        matching = {cell for cell in set(cells) if any(stands_for(value, cell) for value in values)}
         if not matching:
             raise InputError(f"--where {name}={listing(values)}: there is only {listing(cells, 8)}")
         grid.rows = [row for row, cell in zip(grid.rows, cells, strict=True) if cell in matching]
