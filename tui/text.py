@@ -3,9 +3,10 @@
 import math
 import re
 import unicodedata
+from collections.abc import Mapping
 
 from ..engine.nouns import plural, singular
-from ..engine.session.spec import Params, Value
+from ..engine.session.spec import Number, Params, Value
 from ..engine.stats.estimate import Estimate
 from ..engine.units import TIME, Quantity, byte_unit, format_number, format_size
 
@@ -41,27 +42,33 @@ def to_ascii(text: str) -> str:
 
 def format_estimate(estimate: Estimate | None, scale: float = 1.0, unit: str = "") -> str:
     """`3.01 ± 0.04 ms`, or `3.0 [1.0, 9.0] ms` for a lopsided interval, in units of `scale`."""
-    if estimate is None or not math.isfinite(value := estimate.value / scale):
+    if estimate is None or not math.isfinite(estimate.value / scale):
         return UNKNOWN
-    suffix = f" {unit}" if unit else ""
-    bounds = _bounds(estimate)
+    return f"{_digits(estimate, scale)} {unit}".rstrip() + TOO_UNCERTAIN * _is_vague(estimate)
+
+
+def _is_vague(estimate: Estimate) -> bool:
+    low, high = _bounds(estimate) or (0.0, 0.0)
+    return low > 0 and VAGUE * estimate.value <= high < math.inf and high >= VAGUE**2 * low
+
+
+def _digits(estimate: Estimate, scale: float) -> str:
+    value, bounds = estimate.value / scale, _bounds(estimate)
     low, high = (bounds[0] / scale, bounds[1] / scale) if bounds else (value, value)
     shorter, longer = sorted((value - low, high - value))
     if longer == 0:
-        return format_number(value) + suffix
-    if low > 0 and VAGUE * value <= high < math.inf and high >= VAGUE**2 * low:
-        return format_number(value, 2) + suffix + TOO_UNCERTAIN
+        return format_number(value)
+    if _is_vague(estimate):
+        return format_number(value, 2)
     if longer == math.inf or longer > max(LOPSIDED * shorter, 0.1 * abs(value)):
-        if (
-            low <= 0 <= high and abs(value) < 0.01 * longer < math.inf
-        ):  # its digits would be rounding error
-            value = 0.0
-        return f"{format_number(value, 2)} [{_bound(low)}, {_bound(high)}]{suffix}"
+        if low <= 0 <= high and abs(value) < 0.01 * longer < math.inf:
+            value = 0.0  # its digits would be rounding error
+        return f"{format_number(value, 2)} [{_bound(low)}, {_bound(high)}]"
     places = _places(value, longer)
     if not -8 <= places <= 6:
-        return f"{value:.3g} ± {longer:.1g}{suffix}"
+        return f"{value:.3g} ± {longer:.1g}"
     margin = max(longer, 10.0**-places)
-    return f"{_rounded(value, places)} ± {_rounded(margin, places)}{suffix}"
+    return f"{_rounded(value, places)} ± {_rounded(margin, places)}"
 
 
 def _bounds(estimate: Estimate) -> tuple[float, float] | None:
@@ -95,11 +102,18 @@ def _magnitude(estimate: Estimate) -> float:
     return max(abs(estimate.value), margin)
 
 
-def format_amount(amount: Estimate | float | None, quantity: Quantity) -> str:
-    """`3.01 ± 0.04 ms` or `1.50 GiB`."""
+def format_amount(amount: Estimate | float | None, quantity: Quantity, after: str = "") -> str:
+    """`3.01 ± 0.04 ms` or `1.50 GiB`. `after` follows the unit."""
     if isinstance(amount, Estimate):
-        return format_estimate(amount, *quantity.unit_for(_magnitude(amount)))
-    return UNKNOWN if amount is None or math.isnan(amount) else quantity.format(amount)
+        scale, unit = quantity.unit_for(_magnitude(amount))
+        return format_estimate(amount, scale, unit + after)
+    return UNKNOWN if amount is None or math.isnan(amount) else quantity.format(amount) + after
+
+
+def format_tick(amount: float, quantity: Quantity) -> str:
+    """A round value on an axis, without trailing zeros: `1.5 GiB`."""
+    scale, unit = quantity.unit_for(amount)
+    return f"{float(f'{amount / scale:.3g}'):g} {unit}"
 
 
 def format_time(seconds: Estimate | float | None) -> str:
@@ -108,9 +122,7 @@ def format_time(seconds: Estimate | float | None) -> str:
 
 def format_cost(cost: Estimate | float | None, unit: str | None, quantity: Quantity = TIME) -> str:
     """An amount per unit of work: `1.002 ± 0.004 µs per grad`."""
-    amount = format_amount(cost, quantity)
-    number, doubt, _ = amount.partition(TOO_UNCERTAIN)
-    return amount if amount == UNKNOWN else f"{number} {per(unit)}{doubt}"
+    return format_amount(cost, quantity, f" {per(unit)}")
 
 
 def per(unit: str | None) -> str:
@@ -119,16 +131,16 @@ def per(unit: str | None) -> str:
 
 def format_rate(cost: Estimate | float | None, unit: str | None) -> str:
     """The throughput that a cost in seconds per unit stands for: `24.1 ± 0.3 GB/s`."""
-    if cost is None:
-        return UNKNOWN
-    if not isinstance(cost, Estimate):
-        cost = Estimate(cost)
+    return format_throughput(rate_of(cost), unit)
+
+
+def rate_of(cost: Estimate | float | None) -> Estimate | None:
+    cost = cost if isinstance(cost, Estimate) else Estimate(cost or 0.0)
     if not cost.value > 0:
-        return UNKNOWN
-    rate = Estimate(1 / cost.value)
+        return None
     if bounds := _bounds(cost):
-        rate = Estimate(rate.value, 1 / bounds[1], 1 / bounds[0] if bounds[0] > 0 else math.inf)
-    return format_throughput(rate, unit)
+        return Estimate(1 / cost.value, 1 / bounds[1], 1 / bounds[0] if bounds[0] > 0 else math.inf)
+    return Estimate(1 / cost.value)
 
 
 def format_throughput(rate: Estimate | None, unit: str | None) -> str:
@@ -142,6 +154,14 @@ def format_throughput(rate: Estimate | None, unit: str | None) -> str:
     )
 
 
+def format_decimal(amount: float | None, unit: str = "") -> str:
+    """`1.52 GFLOP/s`."""
+    if amount is None:
+        return UNKNOWN
+    scale, prefix = next((p for p in _DECIMAL_PREFIXES if float(f"{amount:.3g}") >= p[0]), (1, ""))
+    return f"{format_number(amount / scale)} {prefix}{unit}".rstrip()
+
+
 def format_work(work: Estimate | float | None, unit: str | None = None) -> str:
     """An amount of work that was computed, not typed, and so has no exact short form."""
     if work is None:
@@ -153,7 +173,7 @@ def format_work(work: Estimate | float | None, unit: str | None = None) -> str:
     # K and M are powers of 1024 in sizes, so large counts get an exponent instead.
     if 1e6 <= work.value < math.inf:
         exponent = 3 * (math.floor(math.log10(work.value)) // 3)
-        digits, doubt, _ = format_estimate(work, 10.0**exponent).partition(TOO_UNCERTAIN)
+        digits, doubt = _digits(work, 10.0**exponent), TOO_UNCERTAIN * _is_vague(work)
         digits = f"({digits})" if " " in digits else digits
         return f"{digits}e{exponent} {clean(plural(unit or ''))}".rstrip() + doubt
     return format_estimate(work, unit=clean(plural(unit or "")))
@@ -219,6 +239,10 @@ def format_value(value: Value) -> str:
 
 def format_params(params: Params) -> str:
     return " ".join(f"{clean(name)}={format_value(value)}" for name, value in params.items())
+
+
+def format_sizes(sizes: Mapping[str, Number]) -> str:
+    return " ".join(f"{axis}={format_size(size)}" for axis, size in sizes.items())
 
 
 def format_label(name: str, params: Params) -> str:

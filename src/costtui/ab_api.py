@@ -17,8 +17,7 @@ from .engine.errors import InputError
 from .engine.run.ab.source import ABSource
 from .engine.run.run import Run, make_spec
 from .tui.document import alerts, label
-from .tui.exports.comparison import comparison_data
-from .tui.exports.json_values import strict
+from .tui.exports.json import comparison_data, strict
 from .tui.request import baseline, gates, run_options
 
 

@@ -17,8 +17,7 @@ from .engine.run.run import Run, make_spec
 from .engine.run.study_source import StudySource
 from .tui.exports.html import html_fragment
 from .tui.exports.json import FREE_FORM, report_data
-from .tui.exports.short import short_report
-from .tui.exports.text import text_report
+from .tui.exports.text import short_report, text_report
 from .tui.progress import latest_progress, progress_line
 from .tui.request import run_options
 from .tui.rescue import rescue

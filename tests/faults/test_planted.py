@@ -190,7 +190,7 @@ def test_a_variant_is_called_faster_only_on_enough_samples(rounds, words):
         for series, seconds in enumerate((1.0, 0.9)):
             jittered = [seconds + 1e-3 * index]
             session.events.append(Samples(series=series, size=1, round=index, seconds=jittered))
-    assert words in tables.answers(analyse(session)).rows[0][-1]
+    assert words in str(tables.answers(analyse(session)).rows[0].cells[-1])
 
 
 def test_a_sure_change_is_never_printed_with_a_margin_that_includes_none():

@@ -14,8 +14,7 @@ from costtui.engine.session import schema
 from costtui.engine.session.lines import LineLook
 from costtui.tui import document as tables
 from costtui.tui.exports import render
-from costtui.tui.exports.comparison import comparison_data
-from costtui.tui.exports.json import report_data
+from costtui.tui.exports.json import comparison_data, report_data
 from tests.lines.planting import planted
 from tests.scaling.machine import declare, holds
 
@@ -93,8 +92,8 @@ def test_compare_follows_lines_through_edits_and_moves():
     assert {each[1:] for each in verdicts[2:]} == {("same", "same")}
     assert [each["source"] for each in data["removed_lines"]] == ["log(y)"]
     assert holds(found.pairs[0].lines[0].marginal.difference, 3e-6)
-    (table,) = [each for each in tables.comparison(found) if each.title.startswith("Lines")]
-    assert [row[-1] for row in table.rows] == ["edited", "new", "gone"]
+    (table,) = [each for each in tables.comparison(found) if each.id == "changed-lines"]
+    assert [row.cells[-1] for row in table.rows] == ["edited", "new", "gone"]
 
 
 def test_a_session_that_names_a_line_which_it_lacks_is_damaged():

@@ -155,7 +155,8 @@ def test_the_report_has_one_best_configuration_although_the_profiled_pass_has_it
     assert {tuning.best.knobs["channels"] for tuning in report.tunings} == {8, 12}
     best = tables.best_configurations(report)
     assert [line for line in best.lines if "MAX_NCH" in line] == ["export NCCL_MAX_NCHANNELS=12"]
-    assert len(best.rows) == 2 * 3 and "geometry" not in str(best)
+    by_size = tables.best_by_size(report)
+    assert len(by_size.rows) == 2 * 3 and "geometry" not in str((best, by_size))
     assert [table.title for table in tables.knob_effects(report)] == [
         "Knobs: all_reduce placement=out-of-place at 64M",
         "Knobs: geometry at 64M",

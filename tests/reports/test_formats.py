@@ -95,7 +95,9 @@ def test_the_text_report_leads_with_findings_and_shows_every_relation():
 
 def test_a_series_that_moves_bytes_is_shown_as_latency_and_bandwidth():
     table = tables.fits(planted.one_line(20e-6, 1e-9, unit="B", sizes=(8, 1024, 1 << 20, 1 << 24)))
-    row = dict(zip((column.title for column in table.columns), table.rows[0], strict=True))
+    row = dict(
+        zip((column.title for column in table.columns), map(str, table.rows[0].cells), strict=True)
+    )
     assert re.match(r"(19\.9|20\.0).* µs", row["fixed (latency)"])
     assert re.match(r"(1\.00.* G|99\d.* M)B/s", row["bandwidth"])
 
@@ -112,7 +114,7 @@ def test_like_findings_are_merged_under_the_worst():
     report = replace(planted.one_line(1e-3, 1e-6), findings=(*noisy, failed))
     first, second = tables.alerts(report)
     assert (first.code, len(second.evidence)) == ("point-failed", 20)
-    texts = [text for _, text in second.paragraphs()]
+    texts = [one.text for one in second.paragraphs]
     assert len(texts) == 5 and texts.count("Be quiet.") == 1 and "17 more" in texts[-1]
 
 

@@ -51,7 +51,9 @@ def test_a_slow_corner_alone_is_raised():
         assert corner.residual.value == pytest.approx(planted, abs=0.05)
         assert corner.significant == bool(planted)
     (grid,) = tables.residual_grids(report)
-    assert [row[0] for row in grid.rows if "!" in row[1]] == ["channels=2 buffer=a b"]
+    assert [row.cells[0] for row in grid.rows if "!" in str(row.cells[1])] == [
+        "channels=2 buffer=a b"
+    ]
 
 
 def test_a_sure_but_small_miss_is_not_raised():
@@ -77,11 +79,10 @@ def test_the_size_that_matters_chooses_and_a_rival_elsewhere_is_named(at, channe
 
     planted = knob_session()
     spec = msgspec.structs.replace(planted.spec, options=Options(at=at))
-    best = tables.best_configurations(
-        analyse(Session(spec, list(map(one_channel_wins_at_4k, planted.events))))
-    )
+    report = analyse(Session(spec, list(map(one_channel_wins_at_4k, planted.events))))
+    best = tables.best_configurations(report)
     assert [line for line in best.lines if "CHANNELS" in line] == [f"export CHANNELS={channels}"]
-    (note,) = best.notes
+    (note,) = map(str, tables.best_by_size(report).notes)
     assert note.startswith(f"ring at {other}: ") and note.endswith("is faster here.")
 
 
@@ -90,7 +91,7 @@ def test_of_many_effect_tables_one_is_shown_and_none_is_lost():
     assert len(tables.knob_effects(report)) == 2 and not other_knob_effects(report)
     many = replace(report, tunings=tuple(replace(report.tunings[0], size=n) for n in range(1, 7)))
     (shown,) = tables.knob_effects(many)
-    assert shown.title == "Knobs: ring at 6" and "other sizes" in shown.notes[-1]
+    assert shown.title == "Knobs: ring at 6" and "other sizes" in shown.notes[-1].text
     assert len(other_knob_effects(many)) == 5
 
 

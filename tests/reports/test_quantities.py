@@ -32,6 +32,9 @@ def test_memory_is_tabulated_in_bytes_and_has_no_throughput():
     report = Report(Spec(target="x", created=0), "complete", series=(memory_series(),))
     fits, points = tables.fits(report), tables.points(report, 0)
     assert fits.title == "Fits: memory = fixed + marginal × work"
-    assert fits.rows[0][1:3] == ("3.000 ± 0.001 GiB", "5.000 ± 0.001 MiB per sample")
+    assert tuple(map(str, fits.rows[0].cells[1:3])) == (
+        "3.000 ± 0.001 GiB",
+        "5.000 ± 0.001 MiB per sample",
+    )
     assert "throughput" not in [column.title for column in fits.columns]
-    assert (points.columns[1].title, points.rows[2][1]) == ("memory", "4.25 GiB")
+    assert (points.columns[1].title, str(points.rows[2].cells[1])) == ("memory", "4.25 GiB")

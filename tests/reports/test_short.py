@@ -20,8 +20,7 @@ from costtui.engine.stats.estimate import Estimate
 from costtui.tui import document as tables
 from costtui.tui.document.answer import answer
 from costtui.tui.exports.json import report_data
-from costtui.tui.exports.short import short_report
-from costtui.tui.exports.text import text_report
+from costtui.tui.exports.text import short_report, text_report
 from tests.ab.planted import ab_report
 from tests.lines.planting import with_lines
 from tests.reports import planted
@@ -70,6 +69,10 @@ def fitting(report, width=80, ascii=False):
     return text
 
 
+def opening(report):
+    return {one.label: str(one.text) for one in answer(report)}
+
+
 def words(text):
     return " ".join(text.split())
 
@@ -89,7 +92,7 @@ def test_every_preset_fits_with_its_answer_near_the_top(declared, name):
 def test_it_opens_with_the_cost_the_line_and_the_next_step():
     study = StudySpec(name="s", series=(planted.sized("step", axis="tokens"),))
     session = planted.session_of(study, [planted.line(50e-3, 1e-6)], noise=1e-5)
-    said = answer(analyse(with_lines(session, "y = f(x)")))
+    said = opening(analyse(with_lines(session, "y = f(x)")))
     assert said["Cost"].startswith("step at tokens=64K takes 115.5 ± ")
     assert ": 50.00 ± " in said["Cost"] and said["Cost"].endswith("s per token.")
     assert said["Where"].startswith("a.py:1   y = f(x)   25.0 ms fixed")
@@ -99,7 +102,7 @@ def test_it_opens_with_the_cost_the_line_and_the_next_step():
 def test_terms_that_do_not_add_up_to_the_time_are_not_given_beside_it():
     report = planted.one_line(1e-3, 1e-6)
     slowed = planted.with_points(report, 0, lambda p: replace(p, cost=Estimate(3 * p.cost.value)))
-    assert "fixed" in answer(report)["Cost"] and "fixed" not in answer(slowed)["Cost"]
+    assert "fixed" in opening(report)["Cost"] and "fixed" not in opening(slowed)["Cost"]
 
 
 @pytest.mark.parametrize("seed", range(6))

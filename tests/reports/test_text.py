@@ -7,8 +7,9 @@ from rich.cells import cell_len
 
 from costtui.engine.stats.estimate import Estimate
 from costtui.tui import text
-from costtui.tui.document import table_lines, wrap
-from costtui.tui.document.text_table import Column, make_table, number
+from costtui.tui.document.blocks import Column, make_table, number
+from costtui.tui.document.layout import wrap
+from costtui.tui.exports.text import as_text
 
 
 @pytest.mark.parametrize(
@@ -73,16 +74,20 @@ def test_wrapping_counts_wide_characters_twice():
     assert "".join(lines).count("数") == 30
 
 
+def table_lines(table, width):
+    return as_text([table], width).splitlines()[1:]
+
+
 def test_optional_columns_go_first_when_width_is_short():
     columns = [Column("name"), number("kept"), number("first", 2), number("second", 1)]
-    table = make_table("", columns, [["a", "1" * 10, "2" * 10, "3" * 10]])
-    assert table_lines(table, 40)[0].split() == ["name", "kept", "first", "second"]
+    table = make_table("t", "Title", columns, [["a", "1" * 10, "2" * 10, "3" * 10]])
+    assert table_lines(table, 42)[0].split() == ["name", "kept", "first", "second"]
     assert table_lines(table, 30)[0].split() == ["name", "kept", "second"]
 
 
 def test_columns_that_must_stay_go_on_below():
     columns = [number("size"), *(number(f"figure{at}") for at in range(8))]
-    lines = table_lines(make_table("", columns, [["4K", *"abcdefgh"]]), 40)
+    lines = table_lines(make_table("t", "Title", columns, [["4K", *"abcdefgh"]]), 40)
     assert max(map(len, lines)) <= 40
     assert [word for line in lines if "4K" in line for word in line.split()[1:]] == [*"abcdefgh"]
 

@@ -12,7 +12,8 @@ from costtui.engine.analysis.series import Point, Series
 from costtui.engine.stats.estimate import Estimate
 from costtui.engine.units import format_seconds, parse_size
 from costtui.tui.app.lines import wrap
-from costtui.tui.exports.figures import time_figures
+from costtui.tui.document.charts import time_charts
+from costtui.tui.exports.svg import figures
 from costtui.tui.plot.chart import BAND, BREAK_EVEN, Chart, Plotted, draw_chart
 from costtui.tui.plot.palette import PLAIN
 from tests.screen import reports
@@ -159,7 +160,7 @@ async def test_a_plot_of_bytes_has_no_time_in_it():
         assert "fixed 512 ± 10 MiB (5.9%)" in chart
         for _ in MODES:
             assert not re.search(r"time|second|\d [mµn]?s\b", chart_of(await user.press("m")))
-    (figure,) = time_figures(reports.in_bytes())
+    (figure,) = figures(*time_charts(reports.in_bytes()))
     assert "Memory of train" in figure
     assert ">2 GiB<" in figure
 

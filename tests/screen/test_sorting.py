@@ -8,7 +8,7 @@ from costtui.engine.stats.estimate import Estimate
 from costtui.engine.units import format_bytes, format_size
 from costtui.tui import text
 from costtui.tui.app.widgets.sorting import amount, can_be_sorted, sorted_rows
-from costtui.tui.document.text_table import Column, make_table, number
+from costtui.tui.document.blocks import Column, Row, make_table, number
 
 
 def about(value):
@@ -38,11 +38,13 @@ def test_a_formatted_number_is_read_back(name, exponent):
 
 def test_unknowns_come_last_either_way_and_names_sort_by_their_numbers():
     rows = [["n=4K", "-"], ["n=512", "2.0 ms"], ["n=64", "30 µs"]]
-    table = make_table("", [Column("name"), number("time")], rows)
+    table = make_table("", "", [Column("name"), number("time")], rows)
     assert sorted_rows(table, 1, descending=False) == [2, 1, 0]
     assert sorted_rows(table, 1, descending=True) == [1, 2, 0]
     assert sorted_rows(table, 0, descending=False) == [2, 1, 0]
 
 
 def test_rows_that_belong_under_another_are_not_sorted():
-    assert not can_be_sorted(make_table("", [Column("")], [["sum"], ["  fixed"]]))
+    assert not can_be_sorted(
+        make_table("", "", [Column("")], [["sum"], Row(("fixed",), role="detail")])
+    )

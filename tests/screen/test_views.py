@@ -70,7 +70,10 @@ async def test_with_room_a_view_shows_every_cell_of_its_tables(name):
     assert [one for one in texts if one not in text] == []
     words = " ".join(text.split())
     for table in tables_of(report):
-        for row in [column.title for column in table.columns], *table.rows:
+        for row in (
+            [column.title for column in table.columns],
+            *([*map(str, r.cells)] for r in table.rows),
+        ):
             assert " ".join(" ".join(row).split()) in words
 
 

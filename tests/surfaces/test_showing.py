@@ -37,7 +37,7 @@ def test_the_html_heat_map_marks_predictions_and_keeps_names_as_text():
     session = declare({"<b>": BATCH, "<i>": SEQ})
     sweep(session, lambda **sizes: 1e-3 + 1e-6 * sizes["<b>"] * sizes["<i>"])
     page = html_report(ended(session))
-    assert page.count("font-style:italic") == 18 and "&lt;i&gt;=64" in page
+    assert page.count('">~') == 18 and "&lt;i&gt;=64" in page
     assert "<i>" not in page and "<b>=" not in page
 
 

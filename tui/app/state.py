@@ -16,7 +16,7 @@ from ...engine.errors import InputError
 from ...engine.run.watch.script import Terminal
 from ...engine.session.spec import Number
 from .. import document as tables
-from ..document.text_table import Table
+from ..document.blocks import Table
 
 T = TypeVar("T")
 Scope = Literal["related", "alone", "all"]

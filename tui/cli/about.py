@@ -58,7 +58,7 @@ def list_presets(
 ) -> None:
     """List the presets, and what each one needs."""
     from ...engine.run.catalogue import presets
-    from ..document.text_table import Column, make_table
+    from ..document.blocks import Column, make_table
 
     check_choice("--format", format, LIST_FORMATS)
     found = presets()
@@ -72,7 +72,7 @@ def list_presets(
         rows.append([entry.name, entry.summary])
         if not entry.available:
             rows.append(["", f"Unavailable: {entry.reason}"])
-    print_tables([make_table("Presets", [Column(""), Column("")], rows)], ascii)
+    print_tables([make_table("presets", "Presets", [Column(""), Column("")], rows)], ascii)
 
 
 def new(
@@ -119,7 +119,7 @@ def doctor(
 ) -> None:
     """Say what this node offers, and what is wrong with it."""
     from ...engine.run.doctor import examine
-    from ..document.text_table import Column, make_table
+    from ..document.blocks import Column, make_table
 
     check_choice("--format", format, LIST_FORMATS)
     if self_test:
@@ -142,7 +142,7 @@ def doctor(
         rows.append([{True: "ok", False: "FIX", None: ""}[check.ok], check.topic, check.text])
         if check.fix:
             rows.append(["", "", f"Next: {check.fix}"])
-    print_tables([make_table("This node", [Column("")] * 3, rows)], ascii)
+    print_tables([make_table("node", "This node", [Column("")] * 3, rows)], ascii)
 
 
 def schema() -> None:

@@ -70,14 +70,14 @@ def print_comparison(
 ) -> None:
     """`report` is of a run that measured both."""
     from ..document import compared
-    from ..exports.comparison import comparison_data
-    from ..exports.json_values import dumps
-    from ..exports.markdown import markdown_comparison
+    from ..document.reports import comment
+    from ..exports.json import comparison_data, dumps
+    from ..exports.markdown import as_markdown
 
     if format == "json":
         emit(dumps(comparison_data(found)))
     elif format == "md":
-        emit(markdown_comparison(found, report))
+        emit(as_markdown(comment(found, report)))
     else:
         print_tables(compared.comparison(found), ascii)
 

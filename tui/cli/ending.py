@@ -12,8 +12,7 @@ from ...engine.probe.worker.programs import describe_exit
 from ...engine.run.feed import Feed
 from ...engine.run.run import Run
 from ..document import alerts
-from ..exports.short import short_report
-from ..exports.text import text_report
+from ..exports.text import short_report, text_report
 from ..rescue import rescue
 from .streams import Status, emit, needs_ascii, tell, text_width
 

@@ -10,7 +10,7 @@ from ...engine.run.self_test import SelfCheck, SelfTest, run_self_test
 from ...engine.session import schema
 from ...engine.session.files import check_writable, write_atomically
 from ...engine.session.spec import Options
-from ..document.text_table import Column, Table, make_table
+from ..document.blocks import Column, Table, make_table
 from .streams import Status, emit, print_tables, tell
 
 _MARKS = {"pass": "ok", "fail": "WRONG", "skipped": "skipped"}
@@ -56,13 +56,13 @@ def _tables(checks: list[SelfCheck], saved: bool) -> list[Table]:
             for why, names in reasons.items()
         ]
         columns = [Column(""), Column("check"), Column("expected"), Column("measured", sparse=True)]
-        tables.append(make_table(title, columns, rows, notes))
+        tables.append(make_table("checks", title, columns, rows, notes))
     count = Counter(check.verdict for check in checks)
     notes = [f"{count['pass']} right, {count['fail']} wrong, {count['skipped']} skipped."]
     if count["fail"]:
         file = "the saved file" if saved else "the file that `-o FILE` saves"
         notes.append(f"Do not rely on such figures on this node. Please report it, with {file}.")
-    return [*tables, make_table("Self-test", [], [], notes)]
+    return [*tables, make_table("self-test", "Self-test", notes=notes)]
 
 
 def _bug_report(result: SelfTest, python: str | None) -> bytes:

@@ -41,8 +41,7 @@ def predict(
     """Predict the time and the peak memory at sizes that were not measured."""
     from ...engine.analysis.whatif import what_if
     from ..document import predictions
-    from ..exports.json import predictions_data
-    from ..exports.json_values import dumps
+    from ..exports.json import dumps, predictions_data
 
     check_choice("--format", format, PREDICT_FORMATS)
     answers = what_if(feed_of(file, context).report(), sizes)
@@ -73,8 +72,7 @@ def plan(
     """Find the largest size within a memory limit, a latency limit or both."""
     from ...engine.analysis.plan import Limits, plans
     from .. import document as tables
-    from ..exports.json_values import dumps
-    from ..exports.sizing import plans_data
+    from ..exports.json import dumps, plans_data
 
     check_choice("--format", format, PREDICT_FORMATS)
     limits = Limits.parse(memory, latency)

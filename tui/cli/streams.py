@@ -17,7 +17,7 @@ from ...engine.errors import InputError
 from ..exports import LOG_WIDTH
 
 if TYPE_CHECKING:
-    from ..document.text_table import Table
+    from ..document.blocks import Table
 
 TEXT_WIDTHS = (40, 120)  # tables fall apart when narrower, and prose is hard to follow when wider
 
@@ -82,9 +82,9 @@ def emit(text: str, exact: bool = False) -> None:
 
 
 def print_tables(tables: Iterable["Table"], ascii: bool) -> None:
-    from ..exports.text import text_tables
+    from ..exports.text import as_text
 
-    emit(text_tables(tables, text_width(), ascii or needs_ascii(sys.stdout)))
+    emit(as_text(list(tables), text_width(), ascii or needs_ascii(sys.stdout)))
 
 
 def tell(line: str, ascii: bool = False, start: str = "", end: str = "\n") -> None:

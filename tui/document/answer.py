@@ -1,9 +1,8 @@
 """What a report opens with: what it costs, where, and what to do; then what the study is for."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
-from ...engine.analysis.compare import ABReport, Comparison
+from ...engine.analysis.compare import Comparison, Pair
 from ...engine.analysis.finding import DOUBTS, SERIOUS
 from ...engine.analysis.knobs import recommend
 from ...engine.analysis.report import Report
@@ -12,20 +11,21 @@ from ...engine.session.spec import StudySpec, Term
 from ...engine.units import TIME
 from ..text import clean, format_amount, format_cost, format_rate, format_share, format_time
 from . import compared
+from .blocks import Alert, Evidence, Paragraph, SourceLine, Table, Verbatim
+from .cells import is_empty
+from .compared import comparison_of
 from .context import title
-from .device import efficiency
-from .findings import Alert, Evidence, alerts, parts_of_line
-from .knobs import best_configurations
+from .device import devices, efficiency
+from .findings import alerts
+from .knobs import best_by_size, best_configurations
 from .lines import about_lines, changed_lines
 from .measured import derived_points, single_points
+from .memory import study_plans
 from .names import at_size, headline_point, label, listing
 from .relations import models, telling_budgets
 from .scaling import fits
-from .sizing import study_plans
 from .steps import headline_run, phase_name, phases, step_figures
 from .surfaces import surfaces
-from .text_table import Table
-from .traces import devices
 
 SURVEY = 3  # this many cases outside every relation are operations, set side by side
 UNSPLIT = 2  # times the whole call: a fixed cost that may be this large is not known at all
@@ -38,42 +38,64 @@ def heading(report: Report) -> str:
     return clean(title(report) + f": {sides}" * bool(sides))
 
 
-def answer(report: Report) -> dict[str, str]:
-    """Sentences by their labels. `Where` may hold a line as a finding gives it."""
-    found = alerts(report)
+def answer(report: Report) -> list[Paragraph]:
+    """With the ids "cost" or "change", "where", "next" and "caution", as far as each is known."""
+    found, advised = alerts(report), to_act_on(report)
+    said: dict[str, str | SourceLine]
     if changes := comparison_of(report):
-        said = dict(_change(changes, found))
+        lead = advised[1].series if advised else None
+        said = {"change": _change(changes), "where": _changed_line(changes) or ""}
     else:
         lead = lead_series(report)
-        chosen = _to_act_on(found, lead)
-        said = {"Cost": _cost(report, lead), "Where": _where(report, lead, chosen and chosen[1])}
-        if chosen:
-            said["Next"] = _next_step(*chosen, lead)
-        elif parts_of_line(said["Where"])[1]:
-            said["Next"] = "No finding points to a fix, so start with that line."
+        said = {"cost": _cost(report, lead), "where": _where(report, lead, advised and advised[1])}
+    if advised:
+        alert, about = advised
+        whose = f"For {about.subject}: " * bool(about.subject and about.series != lead)
+        said["next"] = f"{whose}{about.next_step} (See {alert.code}.)"
+    elif not changes and isinstance(said["where"], SourceLine):
+        said["next"] = "No finding points to a fix, so start with that line."
     cancelled = _ABOUT_THE_MACHINE if report.spec.ab else set()  # both sides met the same machine
-    doubts = [one.code for one in found if one.code in {*SERIOUS, *DOUBTS} - cancelled]
-    said["Caution"] = f"Before you rely on this, see {', '.join(doubts)} below." * bool(doubts)
-    return {name: clean(text) for name, text in said.items() if text}
+    if doubts := [one.code for one in found if one.code in {*SERIOUS, *DOUBTS} - cancelled]:
+        said["caution"] = f"Before you rely on this, see {', '.join(doubts)} below."
+    return [
+        Paragraph(id, clean(text) if isinstance(text, str) else text, id.capitalize(), "answer")
+        for id, text in said.items()
+        if text
+    ]
 
 
-def comparison_of(report: Report) -> Comparison | None:
-    return report.comparison if isinstance(report, ABReport) else None
+def to_act_on(report: Report) -> tuple[Alert, Evidence] | None:
+    """A failure, else a cost of the lead series, and the machine last.
 
-
-def purpose(report: Report) -> list[Table]:
-    """The tables that answer what the study declares, the most specific first."""
+    Of two versions, only a finding about the line that changed most.
+    """
+    every = [(alert, one) for alert in alerts(report) for one in alert.evidence]
     if changes := comparison_of(report):
-        return [
-            table
-            for table in compared.comparison(_worst_first(changes))
-            if table.title != "Caution"
-        ]
+        line = _changed_line(changes)
+        blamed = (
+            (a, one) for a, one in every if line and one.line and one.line.place == line.place
+        )
+        return next(blamed, None)
+    lead = lead_series(report)
+
+    def rank(pair: tuple[Alert, Evidence]) -> tuple[bool, bool, bool]:
+        code = pair[0].code
+        return code not in SERIOUS, code in _ABOUT_THE_MACHINE, pair[1].series != lead
+
+    return min(every, key=rank, default=None)
+
+
+def purpose(report: Report) -> list[Table | Verbatim]:
+    """The blocks that answer what the study declares, the most specific first."""
+    if changes := comparison_of(report):
+        tables = compared.comparison(compared.worst_first(changes))
+        return [table for table in tables if table.id != "cautions"]
     lead = lead_series(report)
     run = None if lead is None else headline_run(report, lead)
-    found = [
+    found: list[Table | Verbatim] = [
         *study_plans(report),
         best_configurations(report),
+        best_by_size(report),
         *([phases(report, run)] if run else []),
         devices(report),
         *models(report),
@@ -89,15 +111,6 @@ def purpose(report: Report) -> list[Table]:
         held = [t for t in surfaces(report) if t.rows]
         found += [*held, fits(report), single_points(report), *survey]
     return [table for table in found if table]
-
-
-def _worst_first(changes: Comparison) -> Comparison:
-    """So that a table which is cut short loses only the series that changed least."""
-    changed = (
-        pair for gate in ("slower", "unclear", "faster") for pair, _ in changes.failing([gate])
-    )
-    pairs = {id(pair): pair for pair in (*changed, *changes.pairs)}
-    return replace(changes, pairs=tuple(pairs.values()))
 
 
 def lead_series(report: Report) -> int | None:
@@ -132,16 +145,6 @@ def _related(study: StudySpec) -> set[int]:
     terms += [term for one in study.ratios for term in (*one.measured, *one.against)]
     terms += [term for one in study.derived for term in one.terms]
     return {term.series for term in terms} | {one.total for one in study.budgets}
-
-
-def _to_act_on(found: list[Alert], lead: int | None) -> tuple[Alert, Evidence] | None:
-    """A failure comes first, then a cost of the lead series, and the machine last."""
-
-    def rank(pair: tuple[Alert, Evidence]) -> tuple[bool, bool, bool]:
-        code = pair[0].code
-        return code not in SERIOUS, code in _ABOUT_THE_MACHINE, pair[1].series != lead
-
-    return min(((one, each) for one in found for each in one.evidence), key=rank, default=None)
 
 
 def _cost(report: Report, lead: int | None) -> str:
@@ -193,7 +196,7 @@ def _without_times(report: Report) -> str:
     return "Nothing was measured" + (f": {reasons[0].rstrip('.')}." if reasons else ".")
 
 
-def _where(report: Report, lead: int | None, about: Evidence | None) -> str:
+def _where(report: Report, lead: int | None, about: Evidence | None) -> str | SourceLine:
     if lead is None:
         return ""
     if about and about.line and about.series == lead:
@@ -210,24 +213,26 @@ def _where(report: Report, lead: int | None, about: Evidence | None) -> str:
     cost, line = max(costs, key=lambda each: each[0])
     whole = sum(each for each, _ in costs) / (series.lines.explained or 1.0)
     share = format_share(min(cost / whole, 1.0)) if whole > 0 else "most"
-    return f"{line.place}   {line.source or line.place.function}   {share} of the call"
+    source = clean(line.source or line.place.function)
+    return SourceLine(clean(str(line.place)), source, f"{share} of the call")
 
 
-def _next_step(alert: Alert, about: Evidence, lead: int | None) -> str:
-    whose = f"For {about.subject}: " * bool(about.subject and about.series != lead)
-    return f"{whose}{about.next_step} (See {alert.code}.)"
-
-
-def _change(found: Comparison, raised: list[Alert]) -> Iterator[tuple[str, str]]:
-    verdict, sentence = compared.headline(found)
-    pairs = [pair for pair, _ in found.failing([verdict])] if verdict != "same" else []
+def _change(found: Comparison) -> str:
+    _, sentence = compared.headline(found)
+    pairs = _headline_pairs(found)
     names = f" ({listing(label(pair.a) for pair in pairs)})" * (0 < len(pairs) < len(found.pairs))
-    yield "Change", sentence.removesuffix(".") + names + "."
-    if rows := next(filter(None, (changed_lines(pair).rows for pair in pairs)), None):
-        place, source, *rest = rows[0]
-        yield "Where", f"{place}   {source}   {', '.join(each for each in rest if each.strip('-'))}"
-        every = [(alert, one) for alert in raised for one in alert.evidence]
-        for alert, one in every:
-            if one.line and parts_of_line(one.line)[0] == place:
-                yield "Next", _next_step(alert, one, one.series)
-                return
+    return sentence.removesuffix(".") + names + "."
+
+
+def _headline_pairs(found: Comparison) -> list[Pair]:
+    verdict, _ = compared.headline(found)
+    return [pair for pair, _ in found.failing([verdict])] if verdict != "same" else []
+
+
+def _changed_line(found: Comparison) -> SourceLine | None:
+    for pair in _headline_pairs(found):
+        for row in changed_lines(pair).rows:
+            place, source, *changes = row.cells
+            said = ", ".join(str(cell) for cell in changes if not is_empty(cell))
+            return SourceLine(str(place), str(source), said)
+    return None

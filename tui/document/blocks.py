@@ -126,7 +126,7 @@ class Paragraph:
     id: str
     text: str | SourceLine
     label: str = ""  # as in "Cost:" or "Next:", without the colon
-    role: Literal["title", "heading", "answer", "text", "note", "item"] = "text"
+    role: Literal["title", "answer", "text", "note", "item"] = "text"
     tone: Tone = "plain"
 
 
@@ -219,12 +219,13 @@ Block = Table | Paragraph | Verbatim | Alert | Chart | StackedChart
 
 
 @dataclass(frozen=True)
-class Folded:
-    """Blocks that a page shows only on a click. A format that cannot fold shows them all."""
+class Group:
+    """Blocks under one title. Plain text has neither headings nor folds, and shows them alone."""
 
     id: str
     title: str
-    blocks: tuple[Block, ...]
+    blocks: "tuple[Block | Group, ...]"
+    folded: bool = False  # shown only on a click
 
 
-Document = Sequence[Block | Folded]
+Document = Sequence[Block | Group]

@@ -46,6 +46,11 @@ def is_empty(cell: Cell) -> bool:
     return value_of(cell) is None if isinstance(cell, Figure) else not cell
 
 
+def bare(estimate: Estimate | None) -> float | None:
+    """Without its interval, for a table that has no room for it."""
+    return estimate.value if estimate else None
+
+
 def amount(value: Amount, quantity: Quantity) -> Figure:
     return Figure("amount", value, text.format_amount(value, quantity))
 
@@ -66,6 +71,11 @@ def cost(value: Amount, unit: str | None, quantity: Quantity = TIME) -> Figure:
 
 def throughput(rate: Estimate | None, unit: str | None) -> Figure:
     return Figure("rate", rate, text.format_throughput(rate, unit))
+
+
+def decimal(rate: float | None) -> Figure:
+    """With a prefix such as G, for a column whose title has the unit."""
+    return Figure("number", rate, text.format_decimal(rate))
 
 
 def work(value: Amount, unit: str | None) -> Figure:

@@ -1,6 +1,7 @@
 """Two reports against each other."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ...engine.analysis.compare import ABReport, Change, Comparison, Pair
 from ...engine.analysis.compare.gate import surely_changed
@@ -8,18 +9,26 @@ from ...engine.analysis.compare.results import Verdict
 from ...engine.analysis.knobs.evidence import as_change
 from ...engine.analysis.report import Report
 from ...engine.units import format_bytes
-from ..text import UNKNOWN, format_change, format_cost, format_share, format_time
+from ..text import format_cost, format_share, format_time
+from . import cells
+from .blocks import Column, Row, Table, Tone, make_table, number
+from .cells import UNKNOWN, Cell
 from .lines import changed_lines
 from .names import approximate_size, at_size, label
-from .text_table import Column, Table, make_table, number
 
 MOST_EXPLAINED = 3  # series, in the line that says why a gate failed
+TONES: dict[Verdict, Tone] = {
+    "slower": "bad",
+    "faster": "good",
+    "unclear": "warning",
+    "same": "plain",
+}
 
 
 def comparison(found: Comparison) -> list[Table]:
     """The verdicts in words, the numbers behind them, and what else differs."""
     tables = [
-        make_table("Caution", [], [], found.cautions),
+        make_table("cautions", "Caution", notes=found.cautions),
         verdicts(found),
         terms(found),
         *map(changed_lines, found.pairs),
@@ -28,10 +37,22 @@ def comparison(found: Comparison) -> list[Table]:
     return [table for table in tables if table]
 
 
-def of_both_sides(report: Report) -> list[Table]:
-    """Nothing, unless the session measured two versions."""
-    found = report.comparison if isinstance(report, ABReport) else None
-    return comparison(found) if found else []
+def comparison_of(report: Report) -> Comparison | None:
+    """None, unless the session measured two versions."""
+    return report.comparison if isinstance(report, ABReport) else None
+
+
+def changed_pairs(found: Comparison) -> list[Pair]:
+    """The slower ones, then the unclear, the faster, and those whose memory changed."""
+    changed = [p for gate in ("slower", "unclear", "faster") for p, _ in found.failing([gate])]
+    changed += [pair for pair in found.pairs if pair.memory and pair.memory.changed]
+    return list({id(pair): pair for pair in changed}.values())
+
+
+def worst_first(found: Comparison) -> Comparison:
+    """So that a table which is cut short loses only the series that changed least."""
+    pairs = {id(pair): pair for pair in (*changed_pairs(found), *found.pairs)}
+    return replace(found, pairs=tuple(pairs.values()))
 
 
 def sides(report: Report) -> str:
@@ -78,12 +99,14 @@ def why_failed(found: Comparison, gates: Sequence[str]) -> str:
 
 
 def verdicts(found: Comparison) -> Table:
-    return make_table("From A to B", [], [], [f"{label(p.a)}: {summary(p)}" for p in found.pairs])
+    notes = (f"{label(pair.a)}: {summary(pair)}" for pair in found.pairs)
+    return make_table("verdicts", "From A to B", notes=notes)
 
 
 def what_else_differs(found: Comparison) -> Table:
-    rows = [[one.topic, one.name, one.a or UNKNOWN, one.b or UNKNOWN] for one in found.differences]
-    return make_table("What else differs", [Column(name) for name in ("", "", "A", "B")], rows)
+    rows = [(one.topic, one.name, one.a or UNKNOWN, one.b or UNKNOWN) for one in found.differences]
+    columns = [Column(name) for name in ("", "", "A", "B")]
+    return make_table("differences", "What else differs", columns, rows)
 
 
 def summary(pair: Pair) -> str:
@@ -136,37 +159,42 @@ def terms(found: Comparison) -> Table:
         number("change"),
         Column("verdict"),
     ]
-    rows = []
+    rows, by_fastest = [], False
     for pair in found.pairs:
-        rows.append([label(pair.a), "", "", "", ""])
+        rows.append(Row((label(pair.a), "", "", "", "")))
         for name, change, unit in (*_quantities(pair), *_changed_sizes(pair, found.threshold)):
             units = (unit, unit and (pair.b.unit or pair.b.axis))
             times = (one.value if one else None for one in (change.a, change.b))
             values = [
-                format_cost(time, per) if per else format_time(time)
+                cells.cost(time, per) if per else cells.time(time)
                 for time, per in zip(times, units, strict=True)
             ]
-            relative = format_change(as_change(change.ratio))
             verdict = change.verdict + " *" * change.by_fastest
-            rows.append([f"  {name}", *values, relative, verdict])
-        if (memory := pair.memory) and memory.changed:
-            relative = format_change(memory.b / memory.a - 1 if memory.a else None)
-            amounts, name = map(format_bytes, (memory.a, memory.b)), at_size("memory", memory.size)
-            rows.append(
-                [f"  {name}", *amounts, relative, "more" if memory.b > memory.a else "less"]
+            said: tuple[Cell, ...] = (
+                f"  {name}",
+                *values,
+                cells.change(as_change(change.ratio)),
+                verdict,
             )
+            rows.append(Row(said, role="detail", tone=TONES[change.verdict]))
+            by_fastest |= change.by_fastest
+        if (memory := pair.memory) and memory.changed:
+            name, more = at_size("  memory", memory.size), memory.b > memory.a
+            relative = cells.change(memory.b / memory.a - 1 if memory.a else None)
+            amounts = map(cells.memory, (memory.a, memory.b))
+            rows.append(Row((name, *amounts, relative, "more" if more else "less"), role="detail"))
     varies = "from one pair of processes to the next" if found.in_turns else "from run to run"
     note = (
         f"Changes under {format_share(found.threshold)} count as the same. Intervals are 95%, "
         f"and allow for variation {varies}."
     )
     notes = [note] if rows else []
-    if any(row[-1].endswith("*") for row in rows):
+    if by_fastest:
         notes.append("* By the fastest samples, since typical ones vary too much to tell.")
     if any("unclear" in pair.verdicts for pair in found.pairs):
         how = "give it longer with --max-time" if found.in_turns else "use `costtui ab`"
         notes.append(f"To settle an unclear one, {how}.")
-    return make_table("Terms", columns, rows, notes)
+    return make_table("terms", "Terms", columns, rows, notes)
 
 
 def _changed_sizes(pair: Pair, threshold: float) -> Iterator[tuple[str, Change, None]]:

@@ -9,7 +9,7 @@ from ...engine.analysis.report import Report
 from ...engine.session.node import Node
 from ...engine.units import format_bytes, format_size
 from ..text import clean, format_count, format_params
-from .text_table import Column, Table, make_table
+from .blocks import Column, Table, make_table
 
 _CACHE = {"hot": "hot caches", "cold": "cold caches, flushed before each call"}
 # Sessions and the JSON report keep a reason as the engine gave it, since programs read those.
@@ -43,6 +43,10 @@ def ending(report: Report) -> str:
 
 def status(report: Report) -> str:
     """One line: `complete, sure to ±5% · hot caches · 12,400 samples`."""
+    return " · ".join(status_parts(report))
+
+
+def status_parts(report: Report) -> list[str]:
     state = ending(report)
     if report.spec.reader:
         state = f"read as {report.spec.reader}"
@@ -51,11 +55,11 @@ def status(report: Report) -> str:
     if report.watched:
         counted = f"{sum(run.steps for run in report.watched):,} steps"
     parts = [state, _CACHE.get(report.cache or ""), counted]
-    return clean(" · ".join(part for part in parts if part))
+    return [clean(part) for part in parts if part]
 
 
 def environment(report: Report) -> Table:
-    return make_table("Environment", [Column(""), Column("")], _environment(report))
+    return make_table("environment", "Environment", [Column("")] * 2, _environment(report))
 
 
 def _environment(report: Report) -> Iterator[tuple[str, str]]:

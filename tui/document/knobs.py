@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from ...engine.analysis.knobs import (
     Interaction,
-    Standing,
     Trial,
     Tuning,
     deciding_tunings,
@@ -14,17 +13,11 @@ from ...engine.analysis.knobs import (
 from ...engine.analysis.report import Report
 from ...engine.session.spec import Params
 from ...engine.units import format_size
-from ..text import (
-    UNKNOWN,
-    format_change,
-    format_label,
-    format_params,
-    format_share,
-    format_time,
-    format_value,
-)
+from ..text import clean, format_change, format_label, format_params, format_time, format_value
+from . import cells
+from .blocks import Column, Note, Row, Table, Verbatim, make_table, number
+from .cells import UNKNOWN, Cell, bare
 from .names import at_size, grouped_notes, trouble
-from .text_table import Column, Table, make_table, number
 
 MOST_EFFECT_TABLES = 4  # at some twenty lines each, more would bury the answer
 
@@ -51,7 +44,7 @@ def knob_effects(report: Report) -> list[Table]:
     """A table for each size and variant. Of many, only each case's deciding one."""
     found = [effects(tuning) for tuning in _headlines(report)]
     if len(found) < len(report.tunings):
-        note = "For other sizes and variants, see the dashboard or --format markdown."
+        note = Note("For other sizes and variants, see the dashboard or --format md.")
         found[-1] = replace(found[-1], notes=(*found[-1].notes, note))
     return found
 
@@ -73,26 +66,28 @@ def effects(tuning: Tuning) -> Table:
         *map(number, ("p95", "CV", "min", "max")),
         *(number(name, priority=1) for name in figures),
     ]
-    notes = [f"Reference: {format_params(trial.knobs)}." for trial in trials if not trial.moved]
+    notes: list[Note | str] = [
+        f"Reference: {format_params(t.knobs)}." for t in trials if not t.moved
+    ]
     notes += grouped_notes((_moved(t), t.point.error or t.point.skipped) for t in trials)
     rows = [_effect_row(trial, figures) for trial in trials]
-    indices = [trial.series for trial in trials]
-    return make_table(f"Knobs: {_name(tuning)}", columns, rows, notes, series=indices)
+    return make_table("knobs", f"Knobs: {_name(tuning)}", columns, rows, notes)
 
 
-def _effect_row(trial: Trial, figures: list[str]) -> list[str]:
+def _effect_row(trial: Trial, figures: list[str]) -> Row:
     spread = trial.point.spread
     median, p95, cv, least, most = (
         getattr(spread, name, None) for name in ("median", "p95", "cv", "min", "max")
     )
     problem = "wrong result" if trial.wrong else trouble(trial.point)
-    return [
+    said = (
         _moved(trial),
-        format_time(median),
-        problem or (format_change(trial.change) if trial.moved else ""),
-        *(format_time(p95), format_share(cv), format_time(least), format_time(most)),
-        *(format_value(trial.point.figures.get(name, UNKNOWN)) for name in figures),
-    ]
+        cells.time(median),
+        problem or (cells.change(trial.change) if trial.moved else ""),
+        *(cells.time(p95), cells.share(cv), cells.time(least), cells.time(most)),
+        *(cells.reported(trial.point.figures.get(name)) for name in figures),
+    )
+    return Row(said, trial.series, tone="bad" if trial.wrong or trial.point.error else "plain")
 
 
 def knob_figures(report: Report) -> Table:
@@ -107,7 +102,7 @@ def knob_figures(report: Report) -> Table:
         for name, figures in shown
         if figures
     ]
-    return make_table("Figures", [], [], notes)
+    return make_table("figures", "Figures", notes=notes)
 
 
 def residual_grids(report: Report) -> list[Table]:
@@ -124,54 +119,64 @@ def residual_grids(report: Report) -> list[Table]:
 def _grid(name: str, corners: list[Interaction]) -> Table:
     sizes = list(dict.fromkeys(corner.size for corner in corners))
     moved = {corner.series: format_params(corner.moved) for corner in corners}
-    cells = {
-        (one.series, one.size): ("! " if one.significant else "") + format_change(one.residual)
+    residuals = {
+        (one.series, one.size): cells.change(one.residual).marked("! " * one.significant)
         for one in corners
     }
+    raised = {corner.series for corner in corners if corner.significant}
     columns = [
         Column("corner"),
         *(number("residual" if size is None else format_size(size)) for size in sizes),
     ]
-    rows = [[moved[at], *(cells.get((at, size), UNKNOWN) for size in sizes)] for at in moved]
+    rows = [
+        Row(
+            (corner, *(residuals.get((at, size), UNKNOWN) for size in sizes)),
+            at,
+            tone="warning" if at in raised else "plain",
+        )
+        for at, corner in moved.items()
+    ]
     notes = ["Each cell is measured ÷ predicted − 1, predicted from one knob at a time."]
-    if any(corner.significant for corner in corners):
+    if raised:
         notes.append("! is beyond noise, and large enough to matter.")
-    return make_table(f"Interactions: {name}", columns, rows, notes, series=moved)
+    return make_table("interactions", f"Interactions: {name}", columns, rows, notes)
 
 
-def best_configurations(report: Report) -> Table:
-    """One configuration for each case, as lines for a shell, and how it does at every size."""
+def best_configurations(report: Report) -> Verbatim:
+    """One configuration for each case, as lines for a shell."""
     chosen = recommend(report.tunings, report.spec.options.at)
-    lines = [line for each in chosen for line in (*_shell_lines(each.deciding), "")]
+    groups = (tuple(map(clean, _shell_lines(each.deciding))) for each in chosen)
+    return Verbatim("best", "Best configuration", tuple(groups))
+
+
+def best_by_size(report: Report) -> Table:
+    """How those configurations do at every size and variant, where there are several."""
+    chosen = recommend(report.tunings, report.spec.options.at)
     standings = [one for each in chosen if len(each.standings) > 1 for one in each.standings]
-    if not standings:
-        return make_table("Best configuration", [], [], lines=lines[:-1])
 
     def name(tuning: Tuning) -> str:
         short = len(chosen) == 1 and tuning.params
         return at_size(format_params(tuning.params), tuning.size) if short else _name(tuning)
 
     columns = [
-        Column(_moved(standings[0].chosen) if len(chosen) == 1 else ""),
+        Column(_moved(standings[0].chosen) if standings and len(chosen) == 1 else ""),
         number("time"),
         number("vs reference", sparse=True),
         number("vs defaults", sparse=True),
     ]
-    rows = [[name(one.tuning), *_standing_cells(one)] for one in standings]
+    rows = [Row((name(one.tuning), *_standing(one.chosen)), one.chosen.series) for one in standings]
     notes = grouped_notes(
         (name(one.tuning), f"{_moved(one.faster)} is faster here." if one.faster else None)
         for one in standings
     )
-    indices = [one.chosen.series for one in standings]
-    return make_table("Best configuration", columns, rows, notes, lines[:-1], indices)
+    return make_table("best-by-size", "The best configuration at each size", columns, rows, notes)
 
 
-def _standing_cells(standing: Standing) -> list[str]:
-    trial = standing.chosen
+def _standing(trial: Trial) -> list[Cell]:
     return [
-        trouble(trial.point) or format_time(trial.seconds.value if trial.seconds else None),
-        format_change(trial.change),
-        format_change(trial.against_defaults),
+        trouble(trial.point) or cells.time(bare(trial.seconds)),
+        cells.change(trial.change),
+        cells.change(trial.against_defaults),
     ]
 
 
@@ -206,14 +211,10 @@ def _verdict(tuning: Tuning) -> str:
 def manifest(report: Report) -> Table:
     """Every run of an external program, in order. The session holds their output."""
     columns = [number("run"), number("exit"), Column("command")]
-    rows = [
-        [
-            str(count),
-            "killed" if run.exit_status is None else str(run.exit_status),
-            " ".join(
-                [*(f"{k}={shlex.quote(v)}" for k, v in run.env.items()), shlex.join(run.argv)]
-            ),
-        ]
-        for count, run in enumerate(report.manifest, start=1)
-    ]
-    return make_table("Manifest", columns, rows, series=[run.series for run in report.manifest])
+    rows = []
+    for count, run in enumerate(report.manifest, start=1):
+        variables = (f"{name}={shlex.quote(value)}" for name, value in run.env.items())
+        status = "killed" if run.exit_status is None else cells.index(run.exit_status)
+        command = " ".join([*variables, shlex.join(run.argv)])
+        rows.append(Row((cells.index(count), status, command), run.series))
+    return make_table("manifest", "Manifest", columns, rows)

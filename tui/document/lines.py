@@ -1,9 +1,10 @@
 """The user's lines, with what each costs."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import islice
 
-from ...engine.analysis.compare import Pair
+from ...engine.analysis.compare import Change, Pair
 from ...engine.analysis.line_costs import LineCost, LineProfile
 from ...engine.analysis.lines.wording import what_it_does
 from ...engine.analysis.report import Report
@@ -11,10 +12,12 @@ from ...engine.analysis.series import Series
 from ...engine.session.spec import Number
 from ...engine.stats.estimate import Estimate
 from ...engine.units import format_size
-from ..text import UNKNOWN, format_cost, format_count, format_share, format_time, per
+from ..text import clean, format_cost, format_share, format_time, per
+from . import cells
+from .blocks import Column, Note, Row, Table, make_table, number
+from .cells import UNKNOWN, Figure, bare, is_empty
 from .layout import cut
 from .names import grouped_notes, label
-from .text_table import Column, Table, make_table, number
 
 MATTERS = 0.03  # of a call at either end of the sweep
 MOST_LINES, MOST_SERIES = 8, 4  # in a report; JSON has them all
@@ -49,23 +52,27 @@ def lines_table(
         Column("cause", priority=3, sparse=True),
     ]
 
-    def row(line: LineCost) -> list[str]:
-        own = line.nearest(shown)
-        source = line.source or f"in {line.place.function}"
-        return [
-            str(line.place),
-            cut(source, longest),
-            format_time(line.fixed.value if swept and line.fixed else None),
-            format_time(line.marginal and line.marginal.value),
-            format_time(own.cost.value),
-            format_time(None if own.device is None else own.host),
-            format_time(own.device),
-            format_count(round(own.hits) if own.hits else None),
-            format_count(own.launches or None),
-            line.cause or UNKNOWN,
-        ]
+    split = swept and all(line.fixed for line in lines)
 
-    return make_table("", columns, map(row, lines))
+    def row(line: LineCost) -> Row:
+        own, fixed = line.nearest(shown), line.fixed.value if swept and line.fixed else None
+        said = (
+            str(line.place),
+            cut(line.source or f"in {line.place.function}", longest),
+            cells.time(fixed),
+            cells.time(bare(line.marginal)),
+            cells.time(own.cost.value),
+            cells.time(None if own.device is None else own.host),
+            cells.time(own.device),
+            cells.count(round(own.hits) if own.hits else None),
+            cells.count(own.launches or None),
+            line.cause or UNKNOWN,
+        )
+        start = min(fixed or 0.0, own.cost.value)
+        return Row(said, bar=(start, own.cost.value - start) if split else (own.cost.value,))
+
+    parts = ("fixed", "grows with the size") if split else ()
+    return make_table("lines", "", columns, map(row, lines), bar_parts=parts)
 
 
 def about_line(series: Series, line: LineCost) -> str:
@@ -96,15 +103,15 @@ def lines_of(report: Report, index: int | None) -> Table:
     """The lines that matter in one series, where there are several."""
     series = None if index is None else report.series[index]
     if not (series and series.lines and len(lines := lines_that_matter(series.lines)) > 1):
-        return Table("Lines", (), ())
-    table = lines_table(series, lines, report.spec.options.at)
-    causes = [
-        f"{line.place}: {about_line(series, line)}"
-        for line in lines
-        if line is lines[0] or line.detail
+        return Table("lines", "")
+    notes = [
+        Note(clean(f"{line.place}: {about_line(series, line)}"), (row,))
+        for row, line in enumerate(lines)
+        if row == 0 or line.detail
     ]
-    notes = [*causes, *about_lines(series)]
-    return make_table(f"Lines: {label(series, report)}", table.columns, table.rows, notes)
+    notes += (Note(clean(text)) for text in about_lines(series))
+    table = lines_table(series, lines, report.spec.options.at)
+    return replace(table, title=f"Lines: {label(series, report)}", notes=tuple(notes))
 
 
 def line_tables(report: Report, most: int | None = MOST_SERIES) -> list[Table]:
@@ -117,7 +124,7 @@ def line_tables(report: Report, most: int | None = MOST_SERIES) -> list[Table]:
         for one in report.series
         if one.lines and not one.lines.lines
     )
-    return [*found, make_table("No lines", [], [], reasons)]
+    return [*found, make_table("no-lines", "No lines", notes=reasons)]
 
 
 def lines_that_matter(profile: LineProfile) -> list[LineCost]:
@@ -144,16 +151,17 @@ def changed_lines(pair: Pair) -> Table:
     columns += [number("marginal", sparse=True), Column("", sparse=True)]
     rows = []
     for one in pair.lines:
-        terms = zip((one.fixed, one.marginal), (None, pair.b.unit or pair.b.axis), strict=True)
-        cells = [
-            "+" * (term.difference.value > 0)
-            + (format_cost(term.difference, unit) if unit else format_time(term.difference))
-            if term.difference and term.verdict in ("slower", "faster")
-            else UNKNOWN
-            for term, unit in terms
-        ]
-        if (line := one.b or one.a) and set(cells) != {UNKNOWN}:
+        terms = _difference(one.fixed, None), _difference(one.marginal, pair.b.unit or pair.b.axis)
+        if (line := one.b or one.a) and not all(map(is_empty, terms)):
             edited = one.a and one.b and one.a.source != one.b.source
             state = "new" if one.a is None else "gone" if one.b is None else "edited" * bool(edited)
-            rows.append([str(line.place), cut(line.source or "", LONGEST_SOURCE), *cells, state])
-    return make_table(f"Lines that changed: {label(pair.b)}", columns, rows[:MOST_LINES])
+            rows.append((str(line.place), cut(line.source or "", LONGEST_SOURCE), *terms, state))
+    title = f"Lines that changed: {label(pair.b)}"
+    return make_table("changed-lines", title, columns, rows[:MOST_LINES])
+
+
+def _difference(term: Change, unit: str | None) -> Figure:
+    if not (term.difference and term.verdict in ("slower", "faster")):
+        return UNKNOWN
+    figure = cells.cost(term.difference, unit) if unit else cells.time(term.difference)
+    return figure.marked("+" * (term.difference.value > 0))

@@ -1,4 +1,4 @@
-"""The points themselves."""
+"""The points themselves, and when the items of a call that yields come."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,58 +6,52 @@ from dataclasses import replace
 from ...engine.analysis.plots import plot_data
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Point, Series
+from ...engine.analysis.sizing.streams import ENOUGH_FOR_P99
 from ...engine.stats.estimate import Estimate
-from ...engine.units import TIME, Quantity, format_size
-from ..text import (
-    UNKNOWN,
-    format_amount,
-    format_cost,
-    format_count,
-    format_share,
-    format_throughput,
-    format_time,
-    format_value,
-)
-from .names import grouped_notes, label, trouble
-from .text_table import Column, Table, make_table, number
+from ...engine.units import TIME, Quantity
+from ..text import format_count
+from . import cells
+from .blocks import Column, Note, Row, Table, make_table, number
+from .cells import UNKNOWN, Cell
+from .names import grouped_notes, headline_point, label, trouble
+
+Named = tuple[Cell, int | None, Point]  # a row's first cell, its series, and its point
 
 
 def points(report: Report, index: int) -> Table:
     """One series, size by size."""
     series = report.series[index]
-    named = [(format_size(point.size), point) for point in series.points]
+    named = [(cells.size(point.size), None, point) for point in series.points]
     unit = series.unit or series.axis if series.quantity == TIME else None
     first = number(series.axis or "size")
-    table = _table(label(series, report), first, named, series.quantity, unit=unit)
+    table = _points("points", label(series, report), first, named, series.quantity, unit)
     return _with_unit_costs(table, series) if series.derived and series.axis else table
 
 
 def _with_unit_costs(table: Table, series: Series) -> Table:
     """A derived stage is declared for its cost per unit, which a curved one has no fit to give."""
-    costs = {p.size: Estimate(p.value, p.low, p.high) for p in plot_data(series, "per-unit").points}
-    rows = tuple(
-        (*row, format_cost(costs.get(point.size or 0), series.unit or series.axis, series.quantity))
-        for row, point in zip(table.rows, series.points, strict=True)
-    )
-    return replace(table, columns=(*table.columns, number("per unit")), rows=rows)
+    known = {p.size: Estimate(p.value, p.low, p.high) for p in plot_data(series, "per-unit").points}
+    unit = series.unit or series.axis
+    costs = (cells.cost(known.get(p.size or 0), unit, series.quantity) for p in series.points)
+    rows = (replace(r, cells=(*r.cells, cost)) for r, cost in zip(table.rows, costs, strict=True))
+    return replace(table, columns=(*table.columns, number("per unit")), rows=tuple(rows))
 
 
 def derived_points(report: Report) -> list[Table]:
     """Each stage that is known only as a difference of others, size by size."""
     found = (points(report, at) for at, one in enumerate(report.series) if one.derived)
-    return [replace(table, title=f"Derived: {table.title}") for table in found if table.rows]
+    return [replace(one, id="derived", title=f"Derived: {one.title}") for one in found if one.rows]
 
 
 def single_points(report: Report) -> Table:
     """The series that have no size axis, in one table."""
     tuned = _tuned(report)
-    shown = {
-        at: one
+    named = [
+        (label(one, report), at, one.points[0])
         for at, one in enumerate(report.series)
         if one.axis is None and one.points and at not in tuned
-    }
-    named = [(label(one, report), one.points[0]) for one in shown.values()]
-    return _table("Times", Column("case"), named, TIME, list(shown))
+    ]
+    return _points("times", "Times", Column("case"), named, TIME)
 
 
 def all_points(report: Report) -> list[Table]:
@@ -72,36 +66,35 @@ def all_points(report: Report) -> list[Table]:
 
 def skipped(report: Report) -> Table:
     """Series of which nothing was measured, because the study skipped them."""
-    shown = [
-        one
+    notes = [
+        f"{label(one, report)}: {one.points[0].skipped}"
         for one in report.series
         if one.axis and one.points and all(point.skipped for point in one.points)
     ]
-    notes = [f"{label(one, report)}: {one.points[0].skipped}" for one in shown]
-    return make_table("Skipped", [], [], notes)
+    return make_table("skipped", "Skipped", notes=notes)
 
 
 def _tuned(report: Report) -> set[int]:
     return {trial.series for tuning in report.tunings for trial in tuning.trials}
 
 
-def _table(
+def _points(
+    id: str,
     title: str,
     first: Column,
-    named: Sequence[tuple[str, Point]],
+    named: Sequence[Named],
     quantity: Quantity,
-    series: Sequence[int] = (),
     unit: str | None = None,
 ) -> Table:
-    figures = list(dict.fromkeys(name for _, point in named for name in point.figures))
-    repeated = any(point.spread and point.samples > 1 for _, point in named)
-    recurring = any(point.recurring for _, point in named)
+    shown = [point for *_, point in named]
+    figures = list(dict.fromkeys(name for point in shown for name in point.figures))
+    repeated = any(point.spread and point.samples > 1 for point in shown)
     columns = [
         first,
         number(quantity.name),
         number("back to back", priority=1, sparse=True),
         number("throughput", priority=1, sparse=True),
-        number("median", priority=1 if recurring else 6, sparse=True),
+        number("median", priority=1 if any(p.recurring for p in shown) else 6, sparse=True),
         Column("recurring", priority=1, sparse=True),
         number("min", priority=4, sparse=True),
         number("p95", priority=3, sparse=True),
@@ -113,43 +106,77 @@ def _table(
         number("disturbed", priority=1, sparse=True),
         *(number(name) for name in figures),
     ]
-    rows = [
-        [
+
+    def row(name: Cell, series: int | None, point: Point) -> Row:
+        rate = point.throughput if unit and not point.error else None
+        said = (
             name,
-            trouble(point) or format_amount(point.cost, quantity),
-            format_time(point.back_to_back),
-            _throughput(point, unit),
+            trouble(point) or cells.amount(point.cost, quantity),
+            cells.time(point.back_to_back),
+            cells.throughput(rate and Estimate(rate.value), unit),  # the time shows the interval
             *_spread(point, quantity),
-            format_count(point.samples if repeated and point.samples else None),
-            format_time(point.usage.first_call),
-            format_share(point.efficiency),
-            format_count(point.marked or None),
-            *(format_value(point.figures.get(figure, UNKNOWN)) for figure in figures),
-        ]
-        for name, point in named
-    ]
-    notes = list(grouped_notes((name, point.error or point.skipped) for name, point in named))
-    if calls := [point.calls for _, point in named if point.calls]:
+            cells.count(point.samples if repeated and point.samples else None),
+            cells.time(point.usage.first_call),
+            cells.share(point.efficiency),
+            cells.count(point.marked or None),
+            *(cells.reported(point.figures.get(figure)) for figure in figures),
+        )
+        return Row(said, series, tone="bad" if point.error or point.wrong else "plain")
+
+    notes = list[Note | str](grouped_notes((str(n), p.error or p.skipped) for n, _, p in named))
+    if calls := [point.calls for point in shown if point.calls]:
         seen = " to ".join(dict.fromkeys(map(format_count, (min(calls), max(calls)))))
         notes.append(f"Recurring costs were looked for in {seen} calls at each point.")
-    if any(point.marked for _, point in named):
+    if any(point.marked for point in shown):
         notes.append("Disturbed samples were taken while the GPU was throttled or shared.")
-    return make_table(title, columns, rows, notes, series=series)
+    return make_table(id, title, columns, (row(*each) for each in named), notes)
 
 
-def _throughput(point: Point, unit: str | None) -> str:
-    """Without its interval, which is that of the time."""
-    rate = point.throughput if unit and not point.error else None
-    return format_throughput(rate and Estimate(rate.value), unit)
-
-
-def _spread(point: Point, quantity: Quantity) -> list[str]:
+def _spread(point: Point, quantity: Quantity) -> list[Cell]:
     spread = point.spread
     if spread is None or point.samples < 2:
         return [UNKNOWN] * 6
     amounts = (spread.median, spread.min, spread.p95, spread.p99)
-    median, *others = (format_amount(amount, quantity) for amount in amounts)
-    recurring = [
-        f"{format_time(one.seconds.value)} every {one.every:,.0f}" for one in point.recurring
+    median, *others = (cells.amount(amount, quantity) for amount in amounts)
+    recurring = (
+        cells.time(one.seconds.value).marked(after=f" every {one.every:,.0f}")
+        for one in point.recurring
+    )
+    return [median, next(recurring, UNKNOWN), *others, cells.share(spread.cv)]
+
+
+def streams(report: Report) -> Table:
+    """Each series at the size that matters."""
+    found = ((at, one, headline_point(report, one)) for at, one in enumerate(report.series))
+    return _streams("Streams", [(label(one, report), at, p) for at, one, p in found if p])
+
+
+def stream_points(report: Report, index: int) -> Table:
+    series = report.series[index]
+    named = [("", None, point) for point in series.points]
+    return _streams(f"Items of {label(series, report)}", named, series.axis)
+
+
+def _streams(title: str, named: Sequence[Named], axis: str | None = None) -> Table:
+    columns = [
+        Column("series", sparse=True),
+        number(axis or "size", sparse=True),
+        number("items", priority=1),
+        number("first item"),
+        number("gap"),
+        number("gap p99"),
     ]
-    return [median, recurring[0] if recurring else UNKNOWN, *others, format_share(spread.cv)]
+    rows, notes = [], []
+    for name, series, point in named:
+        if not (stream := point.stream):
+            continue
+        times = map(cells.time, (stream.first, stream.gap, stream.gap_p99))
+        first, gap = (each.value if each else 0.0 for each in (stream.first, stream.gap))
+        said = (name, cells.size(point.size), cells.count(stream.items), *times)
+        rows.append(Row(said, series, bar=(first, (stream.items - 1) * gap)))
+        if 0 < stream.gaps_seen < ENOUGH_FOR_P99:
+            notes.append(
+                f"Where fewer than {ENOUGH_FOR_P99} gaps were seen, the p99 is the longest of them."
+            )
+    parts = "until the first item", "the other items"
+    return make_table("streams", title, columns, rows, notes, parts)

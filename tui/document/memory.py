@@ -1,21 +1,29 @@
-"""Peak memory against size."""
+"""Peak memory against size, and the answers about sizes that were never run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from ...engine.analysis.footprint.memory import Curve, peak_of
+from ...engine.analysis.plan import Limits, Plan, declared_plans
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Series
 from ...engine.analysis.sizing.capacity import next_holder, room
 from ...engine.analysis.sizing.search import reach
+from ...engine.analysis.whatif import Answer
 from ...engine.probe.inspectors.records import Holder
-from ...engine.units import format_bytes, format_size
-from ..text import UNKNOWN, format_label
+from ...engine.stats.estimate import Estimate
+from ...engine.units import MEMORY, format_bytes, format_size
+from ..text import format_label, format_sizes
+from . import cells
+from .blocks import Column, Note, Row, Table, make_table, number
+from .cells import UNKNOWN, Cell, Figure, bare
 from .names import grouped_notes, label, trouble
-from .text_table import Column, Table, make_table, number
 
 EAGER = "It was seen with torch.compile switched off. Compiled code usually needs less."
+SAFE = "These are the likely figures. The size keeps the upper end of each interval in its limit."
 NOTABLE = 1 << 20  # bytes; of less, nobody asks what would fit
+SURE = 1e-3  # relative; an interval of memory this narrow is not shown
+MARGIN = 1.05  # times a likely figure: an upper bound beyond this visibly lowers the planned size
 _POWERS = {1: "", 2: "²", 3: "³"}
 
 
@@ -29,7 +37,7 @@ def memory(report: Report) -> Table:
         number("grows", priority=2),
         Column("held by", code=True),
     ]
-    rows, notes, shown = [], list[str](), []
+    rows, notes = list[Row](), []
     for grid in report.grids:
         model = report.series[min(grid.series)].memory
         if model is None or peak_of(model.points[model.largest]) < NOTABLE:
@@ -38,14 +46,20 @@ def memory(report: Report) -> Table:
         index, peak = grid.series_at(sizes), model.at(sizes)
         if index is None or peak is None:
             continue
-        name, fixed = format_label(grid.case, grid.params), _fixed(peak.curve, peak.bytes.value)
-        parts = [fixed, peak.bytes.value - fixed] if fixed is not None else []
-        at = " ".join(f"{axis}={format_size(size)}" for axis, size in sizes.items())
-        split = [*map(format_bytes, parts)] or [UNKNOWN] * 2
-        rows.append([name, at, format_bytes(peak.bytes.value), *split, holder_text(peak.holder)])
-        notes.append(f"{name}: {' '.join(about_memory(report.series[index]))}")
-        shown.append(index)
-    return make_table("Peak memory", columns, rows, notes, series=shown)
+        name, whole = format_label(grid.case, grid.params), peak.bytes.value
+        fixed = _fixed(peak.curve, whole)
+        amounts = map(cells.memory, (whole, fixed, None if fixed is None else whole - fixed))
+        notes.append(Note(f"{name}: {' '.join(about_memory(report.series[index]))}", (len(rows),)))
+        rows.append(Row((name, format_sizes(sizes), *amounts, _holder(peak.holder)), index))
+    return make_table("peak-memory", "Peak memory", columns, rows, notes)
+
+
+def _fixed(curve: Curve | None, peak: float) -> float | None:
+    """The constant term, where several sizes were seen and it can be a part of the peak."""
+    if curve is None or len(curve.laws[0].sizes) < 2:
+        return None
+    constant = next(iter(curve.terms.values()))
+    return constant if 0 <= constant <= 1.001 * peak else None
 
 
 def memory_points(report: Report, index: int) -> Table:
@@ -59,18 +73,19 @@ def memory_points(report: Report, index: int) -> Table:
         number("context", priority=1, sparse=True),
         Column("held by"),
     ]
-    rows = []
+    rows: list[list[Cell]] = []
     for point in series.points:
-        seen, peak = point.weighed, point.usage.peak_memory
+        size, seen, peak = cells.size(point.size), point.weighed, point.usage.peak_memory
         if seen is None or seen.problem:
-            rows.append([format_size(point.size), trouble(point) or _bytes(peak), *[UNKNOWN] * 4])
+            rows.append([size, trouble(point) or cells.memory(peak), *[UNKNOWN] * 4])
             continue
         beyond = (seen.device.reserve, seen.device.context) if seen.device else (None, None)
         top = max(seen.moments, key=lambda each: each.bytes, default=None)
-        amounts = map(_bytes, (peak or peak_of(seen), seen.held, *beyond))
-        rows.append([format_size(point.size), *amounts, holder_text(top.holder if top else None)])
+        amounts = map(cells.memory, (peak or peak_of(seen), seen.held, *beyond))
+        rows.append([size, *amounts, _holder(top.holder if top else None)])
     problems = ((format_size(p.size), p.weighed.problem) for p in series.points if p.weighed)
-    return make_table(label(series, report), columns, rows, grouped_notes(problems))
+    notes = map(str, grouped_notes(problems))
+    return make_table("memory-points", label(series, report), columns, rows, notes)
 
 
 def about_memory(series: Series) -> Iterator[str]:
@@ -82,12 +97,12 @@ def about_memory(series: Series) -> Iterator[str]:
     peak = series.peak_memory(sizes[-1])
     if peak and peak.curve and len(model.points) > 1:
         about = "" if peak.curve.exact else "about "
-        yield f"At the largest sizes, the peak is {about}{formula(peak.curve, model.axes)}."
+        yield f"At the largest sizes, the peak is {about}{_formula(peak.curve, model.axes)}."
     if model.eager and model.measured(model.largest) is None:
         yield EAGER
     end = found.size if found and found.size else reach(model) * sizes[-1]
     if taken := next_holder(series, end):
-        yield f"Beyond {series.axis}={format_size(taken[0])}, {holder_text(taken[1])} holds it."
+        yield f"Beyond {series.axis}={format_size(taken[0])}, {_holder(taken[1])} holds it."
     if found and not found.beyond_reach:
         others = "".join(f" at {a}={format_size(float(series.params[a]))}" for a in model.axes[1:])
         size = f"Up to {series.axis}={format_size(found.size)}" if found.size else "No size"
@@ -97,11 +112,11 @@ def about_memory(series: Series) -> Iterator[str]:
     if device.reserve is not None:
         yield (
             f"The allocator's reserve adds {format_bytes(device.reserve)}, and the context "
-            f"{_bytes(device.context)}."
+            f"{cells.memory(device.context)}."
         )
 
 
-def formula(curve: Curve, axes: tuple[str, ...]) -> str:
+def _formula(curve: Curve, axes: tuple[str, ...]) -> str:
     text = ""
     for powers, amount in curve.terms.items():
         named = [axis + _POWERS[n] for axis, n in zip(axes, powers, strict=True) if n]
@@ -111,7 +126,7 @@ def formula(curve: Curve, axes: tuple[str, ...]) -> str:
     return text.removeprefix(" + ").strip() or "0 B"
 
 
-def holder_text(holder: Holder | None) -> str:
+def _holder(holder: Holder | None) -> Cell:
     if holder is None:
         return UNKNOWN
     if holder.file is None:
@@ -119,13 +134,84 @@ def holder_text(holder: Holder | None) -> str:
     return f"{PurePath(holder.file).name}:{holder.line} ({holder.operation})"
 
 
-def _fixed(curve: Curve | None, peak: float) -> float | None:
-    constant = next(iter(curve.terms.values())) if curve else None
-    single = curve is not None and len(curve.laws[0].sizes) < 2
-    return (
-        constant if constant is not None and 0 <= constant <= 1.001 * peak and not single else None
-    )
+def predictions(answers: Sequence[Answer]) -> Table:
+    columns = [
+        Column("series"),
+        Column("at"),
+        number("time"),
+        number("peak memory", sparse=True),
+        Column("held by", priority=1, sparse=True),
+        Column("", sparse=True),
+    ]
+    rows: list[list[Cell]] = [
+        [
+            format_label(one.case, one.params),
+            format_sizes(one.sizes),
+            cells.time(one.seconds),
+            _predicted_memory(one.peak.bytes if one.peak else None),
+            _holder(one.peak.holder if one.peak else None),
+            "no fit for this size" if not one.seconds else "extrapolated" * one.extrapolated,
+        ]
+        for one in answers
+    ]
+    notes = [f"{one.case}: {one.caveat}." for one in answers if one.caveat]
+    return make_table("predictions", "Predictions", columns, rows, notes)
 
 
-def _bytes(count: float | None) -> str:
-    return UNKNOWN if count is None else format_bytes(count)
+def _predicted_memory(amount: Estimate | None) -> Figure:
+    if amount and (amount.high or 0) - (amount.low or 0) < SURE * amount.value:
+        return cells.memory(amount.value)
+    return cells.amount(amount, MEMORY)
+
+
+def plans(found: Sequence[Plan], limits: Limits, title: str = "Largest size") -> Table:
+    columns = [
+        Column("series"),
+        Column("size"),
+        Column("limited by"),
+        number("time"),
+        number("memory", sparse=True),
+        number("on the GPU", priority=1, sparse=True),
+        number("throughput"),
+    ]
+    notes = list[Note | str]()
+    if any(one.extrapolated for one in found):
+        notes.append("* Extrapolated: run this size to confirm it.")
+    if any(map(_has_margin, found)):
+        notes.append(SAFE)
+    said = [(at, f"{note}.") for at, one in enumerate(found) for note in one.notes]
+    said += [(at, "") for at, one in enumerate(found) if not one.notes]
+    for note in grouped_notes((plan_name(found[at]), text) for at, text in said):
+        notes.append(Note(note.text, tuple(said[each][0] for each in note.rows)))
+    return make_table("plan", f"{title} within {limits}", columns, map(_plan_cells, found), notes)
+
+
+def _plan_cells(plan: Plan) -> list[Cell]:
+    """Without intervals, for which there is no room."""
+    unknown, sizes = not plan.fits and plan.limited_by == "range", format_sizes(plan.sizes)
+    needed = plan.needed_memory if plan.needed_memory != plan.peak_memory else None
+    missing = f"{'unknown' if unknown else 'nothing fits'} {sizes}"
+    return [
+        format_label(plan.case, plan.params),
+        sizes + " *" * plan.extrapolated if plan.fits else missing,
+        UNKNOWN if unknown else plan.limited_by,
+        cells.time(bare(plan.seconds)),
+        cells.memory(bare(plan.peak_memory)),
+        cells.memory(bare(needed)),
+        cells.throughput(plan.throughput and Estimate(plan.throughput.value), plan.unit),
+    ]
+
+
+def study_plans(report: Report) -> list[Table]:
+    """Those that the study asks for."""
+    return [plans(found, limits, name) for name, limits, found in declared_plans(report)]
+
+
+def plan_name(plan: Plan) -> str:
+    held = {axis: size for axis, size in plan.sizes.items() if axis != plan.axis}
+    return format_label(plan.case, {**plan.params, **held})
+
+
+def _has_margin(plan: Plan) -> bool:
+    binding = {"memory": plan.needed_memory, "latency": plan.seconds}.get(plan.limited_by)
+    return bool(binding and (binding.high or 0) > MARGIN * binding.value)

@@ -10,6 +10,7 @@ from ...engine.session.spec import Number
 from ...engine.stats.estimate import Estimate
 from ...engine.units import format_size
 from ..text import UNKNOWN, clean, format_label, format_work
+from .blocks import Note
 
 MOST_NAMES = 4  # a longer list is no longer read
 
@@ -53,14 +54,15 @@ def listing(names: Iterable[str]) -> str:
     return f"{', '.join(unique[:MOST_NAMES])} and {len(unique) - MOST_NAMES} more"
 
 
-def grouped_notes(pairs: Iterable[tuple[str, str | None]]) -> Iterator[str]:
-    """From (name, note) pairs, each note once, after the names that it is about."""
-    names: dict[str | None, list[str]] = {}
-    for name, note in pairs:
-        names.setdefault(note, []).append(name)
-    for note, about in names.items():
+def grouped_notes(pairs: Iterable[tuple[str, str | None]]) -> Iterator[Note]:
+    """From a (name, note) pair for each row, each note once, after the names that it is about."""
+    groups: dict[str | None, dict[int, str]] = {}
+    for row, (name, note) in enumerate(pairs):
+        groups.setdefault(note, {})[row] = name
+    for note, names in groups.items():
         if note:
-            yield f"{'All' if len(names) == 1 and len(about) > 1 else listing(about)}: {note}"
+            about = "All" if len(groups) == 1 and len(names) > 1 else listing(names.values())
+            yield Note(f"{about}: {note}", tuple(names))
 
 
 def trouble(point: Point) -> str | None:
@@ -74,3 +76,12 @@ def trouble(point: Point) -> str | None:
 
 def headline_point(report: Report, series: Series) -> Point | None:
     return point_that_matters(series, report.spec.options.at)
+
+
+def headline_points(report: Report) -> list[tuple[int, Series, Point]]:
+    """Each series that was measured itself, with its index and its point that matters."""
+    return [
+        (at, one, point)
+        for at, one in enumerate(report.series)
+        if not one.derived and (point := headline_point(report, one))
+    ]

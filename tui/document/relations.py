@@ -2,21 +2,14 @@
 
 from ...engine.analysis.relations.results import Budget, BudgetTerms, Model, Part
 from ...engine.analysis.report import Report
-from ...engine.units import format_number, format_size
-from ..text import (
-    UNKNOWN,
-    format_change,
-    format_cost,
-    format_count,
-    format_estimate,
-    format_label,
-    format_share,
-    format_time,
-)
+from ..text import format_label, format_sizes
+from . import cells
+from .blocks import Column, Note, Row, Table, make_table, number
+from .cells import UNKNOWN, Cell
 from .names import at_size, grouped_notes
-from .text_table import Column, Table, make_table, number
 
 BAR_WIDTH = 20  # one cell for each 5% of the total
+_HOLDS = {True: "holds", False: "broken", None: "unclear"}
 
 
 def budget(one: Budget) -> Table:
@@ -25,41 +18,40 @@ def budget(one: Budget) -> Table:
         Column("part"),
         number("count", sparse=True),
         number("time"),
-        number("share"),
-        Column("", priority=1, sparse=True),
+        number("share", ranks=True),
+        Column("", priority=1, sparse=True, drawn=True),
     ]
+    left = one.remainder_share
     rows = [
         *(_part_row(part) for part in one.parts),
-        [
-            "remainder",
-            "",
-            format_time(one.remainder),
-            format_share(one.remainder_share),
-            _bar(one.remainder_share, "░"),
-        ],
-        ["measured total", "", format_time(one.total), "", ""],
+        Row(
+            ("remainder", "", cells.time(one.remainder), cells.share(left), _bar(left, "░")),
+            role="remainder",
+            tone="warning" if one.unexplained else "plain",
+            bar=(left or 0.0,),
+        ),
+        Row(("measured total", "", cells.time(one.total), "", ""), role="total"),
         *(_part_row(memo, memo=True) for memo in one.memos),
     ]
-    notes = ["Memo lines are not in the sum."] if one.memos else []
-    notes += grouped_notes(
-        (format_label(part.case, part.params), part.note) for part in (*one.parts, *one.memos)
-    )
+    notes: list[Note | str] = ["Memo lines are not in the sum."] if one.memos else []
+    parts = ((format_label(p.case, p.params), p.note) for p in (*one.parts, *one.memos))
+    places = [at for at, row in enumerate(rows) if row.role in ("item", "memo")]
+    notes += (Note(n.text, tuple(places[at] for at in n.rows)) for n in grouped_notes(parts))
     if one.note:
         notes.append(f"No remainder: {one.note}")
-    title = at_size(f"Budget: {format_label(one.name, one.params)}", one.size)
     if one.back_to_back:
         notes.append("These are times back to back, without a wait after each call.")
-    return make_table(title, columns, rows, notes)
+    title = at_size(f"Budget: {format_label(one.name, one.params)}", one.size)
+    return make_table("budget", title, columns, rows, notes)
 
 
-def _part_row(part: Part, memo: bool = False) -> list[str]:
-    return [
-        ("memo: " if memo else "") + format_label(part.case, part.params),
-        "" if part.count == 1 else f"{format_count(part.count)} ×",
-        format_time(part.seconds),
-        format_share(part.share),
-        "" if memo else _bar(part.share, "█"),
-    ]
+def _part_row(part: Part, memo: bool = False) -> Row:
+    name = format_label(part.case, part.params)
+    count = "" if part.count == 1 else cells.count(part.count).marked(after=" ×")
+    figures = count, cells.time(part.seconds), cells.share(part.share)
+    if memo:
+        return Row((f"memo: {name}", *figures, ""), role="memo")
+    return Row((name, *figures, _bar(part.share, "█")), bar=(part.share or 0.0,))
 
 
 def _bar(share: float | None, block: str) -> str:
@@ -101,17 +93,13 @@ def _most_telling(sizes: list[Budget], at: float | None) -> Budget:
 
 
 def _over_sizes(name: str, sizes: list[Budget]) -> Table:
-    columns = [number("size"), number("measured total"), number("remainder"), number("share")]
-    rows = [
-        [
-            format_size(one.size),
-            format_time(one.total),
-            format_time(one.remainder),
-            format_share(one.remainder_share),
-        ]
-        for one in sizes
-    ]
-    return make_table(f"Budget: {name}, at every size", columns, rows)
+    columns = [number("size"), number("measured total"), number("remainder")]
+    rows = []
+    for one in sizes:
+        times, left = map(cells.time, (one.total, one.remainder)), one.remainder_share
+        rows.append(Row((cells.size(one.size), *times, cells.share(left)), bar=(left or 0.0,)))
+    title = f"Budget: {name}, at every size"
+    return make_table("budget-sizes", title, [*columns, number("share", ranks=True)], rows)
 
 
 def budget_terms(report: Report) -> list[Table]:
@@ -119,14 +107,15 @@ def budget_terms(report: Report) -> list[Table]:
 
 
 def _terms(one: BudgetTerms) -> Table:
+    columns = [Column("line"), number("fixed"), number("marginal")]
     rows = [
-        [name, format_time(fit.fixed), format_cost(fit.marginal, one.unit)]
+        (name, cells.time(fit.fixed), cells.cost(fit.marginal, one.unit))
         if fit
-        else [name, UNKNOWN, UNKNOWN]
+        else (name, UNKNOWN, UNKNOWN)
         for name, fit in one.lines
     ]
     title = f"Budget: {format_label(one.name, one.params)}, in fixed and marginal terms"
-    return make_table(title, [Column("line"), number("fixed"), number("marginal")], rows)
+    return make_table("budget-terms", title, columns, rows)
 
 
 def models(report: Report) -> list[Table]:
@@ -141,17 +130,17 @@ def model(one: Model) -> Table:
         number("error", sparse=True),
     ]
     rows = [
-        [
-            " ".join(f"{axis}={format_size(size)}" for axis, size in check.config.items())
-            + (" (extrapolated)" if check.extrapolated else ""),
-            format_time(check.predicted),
-            format_time(check.measured),
-            format_change(check.error),
-        ]
+        (
+            format_sizes(check.config) + " (extrapolated)" * check.extrapolated,
+            cells.time(check.predicted),
+            cells.time(check.measured),
+            cells.change(check.error),
+        )
         for check in one.checks
     ]
+    title = f"Model: {format_label(one.name, one.params)}"
     formula = one.formula or "There is no formula until every term has a fit."
-    return make_table(f"Model: {format_label(one.name, one.params)}", columns, rows, [formula])
+    return make_table("model", title, columns, rows, [formula])
 
 
 def ratios(report: Report) -> Table:
@@ -162,16 +151,14 @@ def ratios(report: Report) -> Table:
         number("measured"),
         Column("verdict"),
     ]
-    rows = [
+    rows: list[list[Cell]] = [
         [
             format_label(one.name, one.params),
-            format_size(one.size),
-            format_number(one.expected),
-            format_estimate(one.measured),
-            {True: "holds", False: "broken", None: "unclear" if one.measured else UNKNOWN}[
-                one.holds
-            ],
+            cells.size(one.size),
+            cells.plain(one.expected),
+            cells.plain(one.measured),
+            _HOLDS[one.holds] if one.measured else UNKNOWN,
         ]
         for one in report.ratios
     ]
-    return make_table("Expected ratios", columns, rows)
+    return make_table("ratios", "Expected ratios", columns, rows)

@@ -1,13 +1,23 @@
-"""Fits and their regimes."""
+"""Fits, their regimes, and what follows: limits, useful sizes and which variant wins where."""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
 
 from ...engine.analysis.report import Report
-from ...engine.analysis.series import Fit, Series
-from ...engine.stats.estimate import Estimate
+from ...engine.analysis.scaling.answers import crossovers, growth_verdict, useful_size
+from ...engine.analysis.series import Series
+from ...engine.stats.estimate import Estimate, ratio
 from ...engine.units import TIME, format_number, format_size
-from ..text import UNKNOWN, format_amount, format_cost, format_rate, format_time, format_work
+from ..text import clean, format_time, rate_of
+from . import cells
+from .blocks import Column, Row, Table, make_table, number
+from .cells import UNKNOWN, Cell, Figure, is_empty
 from .knobs import is_abridged
-from .names import grouped_notes, label, trouble
-from .text_table import Column, Table, make_table, number
+from .names import approximate_size, at_size, grouped_notes, headline_point, label, trouble
+
+MOST_RIVALS = 4  # with more variants than this, pairs are too many to read: use the baseline
+LEAST_SAMPLES = 5  # fewer agree by luck too often to call one variant faster
 
 
 def fits(report: Report, every_series: bool = False) -> Table:
@@ -15,16 +25,15 @@ def fits(report: Report, every_series: bool = False) -> Table:
 
     `every_series` leaves none out, and adds those with a single point.
     """
-    shown = {at: one for at, one in enumerate(report.series) if every_series or one.axis}
-    if is_abridged(report) and not every_series:
-        moved = {trial.series for each in report.tunings for trial in each.trials if trial.moved}
-        shown = {at: one for at, one in shown.items() if at not in moved}
-    spared = {at for each in report.surfaces if each.spared for at in each.grid.series}
-    spared = {at for at in spared if not report.series[at].points}  # a surface stands in for them
-    if not every_series:
-        shown = {at: one for at, one in shown.items() if at not in spared}
-    units = {one.unit for one in shown.values() if one.fit}
-    moves_bytes = units == {"B"}
+    gridded = (at for each in report.surfaces if each.spared for at in each.grid.series)
+    unmeasured = {at for at in gridded if not report.series[at].points}  # a surface predicts them
+    hidden = unmeasured | (_moved_knobs(report) if is_abridged(report) else set())
+    shown = {
+        at: one
+        for at, one in enumerate(report.series)
+        if every_series or (one.axis and at not in hidden)
+    }
+    moves_bytes = {one.unit for one in shown.values() if one.fit} == {"B"}
     columns = [
         Column("series"),
         number("fixed (latency)" if moves_bytes else "fixed"),
@@ -33,38 +42,38 @@ def fits(report: Report, every_series: bool = False) -> Table:
         number("break-even", priority=1),
         Column("shape", priority=2),
     ]
-    notes = grouped_notes((label(one, report), _caveat(one)) for one in shown.values())
-    left_out = [UNKNOWN] * 4 + ["see Surface"]
+    left_out = (UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, "see Surface")
     rows = [
-        [label(one, report), *(left_out if at in spared else _fit_cells(one))]
+        Row((label(one, report), *(left_out if at in unmeasured else _fit_cells(one))), at)
         for at, one in shown.items()
     ]
+    notes = grouped_notes((label(one, report), _caveat(one)) for one in shown.values())
     names = {one.quantity.name for one in shown.values()} or {TIME.name}
     title = f"Fits: {names.pop() if len(names) == 1 else 'cost'} = fixed + marginal × work"
-    return make_table(title, columns, rows, notes, series=shown)
+    return make_table("fits", title, columns, rows, notes)
 
 
-def _fit_cells(series: Series) -> list[str]:
+def _fit_cells(series: Series) -> list[Cell]:
     fit = series.fit
     if fit is None:
         alone = series.points[0] if series.axis is None and series.points else None
         troubles = {trouble(point) for point in series.points}
         state = troubles.pop() if len(troubles) == 1 else None
-        time = format_amount(alone.cost, series.quantity) if alone and not state else UNKNOWN
+        time = cells.amount(alone.cost if alone else None, series.quantity)
         shape = state or ("one point" if alone else UNKNOWN)
         return [state or time, UNKNOWN, UNKNOWN, UNKNOWN, shape]
     return [
-        format_amount(fit.fixed, series.quantity),
-        format_cost(fit.marginal, series.unit or series.axis, series.quantity),
-        _throughput(series, fit.marginal),
-        format_work(fit.break_even, series.unit),
+        cells.amount(fit.fixed, series.quantity),
+        *_marginal_cells(series, fit.marginal),
+        cells.work(fit.break_even, series.unit),
         fit.shape,
     ]
 
 
-def _throughput(series: Series, marginal: Estimate | float | None) -> str:
-    """Only a cost in time has one."""
-    return format_rate(marginal if series.quantity == TIME else None, series.unit or series.axis)
+def _marginal_cells(series: Series, marginal: Estimate | float | None) -> tuple[Figure, Figure]:
+    """The cost per unit, and the throughput, which only a cost in time has."""
+    unit, rate = series.unit or series.axis, rate_of(marginal) if series.quantity == TIME else None
+    return cells.cost(marginal, unit, series.quantity), cells.throughput(rate, unit)
 
 
 def _caveat(series: Series) -> str | None:
@@ -85,51 +94,155 @@ def regimes(report: Report) -> Table:
         number("marginal"),
         number("throughput", priority=1),
     ]
-    found = [
-        (at, one, regime)
+    rows = [
+        Row(
+            (
+                "" if later else label(one, report),
+                cells.size(regime.first).marked(after=f"..{format_size(regime.last)}"),
+                cells.amount(regime.intercept, one.quantity),
+                *_marginal_cells(one, regime.slope),
+            ),
+            at,
+            "detail" if later else "item",
+        )
         for at, one in enumerate(report.series)
         if one.fit and len(one.fit.regimes) > 1
-        for regime in one.fit.regimes
+        for later, regime in enumerate(one.fit.regimes)
     ]
-    rows = [
-        [
-            label(one, report) if one.fit and regime is one.fit.regimes[0] else "",
-            f"{format_size(regime.first)}..{format_size(regime.last)}",
-            format_amount(regime.intercept, one.quantity),
-            format_cost(regime.slope, one.unit or one.axis, one.quantity),
-            _throughput(one, regime.slope),
-        ]
-        for _, one, regime in found
-    ]
-    return make_table("Regimes", columns, rows, series=[at for at, _, _ in found])
+    return make_table("regimes", "Regimes", columns, rows)
 
 
 def host_and_device(report: Report) -> Table:
     """Separate fits of the host's time to issue a call and of the device's time to run it."""
     columns = [Column("series"), Column("side"), number("fixed"), number("marginal")]
-    sides: list[tuple[int, Series, str, Fit]] = [
-        (at, one, side, fit)
-        for at, one in enumerate(report.series)
-        for side, fit in (
-            ("back to back", one.back_to_back_fit),
-            ("host dispatch", one.dispatch_fit),
-            ("device busy", one.device_fit),
-        )
-        if fit and (fit.fixed or fit.marginal)
-    ]
-    rows = [
-        [
-            label(one, report),
-            side,
-            format_time(fit.fixed),
-            format_cost(fit.marginal, one.unit or one.axis),
-        ]
-        for _, one, side, fit in sides
-    ]
+    rows = []
+    for at, one in enumerate(report.series):
+        sides = {
+            "back to back": one.back_to_back_fit,
+            "host dispatch": one.dispatch_fit,
+            "device busy": one.device_fit,
+        }
+        for side, fit in sides.items():
+            if fit and (fit.fixed or fit.marginal):
+                terms = cells.time(fit.fixed), cells.cost(fit.marginal, one.unit or one.axis)
+                rows.append(Row((label(one, report), side, *terms), at))
     waits = [p.usage.empty_wait for one in report.series for p in one.points if p.usage.empty_wait]
-    notes = (
-        [f"Each timed call ends in a wait. An empty wait takes {format_time(min(waits))}."]
-        if waits
-        else []
+    wait = format_time(min(waits, default=None))
+    notes = [f"Each timed call ends in a wait. An empty wait takes {wait}."] * bool(waits)
+    return make_table("host-and-device", "Host and device", columns, rows, notes)
+
+
+def answers(report: Report) -> Table:
+    """What limits each series, where it becomes efficient, and which variant wins where."""
+    columns = [
+        Column("series"),
+        Column("limit", sparse=True),
+        number("90% useful from", sparse=True),
+        number("vs baseline", sparse=True),
+    ]
+    moved, rows = _moved_knobs(report), []
+    for at, one in enumerate(report.series):
+        if at in moved:
+            continue
+        useful = _useful_size(one)
+        said = (
+            (growth_verdict(one, report.spec.options.at) if one.fit else None) or UNKNOWN,
+            Figure("size", useful, approximate_size(one, useful)),
+            _against_baseline(report, one),
+        )
+        if not all(map(is_empty, said)):
+            rows.append(Row((label(one, report), *said), at))
+    notes = [*_overtakings(report), *filter(None, (_holdout(report, one) for one in report.series))]
+    return make_table("what-follows", "What follows", columns, rows, notes)
+
+
+def about_series(report: Report, index: int) -> list[str]:
+    """The same for one series, as short sentences, the most useful first."""
+    series = report.series[index]
+    fit, against = series.fit, _against_baseline(report, series)
+    verdict = growth_verdict(series, report.spec.options.at) if fit else None
+    judged = (
+        min(report.spec.options.at or math.inf, fit.knots[-1].size) if fit and verdict else None
     )
-    return make_table("Host and device", columns, rows, notes, series=[side[0] for side in sides])
+    useful = _useful_size(series)
+    bends = [format_size(regime.first) for regime in fit.regimes[1:]] if fit else []
+    sentences = [
+        fit.caveat if fit else None,
+        None if is_empty(against) else f"Against the baseline: {against}.",
+        f"{at_size(f'It is {verdict}', judged)}." if verdict else None,
+        f"A call is 90% useful work from {approximate_size(series, useful)}." if useful else None,
+        *_overtakings(report, series),
+        f"{len(bends) + 1} regimes, changing by {', '.join(bends)}." if bends else None,
+        _holdout(report, series),
+    ]
+    return [clean(sentence) for sentence in sentences if sentence]
+
+
+def _useful_size(series: Series) -> Estimate | None:
+    """It is shown without its interval, so it is left out until it has one."""
+    size = useful_size(series) if series.fit else None
+    return size if size and size.high is not None else None
+
+
+def _moved_knobs(report: Report) -> set[int]:
+    return {trial.series for tuning in report.tunings for trial in tuning.trials if trial.moved}
+
+
+def _only_larger(report: Report, series: Series) -> bool:
+    """Whether it differs from its baseline in another size of a grid, and so is no rival to it."""
+    theirs = report.series[series.baseline or 0].params
+    axes = {axis for grid in report.grids if grid.case == series.case for axis in grid.axes[1:]}
+    return any(series.params.get(axis) != theirs.get(axis) for axis in axes)
+
+
+def _against_baseline(report: Report, series: Series) -> Figure:
+    """Its value is this series' time ÷ the baseline's."""
+    mine = headline_point(report, series.at_one_speed or series)
+    if series.baseline is None or report.series[series.baseline] is series or mine is None:
+        return UNKNOWN
+    if _only_larger(report, series):
+        return UNKNOWN
+    baseline = report.series[series.baseline]
+    points = (baseline.at_one_speed or baseline).points
+    theirs = next((p for p in points if p.size == mine.size and not p.wrong), None)
+    times = ratio(mine.cost, theirs.cost) if mine.cost and theirs and theirs.cost else None
+    if times is None or theirs is None or times.value <= 0:
+        return UNKNOWN
+    if times.low is None or min(mine.samples, theirs.samples) < LEAST_SAMPLES:
+        rough = at_size(f"{format_number(times.value, 2)}× its time", mine.size)
+        return Figure("number", times, f"{rough}, too few samples")
+    if times.high is not None and times.low <= 1 <= times.high:
+        return Figure("number", times, at_size("within noise", mine.size))
+    factor, word = (times.value, "slower") if times.value >= 1 else (1 / times.value, "faster")
+    return Figure("number", times, at_size(f"{format_number(factor)}× {word}", mine.size))
+
+
+def _overtakings(report: Report, only: Series | None = None) -> Iterator[str]:
+    rivals: dict[int, list[Series]] = {}
+    moved = _moved_knobs(report)
+    for at, one in enumerate(report.series):
+        if one.baseline is not None and one.baseline != at and one.fit and at not in moved:
+            if _only_larger(report, one):
+                continue
+            rivals.setdefault(one.baseline, [report.series[one.baseline]]).append(one)
+    for group in rivals.values():
+        for first, second in combinations(group, 2):
+            wanted = only is None or only is first or only is second
+            if wanted and first.fit and (first is group[0] or len(group) <= MOST_RIVALS):
+                steady = (one.at_one_speed or one for one in (first, second))
+                for found in crossovers(*steady):
+                    winner, loser = (first, second) if found.first_wins_above else (second, first)
+                    mark = " (extrapolated)" if found.extrapolated else ""
+                    where = approximate_size(first, found.size)
+                    names = f"{label(winner, report)} overtakes {label(loser, report)}"
+                    yield f"{names} at {where}{mark}."
+
+
+def _holdout(report: Report, series: Series) -> str | None:
+    held = series.fit.holdout if series.fit else None
+    if held is None:
+        return None
+    return (
+        f"{at_size(label(series, report), held.size, series.axis)}, unseen by the fit: predicted "
+        f"{format_time(held.predicted)}, measured {format_time(held.measured)}."
+    )

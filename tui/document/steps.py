@@ -8,9 +8,11 @@ from ...engine.analysis.steps.results import WatchedRun
 from ...engine.session.steps import PHASES
 from ...engine.stats.estimate import Estimate
 from ...engine.units import format_bytes, format_number, format_size
-from ..text import UNKNOWN, format_cost, format_count, format_params, format_share, format_time
+from ..text import format_params, format_share
+from . import cells
+from .blocks import Column, Row, Table, make_table, number
+from .cells import Cell, Figure
 from .names import headline_point, label
-from .text_table import Column, Table, make_table, number
 
 NEGLIGIBLE = 1e-3  # of the step's marginal cost
 _PHASE_NAMES = dict(
@@ -53,16 +55,19 @@ def phases(report: Report, run: WatchedRun) -> Table:
     point, notes = run.steady, [f"A step is {run.step}."] * bool(run.step)
     if point is None or point.cost is None:
         notes += filter(None, [run.problem])
-        return make_table(_titled("Steps", report, run), [], [], notes)
+        return make_table("phases", _titled("Steps", report, run), notes=notes)
     whole = point.cost.value or 1.0
     rows = [
-        [phase_name(run, name), format_time(time), format_share(time.value / whole)]
+        Row(
+            (phase_name(run, name), cells.time(time), cells.share(time.value / whole)),
+            bar=(time.value,),
+        )
         for name, time in point.phases.items()
     ]
-    rows.append(["step", format_time(point.cost), format_share(1.0)])
+    rows.append(Row(("step", cells.time(point.cost), cells.share(1.0)), role="total"))
     notes.append(" · ".join(step_figures(run)))
-    columns = [Column("phase"), number("time"), number("share")]
-    return make_table(_titled("Where a step goes", report, run), columns, rows, notes)
+    columns = [Column("phase"), number("time"), number("share", ranks=True)]
+    return make_table("phases", _titled("Where a step goes", report, run), columns, rows, notes)
 
 
 def step_figures(run: WatchedRun) -> list[str]:
@@ -90,66 +95,61 @@ def phase_fits(report: Report, series: Series, run: WatchedRun) -> Table:
     fits = {phase_name(run, name): fit for name, fit in series.phase_fits.items()}
     whole = series.fit.marginal.value if series.fit and series.fit.marginal else 0.0
 
-    def marginal(cost: Estimate | None) -> str:
-        slight = cost is not None and cost.high is not None and cost.high < NEGLIGIBLE * whole
-        return "about 0" if slight else format_cost(cost, series.unit or series.axis)
+    def marginal(cost: Estimate | None) -> Figure:
+        if cost is not None and cost.high is not None and cost.high < NEGLIGIBLE * whole:
+            return Figure("cost", cost, "about 0")
+        return cells.cost(cost, series.unit or series.axis)
 
-    rows = [
-        [name, format_time(fit.fixed), marginal(fit.marginal)]
-        for name, fit in ({**fits, "step": series.fit} if fits and series.fit else {}).items()
-    ]
-    title = "Each phase: fixed + marginal × work" + f", for {label(series, report)}" * bool(
-        series.params
-    )
-    notes = []
-    if rows and run.size is None:
-        notes.append(f"The sizes are the {series.axis} in the batches that the script met.")
-    return make_table(title, [Column("phase"), number("fixed"), number("marginal")], rows, notes)
+    rows = [Row((name, cells.time(f.fixed), marginal(f.marginal))) for name, f in fits.items()]
+    if not (rows and (fit := series.fit)):
+        return Table("phase-fits", "")
+    rows.append(Row(("step", cells.time(fit.fixed), marginal(fit.marginal)), role="total"))
+    whose = f", for {label(series, report)}" * bool(series.params)
+    columns = [Column("phase"), number("fixed"), number("marginal")]
+    notes = [f"The sizes are the {series.axis} in the batches that the script met."]
+    title = f"Each phase: fixed + marginal × work{whose}"
+    return make_table("phase-fits", title, columns, rows, notes * (run.size is None))
 
 
 def run_parts(report: Report, run: WatchedRun) -> Table:
     whole = sum(part.seconds for part in run.parts) or 1.0
-    rows = [
-        [
-            part.name,
-            format_time(part.seconds),
-            format_share(part.seconds / whole),
-            format_count(part.times),
-        ]
-        for part in run.parts
-    ]
-    columns = [Column("part"), number("time"), number("share"), number("count", sparse=True)]
-    return make_table(_titled("Where the run went", report, run), columns, rows)
+    columns = [Column("part"), number("time"), number("share", ranks=True)]
+    columns.append(number("count", sparse=True))
+    rows = []
+    for part in run.parts:
+        time, share = cells.time(part.seconds), cells.share(part.seconds / whole)
+        rows.append(Row((part.name, time, share, cells.count(part.times)), bar=(part.seconds,)))
+    return make_table("run-parts", _titled("Where the run went", report, run), columns, rows)
 
 
 def ranks(report: Report, run: WatchedRun) -> Table:
     columns = [Column("rank"), number("steps", priority=2), number("step", priority=1)]
-    columns += [number(phase_name(run, name)) for name in PHASES]
+    columns += [*(number(phase_name(run, name)) for name in PHASES), number("waiting")]
     rows = [
         [
-            UNKNOWN if one.rank is None else str(one.rank),
-            format_count(one.steps),
-            *map(format_time, (one.seconds, *one.own.values(), one.peers)),
+            cells.index(one.rank),
+            cells.count(one.steps),
+            *map(cells.time, (one.seconds, *one.own.values(), one.peers)),
         ]
         for one in run.ranks
     ]
     notes = ["Waiting is for other ranks, and is taken out of the phases here."] * bool(rows)
-    return make_table(_titled("Ranks", report, run), [*columns, number("waiting")], rows, notes)
+    return make_table("ranks", _titled("Ranks", report, run), columns, rows, notes)
 
 
 def script_runs(report: Report) -> Table:
     """Only where there are several."""
     columns = [Column("run"), number("steps"), number("start-up", priority=2), number("step")]
     columns += [number("samples/s", priority=1, sparse=True), Column("ending", priority=1)]
-    rows = [
+    rows: list[list[Cell]] = [
         [
             run_name(report, run),
-            format_count(run.steps),
-            format_time(run.startup),
-            format_time(run.steady.cost if run.steady else None),
-            format_number(run.samples_per_second) if run.samples_per_second else UNKNOWN,
+            cells.count(run.steps),
+            cells.time(run.startup),
+            cells.time(run.steady.cost if run.steady else None),
+            cells.plain(run.samples_per_second or None),
             "out of memory" if run.out_of_memory else run.outcome,
         ]
         for run in report.watched
     ]
-    return make_table("Runs of the script", columns, rows if len(rows) > 1 else [])
+    return make_table("script-runs", "Runs of the script", columns, rows if len(rows) > 1 else [])

@@ -1,14 +1,17 @@
 """Surfaces: the formula, its terms, how far to trust it, and the grid of times."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from ...engine.analysis.report import Report
 from ...engine.analysis.surfaces import Surface
 from ...engine.analysis.surfaces.fit import term_name
 from ...engine.analysis.surfaces.heat import Cell, HeatMap, evenly, heat_map, slices
 from ...engine.units import format_size
-from ..text import UNKNOWN, format_change, format_label, format_params, format_share, format_time
-from .text_table import Column, Table, make_table, number
+from ..text import format_change, format_label, format_params, format_share, format_time
+from . import cells
+from .blocks import Column, Table, make_table, number
+from .cells import UNKNOWN, Figure, bare
 
 MARKS = {"check": "*", "predicted": "~", "extrapolated": "?"}
 _MEANINGS = {
@@ -33,16 +36,16 @@ def surface_terms(surface: Surface) -> Table:
     """The coefficients of a formula that does not hold would only mislead."""
     if not surface.holds:
         title = f"Surface of {surface_title(surface)}"
-        return make_table(title, [], [], [verdict(surface), *evidence(surface)])
+        return make_table("surface", title, notes=[verdict(surface), *evidence(surface)])
     title = f"Surface of {format_label(surface.grid.case, surface.grid.params)}: {verdict(surface)}"
     columns = [Column("term"), number("time for each"), number("share at the slowest point", 1)]
     rows = [
-        [term_name(term.powers) or "call", format_time(term.coefficient), format_share(term.share)]
+        (term_name(term.powers) or "call", cells.time(term.coefficient), cells.share(term.share))
         for term in surface.terms
     ]
     if surface.floor:
-        rows.insert(0, ["call, at the least", format_time(surface.floor), UNKNOWN])
-    return make_table(title, columns, rows, evidence(surface))
+        rows.insert(0, ("call, at the least", cells.time(surface.floor), UNKNOWN))
+    return make_table("surface", title, columns, rows, evidence(surface))
 
 
 def verdict(surface: Surface) -> str:
@@ -69,12 +72,17 @@ def evidence(surface: Surface) -> Iterator[str]:
 
 
 def cell_text(cell: Cell, misses: bool = False) -> str:
+    return str(heat_cell(cell, misses))
+
+
+def heat_cell(cell: Cell, misses: bool = False) -> Figure | str:
+    """Its time, or with `misses` how far the formula is from it."""
     if cell.source == "failed":
         return "failed"
-    mark = MARKS.get(cell.source, "")
-    if misses:
-        return UNKNOWN if cell.miss is None else mark + format_change(cell.miss)
-    return mark + format_time(cell.seconds.value) if cell.seconds else UNKNOWN
+    figure = cells.change(cell.miss) if misses else cells.time(bare(cell.seconds))
+    if figure.value is None:
+        return UNKNOWN
+    return replace(figure.marked(MARKS.get(cell.source, "")), shade=cell.shade)
 
 
 def cell_key(heat: HeatMap) -> str:
@@ -82,19 +90,18 @@ def cell_key(heat: HeatMap) -> str:
     return ", ".join(f"{MARKS[kind]} {text}" for kind, text in _MEANINGS.items() if kind in shown)
 
 
-def heat_maps(surfaces: Iterable[Surface]) -> Iterator[tuple[Surface, HeatMap]]:
-    for surface in surfaces:
-        for held in evenly(slices(surface), MOST_SLICES) if surface.formula else ():
-            yield surface, heat_map(surface, held)
-
-
 def heat_title(surface: Surface, heat: HeatMap) -> str:
     return surface_title(surface) + f", at {format_params({**heat.held})}" * bool(heat.held)
 
 
-def surface_times(report: Report) -> list[Table]:
-    """The grids that have predicted times. The tables of points already give the rest."""
-    return [_times(*each) for each in heat_maps(one for one in report.surfaces if one.spared)]
+def surface_times(surfaces: Iterable[Surface]) -> list[Table]:
+    """Grids of times, measured and predicted, with a shade for each."""
+    return [
+        _times(surface, heat_map(surface, held))
+        for surface in surfaces
+        if surface.formula
+        for held in evenly(slices(surface), MOST_SLICES)
+    ]
 
 
 def _times(surface: Surface, heat: HeatMap) -> Table:
@@ -103,8 +110,8 @@ def _times(surface: Surface, heat: HeatMap) -> Table:
     ends = min(heat.rows), max(heat.rows)
     heads = (number(f"{across}={format_size(size)}", int(size not in ends)) for size in heat.rows)
     rows = [
-        [format_size(size), *(cell_text(row[at]) for row in heat.rows.values())]
+        [cells.size(size), *(heat_cell(row[at]) for row in heat.rows.values())]
         for at, size in enumerate(heat.columns)
     ]
-    title = f"Times: {heat_title(surface, heat)}"
-    return make_table(title, [number(down), *heads], rows, filter(None, [cell_key(heat)]))
+    title, notes = f"Times: {heat_title(surface, heat)}", filter(None, [cell_key(heat)])
+    return make_table("surface-times", title, [number(down), *heads], rows, notes)

@@ -1,22 +1,33 @@
-"""One self-contained page: no script, and nothing fetched."""
+"""Blocks as one self-contained page: no script, and nothing fetched."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from html import escape
+from itertools import groupby
 
-from ...engine.analysis.finding import SERIOUS
 from ...engine.analysis.report import Report
-from .. import document as tables
-from ..document.answer import answer, comparison_of, heading, lead_series, purpose
-from ..document.findings import parts_of_line
-from ..document.lines import lines_of
-from ..document.text_table import Table
-from .figures import memory_figures, roofline_figures, side_figures, step_figures, time_figures
-from .html_tables import html_table, line_bars, note, stream_bars
-from .surfaces import heat_figures
+from ..document.blocks import (
+    Alert,
+    Block,
+    Chart,
+    Column,
+    Document,
+    Group,
+    Paragraph,
+    Row,
+    SourceLine,
+    StackedChart,
+    Table,
+    Verbatim,
+)
+from ..document.cells import Cell, Figure
+from ..document.context import title
+from ..document.reports import page
+from .svg import STYLES, figures, key, stacked_figure
 
-OPEN_LINES = 2  # series whose lines are shown without a click
+# From pale yellow to deep red, darker all the way, so that the order survives without colour.
+_RAMP = ((255, 248, 214), (252, 196, 110), (226, 96, 60), (122, 20, 52))
+_WHITE_FROM = 0.7  # of the ramp, from where dark text is the harder to read
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
-_PLOT_KEY = "Lines are fits. Bands and bars are 95% intervals. Dotted lines divide regimes."
 # Every rule is scoped, since a notebook shows this within a page of its own.
 _STYLE = """
 .costtui{--ink:#1c2330;--faint:#5b6576;--rule:#dde1e8;--card:#f5f6f9;--warn:#b45309;
@@ -45,6 +56,7 @@ _STYLE = """
 .costtui td:first-child:not([class]){white-space:pre-wrap}
 .costtui th{color:var(--faint);font-weight:500}
 .costtui .number{text-align:right;white-space:nowrap}
+.costtui td[style]{padding:6px 10px;border:0}
 .costtui .code{font:13px/21px ui-monospace,monospace;white-space:nowrap;max-width:400px;
  overflow:hidden;text-overflow:ellipsis}
 .costtui .code:hover{white-space:normal;overflow-wrap:anywhere}
@@ -76,7 +88,7 @@ def html_report(report: Report) -> str:
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{escape(tables.title(report))} - costtui</title>\n"
+        f"<title>{escape(title(report))} - costtui</title>\n"
         f"<style>{_STYLE}{_PAGE_STYLE}</style>\n</head>\n<body>\n{_body(report)}\n</body>\n</html>\n"
     )
 
@@ -87,71 +99,114 @@ def html_fragment(report: Report) -> str:
 
 
 def _body(report: Report) -> str:
-    lead, changes, found = lead_series(report), comparison_of(report), tables.alerts(report)
-    asked = purpose(report)
-    rest = [table for table in tables.results(report) if table not in asked]
-
-    def taken(*titles: str) -> list[Table]:
-        """Those of the other tables that belong here."""
-        chosen = [table for table in rest if table.title.startswith(titles)]
-        rest[:] = [table for table in rest if table not in chosen]
-        return chosen
-
-    parts = [f"<h1>{escape(heading(report))}</h1>", note(tables.status(report)), _answer(report)]
-    parts += [*map(note, report.remarks), *map(html_table, taken("Caution"))]
-    parts += [_alert(one) for one in found if one.code in SERIOUS]
-    parts += map(html_table, asked)
-    parts += _plots("", side_figures(report, changes) if changes else step_figures(report))
-    parts += ["<h2>Findings</h2>", *(_alert(one) for one in found if one.code not in SERIOUS)]
-    if all(one.code in SERIOUS for one in found):
-        parts.append("<p>None but those above.</p>" if found else "<p>None.</p>")
-    taken("Lines: ")
-    order = sorted(range(len(report.series)), key=lambda at: at != lead)
-    lines = [line_bars(report, at) for at in order if lines_of(report, at)]
-    parts += [*lines[:OPEN_LINES], *_folded("Lines of the other series", lines[OPEN_LINES:])]
-    parts += map(html_table, taken("Fits: "))
-    if plots := _plots("Plots", () if changes else time_figures(report, lead)):
-        parts += [*plots, note(_PLOT_KEY)]
-    parts += heat_figures(report)
-    parts += [stream_bars(report) for _ in taken("Streams")]
-    parts += [*map(html_table, taken("Peak memory")), *_plots("", memory_figures(report))]
-    parts += [*map(html_table, taken("Distance from")), *_plots("", roofline_figures(report))]
-    parts += map(html_table, rest)
-    parts += _folded("Points, regimes and kernels", map(html_table, tables.details(report)))
-    commands = filter(None, [tables.manifest(report)])
-    parts += _folded("Commands that were run", map(html_table, commands))
-    parts.append(html_table(tables.environment(report)))
-    return '<main class="costtui">\n' + "\n".join(parts) + "\n</main>"
+    return f'<main class="costtui">\n{_document(page(report))}\n</main>'
 
 
-def _answer(report: Report) -> str:
-    rows = (
-        f"<tr><th>{name}</th><td>{_line(text) if name == 'Where' else escape(text)}</td></tr>"
-        for name, text in answer(report).items()
+def _document(document: Document) -> str:
+    """Neighbouring charts share a grid, and the sentences of the answer a card."""
+    parts: list[str] = []
+    for (opening, closing), run in groupby(document, _frame):
+        parts += [opening, *(text for block in run for text in _block(block)), closing]
+    return "\n".join(filter(None, parts))
+
+
+def _frame(block: Block | Group) -> tuple[str, str]:
+    match block:
+        case Chart() | StackedChart():
+            return '<div class="plots">', "</div>"
+        case Paragraph(role="answer"):
+            return '<section class="answer"><table>', "</table></section>"
+    return "", ""
+
+
+def _block(block: Block | Group) -> Iterator[str]:
+    match block:
+        case Group(folded=True):
+            yield f"<details><summary>{escape(block.title)}</summary>"
+            yield from (_document(block.blocks), "</details>")
+        case Group():
+            yield from (f"<h2>{escape(block.title)}</h2>", _document(block.blocks))
+        case Paragraph():
+            yield _paragraph(block)
+        case Alert():
+            kind = "finding" + " serious" * (block.tone == "bad")
+            said = "".join(map(_paragraph, block.paragraphs))
+            yield f'<section class="{kind}"><h3>{escape(block.code)}</h3>{said}</section>'
+        case Table():
+            yield f"<h2>{escape(block.title)}</h2>"
+            yield from _table(block) if block.rows else ()
+            yield from (_prose(note.text, faint=bool(block.rows)) for note in block.notes)
+        case Verbatim():
+            yield f"<h2>{escape(block.title)}</h2>"
+            yield "<pre>" + escape("\n".join(block.lines)) + "</pre>"
+            yield from (_prose(note.text, faint=True) for note in block.notes)
+        case Chart():
+            yield from figures(block)
+        case StackedChart():
+            yield stacked_figure(block)
+
+
+def _paragraph(one: Paragraph) -> str:
+    text = escape(str(one.text))
+    if isinstance(line := one.text, SourceLine) and line.source:
+        text = f"<b>{escape(line.place)}</b> <code>{escape(line.source)}</code> {escape(line.said)}"
+    match one.role:
+        case "title":
+            return f"<h1>{text}</h1>"
+        case "answer":
+            return f"<tr><th>{one.label}</th><td>{text}</td></tr>"
+        case "note":
+            return f'<p class="note">{text}</p>'
+    return f"<p>{f'<b>{one.label}:</b> ' * bool(one.label)}{text}</p>"
+
+
+def _prose(text: str, faint: bool) -> str:
+    return _paragraph(Paragraph("note", text, role="note" if faint else "text"))
+
+
+def _table(table: Table) -> Iterator[str]:
+    table = table.with_columns([at for at, column in enumerate(table.columns) if not column.drawn])
+    longest = max(sum(row.bar) for row in table.rows)
+    barred = any(row.bar for row in table.rows)
+    yield '<div class="scroll"><table>'
+    if any(column.title for column in table.columns):
+        heads = "".join(_cell("th", column, column.title) for column in table.columns)
+        yield f"<tr>{heads}{'<th></th>' * barred}</tr>"
+    for row in table.rows:
+        cells = (_cell("td", *each) for each in zip(table.columns, row.cells, strict=True))
+        yield f"<tr>{''.join(cells)}{_bar(row, longest) * barred}</tr>"
+    yield "</table></div>"
+    if table.bar_parts:
+        parts = zip(table.bar_parts, STYLES, strict=False)
+        yield f"<p>{' '.join(key(name, colour) for name, (colour, _) in parts)}</p>"
+    if any(_shade(cell) is not None for row in table.rows for cell in row.cells):
+        yield _prose("Darker is slower, on a log scale.", faint=True)
+
+
+def _cell(tag: str, column: Column, cell: Cell) -> str:
+    kind = "number" if column.numeric else "code" * (column.code and tag == "td")
+    attributes = f' class="{kind}"' * bool(kind)
+    if (shade := _shade(cell)) is not None:
+        ink = "#fff" if shade >= _WHITE_FROM else "#14181f"
+        attributes += f' style="background:{_colour(shade)};color:{ink}"'
+    return f"<{tag}{attributes}>{escape(str(cell))}</{tag}>"
+
+
+def _shade(cell: Cell) -> float | None:
+    return cell.shade if isinstance(cell, Figure) else None
+
+
+def _colour(shade: float) -> str:
+    place = shade * (len(_RAMP) - 1)
+    step = min(int(place), len(_RAMP) - 2)
+    pairs = zip(_RAMP[step], _RAMP[step + 1], strict=True)
+    return "#" + bytes(round(a + (b - a) * (place - step)) for a, b in pairs).hex()
+
+
+def _bar(row: Row, longest: float) -> str:
+    spans = (
+        f'<i style="width:{99 * part / longest:.1f}%;background:{colour}"></i>'
+        for part, (colour, _) in zip(row.bar, STYLES, strict=False)
+        if 0 < part <= longest
     )
-    return f'<section class="answer"><table>{"".join(rows)}</table></section>'
-
-
-def _line(text: str) -> str:
-    place, source, said = map(escape, parts_of_line(text))
-    return f"<b>{place}</b> <code>{source}</code> {said}" if source else escape(text)
-
-
-def _alert(alert: tables.Alert) -> str:
-    paragraphs = "".join(
-        f"<p>{'<b>Next:</b> ' * is_step}{_line(text) if alert.is_line(text) else escape(text)}</p>"
-        for is_step, text in alert.paragraphs(most=None)
-    )
-    kind = "finding" + " serious" * (alert.code in SERIOUS)
-    return f'<section class="{kind}"><h3>{escape(alert.code)}</h3>{paragraphs}</section>'
-
-
-def _plots(title: str, figures: Iterable[str]) -> list[str]:
-    drawn = list(figures)
-    opening = f"<h2>{title}</h2>" * bool(title) + '<div class="plots">'
-    return [opening, *drawn, "</div>"] if drawn else []
-
-
-def _folded(summary: str, parts: Iterable[str]) -> list[str]:
-    inside = list(parts)
-    return [f"<details><summary>{summary}</summary>", *inside, "</details>"] if inside else []
+    return f'<td><div class="bar">{"".join(spans)}</div></td>'

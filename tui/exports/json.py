@@ -1,29 +1,64 @@
 """The JSON that scripts are written against. Every key here is a promise: add, never change."""
 
+import json
+import math
 from collections.abc import Sequence
+from typing import Any
 
+from ...engine.analysis.compare import Change, Comparison, Pair
 from ...engine.analysis.finding import Finding
+from ...engine.analysis.footprint.memory import Peak
 from ...engine.analysis.knobs import Tuning
 from ...engine.analysis.line_costs import LineCost, LineProfile
-from ...engine.analysis.plan import declared_plans
+from ...engine.analysis.plan import Plan, declared_plans
 from ...engine.analysis.relations.results import Budget, BudgetTerms, Model
 from ...engine.analysis.report import Device, Report
 from ...engine.analysis.scaling.answers import growth_verdict
 from ...engine.analysis.series import Fit, Point, Series
+from ...engine.analysis.sizing.capacity import room
 from ...engine.analysis.steps.results import WatchedRun
+from ...engine.analysis.surfaces import Surface
 from ...engine.analysis.usage import Usage
 from ...engine.analysis.whatif import Answer
+from ...engine.probe.inspectors.records import Holder
 from ...engine.session.activity import DeviceActivity
 from ...engine.session.steps import PHASES
-from .comparison import of_both_sides
-from .json_values import Json, dumps, each, pick, strict
-from .sizing import peak_data, plans_data, point_data, series_memory
-from .surfaces import surfaces_data
+from ...engine.stats.estimate import Estimate
+from ..document.compared import comparison_of
+from ..document.memory import plan_name
+
+Json = dict[str, Any]
 
 # The keys under which a mapping holds users' own names, rather than ours.
 FREE_FORM = frozenset(
     {"params", "figures", "sizes", "powers", "uncounted", "knobs", "best", "environment"}
 )
+
+
+def dumps(data: Json) -> str:
+    """Only ASCII, so that no control character reaches a terminal."""
+    return json.dumps(strict(data), indent=2, allow_nan=False) + "\n"
+
+
+def _pick(source: object, keys: str) -> Json:
+    """Keys are spelled out, so that a new field of the engine's is not published by chance."""
+    return {key: getattr(source, key) for key in keys.split()}
+
+
+def _each(sources: Sequence[object], keys: str) -> list[Json]:
+    return [_pick(source, keys) for source in sources]
+
+
+def strict(value: Any) -> Any:
+    if isinstance(value, Estimate):
+        return strict(_pick(value, "value low high")) if math.isfinite(value.value) else None
+    if isinstance(value, dict):
+        return {key: strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value.item() if hasattr(value, "item") else value  # a NumPy integer or boolean
 
 
 def json_report(report: Report) -> str:
@@ -38,20 +73,20 @@ def report_data(report: Report) -> Json:
         "cache": report.cache,
         "findings": [_finding(report, one) for one in report.findings],
         "series": [_series(one, report.spec.options.at) for one in report.series],
-        "surfaces": surfaces_data(report),
+        "surfaces": [_surface(one) for one in report.surfaces],
         "plans": plans_data([one for *_, some in declared_plans(report) for one in some])["plans"],
         "budgets": [_budget(one) for one in report.budgets],
         "budget_terms": [_budget_terms(one) for one in report.budget_terms],
         "models": [_model(one) for one in report.models],
-        "ratios": each(report.ratios, "name params size expected measured holds"),
+        "ratios": _each(report.ratios, "name params size expected measured holds"),
         "tunings": [_tuning(one) for one in report.tunings],
-        "interactions": each(report.interactions, corner),
+        "interactions": _each(report.interactions, corner),
         "devices": [_device(one) for one in report.devices],
         "watched": [_watched(one) for one in report.watched],
         "mean_efficiency": report.mean_efficiency,
         "notes": [*report.remarks, *filter(None, [report.trace_problem])],
         "environment": report.facts,
-        **of_both_sides(report),
+        **(comparison_data(changes) if (changes := comparison_of(report)) else {}),
     }
     return {key: strict(value) for key, value in data.items()}
 
@@ -63,10 +98,10 @@ def predictions_data(answers: Sequence[Answer]) -> Json:
     return {
         "predictions": [
             {
-                **pick(one, "case params"),
+                **_pick(one, "case params"),
                 "size": size(one),
-                **pick(one, "sizes seconds extrapolated caveat"),
-                **peak_data(one.peak),
+                **_pick(one, "sizes seconds extrapolated caveat"),
+                **_peak(one.peak),
             }
             for one in answers
         ]
@@ -77,27 +112,27 @@ def _finding(report: Report, finding: Finding) -> Json:
     params = None if finding.series is None else report.series[finding.series].params
     where = finding.where
     return {
-        **pick(finding, "code case"),
+        **_pick(finding, "code case"),
         "params": params,
         "size": finding.size,
         "message": f"{finding.message} {where.text}" if where and where.text else finding.message,
         "next_step": finding.next_step,
-        "where": where and pick(where, "file line"),
+        "where": where and _pick(where, "file line"),
     }
 
 
 def _series(series: Series, at: float | None) -> Json:
     profile = series.lines or LineProfile()
     return {
-        **pick(series, "case params axis unit"),
+        **_pick(series, "case params axis unit"),
         "points": [_point(point) for point in series.points],
         "fit": series.fit and _fit(series.fit),
         "verdict": series.fit and growth_verdict(series, at),
-        "dispatch_fit": series.dispatch_fit and pick(series.dispatch_fit, "fixed marginal"),
-        "back_to_back_fit": (fit := series.back_to_back_fit) and pick(fit, "fixed marginal"),
-        "device_fit": series.device_fit and pick(series.device_fit, "fixed marginal"),
+        "dispatch_fit": series.dispatch_fit and _pick(series.dispatch_fit, "fixed marginal"),
+        "back_to_back_fit": (fit := series.back_to_back_fit) and _pick(fit, "fixed marginal"),
+        "device_fit": series.device_fit and _pick(series.device_fit, "fixed marginal"),
         "phase_fits": {
-            name: (part := series.phase_fits.get(name)) and pick(part, "fixed marginal")
+            name: (part := series.phase_fits.get(name)) and _pick(part, "fixed marginal")
             for name in PHASES
         }
         if series.phase_fits
@@ -108,7 +143,7 @@ def _series(series: Series, at: float | None) -> Json:
             "marginal": profile.unattributed_marginal,
         },
         "lines_caveat": profile.caveat,
-        "memory": series_memory(series),
+        "memory": _memory(series),
     }
 
 
@@ -117,15 +152,15 @@ def _line(line: LineCost) -> Json:
         {
             "size": size,
             "seconds": one.cost,
-            **pick(one, "host device"),
+            **_pick(one, "host device"),
             "calls": one.hits,
             "launches": one.launches,
         }
         for size, one in line.sizes.items()
     ]
     return {
-        **pick(line.place, "file line function"),
-        **pick(line, "source fixed marginal exponent cause detail"),
+        **_pick(line.place, "file line function"),
+        **_pick(line, "source fixed marginal exponent cause detail"),
         "points": sizes,
     }
 
@@ -133,18 +168,18 @@ def _line(line: LineCost) -> Json:
 def _point(point: Point) -> Json:
     alike = point.calls and not point.usage.stepped  # else the worker would have timed both ways
     return {
-        **pick(point, "size work samples"),
+        **_pick(point, "size work samples"),
         "seconds": point.cost,
         "back_to_back": point.back_to_back or (point.cost if alike else None),
         "efficiency": point.efficiency,
         "error": point.error or ("wrong result" if point.wrong else None),
-        **pick(point, "skipped figures calls"),
-        "recurring": pick(point.recurring[0], "every seconds cause") if point.recurring else None,
-        "spread": point.spread and pick(point.spread, "median min max p95 p99 cv"),
+        **_pick(point, "skipped figures calls"),
+        "recurring": _pick(point.recurring[0], "every seconds cause") if point.recurring else None,
+        "spread": point.spread and _pick(point.spread, "median min max p95 p99 cv"),
         "first_call": point.usage.first_call,
         "usage": _usage(point.usage),
         "phases": _phases(point),
-        **point_data(point),
+        **_footprint(point),
     }
 
 
@@ -154,43 +189,53 @@ def _phases(point: Point | None) -> Json | None:
 
 def _watched(run: WatchedRun) -> Json:
     return {
-        **pick(run, "params size steps startup exit_status outcome kind step problem"),
+        **_pick(run, "params size steps startup exit_status outcome kind step problem"),
         "steady_steps": run.steady.samples if run.steady else 0,
         "seconds": run.steady and run.steady.cost,
         "phases": _phases(run.steady),
-        "parts": each(run.parts, "name seconds times"),
-        **pick(run, "samples_per_second tokens_per_second memory utilisation loader"),
-        "ranks": each(run.ranks, "rank steps seconds own peers"),
+        "parts": _each(run.parts, "name seconds times"),
+        **_pick(run, "samples_per_second tokens_per_second memory utilisation loader"),
+        "ranks": _each(run.ranks, "rank steps seconds own peers"),
     }
 
 
 def _usage(usage: Usage) -> Json:
     per_call = "dispatch busy kernel_busy launches copies host_syncs peak_memory joules_per_work"
     trace = usage.activity and {"calls": usage.traced_calls, **_operations(usage.activity)}
-    return {**pick(usage, f"device method caveat empty_wait {per_call}"), "trace": trace}
+    return {**_pick(usage, f"device method caveat empty_wait {per_call}"), "trace": trace}
 
 
 def _operations(activity: DeviceActivity) -> Json:
     return {
-        "top_kernels": each(activity.top_kernels, "name count seconds grid block"),
-        "transfers": each(activity.copy_totals, "direction count seconds bytes pageable"),
+        "top_kernels": _each(activity.top_kernels, "name count seconds grid block"),
+        "transfers": _each(activity.copy_totals, "direction count seconds bytes pageable"),
     }
 
 
 def _fit(fit: Fit) -> Json:
     return {
-        **pick(fit, "shape fixed marginal break_even exponent caveat"),
-        "regimes": each(fit.regimes, "first last intercept slope"),
-        "holdout": fit.holdout and pick(fit.holdout, "size predicted measured"),
+        **_pick(fit, "shape fixed marginal break_even exponent caveat"),
+        "regimes": _each(fit.regimes, "first last intercept slope"),
+        "holdout": fit.holdout and _pick(fit.holdout, "size predicted measured"),
+    }
+
+
+def _surface(surface: Surface) -> Json:
+    return {
+        **_pick(surface.grid, "case params axes"),
+        **_pick(surface, "holds problem formula floor error points"),
+        "measured": len(surface.measured),
+        "terms": _each(surface.terms, "powers coefficient share"),
+        "checks": _each(surface.checks, "sizes predicted measured error passed"),
     }
 
 
 def _budget(budget: Budget) -> Json:
     return {
-        **pick(budget, "name params size total"),
-        "parts": each(budget.parts, "case params count seconds"),
+        **_pick(budget, "name params size total"),
+        "parts": _each(budget.parts, "case params count seconds"),
         "remainder": budget.remainder,
-        "memos": each(budget.memos, "case params count seconds"),
+        "memos": _each(budget.memos, "case params count seconds"),
     }
 
 
@@ -199,30 +244,127 @@ def _budget_terms(terms: BudgetTerms) -> Json:
         {"name": name, "fixed": fit and fit.fixed, "marginal": fit and fit.marginal}
         for name, fit in terms.lines
     ]
-    return {**pick(terms, "name params unit"), "lines": lines}
+    return {**_pick(terms, "name params unit"), "lines": lines}
 
 
 def _model(model: Model) -> Json:
     checks = [
-        {"sizes": check.config, **pick(check, "predicted extrapolated measured error")}
+        {"sizes": check.config, **_pick(check, "predicted extrapolated measured error")}
         for check in model.checks
     ]
-    return {**pick(model, "name params axes formula"), "checks": checks}
+    return {**_pick(model, "name params axes formula"), "checks": checks}
 
 
 def _tuning(tuning: Tuning) -> Json:
     return {
-        **pick(tuning, "case params size"),
-        "configurations": each(tuning.trials, "knobs seconds change"),
+        **_pick(tuning, "case params size"),
+        "configurations": _each(tuning.trials, "knobs seconds change"),
         "best": tuning.best and tuning.best.knobs,
-        **pick(tuning, "beats_reference exports"),
+        **_pick(tuning, "beats_reference exports"),
     }
 
 
 def _device(device: Device) -> Json:
     return {
-        **pick(device.activity, "device busy kernel_busy span"),
+        **_pick(device.activity, "device busy kernel_busy span"),
         "efficiency": device.efficiency,
-        **pick(device.activity, "kernels copies host_syncs"),
+        **_pick(device.activity, "kernels copies host_syncs"),
         **_operations(device.activity),
+    }
+
+
+def _footprint(point: Point) -> Json:
+    rates, stream, seen = point.rates, point.stream, point.weighed
+    flops = rates.flops if rates else None
+    top = max(seen.moments, key=lambda each: each.bytes, default=None) if seen else None
+    shares = "flop_rate byte_rate peak_flop_rate bandwidth compute_share memory_share bound"
+    return {
+        "throughput": None if point.error else point.throughput,
+        "flops": flops and {"value": flops, "low": flops, "high": flops},
+        "roofline": rates
+        and {**_pick(rates.work, "least_bytes uncounted"), **_pick(rates, shares)},
+        "stream": stream and _pick(stream, "items first gap gap_p99"),
+        "memory": seen
+        and {
+            "before_call": None if seen.problem else seen.held,
+            "held_by": _holder(top.holder if top else None),
+            "reserve": seen.device and seen.device.reserve,
+            "context": seen.device and seen.device.context,
+            "caveat": seen.problem,
+        },
+    }
+
+
+def _memory(series: Series) -> Json | None:
+    sizes = [p.size for p in series.points if p.size and p.weighed and not p.weighed.problem]
+    peak, found = series.peak_memory(sizes[-1]) if sizes else None, room(series)
+    if not (series.memory and peak and peak.curve):
+        return None
+    axes = series.memory.axes
+    terms = [
+        {"powers": {a: n for a, n in zip(axes, powers, strict=True) if n}, "bytes": amount}
+        for powers, amount in peak.curve.terms.items()
+    ]
+    return {
+        "terms": terms,
+        "exact": peak.curve.exact,
+        "held_by": _holder(peak.holder),
+        "capacity": series.memory.device.capacity,
+        "fits_up_to": found.size if found and not found.beyond_reach else None,
+    }
+
+
+def _peak(peak: Peak | None) -> Json:
+    return {"peak_memory": peak and peak.bytes, "held_by": _holder(peak.holder if peak else None)}
+
+
+def plans_data(plans: Sequence[Plan]) -> Json:
+    """Where nothing fits there is no plan, and a note says why."""
+    keys = "case params sizes seconds peak_memory needed_memory throughput limited_by extrapolated"
+    return {
+        "plans": [_pick(one, f"{keys} notes") for one in plans if one.fits],
+        "notes": [f"{plan_name(one)}: {note}" for one in plans for note in one.notes],
+    }
+
+
+def _holder(holder: Holder | None) -> Json | None:
+    return _pick(holder, "file line source operation") if holder else None
+
+
+def comparison_data(found: Comparison) -> Json:
+    def change(one: Change) -> Json:
+        return _pick(one, "verdict ratio difference by_fastest")
+
+    def lines(pair: Pair, gone: bool) -> list[Json]:
+        return [
+            {
+                **_pick(line.place, "file line"),
+                "source": line.source,
+                "fixed": change(one.fixed),
+                "marginal": change(one.marginal),
+            }
+            for one in pair.lines
+            if (one.b is None) == gone and (line := one.b or one.a)
+        ]
+
+    return {
+        "comparisons": [
+            {
+                **_pick(pair.a, "case params"),
+                "fixed": change(pair.fixed),
+                "marginal": change(pair.marginal),
+                "times": [{"size": size, **change(one)} for size, one in pair.times.items()],
+                "lines": lines(pair, gone=False),
+                "removed_lines": lines(pair, gone=True),
+                "regressions": _each(pair.regressions, "kind size message"),
+                "peak_memory": pair.memory and _pick(pair.memory, "size a b changed"),
+                "crossovers": [
+                    {"size": one.size, "faster_above": "A" if one.first_wins_above else "B"}
+                    for one in pair.crossovers
+                ],
+            }
+            for pair in found.pairs
+        ],
+        "differences": _each(found.differences, "topic name a b"),
+        "cautions": found.cautions,
     }

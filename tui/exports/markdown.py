@@ -1,19 +1,13 @@
-"""The report for a pull request, in GitHub's Markdown."""
+"""Blocks in GitHub's Markdown, for a pull request."""
 
 import re
-from dataclasses import replace
+from collections.abc import Iterator
+from itertools import groupby
 
-from ...engine.analysis.compare import ABReport, Comparison
-from ...engine.analysis.limits import CODE
 from ...engine.analysis.report import Report
-from .. import document as tables
-from ..document import compared
-from ..document.lines import changed_lines
-from ..document.text_table import Table
-from ..text import clean
-
-# What a comparison keeps to, since it is meant for a comment.
-MOST_SERIES, MOST_ITEMS, MOST_ROWS, LONGEST_ITEM = 12, 4, 60, 400
+from ..document.blocks import Alert, Block, Document, Group, Paragraph, Table, Verbatim
+from ..document.compared import comparison_of
+from ..document.reports import comment, full_report
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8288;"}  # the joiner stops a mention
 # Inline marks; an underscore unless within a word; what makes a bare link or an emoji.
@@ -24,73 +18,70 @@ _STARTS_A_BLOCK = re.compile(r"^(\d*)([-+=.)])(?=[\s=-]|$)")
 
 
 def markdown_report(report: Report) -> str:
-    if isinstance(report, ABReport) and report.comparison:
-        return markdown_comparison(report.comparison, report)
-    blocks = [f"# {escape(tables.title(report))}", _paragraph(tables.status(report))]
-    blocks += [*map(_paragraph, report.remarks), "## Findings", _findings(report)]
-    blocks += map(_table, tables.results(report))
-    details = [*tables.details(report), tables.environment(report)]
-    # GitHub folds this block, which keeps a pull request short.
-    blocks += ["<details><summary>Points and environment</summary>", *map(_table, details)]
-    return "\n\n".join([*blocks, "</details>"]) + "\n"
+    changes = comparison_of(report)
+    return as_markdown(comment(changes, report) if changes else full_report(report))
 
 
-def markdown_comparison(found: Comparison, report: Report | None = None) -> str:
-    """However large the study, it fits in a comment. `report` is of a run that measured both."""
-    ranked = {
-        id(p): p for gate in ("slower", "unclear", "faster") for p, _ in found.failing([gate])
-    }
-    ranked |= {id(pair): pair for pair in found.pairs if pair.memory and pair.memory.changed}
-    changed = [*ranked.values()]
-    listed = [*changed, *(pair for pair in found.pairs if id(pair) not in ranked)][:MOST_SERIES]
-    shown = replace(found, pairs=tuple(listed))
-    blocks = [f"## {escape(compared.headline(found)[1])}"]
-    if report:
-        blocks.append(_paragraph(f"{tables.title(report)}: {compared.sides(report)}."))
-    sentences = [*compared.verdicts(shown).notes]
-    if left := len(found.pairs) - len(listed):
-        more = max(0, len(changed) - len(listed))
-        sentences.append(f"{left} more series, of which {more or 'none'} changed or are unclear.")
-    limits = [one for one in tables.alerts(report) if one.code == CODE] if report else []
-    breaches = [f"{CODE}: {one.text}" for alert in limits for one in alert.evidence]
-    cautions = [f"Caution: {text}" for text in found.cautions]
-    items = [*sentences, *breaches[:MOST_ITEMS], *cautions[:MOST_ITEMS]]
-    blocks.append("\n".join(f"- {_paragraph(text[:LONGEST_ITEM])}" for text in items))
-    lines = [*filter(None, map(changed_lines, changed))][:MOST_ITEMS]
-    blocks += [_table(replace(table, rows=table.rows[:MOST_ITEMS]), "###") for table in lines]
-    folded = (compared.terms(shown), compared.what_else_differs(found))
-    blocks.append("<details><summary>Terms, and what else differs</summary>")
-    blocks += [_table(replace(t, rows=t.rows[:MOST_ROWS]), "###") for t in folded if t]
-    return "\n\n".join([*blocks, "</details>"]) + "\n"
+def as_markdown(document: Document) -> str:
+    return _document(document, level=2) + "\n"
 
 
-def escape(text: str) -> str:
-    return _MARKS.sub(lambda mark: _ENTITIES.get(mark[0], "\\" + mark[0]), clean(text))
+def _document(document: Document, level: int) -> str:
+    runs = (
+        ("\n" if listed else "\n\n").join(text for block in run for text in _block(block, level))
+        for listed, run in groupby(document, _is_item)
+    )
+    return "\n\n".join(runs)
 
 
-def _paragraph(text: str) -> str:
-    return _STARTS_A_BLOCK.sub(r"\1\\\2", escape(text).strip())
+def _is_item(block: Block | Group) -> bool:
+    return isinstance(block, Alert) or (isinstance(block, Paragraph) and block.role == "item")
 
 
-def _findings(report: Report) -> str:
-    lines = []
-    for alert in tables.alerts(report):
-        lines.append(f"- **{escape(alert.code)}**")
-        lines += [
-            f"  - {'*Next:* ' * is_step}{_paragraph(text)}" for is_step, text in alert.paragraphs()
-        ]
-    return "\n".join(lines) or "None."
+def _block(block: Block | Group, level: int) -> Iterator[str]:
+    match block:
+        case Group(folded=True):
+            yield f"<details><summary>{_escape(block.title)}</summary>"
+            yield from (_document(block.blocks, level), "</details>")
+        case Group():
+            yield f"{'#' * level} {_escape(block.title)}"
+            yield _document(block.blocks, level + 1)
+        case Paragraph(role="title"):
+            yield f"# {_escape(str(block.text))}"
+        case Paragraph():
+            yield "- " * _is_item(block) + _paragraph(block)
+        case Alert():
+            yield f"- **{_escape(block.code)}**"
+            yield from (f"  - {_paragraph(one)}" for one in block.paragraphs)
+        case Table() | Verbatim():
+            yield f"{'#' * level} {_escape(block.title)}"
+            if body := _rows(block) if isinstance(block, Table) else _fenced(block.lines):
+                yield "\n".join(body)
+            yield from (_prose(note.text) for note in block.notes)
 
 
-def _table(table: Table, level: str = "##") -> str:
-    blocks = [f"{level} {escape(table.title)}"]
-    if table.rows:
-        rule = ["---:" if column.numeric else "---" for column in table.columns]
-        header = [escape(column.title) for column in table.columns]
-        rows = [header, rule, *([*map(escape, row)] for row in table.rows)]
-        blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
-    if table.lines:
-        longest = max(map(len, re.findall("`+", " ".join(table.lines))), default=0)
-        fence = "`" * max(3, longest + 1)
-        blocks.append("\n".join([fence, *table.lines, fence]))
-    return "\n\n".join([*blocks, *map(_paragraph, table.notes)])
+def _rows(table: Table) -> list[str]:
+    if not table.rows:
+        return []
+    header = [_escape(column.title) for column in table.columns]
+    rule = ["---:" if column.numeric else "---" for column in table.columns]
+    rows = ([_escape(str(cell)) for cell in row.cells] for row in table.rows)
+    return [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
+
+
+def _fenced(lines: list[str]) -> list[str]:
+    longest = max(map(len, re.findall("`+", " ".join(lines))), default=0)
+    fence = "`" * max(3, longest + 1)
+    return [fence, *lines, fence]
+
+
+def _paragraph(one: Paragraph) -> str:
+    return f"*{one.label}:* " * bool(one.label) + _prose(str(one.text))
+
+
+def _prose(text: str) -> str:
+    return _STARTS_A_BLOCK.sub(r"\1\\\2", _escape(text).strip())
+
+
+def _escape(text: str) -> str:
+    return _MARKS.sub(lambda mark: _ENTITIES.get(mark[0], "\\" + mark[0]), text)

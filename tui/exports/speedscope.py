@@ -5,9 +5,10 @@ from typing import Any
 from ...engine.analysis.line_costs import Place
 from ...engine.analysis.report import Report
 from ...engine.errors import InputError
-from ..document import label, title
+from ..document.context import title
+from ..document.names import label
 from ..text import clean, per
-from .json_values import dumps
+from .json import dumps
 
 SCHEMA = "https://www.speedscope.app/file-format-schema.json"  # how speedscope knows the format
 

@@ -1,15 +1,16 @@
-"""Plots as inline SVG."""
+"""Charts as inline SVG."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import accumulate, pairwise
 
 from ...engine.analysis.plots import PlotData, PlotPoint
-from ...engine.units import TIME, Quantity, format_size
+from ...engine.units import MEMORY, TIME, Quantity, format_size
+from ..document.blocks import Chart, StackedChart
 from ..plot.axes import Axis, drawable, size_axis, value_axis
-from ..text import clean
+from ..text import format_decimal, format_tick
 
 WIDTH, HEIGHT = 520, 310
 LEFT, RIGHT, TOP, BOTTOM = 62, 498, 10, 268  # the edges of the plotting area
@@ -25,7 +26,6 @@ STYLES = (
     ("#e69f00", "m0 5l4.5-8h-9z"),
     ("#56b4e9", "m-1.5-5h3v3.5h3.5v3h-3.5v3.5h-3v-3.5h-3.5v-3h3.5z"),
 )
-MOST_DRAWN = len(STYLES)
 
 
 @dataclass(frozen=True)
@@ -41,28 +41,15 @@ class _Scale:
         return round(self.start + share * (self.end - self.start), 1)
 
 
-@dataclass(frozen=True)
-class Level:
-    """A limit, drawn across the plot."""
-
-    name: str
-    value: float
+def figures(chart: Chart) -> Iterator[str]:
+    """Several, where it has more plots than there are styles."""
+    for at in range(0, len(chart.plots), len(STYLES)):
+        yield _figure(chart, chart.plots[at : at + len(STYLES)])
 
 
-def figure(
-    caption: str,
-    across: str,
-    drawn: Sequence[tuple[str, PlotData]],
-    *,
-    dashed: str = "device busy time",
-    level: Level | None = None,
-    roof: Sequence[PlotPoint] = (),
-    label: Callable[[float], str] | None = None,
-) -> str:
-    """Named data of one quantity, at most MOST_DRAWN. `label` words values that have none.
-
-    Axes span the points, and with a `level` or a `roof` also the curves that lead up to it.
-    """
+def _figure(chart: Chart, drawn: Sequence[tuple[str, PlotData]]) -> str:
+    """Axes span the points, and with a level or a roof also the curves that lead up to it."""
+    level, roof = chart.level, chart.roof
     points = [point for _, data in drawn for point in data.points]
     beyond = [*roof, *(point for _, data in drawn if level for point in data.curve)]
     extra = [p.value for _, data in drawn for p in data.device if drawable(p.value, True)]
@@ -74,7 +61,8 @@ def figure(
     log = drawable(min(costs), True)
     y = _Scale(value_axis(costs + ([level.value] if level else []), log=log), BOTTOM, TOP)
     ticks = _ticks(x.axis, binary=not roof) if beyond else sizes
-    shapes, keys = list(_axes(x, y, ticks, across, drawn[0][1].quantity, label)), []
+    quantity = None if roof else drawn[0][1].quantity
+    shapes, keys = list(_axes(x, y, ticks, chart.across, quantity)), []
     if roof:
         path = " ".join(f"{x(point.size)},{y(point.value)}" for point in roof)
         shapes.append(f'<polyline class="limit" points="{path}"/>')
@@ -88,18 +76,16 @@ def figure(
         if name:
             keys.append(key(name, colour, marker))
     if extra:
-        keys.append(f'<span class="key note">dashed: {dashed}</span>')
-    return framed(caption, shapes, keys)
+        keys.append(f'<span class="key note">dashed: {escape(chart.dashed)}</span>')
+    return _framed(chart.title, shapes, keys)
 
 
-def stacked_figure(
-    caption: str, across: str, names: Sequence[str], columns: Mapping[range, Sequence[float]]
-) -> str:
-    """Times by `names`, stacked over each span of the other axis."""
+def stacked_figure(chart: StackedChart) -> str:
+    columns = dict(chart.columns)
     x = _Scale(Axis(0, max(span.stop for span in columns), log=False), LEFT, RIGHT)
     y = _Scale(value_axis([sum(parts) for parts in columns.values()], log=False), BOTTOM, TOP)
     ticks = [tick for tick in _ticks(x.axis, binary=False) if float(tick).is_integer()]
-    shapes = list(_axes(x, y, ticks, across, TIME, None))
+    shapes = list(_axes(x, y, ticks, chart.across, TIME))
     for span, parts in columns.items():
         edges = pairwise(accumulate(parts, initial=0.0))
         shapes += [
@@ -107,21 +93,21 @@ def stacked_figure(
             f'd="M{x(span.start)} {y(low)}H{x(span.stop)}V{y(high)}H{x(span.start)}z"/>'
             for (low, high), (colour, _) in zip(edges, STYLES, strict=False)
         ]
-    keys = [key(name, colour) for name, (colour, _) in zip(names, STYLES, strict=False)]
-    return framed(caption, shapes, keys)
+    keys = [key(name, colour) for name, (colour, _) in zip(chart.parts, STYLES, strict=False)]
+    return _framed(chart.title, shapes, keys)
 
 
-def framed(caption: str, shapes: Iterable[str], keys: Iterable[str]) -> str:
+def _framed(caption: str, shapes: Iterable[str], keys: Iterable[str]) -> str:
     return (
-        f"<figure><figcaption>{escape(clean(caption))}</figcaption>"
-        f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{escape(clean(caption))}">'
+        f"<figure><figcaption>{escape(caption)}</figcaption>"
+        f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{escape(caption)}">'
         f"{''.join(shapes)}</svg>{' '.join(keys)}</figure>"
     )
 
 
 def key(name: str, colour: str, marker: str = STYLES[1][1]) -> str:
     icon = f'<svg width="14" height="11"><path d="M6 6{marker}" fill="{colour}"/></svg>'
-    return f'<span class="key">{icon}{escape(clean(name))}</span>'
+    return f'<span class="key">{icon}{escape(name)}</span>'
 
 
 def _ticks(axis: Axis, binary: bool) -> list[float]:
@@ -129,17 +115,12 @@ def _ticks(axis: Axis, binary: bool) -> list[float]:
 
 
 def _axes(
-    x: _Scale,
-    y: _Scale,
-    sizes: Sequence[float],
-    axis: str,
-    quantity: Quantity,
-    label: Callable[[float], str] | None,
+    x: _Scale, y: _Scale, sizes: Sequence[float], axis: str, quantity: Quantity | None
 ) -> Iterator[str]:
-    for cost in _ticks(y.axis, binary=quantity.base_unit == "B"):
-        scale, unit = quantity.unit_for(cost)
+    """Without a quantity, the values are plain numbers."""
+    for cost in _ticks(y.axis, binary=quantity == MEMORY):
         yield f'<path class="grid" d="M{LEFT} {y(cost)}H{RIGHT}"/>'
-        said = label(cost) if label else f"{cost / scale:.3g} {unit}"
+        said = format_tick(cost, quantity) if quantity else format_decimal(cost)
         yield _text(LEFT - 6, y(cost) + 4, "end", said)
     free_from = -math.inf
     for size in sizes:
@@ -152,7 +133,7 @@ def _axes(
 
 
 def _text(x: float, y: float, anchor: str, text: str) -> str:
-    return f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}">{escape(clean(text))}</text>'
+    return f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}">{escape(text)}</text>'
 
 
 def _marks(data: PlotData, x: _Scale, y: _Scale, marker: str) -> Iterator[str]:

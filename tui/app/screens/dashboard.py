@@ -217,10 +217,10 @@ class Dashboard(RunControls):
         if code and not (state.alert and code == state.alert.code):
             state = state.selecting(code=code, evidence=0)
         if state.alert and (evidence := state.evidence):
-            where = evidence.where if evidence.line else None
+            where = evidence.place if evidence.line else None
             self.select(
                 view=(LinesView if where else evidence_view(state, state.alert.code)).NAME,
-                line=where and (where.file, where.line),
+                line=where,
                 code=state.alert.code,
                 evidence=state.selection.evidence,
                 series=state.selection.series if evidence.series is None else evidence.series,

@@ -21,6 +21,7 @@ from ....engine.session.spec import Number
 from ....engine.session.store import recent
 from ... import document as tables
 from ... import exports as reports
+from ...document.blocks import Note
 from ...plot.palette import BOLD, FAINT, WARNING
 from ..choices import matching, session_choice
 from ..lines import heading, line
@@ -145,7 +146,7 @@ def _predictions(state: DashboardState, answers: list[Answer]) -> Block:
     first = sorted(answers, key=lambda a: (a.case not in models, (a.case, a.params) != own))
     table = untitled(tables.predictions(first[:MOST_ANSWERS]))
     if len(first) > MOST_ANSWERS:
-        table = replace(table, notes=(f"and {len(first) - MOST_ANSWERS} more",))
+        table = replace(table, notes=(Note(f"and {len(first) - MOST_ANSWERS} more"),))
     return Section(table, {at: WARNING for at, one in enumerate(first) if one.extrapolated})
 
 

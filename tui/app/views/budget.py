@@ -43,8 +43,7 @@ class BudgetView(View):
             budget = _chosen(state, sizes)
             table = tables.budget(budget)
             if not table.columns[-1].title:  # the table's own bars, which the waterfall replaces
-                rows = tuple(row[:-1] for row in table.rows)
-                table = replace(table, columns=table.columns[:-1], rows=rows)
+                table = table.with_columns(range(len(table.columns) - 1))
             last = len(budget.parts)
             styles = {last: WARNING + BOLD if budget.unexplained else PLAIN, last + 1: BOLD}
             styles |= dict.fromkeys(range(last + 2, len(table.rows)), FAINT)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ... import document as tables
+from ...document.blocks import Table
 from ...document.compared import sides
-from ...document.text_table import Table
 from ...plot.palette import BAD, GOOD
 from ..choices import format_moment
 from ..state import DashboardState
@@ -40,5 +40,5 @@ class CompareView(View):
 
 
 def verdict_section(table: Table) -> Section:
-    verdicts = (_VERDICTS.get(row[-1].removesuffix(" *")) for row in table.rows)
+    verdicts = (_VERDICTS.get(str(row.cells[-1]).removesuffix(" *")) for row in table.rows)
     return Section(table, {at: style for at, style in enumerate(verdicts) if style})

@@ -48,9 +48,7 @@ class KnobsView(View):
 
     def blocks(self, state: DashboardState) -> list[Block]:
         report, tuning = state.report, _chosen_tuning(state)
-        best = tables.best_configurations(report)
-        exports = replace(best, rows=(), notes=())
-        standings = replace(best, title="That configuration at every size", lines=())
+        exports, standings = tables.best_configurations(report), tables.best_by_size(report)
         raised = {one.series for one in report.interactions if one.significant}
         grids = [
             Section(grid, {row: WARNING for row, at in enumerate(grid.series) if at in raised})

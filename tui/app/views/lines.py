@@ -113,7 +113,7 @@ def _holds(row: LineCost, chosen: LineCost, grouped: bool) -> bool:
 
 def _chosen(state: DashboardState) -> LineCost | None:
     """The selected line, else that of the verdict, else the one that matters most."""
-    where = state.evidence.where if state.evidence else None
+    where = state.evidence.place if state.evidence else None
     by_key = {_key(each): each for each in _lines(state)}
-    wanted = [state.selection.line, (where.file, where.line) if where else None, *by_key]
+    wanted = [state.selection.line, where, *by_key]
     return next((by_key[key] for key in wanted if key in by_key and key), None)

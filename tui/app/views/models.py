@@ -25,7 +25,7 @@ class ModelsView(View):
         for table in tables.models(report):
             formula, *rest = table.notes
             checks = replace(table, title="", notes=tuple(rest))
-            models += [titled(table.title), line((formula, KEY)), checks]
+            models += [titled(table.title), line((formula.text, KEY)), checks]
         broken = {row: WARNING for row, ratio in enumerate(report.ratios) if ratio.holds is False}
         ratios = Section(tables.ratios(report), broken)
         return [ratios, *models] if state.selection.code in self.EVIDENCE_FOR else [*models, ratios]

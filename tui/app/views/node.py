@@ -11,7 +11,7 @@ from textual.binding import BindingType
 from ....engine.analysis.report import Report
 from ....engine.session.node import Node
 from ... import document as tables
-from ...document.text_table import Column, Table, make_table, number
+from ...document.blocks import Column, Table, make_table, number
 from ...plot.bars import sparkline
 from ...plot.palette import BOLD, WARNING
 from ...text import UNKNOWN
@@ -63,7 +63,7 @@ class NodeView(View):
         yield from _charts(host, rows)
         yield from notes([] if host else ["The session holds no readings of the node's load."])
         table = tables.environment(report)
-        hardware = tuple(row for row in table.rows if row[0] in ("host", "CPU", "GPU"))
+        hardware = tuple(row for row in table.rows if row.cells[0] in ("host", "CPU", "GPU"))
         yield replace(table, title="Hardware", rows=hardware)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -136,4 +136,4 @@ def _table(report: Report, node: Node) -> Table:
                 gpu.name or UNKNOWN,
             ]
         )
-    return make_table("", columns, rows)
+    return make_table("gpus", "", columns, rows)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from ... import document as tables
-from ...document.text_table import Table
+from ...document.blocks import Table
 from ...plot.palette import BAD, BOLD, FAINT, series_marker, series_style
 from ..lines import line
 from ..state import DashboardState

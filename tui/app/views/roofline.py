@@ -7,9 +7,9 @@ from rich.text import Text
 
 from ....engine.analysis.sizing.roof import Roofline, roofline
 from ... import document as tables
-from ...document.roofline import decimal
 from ...plot.chart import Chart, Plotted, draw_chart, short_label
 from ...plot.palette import BOLD, KEY, WARNING, series_marker, series_style
+from ...text import format_decimal as decimal
 from ..lines import flow, line
 from ..state import DashboardState
 from ..widgets.document import Block

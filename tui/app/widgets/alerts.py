@@ -5,7 +5,6 @@ from rich.text import Text
 
 from ....engine.analysis.finding import SERIOUS
 from ... import document as tables
-from ...document.findings import parts_of_line
 from ...plot.palette import BAD, BOLD, CHOSEN, FAINT, KEY, PLAIN, WARNING
 from ..lines import first_that_fits, fit, flow, line, shorten, wrap
 from ..state import DashboardState
@@ -26,8 +25,8 @@ def named_line(evidence: tables.Evidence, width: int, margin: int) -> list[Text]
     """One row. Where it does not fit, the source gives way to what is said of it."""
     if not evidence.line:
         return []
-    place, source, said = parts_of_line(evidence.line)
-    if len(evidence.line) + margin > width:  # the Lines view has the detail
+    place, source, said = evidence.line.place, evidence.line.source, evidence.line.said
+    if len(str(evidence.line)) + margin > width:  # the Lines view has the detail
         said = said.partition(" (")[0]
     start, end = line(" " * margin, (place, KEY), "  "), line("  ", (said, BOLD))
     room = max(width - start.cell_len - end.cell_len, SHORTEST_SOURCE)
@@ -67,7 +66,7 @@ def _body(state: DashboardState, alert: tables.Alert, width: int) -> list[Text]:
     chosen = alert is state.alert
     evidence = state.evidence if chosen and state.evidence else alert.evidence[0]
     rows = wrap(width, "   ", evidence.text, indent=3)
-    rows += wrap(width, "   ", (evidence.line, BOLD), indent=5) if evidence.line else []
+    rows += wrap(width, "   ", (str(evidence.line), BOLD), indent=5) if evidence.line else []
     rows += next_step(evidence.next_step, width, margin=3)
     if chosen and len(alert.evidence) > 1:
         place = alert.evidence.index(evidence)

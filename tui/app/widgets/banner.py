@@ -140,12 +140,12 @@ def _headline(state: DashboardState) -> str:
     table, series, report = state.fits, state.series, state.report
     if series is None or state.index not in table.series:
         return ""
-    name, *cells = table.rows[table.series.index(state.index)]
+    name, *cells = table.rows[table.series.index(state.index)].cells
     point = tables.headline_point(report, series)
     terms = [
         f"{column.title} {cell}"
         for column, cell in zip(table.columns[1:], cells, strict=True)
-        if series.fit and column.numeric and column.priority <= 1 and cell != UNKNOWN
+        if series.fit and column.numeric and column.priority <= 1 and str(cell) != UNKNOWN
     ]
     if point and series.axis is None:
         terms.append(format_amount(point.cost, series.quantity))

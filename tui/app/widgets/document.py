@@ -6,13 +6,13 @@ from dataclasses import replace
 from rich.text import Text
 from textual.containers import VerticalGroup
 
-from ...document.text_table import Table
+from ...document.blocks import Table, Verbatim
 from ...plot.palette import FAINT, PLAIN
 from ..lines import BLANK, heading, line
 from .drawing import Paragraph, Prose
 from .table import ReportTable, Section
 
-Block = Paragraph | Table | Section
+Block = Paragraph | Table | Verbatim | Section
 
 
 def titled(title: str) -> Paragraph:
@@ -20,8 +20,8 @@ def titled(title: str) -> Paragraph:
     return lambda width: [BLANK, *heading(title, width)]
 
 
-def notes(texts: Iterable[str]) -> list[Text]:
-    return [line((text, FAINT)) for text in texts]
+def notes(texts: Iterable[object]) -> list[Text]:
+    return [line((str(text), FAINT)) for text in texts]
 
 
 def untitled(table: Table) -> Table:
@@ -38,6 +38,10 @@ class Document(VerticalGroup):
         runs: list[list[Paragraph]] = [[]]
         sections: list[Section] = []
         for block in blocks:
+            if isinstance(block, Verbatim):
+                runs[-1] += [titled(block.title)] * bool(block)
+                runs[-1] += [line((t, FAINT if t.startswith("#") else PLAIN)) for t in block.lines]
+                continue
             section = Section(block) if isinstance(block, Table) else block
             if not isinstance(section, Section):
                 runs[-1].append(section)
@@ -46,15 +50,14 @@ class Document(VerticalGroup):
                 if table.rows:
                     sections.append(section)
                     runs.append([])
-                runs[-1] += [line((t, FAINT if t.startswith("#") else PLAIN)) for t in table.lines]
                 runs[-1] += (
-                    notes(table.notes) if table.rows or table.lines else map(line, table.notes)
+                    notes(table.notes) if table.rows else (line(n.text) for n in table.notes)
                 )
         self._grow(len(sections))
         for at, prose in enumerate(self._prose):
             prose.show(runs[at] if at < len(runs) else ())
         for at, widget in enumerate(self._tables):
-            widget.show(sections[at] if at < len(sections) else Section(Table("", (), ())))
+            widget.show(sections[at] if at < len(sections) else Section(Table("", "")))
 
     def _grow(self, tables: int) -> None:
         added: list[Prose | ReportTable] = []

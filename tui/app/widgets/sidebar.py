@@ -9,7 +9,8 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from ... import document as tables
-from ...document.text_table import Table
+from ...document.blocks import Table
+from ...exports.text import as_text
 from ...plot.palette import FAINT
 from ..lines import ASCII_ONLY, BLANK, heading, line, wrap
 from ..state import DashboardState
@@ -58,7 +59,12 @@ def _other_findings(state: DashboardState, width: int, height: int) -> list[Text
 def _table(table: Table, width: int) -> list[Text]:
     if not table.rows:
         return []
-    lines = tables.table_lines(replace(table, notes=()), width, ASCII_ONLY.get())
+    lines = [
+        text[2:]
+        for text in as_text(
+            [replace(table, title="", notes=())], width + 2, ASCII_ONLY.get()
+        ).splitlines()[1:]
+    ]
     header, *rows = takewhile(bool, lines)  # the columns that do not fit follow a blank line
     return [*heading(table.title, width), line((header, FAINT)), *map(line, rows), BLANK]
 

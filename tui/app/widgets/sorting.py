@@ -2,7 +2,7 @@
 
 import re
 
-from ...document.text_table import Table
+from ...document.blocks import Table
 
 _NUMBER = re.compile(r"[-+]?\d[\d,]*\.?\d*(?:e[-+]?\d+)?")
 _PREFIXES = dict(zip("fpnµumkMGTP", (-15, -12, -9, -6, -6, -3, 3, 6, 9, 12, 15), strict=True))
@@ -13,12 +13,12 @@ _DECIMAL = re.compile(r" ([fpnµum])[sJ]\b| ([kMGTP])(?:B| \S+)/s")  # 3 ms, 25 
 
 def can_be_sorted(table: Table) -> bool:
     """Rows with a blank or indented name belong under the row above them."""
-    return len(table.rows) > 1 and all(row[0][:1].strip() for row in table.rows)
+    return len(table.rows) > 1 and all(row.role != "detail" and row.cells[0] for row in table.rows)
 
 
 def sorted_rows(table: Table, column: int, descending: bool) -> list[int]:
     """Indices of the rows. Those with no number in a numeric column come last either way."""
-    cells = [row[column] for row in table.rows]
+    cells = [str(row.cells[column]) for row in table.rows]
     if not table.columns[column].numeric:
         return sorted(range(len(cells)), key=lambda at: _natural(cells[at]), reverse=descending)
     amounts = {at: found for at, cell in enumerate(cells) if (found := amount(cell)) is not None}

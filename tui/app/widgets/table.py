@@ -14,8 +14,8 @@ from textual.events import Click
 from textual.message import Message
 from textual.widgets import DataTable
 
+from ...document.blocks import Table
 from ...document.layout import GAP, cell_lines, column_widths, fit_width, pad
-from ...document.text_table import Table
 from ...plot.palette import PLAIN, series_marker, series_style
 from ...terminal.table import UnmeasuredTable
 from ..lines import BLANK, line, printable
@@ -56,12 +56,15 @@ class Section:
 
 def series_section(table: Table, chosen: int, most_rows: int) -> Section:
     """For a table with a row for each series. Words that all names share go to the header."""
-    names = [row[0].split(" ") for row in table.rows]
+    names = [str(row.cells[0]).split(" ") for row in table.rows]
     shared = [word for word in names[0] if all(word in name for name in names)] if names else []
     own = [" ".join(word for word in name if word not in shared) for name in names]
     if shared and all(own):
         header = replace(table.columns[0], title=shared[0] if len(shared) == 1 else "series")
-        rows = tuple((name, *row[1:]) for name, row in zip(own, table.rows, strict=True))
+        rows = tuple(
+            replace(row, cells=(name, *row.cells[1:]))
+            for name, row in zip(own, table.rows, strict=True)
+        )
         table = replace(table, columns=(header, *table.columns[1:]), rows=rows)
     choice = RowChoice("series", table.series, chosen)
     return Section(replace(table, title="", notes=()), choice=choice, most_rows=most_rows)
@@ -99,7 +102,7 @@ class ReportTable(UnmeasuredTable[_Cell | Text], inherit_bindings=False):
         super().__init__(
             id=id, cursor_type="row", cell_padding=0, cursor_foreground_priority="renderable"
         )
-        self._section = Section(Table("", (), ()))
+        self._section = Section(Table("", ""))
         self._shown = self._section.table  # without the columns that do not fit
         self._sort: tuple[int, bool] | None = None  # a column of those, and whether descending
         self._order: list[int] = []
@@ -153,7 +156,10 @@ class ReportTable(UnmeasuredTable[_Cell | Text], inherit_bindings=False):
         table = replace(
             section.table,
             columns=tuple(replace(c, title=printable(c.title)) for c in section.table.columns),
-            rows=tuple(tuple(map(printable, row)) for row in section.table.rows),
+            rows=tuple(
+                replace(row, cells=tuple(printable(str(c)) for c in row.cells))
+                for row in section.table.rows
+            ),
         )
         text_room = room - (bars.least + 1 if bars else 0)
         table = fit_width(table, text_room)
@@ -182,7 +188,7 @@ class ReportTable(UnmeasuredTable[_Cell | Text], inherit_bindings=False):
             texts = [
                 _Cell([pad(text, cells, column.numeric) + GAP for text in wrapped], style)
                 for place, (column, cells) in enumerate(zip(table.columns, widths, strict=True))
-                for wrapped in [cell_lines(table.rows[at][place], cells, place == 0)]
+                for wrapped in [cell_lines(str(table.rows[at].cells[place]), cells, place == 0)]
             ]
             row: list[_Cell | Text] = [*texts]
             if marked:
