@@ -10,17 +10,19 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..probe.inspectors import devices
 from ..probe.worker.programs import describe_exit, last_words
 from ..session.files import check_writable
-from ..session.node import Gpu, GpuReading, Node
+from ..session.node import Gpu, GpuReading, Node, gpu_with_uuid
 from ..session.spec import Spec
 from ..session.store import new_path
 from ..units import format_bytes
-from .node.numbering import number_gpus
+from .helpers import output_of
 from .node.nvml import Nvml, shadowed_by
 from .node.survey import describe_node
 from .workers.interpreter import choose_python
@@ -36,6 +38,15 @@ _PROGRAMS = {
 }
 
 
+DRIVER_LIMIT = 60  # seconds; without persistence mode the driver starts each GPU first
+# In a process of its own, so that costtui never opens the driver.
+_LIST_UUIDS = """
+import itertools, runpy, sys
+uuids = map(runpy.run_path(sys.argv[1])["cuda_uuid"], itertools.count())
+print(*itertools.takewhile(bool, uuids))
+"""
+
+
 @dataclass(frozen=True)
 class Check:
     topic: str
@@ -48,11 +59,8 @@ def examine(python: str | None = None) -> list[Check]:
     chosen = choose_python(python)
     with contextlib.closing(Nvml()) as nvml:
         node, readings = describe_node(nvml), nvml.read()
-    machine = [
-        *_cpu(node),
-        *_gpus(node, readings),
-        *_bindings(node),
-    ]  # before the probes add to the load
+    # The load is read before the probes add to it.
+    machine = [*_cpu(node), *_gpus(node, readings), *_bindings(node)]
     with ThreadPoolExecutor() as pool:
         torch, jax = pool.map(lambda name: _probe(chosen, name), ("torch", "jax"))
     whose = "costtui's own" if chosen == sys.executable else "not costtui's own"
@@ -87,7 +95,7 @@ def _gpus(node: Node, readings: tuple[GpuReading, ...]) -> Iterator[Check]:
         fix = "ask the administrator to reload the driver" if broken else None
         yield Check("GPU", f"none: {node.no_gpu}", False if broken else None, fix)
         return
-    numbering = number_gpus(node.gpus)
+    numbering = _number_gpus(node.gpus)
     for number, gpu in enumerate(numbering.visible):
         if gpu:
             yield from _gpu(f"cuda:{number}", gpu, readings[gpu.index], node.driver)
@@ -188,3 +196,41 @@ def _sessions() -> Check:
     free = shutil.disk_usage(path.parent).free
     fix = "free some space, or save with -o FILE" if free < LOW_DISK else None
     return Check("Sessions", f"{path.parent}, {format_bytes(free)} free", fix is None, fix)
+
+
+@dataclass(frozen=True)
+class GpuNumbering:
+    visible: tuple[Gpu | None, ...]  # by CUDA's number; None for one that NVML does not list
+    assumed: bool  # CUDA was not heard, and may put unlike GPUs in another order
+
+
+def _number_gpus(gpus: tuple[Gpu, ...]) -> GpuNumbering:
+    """Which GPU `--device cuda:N` means. NVML and nvidia-smi count every GPU in bus order. CUDA
+    counts only those in CUDA_VISIBLE_DEVICES, in that variable's order, and by default takes its
+    numbers to mean the fastest GPU first."""
+    visible = tuple(gpu_with_uuid(gpus, uuid) for uuid in _cuda_uuids())
+    if any(visible):
+        return GpuNumbering(visible, assumed=False)
+    assumed = os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
+    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return GpuNumbering(gpus, assumed)
+    named = (_named(gpus, entry.strip()) for entry in listed.split(","))
+    # CUDA ignores everything from the first entry that names no GPU.
+    return GpuNumbering(tuple(takewhile(lambda gpu: gpu is not None, named)), assumed)
+
+
+def _cuda_uuids() -> list[str]:
+    argv = [sys.executable, "-I", "-S", "-c", _LIST_UUIDS, devices.__file__]
+    return (output_of(argv, DRIVER_LIMIT) or "").split()
+
+
+def _named(gpus: tuple[Gpu, ...], entry: str) -> Gpu | None:
+    """An entry is a number, or the start of one UUID."""
+    if entry.isdecimal():
+        return next((gpu for gpu in gpus if gpu.index == int(entry)), None)
+    matches = [
+        gpu
+        for gpu in gpus
+        if entry and any(uuid.startswith(entry) for uuid in (gpu.uuid or "", *gpu.mig_uuids))
+    ]
+    return matches[0] if len(matches) == 1 else None

@@ -1,8 +1,10 @@
-"""Starts one of costtui's small helper processes, which need only the standard library."""
+"""Small processes: our helpers, which need only the standard library, and one-off questions."""
 
 import json
 import os
+import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,3 +37,20 @@ def callers_environment(module: str) -> dict[bytes, bytes]:
     entries, own = Path("/proc/self/environ").read_bytes().split(b"\0"), _variable(module).encode()
     pairs = (entry.partition(b"=") for entry in entries)
     return {name: value for name, _, value in pairs if name and name != own}
+
+
+def output_of(argv: Sequence[str], seconds: float, folder: Path | str | None = None) -> str | None:
+    """What the command prints, or None if it fails or takes longer."""
+    try:
+        return subprocess.run(
+            argv,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="surrogateescape",
+            timeout=seconds,
+            cwd=folder,
+            check=True,
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None

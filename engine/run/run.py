@@ -17,7 +17,6 @@ from ..session.journal import Journal, refuse_if_running
 from ..session.masking import known_secrets, masked, repeatable
 from ..session.session import Session
 from ..session.spec import Spec
-from . import resuming
 from .ab.source import ABSource
 from .control import Control, Halted
 from .feed import Feed
@@ -27,7 +26,7 @@ from .node.survey import survey
 from .recorder import Recorder
 from .scheduler import Scheduler
 from .source import EventSource, RunTools
-from .study_source import StudySource
+from .study_source import StudySource, check_same_node
 from .target import make_spec
 from .watch.source import WatchSource
 
@@ -163,7 +162,7 @@ class Run(Feed):
     def _measure(self, recorder: Recorder, stack: contextlib.ExitStack) -> str:
         nvml = Nvml()
         started = survey(nvml, self._source.folder)
-        resuming.check_node(self.session, started)
+        check_same_node(self.session, started)
         recorder.record(started)
 
         def keep_session() -> None:

@@ -1,7 +1,11 @@
-"""The events of a study: it is loaded in a worker, and then measured."""
+"""The events of a study: a worker loads it, and the scheduler has it measured.
+
+A resumed run is refused unless its new samples would measure the same thing as its old ones.
+"""
 
 import contextlib
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,12 +14,12 @@ import msgspec
 from ..declare.study import Study
 from ..errors import InputError
 from ..probe.worker.protocol import Failure, Load, Loaded
-from ..session.events import Declared, Described, Printed, Remark
+from ..session.events import Declared, Described, Printed, Remark, Started
 from ..session.masking import masked
+from ..session.node import Node
+from ..session.session import Session
 from ..session.spec import Spec, StudySpec
-from . import resuming
 from .recorder import Recorder
-from .rows import ProgramPoints
 from .source import RunTools
 from .steering.effort import DEFAULT_TIMEOUT
 from .steering.knobs import KnobPolicy
@@ -23,8 +27,8 @@ from .steering.plan import ONLY_SIDE
 from .target import Target, resolve
 from .workers.interpreter import choose_python, device_environment
 from .workers.output import Log
-from .workers.pool import WorkerPool
-from .workers.process import Launch
+from .workers.pool import Launch, WorkerPool
+from .workers.runner import ProgramPoints, WorkerRunner
 
 if TYPE_CHECKING:
     from .passes import PassTools
@@ -69,9 +73,8 @@ class StudyLoader:
             raise InputError(loaded.message)
         study = self._declare(loaded, recorder)
 
-        # These bring in numpy, which a study that fails to load can do without.
+        # This brings in numpy, which a study that fails to load can do without.
         from .passes import PassTools
-        from .visits import WorkerRunner
 
         runner = WorkerRunner(pool, ProgramPoints(study, loaded.receives), recorder, tools.sampler)
         return PassTools(pool, runner, recorder, tools.sampler)
@@ -83,8 +86,8 @@ class StudyLoader:
         except msgspec.ValidationError as error:
             raise InputError(f"the study declares a value of the wrong type: {error}") from None
         if earlier := recorder.session.study:
-            resuming.check_study(*(masked(each, recorder.secrets) for each in (earlier, study)))
-            resuming.check_facts(recorder.session, loaded.facts)
+            _check_same_study(*(masked(each, recorder.secrets) for each in (earlier, study)))
+            _check_same_software(recorder.session, loaded.facts)
         else:
             recorder.record(Declared(study=study))
         recorder.record(Described(facts=loaded.facts))
@@ -119,3 +122,49 @@ class StudySource:
             reason = scheduler.follow(SizePolicy(session, steered), share)
         scheduler.finish()
         return reason
+
+
+def check_same_node(session: Session, now: Started) -> None:
+    """Before a resume. Another node of the same kind will do, since a new allocation rarely gets
+    the old one."""
+    before = next((event for event in session.events if isinstance(event, Started)), None)
+    if before:
+        _refuse("the hardware", _differences(_hardware(before.node), _hardware(now.node)))
+        _refuse("the environment", _differences(_settings(before), _settings(now)))
+
+
+def _check_same_study(before: StudySpec, now: StudySpec) -> None:
+    if (before.source or "").lstrip("\ufeff").splitlines() != (now.source or "").splitlines():
+        _refuse("the study", [f"{now.file or now.name} has been edited"])
+    if (before.series, before.ranks) != (now.series, now.ranks):
+        _refuse("the study", ["it declares other cases or sizes"])
+
+
+def _check_same_software(session: Session, facts: dict[str, str]) -> None:
+    before: dict[str, str] = {}
+    for event in session.events:
+        if isinstance(event, Described):
+            before |= event.facts
+    versions = {"python", "numpy", "torch", "jax", "triton", "transformers"}
+    shared = versions & before.keys() & facts.keys()
+    _refuse("the software", _differences(*({k: d[k] for k in shared} for d in (before, facts))))
+
+
+def _hardware(node: Node) -> dict[str, str]:
+    gpus = ", ".join(sorted({gpu.name or "unknown" for gpu in node.gpus})) or "none"
+    return {"the CPU": node.cpu, "usable cores": f"{node.usable_cores or 0:g}", "the GPU": gpus}
+
+
+def _settings(started: Started) -> dict[str, str]:
+    return {name: value for name, value in started.env.items() if name != "CUDA_VISIBLE_DEVICES"}
+
+
+def _differences(before: dict[str, str], now: dict[str, str]) -> Iterator[str]:
+    for name in sorted(before.keys() | now.keys()):
+        if before.get(name) != now.get(name):
+            yield f"{name} was {before.get(name, 'unset')} and is {now.get(name, 'unset')}"
+
+
+def _refuse(what: str, changes: Iterable[str]) -> None:
+    if change := next(iter(changes), None):
+        raise InputError(f"cannot resume, since {what} has changed ({change}): start a new run")

@@ -1,10 +1,11 @@
-"""From what the user named to what a worker needs in sent to load it."""
+"""From what the user named to what a worker is sent in order to load it."""
 
 import difflib
 import shlex
 import sys
 import time
 from dataclasses import dataclass
+from importlib.util import decode_source
 from pathlib import Path
 
 from ..declare.study import Study
@@ -12,8 +13,7 @@ from ..errors import InputError
 from ..probe.worker.protocol import CommandLine, Loadable, PickledStudy, StudyFile
 from ..session.spec import Options, Program, Spec
 from . import catalogue
-from .modules import find_module
-from .python_source import read_source
+from .workers.interpreter import find_module
 
 
 @dataclass(frozen=True)
@@ -104,3 +104,12 @@ def _pickled(study: Study) -> bytes:
     finally:
         if module:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+def read_source(path: Path) -> str:
+    try:
+        return decode_source(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (SyntaxError, UnicodeDecodeError):
+        raise InputError(f"{path} is not UTF-8, nor in an encoding that it declares") from None

@@ -15,9 +15,6 @@ ITEMS = LOOPED = 100  # calls of `.item()` in their loop, and small kernels in t
 # Sizes double until an operation takes this many seconds, beside which a launch is nothing.
 LONG_MATMUL, LONG_UPLOAD, TOO_LONG = 8e-3, 2e-3, 0.1
 GROWTH = 1.8  # the least by which twice the size takes longer, once it sets the time
-PREEMPTED = (
-    0.5e-3  # seconds between two looks at the clock, from which another process had the core
-)
 SIDES, UPLOADS = (128, 8192), (1 << 16, 1 << 28)  # the smallest and the largest
 BEYOND_ANY_HOST = 1 << 50  # bytes: more than a process can address
 
@@ -167,11 +164,11 @@ def _declare_host_bound(study: ct.Study, on: _Operations) -> None:
         values = on.full((16,))
 
         def call() -> Any:
-            left, then = FIXED + MARGINAL * n, time.perf_counter()
+            # By CPU time, so that the cost is the same while other processes share the core.
+            end = time.thread_time() + FIXED + MARGINAL * n
             result = on.increment(values)
-            while left > 0:
-                gap = (now := time.perf_counter()) - then
-                left, then = left - gap * (gap < PREEMPTED), now
+            while time.thread_time() < end:
+                pass
             return result
 
         return ct.Timed(call, figures={"fixed": FIXED, "marginal": MARGINAL})

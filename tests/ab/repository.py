@@ -1,6 +1,5 @@
 """A small git repository, whose commit is A and whose working tree is B."""
 
-import json
 import os
 import subprocess
 import textwrap
@@ -15,7 +14,7 @@ STUDY = """
 
     @study.case()
     def step():
-        return core.step
+        return ct.Timed(core.step, figures={"planted": core.MILLISECONDS})
 """
 
 
@@ -23,9 +22,11 @@ def library(milliseconds, top="library"):
     core = f"""
         import time
 
+        MILLISECONDS = {milliseconds}
+
         def step():
-            end = time.perf_counter() + {milliseconds}e-3
-            while time.perf_counter() < end:
+            end = time.thread_time() + MILLISECONDS / 1000
+            while time.thread_time() < end:
                 pass
     """
     return {f"{top}/__init__.py": "", f"{top}/core.py": core}
@@ -62,13 +63,6 @@ class Repository:
     def ab(self, *arguments, rev="main"):
         words = ["--quick", "--no-trace", *["--rev", rev] * bool(rev), *arguments]
         return cli("ab", *words, cwd=self.folder, env=self.env)
-
-    def ratio(self, *arguments, **keywords):
-        """Of the time at the largest size, with the cautions."""
-        done = self.ab("--format", "json", "--threshold", "40", *arguments, **keywords)
-        assert done.returncode == 0, done.stderr
-        found = json.loads(done.stdout)
-        return found["comparisons"][0]["times"][-1]["ratio"]["value"], " ".join(found["cautions"])
 
     def refusal(self, *arguments, **keywords):
         done = self.ab(*arguments, **keywords)

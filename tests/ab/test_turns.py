@@ -1,20 +1,28 @@
 """Runs in turns, with real workers."""
 
-import json
-import subprocess
 import sys
+import types
+from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import costtui as ct
 from costtui.engine.probe.inspectors import host
-from tests.ab.repository import STUDY, Repository, library
-from tests.run.harness import cli, report_of, write_study
+from costtui.engine.run.run import Run, make_spec
+from costtui.engine.run.scheduler import Scheduler
+from costtui.engine.run.steering import pairs
+from costtui.engine.session.events import Samples
+from costtui.engine.session.spec import Baseline, Options
+from tests.ab.repository import Repository
+from tests.run.harness import cli, events, report_of, stopped_once, write_study
 
 QUICKLY = {"quick": True, "no_trace": True, "threshold": 40}
+# It reports its own time, so that the verdict does not depend on this machine.
 BY_VARIABLE = """
     def step(n):
-        return lambda: spin(float(os.environ.get("SECONDS", 2e-4)))
+        row = ct.Row(float(os.environ.get("SECONDS", 2e-4)))
+        return ct.Command(["true"], parse=lambda output: row)
 """
 # Its set-up needs what only one process can hold.
 ONE_AT_A_TIME = """
@@ -26,8 +34,13 @@ ONE_AT_A_TIME = """
             fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError:
             raise MemoryError from None
-        return lambda: spin(float(os.environ.get("SECONDS", 2e-4)))
+        return ct.Timed(lambda: time.sleep(0.01), figures={"side": os.environ.get("SIDE", "B")})
 """
+
+
+@pytest.fixture(autouse=True)
+def short_pairs(monkeypatch):
+    monkeypatch.setattr(pairs, "PAIR_SECONDS", (0.0, 0.0))
 
 
 def test_a_variable_or_an_interpreter_makes_a_differ_and_needs_no_repository(tmp_path):
@@ -35,7 +48,7 @@ def test_a_variable_or_an_interpreter_makes_a_differ_and_needs_no_repository(tmp
     python.write_text(f'#!/bin/sh\nexec env SECONDS=1e-4 {sys.executable} "$@"\n')
     python.chmod(0o755)
     target = f"{write_study(tmp_path, BY_VARIABLE)}:step"
-    result = ct.ab(target, python_a=python, set={"n": "1..16"}, limit="step=10us", **QUICKLY)
+    result = ct.ab(target, python_a=python, set={"n": "1..4"}, limit="step=10us", **QUICKLY)
     times = result.comparisons[0].times
     assert len(times) > 2 and all(each.verdict == "slower" for each in times)
     assert "more fixed cost" in result.failures[0] and "over its limit" in result.failures[-1]
@@ -48,73 +61,79 @@ def test_two_copies_that_do_not_fit_take_longer_turns(tmp_path, monkeypatch, for
     if foreseen:
         monkeypatch.setattr(host, "room", lambda: 1 << 20)
     study = write_study(tmp_path, ONE_AT_A_TIME)
-    result = ct.ab(f"{study}:step", env_a={"SECONDS": 4e-4}, in_place=True, **QUICKLY)
-    assert result.comparisons[0].times[0].ratio.value == pytest.approx(0.5, rel=0.2)
-    (caution,) = result.cautions
-    assert "one alive at a time" in caution and ("host's memory" in caution) == foreseen
-    assert result.failures == []
+    spec = make_spec(f"{study}:step", Options(quick=True, no_trace=True, in_place=True))
+    run = Run(replace(spec, ab=Baseline(env={"SIDE": "A"}, threshold=0.05)))
+    run.start()
+    report = stopped_once(
+        lambda run: any(e.process == 1 for e in events(run, Samples)), run
+    ).report()
+    points = [side.series[0].points[0] for side in (report.a, report)]
+    assert [(each.figures["side"], each.error) for each in points] == [("A", None), ("B", None)]
+    assert report.comparison.pairs[0].times
+    (remark,) = report.remarks
+    assert "one alive at a time" in remark and ("host's memory" in remark) == foreseen
 
 
 def test_a_hang_in_b_fails_the_gate_and_a_side_with_no_time_is_an_error(tmp_path):
     body = """
         def step(n):
             assert "BROKEN" not in os.environ
-            return lambda: time.sleep(99 if n == 2 and "FINE" not in os.environ else 1e-4)
+            return lambda: time.sleep(99 if n == 2 and "FINE" not in os.environ else 1e-3)
     """
-    words = ["ab", f"{write_study(tmp_path, body)}:step", "--quick", "--no-trace", "--timeout", 0.3]
-    done = cli(*words, "--set", "n=1,2", "--env-a", "FINE=1", "--fail-on", "slower")
-    assert done.returncode == 1 and "in B at n=2: a call ran past" in done.stderr.splitlines()[-1]
-    done = cli(*words, "--set", "n=1", "--env-a", "BROKEN=1")
+    target = f"{write_study(tmp_path, body)}:step"
+    result = ct.ab(target, set={"n": [1, 2]}, env_a={"FINE": 1}, timeout=1, **QUICKLY)
+    assert any("in B at n=2: a call ran past" in each for each in result.failures)
+    done = cli("ab", target, "--no-trace", "--max-time", 1, "--set", "n=1", "--env-a", "BROKEN=1")
     assert done.returncode == 3 and "A has no time at any size" in done.stderr.splitlines()[-1]
 
 
-def test_the_line_that_changed_is_named(tmp_path):
+def test_the_line_that_changed_is_named_in_the_working_tree(tmp_path, monkeypatch):
     code = """
-        import numpy as np
-        def step(n):
-            data = np.ones(n)
-            def call():
-                total = np.sin(data).sum()
-                return total
-            return call
+        import time
+        def step():
+            end = time.thread_time() + 2e-4
+            while time.thread_time() < end: pass
+            return None
     """
     project = Repository(tmp_path / "project", {"s.py": code})
-    extra = "wide = np.cos(np.tile(data, 4))\n                return total"
-    project.write({"s.py": code.replace("return total", extra)})
-    words = [
-        "ab",
-        "s.py:step",
-        "--set",
-        "n=16,4K,64K",
-        "--rev",
-        "main",
-        "--quick",
-        "--format",
-        "json",
-    ]
-    done = cli(*words, cwd=project.folder)
-    (found,) = json.loads(done.stdout)["comparisons"]
-    assert found["marginal"]["verdict"] == "slower"
-    assert found["lines"][0]["source"].startswith("wide =")
+    project.write({"s.py": code.replace("return None", "time.sleep(0.02)")})
+    monkeypatch.chdir(project.folder)
+    (found,) = ct.ab("s.py:step", rev="main", quick=True, threshold=40).to_dict()["comparisons"]
+    assert found["lines"][0]["source"] == "time.sleep(0.02)"
     assert found["lines"][0]["file"] == str(project.folder / "s.py")
 
 
-def test_a_study_object_in_a_test_file_runs_each_sides_version(tmp_path):
-    test = STUDY + '    print(ct.ab(study, rev="main", quick=True, no_trace=True).failures)\n'
-    project = Repository(tmp_path / "project", {"s.py": test, **library(0.1)})
-    project.write({"s.py": test.replace("core.step", "lambda: (core.step(), core.step())")})
-    done = subprocess.run(
-        [sys.executable, "s.py"], cwd=project.folder, capture_output=True, text=True
-    )
-    assert "step takes" in done.stdout, done.stderr
-
-
-def test_a_late_hang_that_the_time_limit_cuts_off_fails_the_gate(tmp_path):
-    body = """
-        import itertools
-        def step():
-            calls = itertools.count(-1e9 * ("FINE" in os.environ))
-            return lambda: time.sleep(1e-3 if next(calls) < 25 else 99)
+def test_a_study_object_in_a_test_file_runs_each_sides_version(tmp_path, monkeypatch):
+    code = """
+        import costtui as ct
+        study = ct.Study("s")
+        @study.case()
+        def step(): return ct.Command(["true"], parse=lambda output: ct.Row(1e-3))
     """
-    result = ct.ab(f"{write_study(tmp_path, body)}:step", env_a={"FINE": 1}, max_time=2, **QUICKLY)
+    project = Repository(tmp_path / "project", {"declares.py": code})
+    project.write({"declares.py": code.replace("1e-3", "2e-3")})
+    monkeypatch.chdir(project.folder)
+    module = types.ModuleType("declares")
+    module.__file__ = str(project.folder / "declares.py")
+    monkeypatch.setitem(sys.modules, "declares", module)
+    exec(Path(module.__file__).read_text(), vars(module))
+    assert "step takes 100% more" in ct.ab(module.study, rev="main", **QUICKLY).failures[0]
+
+
+def test_a_late_hang_that_the_time_limit_cuts_off_fails_the_gate(tmp_path, monkeypatch):
+    body = """
+        def step():
+            hangs = lambda: "FINE" not in os.environ and os.path.exists(__file__ + ".hang")
+            return lambda: time.sleep(99 if hangs() else 1e-3)
+    """
+    carry_out = Scheduler._carry_out
+
+    def hang_after_a_round_of_turns(self, round_):
+        carry_out(self, round_)
+        if round_.index == 2:
+            (tmp_path / "study.py.hang").touch()
+
+    monkeypatch.setattr(Scheduler, "_carry_out", hang_after_a_round_of_turns)
+    target = f"{write_study(tmp_path, body)}:step"
+    result = ct.ab(target, env_a={"FINE": 1}, max_time=3, in_place=True, **QUICKLY)
     assert "when the time was up" in result.failures[0]

@@ -10,8 +10,7 @@ import pytest
 
 import costtui
 from costtui.engine.analysis.analyser import analyse
-from costtui.engine.run.self_test.checks import judge
-from costtui.engine.run.self_test.evidence import near_one
+from costtui.engine.run.self_test import judge, near_one
 from costtui.engine.session import schema
 from costtui.engine.stats.estimate import Estimate
 from tests.run.harness import cli

@@ -132,6 +132,20 @@ def test_stopping_waits_for_the_job_to_save(folder):
     assert report_of("session.json")["watched"][0]["outcome"] == "ended by costtui"
 
 
+def test_stopping_ends_a_job_that_has_inherited_an_ignored_sigint(folder):
+    (folder / "count.py").write_text(COUNTING)
+    usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        terminal = watching("count.py")
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    with terminal:
+        terminal.wait_for("one call of count.py:step")
+        terminal.send("qs")
+        assert terminal.exit_status() == -signal.SIGTERM
+    assert report_of("session.json")["watched"][0]["outcome"] == "ended by costtui"
+
+
 def test_a_wrappers_background_job_outlives_it(folder):
     (folder / "count.py").write_text(COUNTING)
     with Pty("watch", "--", "bash", "-c", "python count.py &") as terminal:

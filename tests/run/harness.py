@@ -6,10 +6,12 @@ import subprocess
 import sys
 import textwrap
 import time
+from collections import Counter
 
 import psutil
 
 from costtui.engine.run.run import Run, make_spec
+from costtui.engine.session.events import Failed, Samples
 from costtui.engine.session.spec import Options
 from tests import forking
 
@@ -18,8 +20,8 @@ PRELUDE = """\
 import os, sys, time
 import costtui as ct
 def spin(seconds):
-    end = time.perf_counter() + seconds
-    while time.perf_counter() < end:
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
         pass
 """
 
@@ -42,6 +44,30 @@ def finish(target, output=None, program=None, **options):
     return run
 
 
+def timed(target, output=None, program=None, **options):
+    """Without the inspection passes."""
+    return finish(target, output, program, no_trace=True, **options)
+
+
+def stopped_once(condition, run):
+    """Stops a started run once the condition holds of it, rather than at its own end."""
+    until(lambda: condition(run) or not run.live, 120)
+    run.stop()
+    assert run.wait(60) and run.error is None, run.report().log
+    return run
+
+
+def visited(target, points=1, times=1, **options):
+    """A run that is stopped once so many points have each had so many visits, or have failed."""
+
+    def enough(run):
+        counts = Counter((each.series, each.size) for each in events(run, Samples))
+        counts.update({(each.series, each.size): times for each in events(run, Failed)})
+        return sum(count >= times for count in counts.values()) >= points
+
+    return stopped_once(enough, start(target, **{"quick": True, "no_trace": True, **options}))
+
+
 def measure(target, **options):
     run = finish(target, **options)
     assert run.error is None, run.report().log
@@ -50,6 +76,11 @@ def measure(target, **options):
 
 def events(run, kind):
     return [event for event in run.session.events if isinstance(event, kind)]
+
+
+def fastest(run, size=None):
+    """Seconds of the fastest call at that size, by the wall clock, with nothing taken off."""
+    return min(time for each in events(run, Samples) if each.size == size for time in each.seconds)
 
 
 def codes(report):

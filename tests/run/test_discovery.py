@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from costtui.engine.run.discovery import search
-from costtui.engine.run.discovery.scripts import users_python
-from costtui.engine.run.discovery.search import FolderSearch, found_in
+from costtui.engine.run import discovery
+from costtui.engine.run.discovery import FolderSearch, found_in, users_python
 
 FUNCTION = "def f(n): pass\n"
 MAIN = "if __name__ == '__main__': pass\n"
@@ -101,7 +100,7 @@ def test_files_that_cannot_be_read_or_parsed_are_passed_over(recwarn):
     write("wrong.py", "def f(n:\n")
     write("deep.py", "def f(n): return " + "-" * 100_000 + "n")
     write("long.py", "def f(n): return n" + "+n" * 50_000)
-    write("huge.py", FUNCTION + "#" * search.MOST_BYTES)
+    write("huge.py", FUNCTION + "#" * discovery.MOST_BYTES)
     write(os.fsdecode(b"\xff.py"))
     os.mkfifo("pipe.py")
     Path("folder.py").mkdir()
@@ -138,12 +137,12 @@ def test_the_nearest_files_come_first_and_other_peoples_code_is_left_out():
 def test_the_search_stops_on_time_and_says_so():
     for number in range(30):
         write(f"m{number:02}.py")
-    targets, complete = searched(clock=itertools.count(step=search.SECONDS / 10).__next__)
+    targets, complete = searched(clock=itertools.count(step=discovery.SECONDS / 10).__next__)
     assert targets[0] == "m00.py:f" and len(targets) <= 10 and not complete
 
 
 def test_a_folder_of_data_is_not_read_to_its_end(monkeypatch):
-    monkeypatch.setattr(search, "MOST_NAMES_BELOW", 5)
+    monkeypatch.setattr(discovery, "MOST_NAMES_BELOW", 5)
     for number in range(30):
         write(f"data/{number}/a.py")
     targets, complete = searched()

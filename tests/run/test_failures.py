@@ -4,10 +4,11 @@ import os
 import signal
 import subprocess
 
+import psutil
 import pytest
 
 from costtui import InputError
-from costtui.engine.session.events import Failed
+from costtui.engine.session.events import Failed, Samples
 from tests.run.harness import (
     COSTTUI,
     codes,
@@ -15,6 +16,8 @@ from tests.run.harness import (
     finish,
     marked_processes,
     measure,
+    start,
+    timed,
     until,
     write_study,
 )
@@ -31,9 +34,10 @@ def test_each_kind_of_failure_costs_one_point_and_is_named(tmp_path):
             if n == 6: os._exit(7)
             if n == 7: time.sleep(1000)
             if n == 8: raise ct.Skip("needs a GPU")
+            time.sleep(1e-3)
     """
     target = f"{write_study(tmp_path, body)}:f"
-    run = finish(target, settings={"n": ",".join(map(str, range(1, 10)))}, timeout=1)
+    run = timed(target, settings={"n": ",".join(map(str, range(1, 10)))}, timeout=1)
     failures = {event.size: (event.kind, event.message) for event in events(run, Failed)}
     expected = {
         2: ("error", "study.py:10: ValueError: bad size"),
@@ -54,13 +58,14 @@ def test_each_kind_of_failure_costs_one_point_and_is_named(tmp_path):
 
 def test_a_point_that_fails_late_keeps_its_samples(tmp_path):
     body = """
-        import itertools
-        calls = itertools.count()
         def f():
-            spin(1e-3)
-            assert next(calls) < 25
+            assert not os.path.exists(__file__ + ".fail")
     """
-    point = measure(f"{write_study(tmp_path, body)}:f").series[0].points[0]
+    run = start(f"{write_study(tmp_path, body)}:f", precision=1e-9, max_time=100, no_trace=True)
+    until(lambda: events(run, Samples))
+    (tmp_path / "study.py.fail").touch()
+    assert run.wait(60)
+    point = run.report().series[0].points[0]
     assert point.samples and "AssertionError" in point.error
 
 
@@ -110,11 +115,13 @@ def test_a_gpu_that_is_not_there_is_refused(tmp_path):
     assert "no such GPU" in run.error
 
 
-def test_a_worker_stuck_in_c_and_its_children_end_with_a_killed_costtui(tmp_path):
+def test_a_worker_stuck_in_c_and_even_its_detached_children_end_with_a_killed_costtui(tmp_path):
     body = """
         import ctypes, subprocess
         def f():
             subprocess.Popen(["sleep", "1000"], start_new_session=True)
+            detached = "sleep 1000 & echo $! > pid"  # it loses its parent and its environment
+            subprocess.run(["/bin/sh", "-c", detached], start_new_session=True, env={})
             open("stuck", "w")
             ctypes.PyDLL(None).sleep(1000)  # holds the GIL
     """
@@ -123,5 +130,17 @@ def test_a_worker_stuck_in_c_and_its_children_end_with_a_killed_costtui(tmp_path
     with subprocess.Popen(command, cwd=tmp_path, env=env, stderr=subprocess.DEVNULL) as process:
         until((tmp_path / "stuck").exists)
         assert len(marked_processes(str(tmp_path))) >= 3
+        detached = psutil.Process(int((tmp_path / "pid").read_text()))
         process.send_signal(signal.SIGKILL)
-    until(lambda: not marked_processes(str(tmp_path)), 10)
+    try:
+        until(lambda: not marked_processes(str(tmp_path)) and has_ended(detached))
+    finally:
+        if not has_ended(detached):
+            detached.kill()
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

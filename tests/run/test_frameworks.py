@@ -1,6 +1,7 @@
 """The real torch and JAX, on the CPU."""
 
 import contextlib
+import os
 import sys
 from pathlib import Path
 
@@ -13,61 +14,66 @@ from costtui.engine.run.recorder import Recorder
 from costtui.engine.run.run import make_spec
 from costtui.engine.run.target import resolve
 from costtui.engine.run.workers.output import Log
-from costtui.engine.run.workers.pool import WorkerPool
-from costtui.engine.run.workers.process import Launch
-from costtui.engine.session.events import Failed, Samples
+from costtui.engine.run.workers.pool import Launch, WorkerPool
+from costtui.engine.session.events import Failed, Printed, Samples
 from costtui.engine.session.session import Session
 from costtui.engine.session.spec import Options
 from costtui.engine.traces import summarise_file
-from tests.run.harness import events, finish, marked_processes, measure, start, until, write_study
+from tests.run.harness import (
+    events,
+    fastest,
+    marked_processes,
+    start,
+    stopped_once,
+    until,
+    visited,
+    write_study,
+)
 
 
-def by_case(report):
-    return {series.case: series.points[-1] for series in report.series}
-
-
-@pytest.mark.alone
-def test_an_unblocked_jax_matmul_is_timed_as_long_as_a_blocked_one(tmp_path):
+@pytest.fixture(scope="module")
+def jax_run(tmp_path_factory):
     body = """
-        import jax, types
+        import itertools, types, jax, numpy
         study = ct.Study("s")
-        x, f = jax.numpy.ones((600, 600)), jax.jit(lambda x: x @ x)
+        slow, x = jax.jit(lambda x: x @ x), jax.device_put(numpy.ones((600, 600), "float32"))
+        def cpu_time():
+            start = time.process_time()
+            slow(x).block_until_ready()
+            return time.process_time() - start
+        print("CPU time", min(cpu_time() for _ in range(5)))
         @study.case()
-        def blocked(): return lambda: f(x).block_until_ready()
+        def unblocked(): return lambda: slow(x)
         @study.case()
-        def unblocked(): return lambda: f(x)
+        def in_a_pytree(): return lambda: {"a": [1, (slow(x),)], 2: None}
         @study.case()
-        def in_a_pytree(): return lambda: {"a": [1, (f(x),)], 2: None}
+        def in_an_object(): return lambda: types.SimpleNamespace(y=slow(x))
         @study.case()
-        def in_an_object(): return lambda: types.SimpleNamespace(y=f(x))
-        @study.case()
-        def dropped(): return lambda: f(x) is None
-    """
-    points = by_case(
-        measure(write_study(tmp_path, body), device="cpu", precision=0.05, no_trace=True)
-    )
-    blocked = points.pop("blocked").spread.min
-    for name, point in points.items():
-        # Dispatch alone is 200 times shorter; a shared machine can halve or double either side.
-        assert 0.4 < point.spread.min / blocked < 2.5, name
-
-
-def test_a_second_compilation_leaves_the_fit_clean_and_one_on_every_call_is_reported(tmp_path):
-    body = """
-        import itertools, jax, jax.numpy as jnp
-        study = ct.Study("s")
+        def dropped(): return lambda: slow(x) is None
         @study.case()
         def twice():
             f = jax.jit(lambda x: x + 1)
-            inputs = itertools.chain([1.0], itertools.repeat(jnp.ones(3)))
+            inputs = itertools.chain([1.0], itertools.repeat(x))
             return lambda: f(next(inputs))
         @study.case()
         def always(): return lambda: jax.jit(lambda x: x + 1)(1.0)
     """
-    report = measure(write_study(tmp_path, body), max_time=3)
-    assert [each.case for each in report.findings if each.code == "recompiles"] == ["always"]
-    points = by_case(report)
-    assert points["twice"].spread.p99 < points["always"].spread.min
+    study = write_study(tmp_path_factory.mktemp("jax"), body)
+    return visited(study, 6, 3, device="cpu", max_time=100)
+
+
+@pytest.mark.parametrize("series", range(4), ids=["plain", "pytree", "object", "dropped"])
+def test_a_jax_call_is_timed_until_its_work_is_done(jax_run, series):
+    """No call can finish sooner than all cores could do its work. Its dispatch alone would."""
+    (said,) = [each.text for each in events(jax_run, Printed) if each.text.startswith("CPU time")]
+    visits = [each for each in events(jax_run, Samples) if each.series == series]
+    least = float(said.split()[-1]) / os.cpu_count()
+    assert min(min(each.seconds) for each in visits) > least / 3
+
+
+def test_a_second_compilation_is_passed_over_and_one_on_every_call_is_reported(jax_run):
+    findings = jax_run.report().findings
+    assert [each.case for each in findings if each.code == "recompiles"] == ["always"]
 
 
 def test_torch_compile_giving_up_is_noticed_at_the_sizes_that_run_eagerly(tmp_path):
@@ -79,7 +85,7 @@ def test_torch_compile_giving_up_is_noticed_at_the_sizes_that_run_eagerly(tmp_pa
             x = torch.ones(n)
             return lambda: double(x)
     """
-    report = measure(f"{write_study(tmp_path, body)}:f", settings={"n": "2,3,4,5"}, no_trace=True)
+    report = visited(f"{write_study(tmp_path, body)}:f", 4, settings={"n": "2,3,4,5"}).report()
     (finding,) = [each for each in report.findings if each.code == "recompiles"]
     assert "n=4, 5: torch.compile reached its limit" in finding.message
 
@@ -105,7 +111,7 @@ def test_the_real_profilers_run_and_a_trace_without_a_gpu_is_unknown(tmp_path, b
 
 def test_torch_collectives_runs_on_two_gloo_ranks_that_listen_on_loopback(tmp_path, monkeypatch):
     monkeypatch.setenv("TEST_MARK", str(tmp_path))
-    run = start("torch-collectives", device="cpu", settings={"size": "1K,64K,1M"}, quick=True)
+    run = start("torch-collectives", device="cpu", settings={"size": "1K,64K"}, quick=True)
     until(lambda: events(run, Samples) or not run.live, 120)
     listening = [
         connection.laddr.ip
@@ -113,7 +119,7 @@ def test_torch_collectives_runs_on_two_gloo_ranks_that_listen_on_loopback(tmp_pa
         for connection in process.net_connections("tcp")
         if connection.status == psutil.CONN_LISTEN
     ]
-    assert run.wait(120)
+    stopped_once(lambda run: len({(e.series, e.size) for e in events(run, Samples)}) == 6, run)
     assert listening and set(listening) <= {"127.0.0.1", "::1"}
     series = run.report().series
     assert [each.case for each in series] == ["all_reduce", "all_gather", "broadcast"]
@@ -130,24 +136,9 @@ def test_the_slowest_rank_counts_and_one_that_dies_or_hangs_fails_the_point(tmp_
             act, amount = [(time.sleep, 0.01), (os._exit, 9), (time.sleep, 1000)][n - 1]
             return lambda: os.environ["RANK"] == "1" and act(amount)
     """
-    run = finish(write_study(tmp_path, body), timeout=2, device="cpu", no_trace=True)
-    assert run.report().series[0].points[0].spread.min >= 0.01
+    run = visited(write_study(tmp_path, body), 3, timeout=2, device="cpu")
+    assert fastest(run, 1) >= 0.01
     failures = {event.size: event.message for event in events(run, Failed)}
     assert failures.keys() == {2, 3}
     assert "rank 1 exited with status 9" in failures[2] and "limit of 2 s" in failures[3]
     assert not marked_processes(str(tmp_path))
-
-
-def test_a_study_can_bring_its_own_launcher(tmp_path, monkeypatch):
-    monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    body = f"""
-        torchrun = "-m torch.distributed.run --nproc-per-node=2 --local-addr=127.0.0.1"
-        meeting = "--rdzv-backend=c10d --rdzv-conf=store_type=file --rdzv-endpoint={tmp_path}/r"
-        launcher = ["env", "MINE=yes", sys.executable, *torchrun.split(), *meeting.split()]
-        study = ct.Study("s", ranks=2, launcher=launcher)
-        @study.case()
-        def f(): return ct.Timed(int, figures={{k: os.environ[k] for k in ("MINE", "WORLD_SIZE")}})
-    """
-    point = measure(write_study(tmp_path, body), device="cpu", no_trace=True).series[0].points[0]
-    assert point.figures == {"MINE": "yes", "WORLD_SIZE": "2"}

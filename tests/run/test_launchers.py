@@ -5,9 +5,18 @@ import sys
 
 import pytest
 
-from costtui.engine.session.events import Printed, Samples
+from costtui.engine.session.events import Printed
 from costtui.engine.session.spec import Program
-from tests.run.harness import COSTTUI, events, finish, marked_processes, start, until, write_study
+from tests.run.harness import (
+    COSTTUI,
+    events,
+    finish,
+    marked_processes,
+    start,
+    until,
+    visited,
+    write_study,
+)
 
 # Like srun, it needs a moment to cancel its step. It then goes on, as a hung one would.
 SRUN = """
@@ -31,12 +40,12 @@ time.sleep(100)
 def srun(tmp_path, monkeypatch):
     monkeypatch.setenv("TEST_MARK", str(tmp_path))
     (tmp_path / "srun").write_text(SRUN)
-    yield sys.executable, str(tmp_path / "srun")
-    until(lambda: not marked_processes(str(tmp_path)), 10)
+    yield sys.executable, "-IS", str(tmp_path / "srun")
+    until(lambda: not marked_processes(str(tmp_path)))
 
 
 def test_one_that_runs_past_the_limit_is_asked_first_also_inside_a_script(srun, tmp_path):
-    run = finish("", program=Program(argv=("sh", "-c", '"$@"; true', "-", *srun)), timeout=1.5)
+    run = finish("", program=Program(argv=("sh", "-c", '"$@"; true', "-", *srun)), timeout=2)
     assert "ran past the limit" in run.report().series[0].points[0].error
     assert (tmp_path / "cancelled").exists()
 
@@ -52,21 +61,22 @@ def test_the_guardian_asks_first_when_costtui_is_killed(srun, tmp_path):
     with subprocess.Popen([*COSTTUI, "run", "--", *srun], stderr=subprocess.DEVNULL) as process:
         until((tmp_path / "started").exists)
         process.kill()
-    assert until((tmp_path / "cancelled").exists, 10)
+    assert until((tmp_path / "cancelled").exists)
 
 
-def test_the_launcher_of_ranks_is_asked_first_and_its_protest_is_not_logged(srun, tmp_path):
+def test_a_studys_own_launcher_is_asked_first_and_its_protest_is_not_logged(srun, tmp_path):
     rank = "RANK=0 GROUP_RANK=0 LOCAL_RANK=0 WORLD_SIZE=2 LOCAL_WORLD_SIZE=2"
-    both = f'export GLOO_SOCKET_IFNAME=lo {rank}; "$@" & RANK=1 LOCAL_RANK=1 "$@"'
+    both = f'export MINE=yes GLOO_SOCKET_IFNAME=lo {rank}; "$@" & RANK=1 LOCAL_RANK=1 "$@"'
     launcher = [*srun, "sh", "-c", both, "-", sys.executable, "-u"]
     body = f"""
         study = ct.Study("s", ranks=2, launcher={launcher!r})
         @study.case()
         def f():
             print("set up")
-            return int
+            return ct.Timed(int, figures={{k: os.environ[k] for k in ("MINE", "WORLD_SIZE")}})
     """
-    run = finish(write_study(tmp_path, body), device="cpu", no_trace=True)
-    assert events(run, Samples) and (tmp_path / "cancelled").exists()
+    run = visited(write_study(tmp_path, body), device="cpu")
+    assert run.report().series[0].points[0].figures == {"MINE": "yes", "WORLD_SIZE": "2"}
+    assert (tmp_path / "cancelled").exists()
     log = [event.text for event in events(run, Printed)]
     assert "set up" in str(log) and "forcing" not in str(log)

@@ -3,7 +3,7 @@ import pytest
 from costtui.engine.run.node.survey import usable_cores
 from costtui.engine.run.workers.interpreter import choose_python, device_environment
 from costtui.engine.session.node import Gpu, gpu_with_uuid
-from tests.run.harness import measure, write_study
+from tests.run.harness import visited, write_study
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def test_a_quota_anywhere_above_the_cgroup_limits_the_cores(tmp_path, membership
 def test_more_threads_than_cores_is_reported(tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "999")
     study = write_study(tmp_path, "import numpy\ndef f(): pass")
-    report = measure(f"{study}:f", max_time=0.3)
+    report = visited(f"{study}:f").report()
     (finding,) = [each for each in report.findings if each.code == "oversubscribed"]
     assert "999 threads" in finding.message
 

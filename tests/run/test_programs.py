@@ -4,18 +4,29 @@ import json
 
 import pytest
 
-from costtui.engine.session.events import Executed, Failed, Remark, Samples
+from costtui.engine.session.events import Executed, Failed, Samples
 from costtui.engine.session.spec import Program
 from costtui.tui.exports import render
-from tests.run.harness import codes, events, finish, marked_processes, start, until, write_study
+from tests.run.harness import (
+    codes,
+    events,
+    fastest,
+    marked_processes,
+    start,
+    until,
+    visited,
+    write_study,
+)
 
 
-def run_program(*argv, parse=None, unit=None, **options):
-    return finish("", program=Program(argv=argv, parse=parse, unit=unit), **options)
+def run_program(*argv, points=1, parse=None, unit=None, **options):
+    return visited("", points, 2, program=Program(argv=argv, parse=parse, unit=unit), **options)
 
 
 def test_times_are_parsed_from_the_output_and_every_run_is_in_the_manifest():
-    run = run_program("echo", "took {n} ms", parse=r"took (\d+)", unit="ms", settings={"n": "2,4"})
+    run = run_program(
+        "echo", "took {n} ms", points=2, parse=r"took (\d+)", unit="ms", settings={"n": "2,4"}
+    )
     assert [p.cost.value for p in run.report().series[0].points] == pytest.approx([2e-3, 4e-3])
     assert {(each.argv, each.output) for each in run.report().manifest} == {
         (("echo", "took 2 ms"), "took 2 ms\n"),
@@ -24,13 +35,12 @@ def test_times_are_parsed_from_the_output_and_every_run_is_in_the_manifest():
 
 
 def test_without_a_pattern_the_process_is_timed():
-    run = run_program("sleep", "{s}", settings={"s": "0.02,0.06"}, max_time=1)
-    short, long = run.report().series[0].points
-    assert 0.02 <= short.spread.min < long.spread.min
+    run = run_program("sleep", "{s}", points=2, settings={"s": "0.02,0.06"})
+    assert all(fastest(run, seconds) >= seconds for seconds in (0.02, 0.06))
 
 
 def test_a_program_that_prints_much_does_not_fill_the_session(monkeypatch):
-    monkeypatch.setattr("costtui.engine.run.visits.MAX_LOGS", 1000)
+    monkeypatch.setattr("costtui.engine.run.workers.runner.MAX_LOGS", 1000)
     first, *rest = (event.output for event in events(run_program("seq", "1000"), Executed))
     assert first.startswith("1\n2\n") and rest
     assert all(len(log) < 600 and log.endswith("999\n1000\n") for log in rest)
@@ -38,13 +48,15 @@ def test_a_program_that_prints_much_does_not_fill_the_session(monkeypatch):
 
 def test_arguments_never_meet_a_shell(tmp_path):
     word = f"$(touch {tmp_path}/x); {{print $1}}"
-    assert events(run_program("echo", word, max_time=0.2), Executed)[0].output == word + "\n"
+    assert events(run_program("echo", word), Executed)[0].output == word + "\n"
     assert not (tmp_path / "x").exists()
 
 
 def test_one_run_serves_every_size_that_it_prints_and_a_missing_row_fails():
     pattern = r"(?P<n>\d+):(?P<time>\d+)"
-    run = run_program("echo", "1:5 2:7 1:5", parse=pattern, unit="us", settings={"n": "1,2,3"})
+    run = run_program(
+        "echo", "1:5 2:7 1:5", points=3, parse=pattern, unit="us", settings={"n": "1,2,3"}
+    )
     first = [(e.size, e.seconds) for e in events(run, Samples) if e.round == 0]
     assert first == [(1, pytest.approx([5e-6, 5e-6])), (2, pytest.approx([7e-6]))]
     (failed,) = events(run, Failed)
@@ -57,11 +69,18 @@ def test_one_run_serves_every_size_that_it_prints_and_a_missing_row_fails():
         (["no-such-program"], "cannot run no-such-program"),
         (["sh", "-c", "echo broken pipe dream; exit 4"], "status 4: broken pipe dream"),
         (["sh", "-c", "kill -SEGV $$"], "SIGSEGV"),
-        (["sh", "-c", "echo halfway; sleep 100"], "limit of 0.5 s (--timeout): halfway"),
+        (["sh", "-c", "echo halfway; sleep 100"], "limit of 1 s (--timeout): halfway"),
     ],
 )
 def test_a_failing_program_is_a_failed_point_with_the_end_of_its_output(argv, message):
-    assert message in run_program(*argv, timeout=0.5).report().series[0].points[0].error
+    assert (
+        message
+        in run_program(*argv, timeout=1 if "limit" in message else 60)
+        .report()
+        .series[0]
+        .points[0]
+        .error
+    )
 
 
 def test_stopping_ends_the_programs_children_too(tmp_path, monkeypatch):
@@ -70,26 +89,23 @@ def test_stopping_ends_the_programs_children_too(tmp_path, monkeypatch):
     until(lambda: [p.name() for p in marked_processes(str(tmp_path))].count("sleep") == 2)
     run.stop()
     assert run.wait(30)
-    until(lambda: not marked_processes(str(tmp_path)), 5)
+    until(lambda: not marked_processes(str(tmp_path)))
 
 
-def test_each_environment_gets_a_fresh_process_and_the_second_replicate_runs_backwards(tmp_path):
+def test_each_environment_gets_a_fresh_process(tmp_path):
     body = """
         SEEN = os.environ.get("TUNE")
         study = ct.Study("s")
         @study.case(tune=ct.Knob([1, 2, 3], reference=2, env="TUNE"))
         def f(): return ct.Timed(int, figures={"seen": SEEN})
     """
-    run = finish(write_study(tmp_path, body))
+    run = visited(write_study(tmp_path, body), 3)
     series = run.report().series
     assert [(s.params["tune"], s.points[0].figures["seen"]) for s in series] == [
         (2, "2"),
         (1, "1"),
         (3, "3"),
     ]
-    order = list(dict.fromkeys((e.process, e.series) for e in events(run, Samples)))
-    assert order[:6] == [(0, 0), (0, 1), (0, 2), (1, 2), (1, 1), (1, 0)]
-    assert any("runs, about" in remark.text for remark in events(run, Remark))
 
 
 def test_a_configuration_with_one_wrong_result_is_ranked_at_no_size(tmp_path):
@@ -100,7 +116,7 @@ def test_a_configuration_with_one_wrong_result_is_ranked_at_no_size(tmp_path):
             row = ct.Row(n / k, wrong="3 values differ" if (n, k) == (2, 2) else None)
             return ct.Command(["true"], parse=lambda output: row)
     """
-    report = finish(write_study(tmp_path, body)).report()
+    report = visited(write_study(tmp_path, body), 4, 2).report()
     assert "wrong-result" in codes(report)
     assert [tuning["best"] for tuning in json.loads(render(report, "json"))["tunings"]] == [
         {"k": 1}

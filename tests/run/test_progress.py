@@ -21,7 +21,7 @@ print("after")
 """
 RUNS = """
 import costtui as ct
-ct.run("sums.py:total", set={{"n": [10, 1000]}}, quick=True, no_trace=True, max_time=1, {})
+ct.run("sums.py:total", set={{"n": [10, 1000]}}, quick=True, no_trace=True, max_time=0.2, {})
 print("after")
 """
 

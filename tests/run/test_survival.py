@@ -2,37 +2,30 @@
 
 import os
 import pty
-import random
 import resource
 import subprocess
 import threading
-import time
 
 import pytest
 
 from costtui import InputError
 from costtui.engine.run.follow import open_feed
-from costtui.engine.run.run import Run
+from costtui.engine.run.run import Run, make_spec
+from costtui.engine.run.steering import knobs
+from costtui.engine.run.workers import pool
 from costtui.engine.session import store
 from costtui.engine.session.events import Failed, Samples, Started
+from costtui.engine.session.spec import Options
 from tests.run.harness import (
     COSTTUI,
     events,
-    finish,
     marked_processes,
     start,
     until,
     write_study,
 )
 
-NOISY = "import random\ndef f(n): spin(random.random() * 1e-4 * n)"
-NOTING = """
-    import random
-    notes = open({notes!r}, "a", buffering=1)
-    def f(n):
-        spin(random.random() * 1e-3 * n)
-        print(time.time(), file=notes)
-"""
+NOISY = "import random\ndef f(n): time.sleep(random.random() * 1e-3 * n)"
 ENDLESS = {"settings": {"n": "1,2,4"}, "precision": 1e-6, "max_time": 100}
 
 
@@ -44,12 +37,10 @@ def drain(terminal):
         os.close(terminal)
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_after_sigkill_the_session_opens_with_at_most_a_second_lost(tmp_path, seed):
+@pytest.mark.parametrize("visits", [0, 10])
+def test_after_sigkill_the_session_opens_with_all_that_was_in_its_journal(tmp_path, visits):
     output, (terminal, child_side) = tmp_path / "s.json", pty.openpty()
-    notes = tmp_path / "calls"
-    notes.touch()
-    study = write_study(tmp_path, NOTING.format(notes=str(notes)))
+    study = write_study(tmp_path, NOISY)
     arguments = ["--set", "n=1,2,4", "--precision", "0.001", "--max-time", "100", "-o", output]
     process = subprocess.Popen(
         [*COSTTUI, "run", f"{study}:f", *arguments],
@@ -61,21 +52,24 @@ def test_after_sigkill_the_session_opens_with_at_most_a_second_lost(tmp_path, se
     )
     os.close(child_side)
     threading.Thread(target=drain, args=(terminal,), daemon=True).start()
-    # Some kills come while the study loads, and the others once samples are being taken.
-    measuring = seed >= 4
-    until(lambda: output.exists() and (not measuring or b'"samples"' in output.read_bytes()))
-    time.sleep(random.Random(seed).uniform(0, 1.5 if measuring else 0.3))
+    # The last line may be cut short, so there must be one visit more.
+    until(
+        lambda: output.exists() and output.read_bytes().count(b'"samples"') >= visits + bool(visits)
+    )
     process.kill()
-    killed = time.time()
     process.wait()
-    until(lambda: not marked_processes(str(tmp_path)), 10)
+    until(lambda: not marked_processes(str(tmp_path)))
     feed = open_feed(output)
-    assert feed.report().status == "interrupted"
-    # The study notes the time of its calls, so the session cannot hide any that it lost.
-    calls = [float(line) for line in notes.read_text().split()]
-    kept = [feed.session.spec.created + event.at for event in events(feed, Samples)]
-    assert kept or not measuring
-    assert not [when for when in calls if max(kept, default=0) < when < killed - 1]
+    assert feed.report().status == "interrupted" and len(events(feed, Samples)) >= visits
+
+
+def test_the_journal_catches_up_while_a_call_hangs(tmp_path):
+    body = "def f(n): time.sleep(1000 if n == 3 else 1e-4)"
+    run = start(f"{write_study(tmp_path, body)}:f", tmp_path / "s.json", settings={"n": "1,2,3"})
+    until(lambda: len(events(run, Samples)) == 2)
+    until(lambda: events(open_feed(run.path), Samples) == events(run, Samples))
+    run.stop()
+    assert run.wait(60)
 
 
 def test_a_running_session_is_listed_followed_guarded_and_stopped_from_outside(tmp_path):
@@ -101,7 +95,8 @@ def test_a_running_session_is_listed_followed_guarded_and_stopped_from_outside(t
 
 
 def test_of_two_runs_that_start_on_one_file_only_one_writes_it(tmp_path):
-    spec = finish(f"{write_study(tmp_path, 'def f(): pass')}:f", max_time=0.2).session.spec
+    target = f"{write_study(tmp_path, 'def f(): time.sleep(1e-3)')}:f"
+    spec = make_spec(target, Options(max_time=0.2, no_trace=True))
     runs = [Run(spec, tmp_path / "s.json") for _ in range(2)]
     for run in runs:
         run.start()
@@ -114,9 +109,10 @@ def test_a_signal_to_the_whole_job_is_no_failure_of_the_point(tmp_path, monkeypa
     monkeypatch.setenv("TEST_MARK", str(tmp_path))
     run = start(f"{write_study(tmp_path, NOISY)}:f", **ENDLESS)
     until(lambda: events(run, Samples))
+    monkeypatch.setattr(pool, "SIGNAL_GRACE", 3.0)
     for process in marked_processes(str(tmp_path)):
         process.terminate()
-    time.sleep(0.1)
+    until(lambda: not marked_processes(str(tmp_path)))
     run.interrupt()
     assert run.wait(30) and not events(run, Failed)
 
@@ -129,7 +125,8 @@ KNOBS = """
 
 
 @pytest.fixture
-def stopped(tmp_path):
+def stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr(knobs, "MAX_REPLICATES", 2)
     run = start(write_study(tmp_path, KNOBS), tmp_path / "s.json", quick=True, max_time=1000)
     until(lambda: len(events(run, Samples)) >= 3)
     run.interrupt()

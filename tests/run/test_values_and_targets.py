@@ -1,9 +1,5 @@
 """What is typed on the command line reaches the program or the module that it names."""
 
-import subprocess
-import sys
-
-import psutil
 import pytest
 
 from costtui import InputError
@@ -12,9 +8,9 @@ from costtui.engine.declare.expand import expand
 from costtui.engine.probe.worker.loader import load
 from costtui.engine.probe.worker.protocol import CommandLine
 from costtui.engine.run.target import make_spec
-from costtui.engine.run.watch.request import plan_runs
+from costtui.engine.run.watch.source import plan_runs
 from costtui.engine.session.spec import Options, Program
-from tests.run.harness import finish, start, until, write_study
+from tests.run.harness import start, visited
 
 
 def run_lines(settings, monkeypatch):
@@ -60,7 +56,7 @@ def test_a_version_that_a_program_prints_finds_its_series():
     program = Program(
         argv=("printf", "3.10 2\\n3.11 5\\n"), parse=r"(?P<py>\S+) (?P<time>\d)", unit="ms"
     )
-    report = finish("", program=program, settings={"py": "3.10,3.11"}, quick=True).report()
+    report = visited("", 2, program=program, settings={"py": "3.10,3.11"}).report()
     found = {one.params["py"]: one.points[0].cost.value for one in report.series}
     assert found == pytest.approx({"3.10": 2e-3, "3.11": 5e-3})
 
@@ -76,42 +72,9 @@ def test_a_function_is_named_by_its_module(tmp_path, monkeypatch, installed):
     monkeypatch.chdir(tmp_path if installed else package.parent)
     if installed:
         monkeypatch.setenv("PYTHONPATH", str(package.parent))
-    options = {"settings": {"n": "4,400"}, "quick": True, "no_trace": True, "max_time": 3}
-    (series,) = finish("shop.parts.json:step", **options).report().series
-    assert series.case == "step" and all(point.cost for point in series.points)
+    (series,) = visited("shop.parts.json:step", 2, settings={"n": "4,400"}).report().series
+    assert series.case == "step" and all(point.samples for point in series.points)
     with pytest.raises(InputError, match="has no such module"):
         start("shop.gone:step")
     with pytest.raises(InputError, match="no Python source"):
         start("shop.parts:step")
-
-
-def test_a_detached_child_does_not_outlive_a_killed_costtui(tmp_path):
-    study = write_study(
-        tmp_path,
-        """
-        import subprocess
-        def step(n):
-            script = "sleep 600 & echo $! > pid.tmp; mv pid.tmp pid"
-            subprocess.run(["/bin/sh", "-c", script], start_new_session=True, env={})
-            time.sleep(600)
-        """,
-    )
-    words = ["run", f"{study}:step", "--set", "n=1,2", "--plain"]
-    with subprocess.Popen([sys.executable, "-m", "costtui", *words], cwd=tmp_path) as costtui:
-        try:
-            until((tmp_path / "pid").exists)
-            child = psutil.Process(int((tmp_path / "pid").read_text()))
-        finally:
-            costtui.kill()
-
-    def ended():
-        try:
-            return child.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    try:
-        until(ended, 15)
-    finally:
-        if not ended():
-            child.kill()

@@ -11,8 +11,8 @@ import pytest
 from textual.events import Key
 from textual.widgets import Tabs
 
+from costtui.engine.run import discovery
 from costtui.engine.run.catalogue import Entry
-from costtui.engine.run.discovery import scripts, search
 from costtui.engine.run.follow import open_feed
 from costtui.engine.run.steering import effort
 from costtui.tui.app import choices
@@ -51,7 +51,7 @@ PRESETS = [
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(scripts, "users_python", lambda: "python")
+    monkeypatch.setattr(discovery, "users_python", lambda: "python")
     monkeypatch.setattr(choices, "presets", lambda: PRESETS)
     (tmp_path / "sums.py").write_text(STUDY)
 
@@ -191,7 +191,7 @@ async def test_a_typed_path_is_opened_and_a_bad_file_is_explained(tmp_path):
 async def test_a_script_is_watched_with_its_arguments_once_they_have_been_seen(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(scripts, "users_python", lambda: sys.executable)
+    monkeypatch.setattr(discovery, "users_python", lambda: sys.executable)
     (tmp_path / "train.py").write_text(SCRIPT)
     async with picking((160, 45)) as user:
         assert "It needs --name" in await user.press("enter")
@@ -265,9 +265,9 @@ async def test_a_typed_file_that_the_search_passed_over_is_offered(tmp_path):
 
 @pytest.fixture
 def slow_disk(monkeypatch):
-    answers, read = threading.Event(), search.found_in
-    monkeypatch.setattr(search, "found_in", lambda path: answers.wait(60) and read(path))
-    monkeypatch.setattr(search, "SECONDS", 60)
+    answers, read = threading.Event(), discovery.found_in
+    monkeypatch.setattr(discovery, "found_in", lambda path: answers.wait(60) and read(path))
+    monkeypatch.setattr(discovery, "SECONDS", 60)
     yield answers
     answers.set()
 

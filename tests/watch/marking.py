@@ -5,7 +5,7 @@ import contextlib
 from costtui.engine.analysis.analyser import analyse
 from costtui.engine.probe.watch import marks
 from costtui.engine.run.watch.process import WatchedProcess
-from costtui.engine.run.watch.request import plan_runs
+from costtui.engine.run.watch.source import plan_runs
 from costtui.engine.session import events as ev
 from costtui.engine.session.session import Session
 from costtui.engine.session.spec import Options, Program, Spec, Watch

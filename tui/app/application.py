@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ...engine.analysis.report import Report
     from ...engine.run.feed import Feed
     from ...engine.run.run import Run
-    from ...engine.run.watch.job import Job
+    from ...engine.run.watch.script import Job
 
 ASCII_ARROWS = {"↑↓": "up/down", "←→": "left/right"}
 WATCH_SECONDS = 0.1

@@ -18,9 +18,7 @@ from ...engine.session.store import Recent, data_folder, recent
 from ..plot.palette import FAINT, GOOD, WARNING
 
 if TYPE_CHECKING:
-    from ...engine.run.discovery.functions import Function
-    from ...engine.run.discovery.scripts import Script
-    from ...engine.run.discovery.search import Found
+    from ...engine.run.discovery import Found, Function, Script
 
 RUNNING, RECENT, TYPED = "Still running", "Recent sessions", "This file"
 WATCH, SWEEP, PRESETS = "Watch a script", "Sweep a function", "Try a preset"
@@ -72,8 +70,7 @@ def standing_choices() -> list[Choice]:
 
 def folder_choices(found: Iterable[Found]) -> list[Choice]:
     """Studies, then scripts and functions with the most promising first."""
-    from ...engine.run.discovery.functions import Function
-    from ...engine.run.discovery.scripts import Script, as_argument, users_python
+    from ...engine.run.discovery import Function, Script, as_argument, users_python
 
     found, python = list(found), users_python()
     scripts = sorted((one for one in found if isinstance(one, Script)), key=lambda s: s.rank)
@@ -200,8 +197,7 @@ def _typed_file(text: str) -> list[Choice]:
         return []
     if not name.endswith(".py"):
         return [Choice(TYPED, text, "open it", path=Path(name), kind="file")]
-    from ...engine.run.discovery.scripts import as_argument, users_python
-    from ...engine.run.discovery.search import found_in
+    from ...engine.run.discovery import as_argument, found_in, users_python
 
     inside = folder_choices(found_in(Path(name)))
     # The file may hold more than parsing shows, such as a study that another module builds.

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 
 from ...engine.run.run import Run
-from ...engine.run.watch.job import Job
 from ...engine.run.watch.runner import POLL
+from ...engine.run.watch.script import Job
 from ...engine.run.watch.signals import HARMLESS, PASSED_ON, SENDING, handling
 from ...engine.session.events import (
     Event,

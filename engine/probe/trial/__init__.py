@@ -10,7 +10,10 @@ from typing import Any
 from ..unseen import calling, replace
 from .trackers import keep_offline
 
-FAMILY_LIMIT = 10  # the resource limit that marks a family of processes, as guardian.py explains
+# The processes of a worker or a trial are marked by this resource limit, RLIMIT_LOCKS. A child that
+# calls setsid and loses its parent may also clear its environment, but it keeps its limits. Linux
+# has stored this one without enforcing it since 2.4.25, and Python has no name for it.
+FAMILY_LIMIT = 10
 
 
 def install(means: str, files: str, shared: str, direct: Sequence[str], staged: str) -> None:

@@ -15,15 +15,13 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from ..trial import FAMILY_LIMIT
+
 # Seconds between SIGTERM and SIGKILL. A launcher's tasks are not its children: srun cancels them on
 # SIGTERM, and leaves them running if it is killed together with the helper that it forks.
 GRACE = 3.0
 # These have a daemon or another node start the command, and only they can end it.
 REMOTE_LAUNCHERS = ("srun", "sbatch", "ssh", "docker", "podman", "kubectl")
-# A child that calls setsid and loses its parent has no tie to the worker left, except what it has
-# inherited. It may clear its environment, but it keeps its limits. So the family's mark is a limit
-# that Linux has stored without enforcing since 2.4.25, and that Python has no name for.
-_RLIMIT_LOCKS = 10
 
 
 class _Process(NamedTuple):
@@ -35,7 +33,7 @@ class _Process(NamedTuple):
 def mark_family() -> None:
     with contextlib.suppress(OSError, ValueError):
         mark = _mark(os.getsid(0))
-        resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
+        resource.setrlimit(FAMILY_LIMIT, (mark, resource.getrlimit(FAMILY_LIMIT)[1]))
 
 
 def guard(lifeline: socket.socket, scratch: Path) -> None:
@@ -149,7 +147,7 @@ def _marked(pids: Iterable[int], leader: int) -> set[int]:
     found = set()
     for pid in pids:
         with contextlib.suppress(OSError):  # it has ended, or is another user's
-            if resource.prlimit(pid, _RLIMIT_LOCKS)[0] == _mark(leader):
+            if resource.prlimit(pid, FAMILY_LIMIT)[0] == _mark(leader):
                 found.add(pid)
     return found
 

@@ -31,8 +31,8 @@ from ..passes.base import InspectionPass
 from ..passes.kernels import why_no_second_worker
 from ..passes.lines import SHARE_OF_RUN, Lines
 from ..recorder import Recorder
-from ..rows import Key, failed
-from ..steering.plan import Round, Visit
+from ..steering.plan import Key, Round, Visit
+from ..workers.runner import failed
 
 EventT = TypeVar("EventT", bound=Event)
 

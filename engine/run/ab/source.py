@@ -18,8 +18,7 @@ from ..janitor import Janitor
 from ..source import RunTools
 from ..study_source import StudyLoader
 from ..workers.interpreter import choose_python
-from .checkout import Checkout, Revision
-from .own_code import SideCode
+from .revision import Checkout, Revision, SideCode
 
 if TYPE_CHECKING:
     from ..steering.pairs import Match

@@ -7,6 +7,7 @@
 """
 
 import contextlib
+import getpass
 import itertools
 import os
 import select
@@ -27,7 +28,6 @@ from ...session.events import Remark
 from ..helpers import helper
 from ..janitor import Janitor, remove_tree
 from ..recorder import Recorder
-from .caches import cache_folders, inductor_cache
 from .refusal import landlock_version
 
 Means = Literal["overlay", "refusal", "redirection", "in-place"]
@@ -82,7 +82,7 @@ class Trials:
         self._made.append(trial)
         if not self._in_place:
             caches = [
-                each for each in cache_folders(os.environ, self._folder) if self._ensure(each)
+                each for each in _cache_folders(os.environ, self._folder) if self._ensure(each)
             ]
             trial.isolate([*own, *caches], self._folder, [*self._likely()], self._otherwise)
             if trial.means == "redirection" and not self._agreed:
@@ -196,7 +196,7 @@ class Trial:
         (temporary := self.shared / "tmp").mkdir()
         self._env |= {
             "TMPDIR": str(temporary),
-            "TORCHINDUCTOR_CACHE_DIR": inductor_cache(os.environ),
+            "TORCHINDUCTOR_CACHE_DIR": _inductor_cache(os.environ),
         }
         with contextlib.suppress(OSError, KeyError):
             for each in itertools.islice(
@@ -253,3 +253,43 @@ class Trial:
             with contextlib.suppress(OSError):
                 Path(parent).rmdir()
         return sorted(written)
+
+
+def _inductor_cache(env: Mapping[str, str]) -> str:
+    """It follows TMPDIR, which a trial may get a new one of."""
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        user = f"uid_{os.getuid()}"
+    return env.get("TORCHINDUCTOR_CACHE_DIR") or f"{tempfile.gettempdir()}/torchinductor_{user}"
+
+
+def _cache_folders(env: Mapping[str, str], folder: Path) -> list[Path]:
+    """The frameworks' caches of downloads and compiled code, which a trial writes as usual. One
+    that a variable points at the project or the home folder is left out."""
+    home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home raises if there is none)
+
+    def named(variable: str, default: Path | str) -> Path:
+        return Path(os.path.expanduser(env.get(variable) or default))  # noqa: PTH111
+
+    cache = named("XDG_CACHE_HOME", home / ".cache")
+    hub, keras = named("HF_HOME", cache / "huggingface"), named("KERAS_HOME", home / ".keras")
+    folders = [
+        named("HF_HUB_CACHE", hub / "hub"),
+        named("HF_DATASETS_CACHE", hub / "datasets"),
+        named("HF_MODULES_CACHE", hub / "modules"),
+        named("HF_XET_CACHE", hub / "xet"),
+        named("TORCH_HOME", cache / "torch") / "hub",
+        named("PYTORCH_KERNEL_CACHE_PATH", cache / "torch" / "kernels"),
+        named("TORCH_EXTENSIONS_DIR", cache / "torch_extensions"),
+        named("TRITON_CACHE_DIR", named("TRITON_HOME", home) / ".triton" / "cache"),
+        named("CUDA_CACHE_PATH", home / ".nv" / "ComputeCache"),
+        named("CUPY_CACHE_DIR", home / ".cupy" / "kernel_cache"),
+        Path(_inductor_cache(env)),
+        keras / "datasets",
+        keras / "models",
+        *map(Path, filter(None, [env.get("JAX_COMPILATION_CACHE_DIR")])),
+    ]
+    real = [(folder / each).resolve() for each in folders]
+    precious = [each.resolve() for each in (folder, home, Path(tempfile.gettempdir()))]
+    return [each for each in real if not any(one.is_relative_to(each) for one in precious)]

@@ -5,7 +5,6 @@ import os
 import platform
 import re
 import socket
-import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import psutil
 from ...probe.inspectors.host import cgroup_folders
 from ...session.events import Started
 from ...session.node import Node
+from ..helpers import output_of
 from .nvml import Nvml
 
 # Whole names, not prefixes: a session gets shared, and a prefix could take in a secret.
@@ -106,15 +106,5 @@ def _cpu_model() -> str:
 def _git(folder: Path | None, *arguments: str) -> str | None:
     if folder is None:
         return None
-    try:
-        return subprocess.run(
-            ["git", "--no-optional-locks", "-C", str(folder), *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=3,
-            check=True,
-        ).stdout.strip()
-    except (OSError, subprocess.SubprocessError):
-        return None
+    said = output_of(["git", "--no-optional-locks", "-C", str(folder), *arguments], 3)
+    return None if said is None else said.strip()

@@ -10,9 +10,9 @@ from ...probe.worker.protocol import Failure, Request
 from ...session.events import AtPoint, KnownEvent, Prepared, Samples, Traced
 from ..node.sampler import Sampler
 from ..recorder import Recorder
-from ..rows import Key
-from ..visits import WorkerRunner
+from ..steering.plan import Key
 from ..workers.pool import WorkerPool
+from ..workers.runner import WorkerRunner
 
 AboutPoint = TypeVar("AboutPoint", bound=AtPoint | Traced)
 Expected = TypeVar("Expected")

@@ -27,7 +27,7 @@ from ...probe.worker.protocol import (
     WeighPoint,
 )
 from ...session.events import Described, Foreseen, Moment, Started, Weighed
-from ..rows import Key
+from ..steering.plan import Key
 from .base import NO_TIME, OTHER_ENV, SLOWED, WorkerPass, ends_first
 
 SHARE_OF_RUN, LEAST_SECONDS = 0.15, 3.0  # at the most; a point takes one call, so less is usual

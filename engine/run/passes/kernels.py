@@ -10,7 +10,7 @@ from ...probe.inspectors import host
 from ...probe.worker.protocol import Failure, Request, TimePoint, Timings, TraceFile, TracePoint
 from ...session.events import Remark, Traced, Window
 from ...traces import Summary, summarise_file
-from ..rows import Key
+from ..steering.plan import Key
 from ..workers.pool import WorkerPool
 from .base import PassTools, WorkerPass
 

@@ -17,7 +17,7 @@ from ...probe.worker.protocol import (
 from ...session.events import Inspected, SourceFile
 from ...session.lines import LineLook, LineSite
 from ...traces.lines import DeviceWork, work_by_mark
-from ..rows import Key
+from ..steering.plan import Key
 from .base import NO_TIME, OTHER_ENV, SLOWED, WorkerPass, ends_first
 from .kernels import NvmlWindows, take_trace
 

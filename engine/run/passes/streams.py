@@ -7,7 +7,7 @@ import numpy as np
 
 from ...probe.worker.protocol import Failure, ItemTimes, TimeItems
 from ...session.events import Streamed
-from ..rows import Key
+from ..steering.plan import Key
 from .base import WorkerPass, ends_first
 
 SHARE_OF_RUN, LEAST_SECONDS = 0.2, 1.5

@@ -8,7 +8,7 @@ from typing import cast
 
 from ...session.events import Steps
 from ...session.steps import NO_TIME, Apart, CpuUse, LineTotal, Phases, SlowStep, StepGroup
-from .stretch import Stretch
+from .cutter import Stretch
 
 WARM_UP = 2  # steps; the first makes the optimiser's state, and the second first works beside it
 LONGEST_BLOCK = 30e9  # ns

@@ -2,13 +2,16 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ...probe.watch import marks
-from ...session.steps import Apart
-from .choice import Mark, StepRule
-from .queued import QueuedSteps
-from .stretch import BACKWARD, DATA, FORWARD, OPTIMIZER, OTHER, Stretch
+from ...session.steps import Apart, StepKind
+
+Mark = list[Any]
+
+DATA, FORWARD, BACKWARD, OPTIMIZER, OTHER = range(5)  # places in `phases`
+
 
 _PHASE = {
     marks.DATA: DATA,
@@ -32,6 +35,85 @@ MOST_SAMPLES = 4096  # of lines, in one stretch
 
 # A span's kind, its key, where its time goes, and whether that time is a wait for other ranks.
 _Span = tuple[int, int | None, int | Apart, bool]
+
+
+@dataclass(frozen=True)
+class StepRule:
+    kind: StepKind
+    function: int | None = None  # the main jitted one
+
+
+@dataclass(slots=True)
+class Stretch:
+    """Some of a script's time, on its way to becoming a step."""
+
+    phases: list[float] = field(default_factory=lambda: [0.0] * 5)
+    peers: list[float] = field(default_factory=lambda: [0.0] * 5)
+    apart: dict[Apart, float] = field(default_factory=dict)
+    rows: int = 0
+    elements: int = 0
+    collecting: int = 0
+    lines: list[tuple[str, int, str, int]] = field(default_factory=list)
+    waits: Counter[tuple[str, int]] | None = None  # for the device, if they were counted throughout
+    steady: bool = True
+
+    def absorb(self, later: "Stretch") -> None:
+        for at in range(5):
+            self.phases[at] += later.phases[at]
+            self.peers[at] += later.peers[at]
+        for kind, time in later.apart.items():
+            self.apart[kind] = self.apart.get(kind, 0) + time
+        self.rows += later.rows
+        self.elements += later.elements
+        self.collecting += later.collecting
+        self.lines += later.lines
+        both = self.waits is not None and later.waits is not None
+        self.waits = (self.waits or Counter()) + (later.waits or Counter()) if both else None
+        self.steady = self.steady and later.steady
+
+
+class QueuedSteps:
+    """Steps whose jitted calls have been made, and may not have finished. The host runs ahead of
+    the device, so its time goes to the steps that finished meanwhile."""
+
+    def __init__(self, emit: Callable[[Stretch, int], None]) -> None:
+        self.used = False
+        self._emit = emit
+        self._steps: deque[tuple[int, int, int]] = deque()  # the last call, rows and elements
+        self._pool: Stretch | None = None  # the time since a step last finished
+        self._guessing = False
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def add(self, call: int, rows: int, elements: int) -> None:
+        self.used = True
+        self._steps.append((call, rows, elements))
+
+    def reaches(self, call: int) -> None:
+        """The latest step has made this call too."""
+        if self._steps:
+            self._steps[-1] = (call, *self._steps[-1][1:])
+
+    def release(self, part: Stretch, time: int, calls: int, unfinished: int) -> None:
+        """`part` is the host's time until now, when the last few of `calls` are unfinished."""
+        if self._pool:
+            self._pool.absorb(part)
+        pool = self._pool = self._pool or part
+        # While it is not known which calls have finished, the queue is full, and one finishes for
+        # each that is made. The time in which it fills or empties is of an unknown number.
+        guessing, self._guessing = self._guessing, unfinished >= marks.DEEPEST_QUEUE
+        pool.steady &= guessing == self._guessing
+        steps = self._steps
+        count = len(steps) if pool.apart else sum(step[0] <= calls - unfinished for step in steps)
+        for place in range(count):
+            _, rows, elements = steps.popleft()
+            step = Stretch([each / count for each in pool.phases], rows=rows, elements=elements)
+            step.steady = pool.steady and (count == 1 or not pool.apart)
+            if place == count - 1:
+                step.apart, step.lines, step.collecting = pool.apart, pool.lines, pool.collecting
+            self._emit(step, time - round(sum(step.phases) * (count - 1 - place)))
+            self._pool = None
 
 
 class StepCutter:

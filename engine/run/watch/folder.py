@@ -10,7 +10,10 @@ from pathlib import Path
 import msgspec
 
 from ...probe.watch import marks
-from .choice import Mark
+from ...session.events import Noticed
+from ..recorder import Recorder
+from .cutter import Mark
+from .process import WatchedProcess
 
 READ_BYTES = 1 << 20  # of one process at a time, so that catching up takes little memory
 
@@ -70,3 +73,103 @@ class MarkFolder:
     def close(self) -> None:
         self._lock.close()
         shutil.rmtree(self.path, ignore_errors=True)
+
+
+class MarkReader:
+    """Reads the marks of all processes of one run, and has their events recorded."""
+
+    def __init__(
+        self,
+        run: int,
+        launched: int,
+        folder: MarkFolder,
+        recorder: Recorder,
+        named: str | None,
+        most_steady: int | None,
+    ) -> None:
+        self.folder, self._record, self._named = folder, recorder.record, named
+        self._run, self._launched, self._most_steady = run, launched, most_steady
+        self._processes: dict[str, WatchedProcess] = {}
+        self.processes = self._processes.values()
+        self.fault: str | None = None  # why the hooks turned themselves off
+
+    def read(self) -> bool:
+        """Whether there was anything new."""
+        new = False
+        for name, batch in self.folder.read():
+            if name not in self._processes:
+                self._processes[name] = WatchedProcess(
+                    self._run,
+                    len(self._processes),
+                    self._launched,
+                    self._record,
+                    self._named,
+                    self._most_steady,
+                )
+            self._processes[name].add(batch)
+            new = True
+        return new
+
+    def check_hooks(self) -> None:
+        if not self.fault and (fault := self.folder.fault()):
+            self.fault = fault
+            self._record(
+                Noticed(
+                    code="incomplete-input",
+                    message=f"costtui's hooks failed and turned themselves off ({fault}). "
+                    "The script was not affected, and its later steps are not counted.",
+                    next_step="The steps until then stand. Please report this, with the versions.",
+                )
+            )
+
+    @property
+    def steps(self) -> int:
+        return max((each.blocks.count for each in self.processes), default=0)
+
+    @property
+    def done(self) -> float:
+        """The share of a trial's steady steps that have been made."""
+        steady = max((each.blocks.steady for each in self.processes), default=0)
+        return steady / self._most_steady if self._most_steady else 0.0
+
+    @property
+    def has_enough(self) -> bool:
+        if self.fault and self._most_steady:
+            return True  # its steps would never be counted
+        stepping = [each for each in self.processes if each.blocks.count]
+        ranks = [each for each in stepping if each.rank is not None]
+        if ranks:
+            return all(each.blocks.enough for each in ranks)
+        return any(each.blocks.enough for each in stepping)
+
+    @property
+    def doing(self) -> str:
+        if self.steps:
+            return f"step {self.steps:,}"
+        loaded = self._frameworks()
+        return "waiting for the first step" + (f" ({loaded} is loaded)" if loaded else "")
+
+    def _frameworks(self) -> str:
+        return " and ".join(sorted(self.folder.saw() & {"torch", "jax"}))
+
+    def why_no_steps(self, failed: bool) -> str:
+        naming = "Name the function that is one step, with --step FILE:FUNCTION."
+        if self.fault:
+            return f"The hooks failed: {self.fault}."
+        if failed:
+            return "The script failed before its first step."
+        if "python" not in self.folder.saw():
+            return (
+                "No Python process loaded the hooks: the command is not Python 3.10 or newer, or "
+                "it drops PYTHONPATH, as `python -I` and containers do. Install costtui beside the "
+                "script, or time it whole with `costtui run -- COMMAND`."
+            )
+        if self._named:
+            return f"Python ran, but finished no call of {self._named}. Name another function."
+        if not (loaded := self._frameworks()):
+            return f"Python ran, but imported neither torch nor JAX. {naming}"
+        read = " and read from a DataLoader" * any(each.batches for each in self.processes)
+        return (
+            f"Python imported {loaded}{read}, but made no optimiser update, backward pass, module "
+            f"call or repeated jitted call. {naming}"
+        )

@@ -13,21 +13,18 @@ from ...errors import InputError
 from ...probe.worker.guardian import await_end, end_trial
 from ...probe.worker.programs import describe_exit, last_words
 from ...probe.worker.protocol import FailureKind
-from ...session.events import Exited, Launched, Noticed, Remark
+from ...session.events import Exited, Launched, Remark
 from ..control import TIME_LIMIT, GoOn, Halted
 from ..isolation.trial import Trials
 from ..janitor import Janitor
 from ..node.sampler import PERIOD
-from ..recorder import Recorder
 from ..scheduler import thinning
 from ..source import RunTools
 from ..steering.plan import Round, Visit
 from ..steering.scripts import ScriptRun
 from ..workers.output import LINES_PER_SECOND, Log
-from .folder import MarkFolder
-from .job import Job
-from .process import WatchedProcess
-from .script import Script, Starter
+from .folder import MarkFolder, MarkReader
+from .script import Job, Script, Starter
 from .signals import IGNORED
 
 POLL = 0.05
@@ -53,106 +50,6 @@ class Watching:
 
     def hooks(self, folder: MarkFolder, piped: bool) -> dict[str, object]:
         return {"watch": {"folder": str(folder.path), "step": self.function, "piped": piped}}
-
-
-class Marks:
-    """Reads the marks of all processes of one run, and has their events recorded."""
-
-    def __init__(
-        self,
-        run: int,
-        launched: int,
-        folder: MarkFolder,
-        recorder: Recorder,
-        named: str | None,
-        most_steady: int | None,
-    ) -> None:
-        self.folder, self._record, self._named = folder, recorder.record, named
-        self._run, self._launched, self._most_steady = run, launched, most_steady
-        self._processes: dict[str, WatchedProcess] = {}
-        self.processes = self._processes.values()
-        self.fault: str | None = None  # why the hooks turned themselves off
-
-    def read(self) -> bool:
-        """Whether there was anything new."""
-        new = False
-        for name, batch in self.folder.read():
-            if name not in self._processes:
-                self._processes[name] = WatchedProcess(
-                    self._run,
-                    len(self._processes),
-                    self._launched,
-                    self._record,
-                    self._named,
-                    self._most_steady,
-                )
-            self._processes[name].add(batch)
-            new = True
-        return new
-
-    def check_hooks(self) -> None:
-        if not self.fault and (fault := self.folder.fault()):
-            self.fault = fault
-            self._record(
-                Noticed(
-                    code="incomplete-input",
-                    message=f"costtui's hooks failed and turned themselves off ({fault}). "
-                    "The script was not affected, and its later steps are not counted.",
-                    next_step="The steps until then stand. Please report this, with the versions.",
-                )
-            )
-
-    @property
-    def steps(self) -> int:
-        return max((each.blocks.count for each in self.processes), default=0)
-
-    @property
-    def done(self) -> float:
-        """The share of a trial's steady steps that have been made."""
-        steady = max((each.blocks.steady for each in self.processes), default=0)
-        return steady / self._most_steady if self._most_steady else 0.0
-
-    @property
-    def has_enough(self) -> bool:
-        if self.fault and self._most_steady:
-            return True  # its steps would never be counted
-        stepping = [each for each in self.processes if each.blocks.count]
-        ranks = [each for each in stepping if each.rank is not None]
-        if ranks:
-            return all(each.blocks.enough for each in ranks)
-        return any(each.blocks.enough for each in stepping)
-
-    @property
-    def doing(self) -> str:
-        if self.steps:
-            return f"step {self.steps:,}"
-        loaded = self._frameworks()
-        return "waiting for the first step" + (f" ({loaded} is loaded)" if loaded else "")
-
-    def _frameworks(self) -> str:
-        return " and ".join(sorted(self.folder.saw() & {"torch", "jax"}))
-
-    def why_no_steps(self, failed: bool) -> str:
-        naming = "Name the function that is one step, with --step FILE:FUNCTION."
-        if self.fault:
-            return f"The hooks failed: {self.fault}."
-        if failed:
-            return "The script failed before its first step."
-        if "python" not in self.folder.saw():
-            return (
-                "No Python process loaded the hooks: the command is not Python 3.10 or newer, or "
-                "it drops PYTHONPATH, as `python -I` and containers do. Install costtui beside the "
-                "script, or time it whole with `costtui run -- COMMAND`."
-            )
-        if self._named:
-            return f"Python ran, but finished no call of {self._named}. Name another function."
-        if not (loaded := self._frameworks()):
-            return f"Python ran, but imported neither torch nor JAX. {naming}"
-        read = " and read from a DataLoader" * any(each.batches for each in self.processes)
-        return (
-            f"Python imported {loaded}{read}, but made no optimiser update, backward pass, module "
-            f"call or repeated jitted call. {naming}"
-        )
 
 
 @dataclass(frozen=True)
@@ -186,14 +83,14 @@ class ScriptRunner(ABC):
     ) -> tuple[Script, MarkFolder]: ...
 
     @abstractmethod
-    def _end(self, script: Script, marks: Marks) -> Ending:
+    def _end(self, script: Script, marks: MarkReader) -> Ending:
         """The watching is over, and the script may still be running."""
 
     def _watch(self, visit: Visit, round_: Round, go_on: GoOn, stack: contextlib.ExitStack) -> None:
         run, argv, launched = round_.process, self._argv[visit.key], time.monotonic_ns()
         script, folder = self._launch(run, argv, stack)
         self._recorder.record(Launched(run=run, series=visit.series, size=visit.size, argv=argv))
-        marks = Marks(run, launched, folder, self._recorder, self._watching.named, visit.steps)
+        marks = MarkReader(run, launched, folder, self._recorder, self._watching.named, visit.steps)
         halt = None
         try:
             self._follow(script, marks, round_.doing, go_on)
@@ -223,7 +120,7 @@ class ScriptRunner(ABC):
         if halt := ending.halt or halt:
             raise halt
 
-    def _follow(self, script: Script, marks: Marks, label: str, go_on: GoOn) -> None:
+    def _follow(self, script: Script, marks: MarkReader, label: str, go_on: GoOn) -> None:
         while script.status is None and not marks.has_enough:
             if not go_on(f"{label}: {marks.doing}" if label else marks.doing, marks.done):
                 raise Halted("complete", TIME_LIMIT)
@@ -255,7 +152,7 @@ class JobRunner(ScriptRunner):
         hooks = watching.hooks(folder, piped=False)
         return self._job.start(watching.starter, argv, hooks, watching.log), folder
 
-    def _end(self, script: Script, marks: Marks) -> Ending:
+    def _end(self, script: Script, marks: MarkReader) -> Ending:
         if (status := script.status) is None:
             text = f"The script went on unwatched, as process {script.pid}."
             self._recorder.record(Remark(text=text))
@@ -287,7 +184,7 @@ class TrialRunner(ScriptRunner):
         stack.enter_context(self._kill).callback(lambda: await_end(end_trial(script.leader)))
         return script, folder
 
-    def _end(self, script: Script, marks: Marks) -> Ending:
+    def _end(self, script: Script, marks: MarkReader) -> Ending:
         """Its hooks halt it after a step. Once one rank has halted, the others may wait for it in
         a collective, so only a trial that writes in place waits for them all."""
         status, stepping = script.status, [each for each in marks.processes if each.last_span]
@@ -304,7 +201,7 @@ class TrialRunner(ScriptRunner):
         return Ending(status)
 
 
-def _last_words(script: Script, marks: Marks) -> str:
+def _last_words(script: Script, marks: MarkReader) -> str:
     """The end of its errors, or else of its output. Of a plain job, costtui sees neither, but its
     hooks tell of an exception."""
     tails = [output.finish() for output in reversed(script.outputs)]

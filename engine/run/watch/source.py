@@ -1,23 +1,31 @@
-"""The events of a watched script: it is run once, or once for each setting, and its marks read."""
+"""The events of a watched script: the command, `--set` and `--step` are checked, and it is run."""
 
+import ast
 import contextlib
+import os
+import shutil
+from itertools import product
 from pathlib import Path
 
+from ...declare.axes import Size, is_number, typed
+from ...declare.words import read_settings, spelled, split
+from ...errors import InputError
 from ...session.events import Declared, Remark
-from ...session.spec import Spec
+from ...session.spec import Number, PointSpec, SeriesSpec, Spec, StudySpec
 from ..isolation.trial import Trials
 from ..janitor import Janitor
 from ..recorder import Recorder
 from ..source import RunTools
 from ..steering.plan import ONLY_SIDE
-from ..steering.scripts import ScriptPolicy
+from ..steering.scripts import ScriptPolicy, ScriptRun
 from ..workers.output import Log
-from .job import Job
-from .request import find_function, plan_runs
 from .runner import JobRunner, ScriptRunner, TrialRunner, Watching
-from .script import Starter
+from .script import Job, Starter
 
 DEFAULT_STEPS = 30  # with --set
+CASE = "step"
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class WatchSource:
@@ -31,7 +39,7 @@ class WatchSource:
         self.folder = Path(spec.folder or ".")
         self._named = spec.watch.step
         self._study, self._runs = plan_runs(spec)
-        self._function = find_function(self._named, self.folder) if self._named else None
+        self._function = _find_function(self._named, self.folder) if self._named else None
         self._steps = spec.watch.steps or (DEFAULT_STEPS if spec.options.settings else None)
         self.starter = Starter(spec.folder, plain)
         self.job, self._trials = None, None
@@ -67,3 +75,101 @@ class WatchSource:
             if whole.exists():
                 text = f"The script's output {'goes on' if goes_on else 'is'} in {whole}."
                 recorder.record(Remark(text=text))
+
+
+def plan_runs(spec: Spec) -> tuple[StudySpec, list[ScriptRun]]:
+    """The first setting that lists several numbers is the size. The others are variants."""
+    assert spec.program
+    argv, settings = spec.program.argv, spec.options.settings
+    for name in settings:
+        if not any(f"{{{name}}}" in word for word in argv):
+            raise InputError(f"--set {name}: the command has no {{{name}}} to put its values in")
+    words = read_settings({name: split(text) for name, text in settings.items()})
+    for name, listed in words.items():
+        if not all(listed):
+            raise InputError(f"--set {name} has an empty value")
+    ranges = [name for name, text in settings.items() if _is_range(text)]
+    numeric = [name for name in words if all(map(is_number, words[name].values()))]
+    for name in ranges[1:]:
+        words[name] = {str(size): size for size in Size(settings[name]).values}
+    axis = next(iter(ranges + sorted(numeric, key=lambda name: len(words[name]) == 1)), None)
+    sizes: list[Number | None] = [*Size(settings[axis]).values] if axis else [None]
+    variants = {name: list(each) for name, each in words.items() if name != axis}
+    series: list[SeriesSpec] = []
+    runs = []
+    for chosen in product(*variants.values()):
+        given = dict(zip(variants, chosen, strict=True))
+        for size in sizes:
+            values = given | ({axis: spelled(size or 0, words[axis])} if axis else {})
+            label = " ".join(f"{name}={value}" for name, value in values.items())
+            runs.append(ScriptRun(len(series), size, _filled(argv, values), label))
+        series.append(
+            SeriesSpec(
+                case=CASE,
+                params={name: words[name][word] for name, word in given.items()},
+                axis=axis,
+                points=tuple(PointSpec(size=size, work=size) for size in sizes),
+                baseline=0 if series else None,
+            )
+        )
+    for program in {run.argv[0] for run in runs}:
+        _check_program(program, Path(spec.folder or "."))
+    return StudySpec(name=spec.target, series=tuple(series)), runs
+
+
+def _is_range(text: str) -> bool:
+    return ".." in text and all(is_number(typed(end)) for end in text.split("..", 1))
+
+
+def _filled(argv: tuple[str, ...], values: dict[str, str]) -> tuple[str, ...]:
+    for name, value in values.items():
+        argv = tuple(word.replace(f"{{{name}}}", value) for word in argv)
+    return argv
+
+
+def _check_program(program: str, folder: Path) -> None:
+    if not shutil.which(str(folder / program) if os.sep in program else program):
+        is_script = program.endswith(".py") and (folder / program).is_file()
+        hint = f"write `python {program}`" if is_script else "there is no such program"
+        raise InputError(f"cannot run {program}: {hint}")
+
+
+def _find_function(text: str, folder: Path) -> tuple[int, str, str]:
+    """`--step FILE:FUNCTION`, as the hooks take it. A method is `Class.name`, or its name alone."""
+    file, _, name = text.rpartition(":")
+    if not (file and name):
+        raise InputError(f"--step takes FILE:FUNCTION, such as train.py:train_step, not {text!r}")
+    path = folder / Path(file).expanduser()
+    try:
+        tree = ast.parse(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"--step: cannot read {file}: {error.strerror}") from None
+    except (SyntaxError, ValueError) as error:
+        raise InputError(f"--step: cannot parse {file}: {error}") from None
+    functions = _functions(tree, "")
+    found = [each for each in functions if each[0] == name]
+    found = found or [each for each in functions if each[0].endswith(f".{name}")]
+    if len(found) != 1:
+        names = ", ".join(each[0] for each in (found or functions)[:12]) or "none"
+        problem = "several functions" if found else "no function"
+        raise InputError(f"--step: {file} has {problem} named {name}; it has {names}")
+    node = found[0][1]
+    if isinstance(node, ast.AsyncFunctionDef) or _yields(node):
+        raise InputError(f"--step: {name} is a generator or a coroutine: name a plain function")
+    line = min([node.lineno, *(each.lineno for each in node.decorator_list)])
+    return line, node.name, str(path.resolve())
+
+
+def _functions(node: ast.AST, prefix: str) -> list[tuple[str, _Function]]:
+    found: list[tuple[str, _Function]] = []
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, _Function):
+            found.append((prefix + child.name, child))
+        inner = f"{child.name}." if isinstance(child, _Function | ast.ClassDef) else ""
+        found += _functions(child, prefix + inner)
+    return found
+
+
+def _yields(node: ast.AST) -> bool:
+    own = (each for each in ast.iter_child_nodes(node) if not isinstance(each, _Function))
+    return any(isinstance(each, ast.Yield | ast.YieldFrom) or _yields(each) for each in own)

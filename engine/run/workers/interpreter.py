@@ -1,18 +1,36 @@
-"""Which Python runs the worker, and with what environment."""
+"""Which Python runs the worker, with what environment, and what it can import."""
 
 import importlib.util
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import InputError
+from ..helpers import output_of
 
 _FRAMEWORKS = ("torch", "jax")
-_FIND = "import importlib.util as u, sys; print(*[m for m in sys.argv[1:] if not u.find_spec(m)])"
+ANSWER_SECONDS = 30  # that an interpreter gets to say where modules are
+_LIST_MISSING = """
+import importlib.util, sys
+print(*[name for name in sys.argv[1:] if not importlib.util.find_spec(name)])
+"""
+
+
+# importlib.util.find_spec would import the packages above the module, which may take many seconds.
+# Each part is looked up by its last name, since a namespace package's full name needs its parent.
+_FIND_MODULE = """
+import importlib.machinery, importlib.util, sys
+first, *rest = sys.argv[1].split(".")
+sys.path.insert(0, "")
+spec = importlib.util.find_spec(first)
+for part in rest:
+    folders = list(spec and spec.submodule_search_locations or ())
+    spec = importlib.machinery.PathFinder.find_spec(part, folders)
+print("\\n" + ((spec.origin or "a folder") if spec else ""))
+"""
 
 
 def choose_python(asked: str | None, flag: str = "--python") -> str:
@@ -41,18 +59,10 @@ def missing_modules(python: str, names: Sequence[str]) -> list[str]:
     """Found without importing them."""
     if python == sys.executable or not names:
         return [name for name in names if importlib.util.find_spec(name) is None]
-    try:
-        return subprocess.run(
-            [python, "-c", _FIND, *names],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=30,
-            cwd="/",
-            check=True,
-        ).stdout.split()
-    except (OSError, subprocess.SubprocessError):
-        raise InputError(f"{python} does not run as Python 3.10 or newer") from None
+    said = output_of([python, "-c", _LIST_MISSING, *names], ANSWER_SECONDS, "/")
+    if said is None:
+        raise InputError(f"{python} does not run as Python 3.10 or newer")
+    return said.split()
 
 
 def device_environment(device: str | None) -> dict[str, str]:
@@ -73,3 +83,14 @@ def device_environment(device: str | None) -> dict[str, str]:
             raise InputError(f"--device {device}: CUDA_VISIBLE_DEVICES allows {len(allowed)} GPUs")
         chosen = allowed[int(chosen)]
     return {"COSTTUI_DEVICE": "cuda", "CUDA_VISIBLE_DEVICES": chosen}
+
+
+def find_module(name: str, python: str, folder: Path) -> Path | None:
+    """Its source file, looked for in `folder` first, as `python -m` does. Nothing is imported."""
+    said = output_of([python, "-c", _FIND_MODULE, name], ANSWER_SECONDS, folder)
+    found = said.splitlines()[-1] if said else None
+    if found and not found.endswith(".py"):
+        raise InputError(
+            f"{name} has no Python source: name a module in it, or wrap the call in a file"
+        )
+    return (folder / found).absolute() if found else None

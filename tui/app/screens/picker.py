@@ -106,7 +106,7 @@ class Picker(WorkingScreen[None]):
         # The footer is the last to be drawn.
         while not any(text.strip() for row in self.app.cells.rows[-1:] for text, _ in row):
             await asyncio.sleep(POLL_SECONDS)
-        from ....engine.run.discovery.search import SECONDS, FolderSearch
+        from ....engine.run.discovery import SECONDS, FolderSearch
 
         search, clock = FolderSearch(), asyncio.get_running_loop().time
         thread = threading.Thread(target=search.run, name="folder search", daemon=True)

@@ -1,13 +1,33 @@
-"""Sets a report of `presets/_workloads/self_test.py` against the answers that are known."""
+"""`costtui doctor --self-test`: measures workloads as any study is, and judges the report.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+The workloads, and the answers that are known, are in `presets/_workloads/self_test.py`.
+"""
 
-from ...analysis.report import Report
-from ...analysis.usage import GOOD_EFFICIENCY, LOW_EFFICIENCY
-from ...stats.estimate import Estimate, ratio, weighted_sum
-from ...units import format_bytes, format_number, format_seconds
-from .evidence import BUSY_NODE, CheckVerdict, Judgement, Observed, Undecided, near_one, require
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from msgspec.structs import replace
+
+from ..analysis.report import Report
+from ..analysis.series import Point, Series
+from ..analysis.usage import GOOD_EFFICIENCY, LOW_EFFICIENCY, Usage
+from ..session.node import Gpu, GpuReading
+from ..session.session import Session
+from ..session.spec import Options
+from ..stats.estimate import Estimate, ratio, weighted_sum
+from ..traces.summary import NOTHING_RAN
+from ..units import format_bytes, format_number, format_seconds
+from .run import Run, make_spec
+from .workers.interpreter import choose_python, device_environment, missing_modules
+
+CheckVerdict = Literal["pass", "fail", "skipped"]
+
+MOST_DISTURBANCE = 3.0  # a factor: other processes are no excuse for a number that is further off
+BUSY_NODE = "other processes disturbed the measurement; try again on a quiet node"
+
 
 LINE_TOLERANCE = 0.1  # the wait for an idle device is a few percent of the planted fixed cost
 # Two cases' times, which differ with the clock, and on a CPU with the caches and the neighbours.
@@ -15,6 +35,106 @@ TOLERANCE, CPU_TOLERANCE = 0.2, 0.5
 BUDGET_TOLERANCE, CPU_BUDGET_TOLERANCE = 0.1, 0.25
 CLOCK_MARGIN = 1.05  # the clock is read only twice a second
 NEWEST_KNOWN = 12  # compute capability
+
+FRAMEWORKS = ("torch", "jax")
+POLL = 0.2  # seconds
+_STUDY = """from pathlib import Path
+
+from costtui.presets._workloads.self_test import declare
+
+study = declare({framework!r}, Path(__file__).with_suffix(".json"))
+"""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: CheckVerdict
+    measured: str | None = None
+    reason: str | None = None
+
+
+class Undecided(Exception):
+    """A check has no number to judge."""
+
+    def __init__(self, verdict: CheckVerdict, reason: str) -> None:
+        super().__init__(reason)
+        self.outcome = Judgement(verdict, reason=reason)
+
+
+def _require(holds: bool, measured: str, otherwise: str) -> Judgement:
+    return Judgement("pass", measured) if holds else Judgement("fail", measured, otherwise)
+
+
+def near_one(ratio: Estimate, tolerance: float, disturbed: bool, measured: str) -> Judgement:
+    """A miss is a failure only if costtui was sure of its number."""
+    if abs(ratio.value - 1) <= tolerance:
+        return Judgement("pass", measured)
+    low, high = (ratio.value if bound is None else bound for bound in (ratio.low, ratio.high))
+    if disturbed and low < MOST_DISTURBANCE and high > 1 / MOST_DISTURBANCE:
+        return Judgement("skipped", measured, BUSY_NODE)
+    if ratio.low is None and 1 / MOST_DISTURBANCE < ratio.value < MOST_DISTURBANCE:
+        return Judgement("skipped", measured, "there were too few calls to say")
+    if low <= 1 + tolerance and high >= 1 - tolerance:
+        return Judgement("skipped", measured, "its interval is too wide to say")
+    return Judgement("fail", measured, f"it is off by {ratio.value - 1:+.0%}")
+
+
+class Observed:
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self._series = {series.case: series for series in report.series}
+        self.device = self.series("matmul").points[0].usage.device
+
+    def series(self, case: str) -> Series:
+        return self._series[case]
+
+    def point(self, case: str) -> Point:
+        """The case's last point, which has been measured."""
+        for point in self.series(case).points:
+            if point.error:
+                raise Undecided("fail", f"{case} failed: {point.error}")
+            if point.cost is None:
+                raise Undecided("skipped", point.skipped or f"{case} was not measured")
+        return point
+
+    def queued(self, case: str) -> Estimate:
+        point = self.point(case)
+        assert point.cost
+        return point.back_to_back or point.cost
+
+    def disturbed(self, *cases: str) -> bool:
+        points = (point for case in cases for point in self.series(case).points)
+        return any(point.contended or point.marked for point in points)
+
+    def found(self, code: str, case: str) -> bool:
+        return any(each.code == code and each.case == case for each in self.report.findings)
+
+    def traced(self, case: str) -> Usage:
+        usage = self.point(case).usage
+        if usage.activity is None:
+            # Each of these calls does use the GPU, so that much is no fault of the node's.
+            wrong = usage.device == "cpu" or NOTHING_RAN in (usage.caveat or "")
+            reason = usage.caveat or "it was taken for a call on the CPU"
+            raise Undecided("fail" if wrong else "skipped", f"there is no kernel trace: {reason}")
+        return usage
+
+    @property
+    def on_gpu(self) -> bool:
+        """By the framework's own word."""
+        return self.point("matmul").figures["device"] == "cuda"
+
+    def gpu(self) -> tuple[Gpu, list[GpuReading]]:
+        """The one that costtui says the run used, and its readings."""
+        report = self.report
+        if not self.on_gpu:
+            raise Undecided("skipped", "needs a GPU")
+        if not (report.started and report.started.node.gpus):
+            why = report.started and report.started.node.no_gpu
+            raise Undecided("skipped", f"NVML lists no GPU: {why}")
+        if len(report.gpus_in_use) != 1:
+            raise Undecided("fail", f"the run was matched to {len(report.gpus_in_use)} GPUs")
+        (index,) = report.gpus_in_use
+        return report.started.node.gpus[index], [t.gpus[index] for t in report.telemetry if t.gpus]
 
 
 @dataclass(frozen=True)
@@ -66,7 +186,7 @@ def _busy_matmul(evidence: Observed) -> Judgement:
     efficiency, measured = _efficiency(evidence, "matmul")
     if efficiency <= GOOD_EFFICIENCY and evidence.disturbed("matmul"):
         return Judgement("skipped", measured, BUSY_NODE)
-    return require(efficiency > GOOD_EFFICIENCY, measured, "a large product keeps a device busy")
+    return _require(efficiency > GOOD_EFFICIENCY, measured, "a large product keeps a device busy")
 
 
 def _peak(evidence: Observed) -> Judgement:
@@ -82,7 +202,7 @@ def _peak(evidence: Observed) -> Judgement:
             "skipped", measured, "this GPU's clock or its number of cores is not known"
         )
     measured += f" of {_flops(peak)}"
-    return require(rate <= CLOCK_MARGIN * peak, measured, "the work cannot have been finished")
+    return _require(rate <= CLOCK_MARGIN * peak, measured, "the work cannot have been finished")
 
 
 def _lanes(capability: str) -> int:
@@ -102,7 +222,7 @@ def _items(evidence: Observed) -> Judgement:
     efficiency, measured = _efficiency(evidence, "items")
     named = evidence.found("host-sync", "items")
     measured += ", host-sync" if named else ", no host-sync"
-    return require(efficiency < LOW_EFFICIENCY and named, measured, "the waits went unseen")
+    return _require(efficiency < LOW_EFFICIENCY and named, measured, "the waits went unseen")
 
 
 def _upload(evidence: Observed) -> Judgement:
@@ -118,7 +238,7 @@ def _upload(evidence: Observed) -> Judgement:
     measured = f"{format_bytes(seen)} of {format_bytes(sent)}"
     measured += ", pageable" * pageable + ", transfer-bound" * named
     explained = (pageable and named) or "torch" not in evidence.report.facts
-    return require(seen == sent and explained, measured, "the copy was not seen as it is")
+    return _require(seen == sent and explained, measured, "the copy was not seen as it is")
 
 
 def _small_kernel(evidence: Observed) -> Judgement:
@@ -164,7 +284,7 @@ def _identity(evidence: Observed) -> Judgement:
     if not used:
         return Judgement("skipped", measured, "NVML does not give this GPU's memory")
     took = max(used) - min(used) >= 4 * float(figures["side"]) ** 2
-    return require(took, measured, "its memory in use did not rise")
+    return _require(took, measured, "its memory in use did not rise")
 
 
 _CHECKS: tuple[tuple[str, str, Callable[[Observed], Judgement]], ...] = (
@@ -194,8 +314,57 @@ def judge(framework: str, report: Report) -> list[SelfCheck]:
     return checks
 
 
-def without_a_run(framework: str, verdict: CheckVerdict, reason: str) -> list[SelfCheck]:
+def _without_a_run(framework: str, verdict: CheckVerdict, reason: str) -> list[SelfCheck]:
     return [
         SelfCheck(f"{framework} {name}", framework, None, expected, None, verdict, reason)
         for name, expected, _ in _CHECKS
     ]
+
+
+@dataclass
+class SelfTest:
+    checks: list[SelfCheck] = field(default_factory=list)
+    sessions: dict[str, Session] = field(default_factory=dict)  # by framework
+
+    @property
+    def failed(self) -> bool:
+        return any(check.verdict == "fail" for check in self.checks)
+
+
+def run_self_test(
+    options: Options,
+    frameworks: Sequence[str] = FRAMEWORKS,
+    announce: Callable[[str], None] = lambda framework: None,
+) -> SelfTest:
+    device_environment(options.device)  # refuses a bad device, also where nothing will run
+    chosen, result = choose_python(options.python), SelfTest()
+    missing = missing_modules(chosen, frameworks)
+    for framework in frameworks:
+        if framework in missing:
+            reason = f"{framework} is not installed in {chosen}"
+            result.checks += _without_a_run(framework, "skipped", reason)
+            continue
+        announce(framework)
+        run = _measure(framework, replace(options, python=chosen))
+        result.sessions[framework] = run.session
+        if run.error:
+            result.checks += _without_a_run(framework, "fail", run.error)
+        else:
+            result.checks += judge(framework, run.report())
+    return result
+
+
+def _measure(framework: str, options: Options) -> Run:
+    with tempfile.TemporaryDirectory(prefix="costtui-self-test-") as folder:
+        study = Path(folder) / f"self_test_{framework}.py"
+        study.write_text(_STUDY.format(framework=framework))
+        run = Run(make_spec(str(study), options))
+        run.start()
+        try:
+            while not run.wait(POLL):
+                pass
+        except KeyboardInterrupt:
+            run.interrupt()
+            run.wait()
+            raise
+    return run

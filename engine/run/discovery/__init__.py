@@ -1,1 +1,0 @@
-"""The user's scripts, functions and studies in a folder. Files are parsed, never imported."""
