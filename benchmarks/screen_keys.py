@@ -47,11 +47,12 @@ SEQUENCES = {
     "→": "\x1b[C",
     "←": "\x1b[D",
     "PgDn": "\x1b[6~",
+    "Home": "\x1b[H",
     "Enter": "\r",
     "Tab": "\t",
     "Esc": "\x1b",
 }
-KEYS = "↓ ↓ ← PgDn o O m m m m l l a a ↓ a w 4 K ↓ Enter 2 ↓ 3 → Enter 4 PgDn 5 ↓ ← 6 7 8 Tab n"
+KEYS = "↓ ↓ ← PgDn Home o O m m m m l l a a ↓ a w 4 K ↓ Enter 2 ↓ PgDn f 5 ↓ ← f 7 Tab f → Enter n"
 KEYS = sized(f"{KEYS} t t t ? q s Esc e Esc c Esc b Esc", toy="2 ↓")
 
 
@@ -77,7 +78,7 @@ def saved(size):
 
 def live(size):
     """A live screen is never quiet, so each answer is known by the text that it brings."""
-    answers = {"2": f" of {SERIES}", "5": "wall time", "4": "What follows", "1": "against n"}
+    answers = {"2": f" of {SERIES}", "5": "wall time", "7": "Environment", "1": "against n"}
     shutil.copy("many.json", "live.json")
     options = ("--max-time", 600)
     with Pty("resume", "live.json", *options, size=size) as terminal:

@@ -12,8 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from costtui.engine.run.follow import open_feed
-from costtui.tui.app.application import Application
-from costtui.tui.app.themes import DARK
+from costtui.tui.app.application import DARK, Application
 
 SIZE = (112, 27)
 

@@ -1,10 +1,8 @@
 """The manual's examples run, its links lead somewhere, and its lists are whole."""
 
 import re
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -15,7 +13,8 @@ from costtui.engine.analysis.finding import CODES
 from costtui.engine.run.catalogue import preset_files
 from costtui.engine.session import schema
 from costtui.engine.session.store import read_session
-from costtui.tui.app.views import knobs
+from costtui.tui.document import views
+from costtui.tui.document.view_state import ViewState
 from tests.ab.repository import Repository
 from tests.run.harness import cli, measure
 
@@ -48,12 +47,10 @@ class AnyCase(dict):
 
 @pytest.mark.parametrize("code", blocks("python"))
 def test_a_python_example_runs(code, tmp_path, capsys, monkeypatch):
-    if "(View)" in code:
-        exec(code, names := {**vars(knobs), "Iterator": Iterator})
-        state = SimpleNamespace(
-            report=analyse(read_session(ROOT / "tests/session/versions/2.json"))
-        )
-        assert len(list(names["RegimesView"].blocks(None, state))) == 2
+    if "ViewState" in code:
+        exec(code, names := dict(vars(views)))
+        report = analyse(read_session(ROOT / "tests/session/versions/2.json"))
+        assert [block.id for block in names["regimes"](ViewState(report))] == ["about", "regimes"]
     elif "import costtui" not in code:
         names = AnyCase(study=ct.Study("fragment"))
         exec(code, {}, names)

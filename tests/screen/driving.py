@@ -1,6 +1,8 @@
-"""Drives the app over a feed that the test controls."""
+"""Drives the app over a feed that the test controls, or draws one picture without an app."""
 
 import asyncio
+import contextvars
+import gc
 from contextlib import asynccontextmanager
 
 from textual import events
@@ -9,9 +11,14 @@ from textual.keys import key_to_character
 from costtui.engine.errors import InputError
 from costtui.engine.session.session import Session
 from costtui.tui.app.application import Application
-from costtui.tui.app.tabs import offered_views
+from costtui.tui.app.launch import GC_THRESHOLDS
+from costtui.tui.app.pictures import PICTURES
+from costtui.tui.app.styled import ASCII_ONLY
+from costtui.tui.document.view_state import Selection, ViewState
+from costtui.tui.document.views import offered
+from costtui.tui.terminal.cells import same_width_ascii
 
-KEY_NAMES = {"?": "question_mark", "/": "slash", " ": "space"}
+KEY_NAMES = {"?": "question_mark", "/": "slash", " ": "space", "]": "right_square_bracket"}
 
 
 class StillFeed:
@@ -115,9 +122,9 @@ class User:
         return self.sees
 
     async def every_view(self):
-        for view in offered_views(self.app.screen.state):
-            await self.select(view=view.NAME)
-            yield view.NAME
+        for view in offered(self.app.screen.state):
+            await self.select(view=view)
+            yield view
 
     async def waits_for(self, text, seconds=60):
         for _ in range(seconds * 20):
@@ -130,13 +137,14 @@ class User:
 
 @asynccontextmanager
 async def using(feed, size=(80, 24), **options):
-    app = Application(feed, **options)
+    app, thresholds = Application(feed, **options), gc.get_threshold()
+    gc.set_threshold(*GC_THRESHOLDS)  # as in the command, or collections take a third of the time
     try:
         async with app.run_test(size=size) as pilot:
-            await pilot.pause()
             await app.caught_up()
             yield User(app, pilot)
     finally:
+        gc.set_threshold(*thresholds)
         for run in app.runs:
             run.stop()
             run.wait()
@@ -146,6 +154,17 @@ def showing(report, size=(80, 24), **options):
     return using(StillFeed(report), size, **options)
 
 
-async def picture(report, size=(80, 24), ascii=False, against=None, **selection):
-    async with showing(report, size, ascii=ascii, against=against) as user:
-        return await user.select(**selection)
+def state_of(report, against=None, **selection):
+    return ViewState(report, Selection(**selection), against)
+
+
+def drawn(report, *ids, room=(79, 16), ascii=False, **selection):
+    """The pictures with these ids, one under another, in a view of that size."""
+
+    def draw():
+        ASCII_ONLY.set(ascii)
+        state, (width, rows) = state_of(report, **selection), room
+        texts = [text.plain.rstrip() for id in ids for text in PICTURES[id](state, rows, width)]
+        return "\n".join(map(same_width_ascii, texts) if ascii else texts)
+
+    return contextvars.copy_context().run(draw)

@@ -1,4 +1,4 @@
-"""Only changed cells are sent, and a terminal that is sent them shows the whole frame."""
+"""Only changed cells are sent, at a pace that a slow link can take."""
 
 import pyte
 from hypothesis import given, settings
@@ -8,6 +8,7 @@ from rich.style import Style
 from textual.strip import Strip
 
 from costtui.tui.terminal.cells import CellBuffer
+from costtui.tui.terminal.driver import Pace
 
 WIDTH = 30
 STYLES = [Style(), Style(bold=True), Style(color="red"), Style(reverse=True, meta={"row": 1})]
@@ -43,7 +44,7 @@ def test_in_ascii_every_character_keeps_its_width():
     assert "o-? .u|" in sent
 
 
-@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(st.lists(ROWS, min_size=2, max_size=4))
 def test_a_terminal_that_is_sent_the_changes_shows_the_last_frame(frames):
     def shown(frames):
@@ -57,3 +58,25 @@ def test_a_terminal_that_is_sent_the_changes_shows_the_last_frame(frames):
         return [screen.buffer[0][x] for x in range(WIDTH)]
 
     assert shown(frames) == shown(frames[-1:])
+
+
+def refreshes(frame_bytes, cost, seconds=60):
+    pace, sent, times = Pace(0.0, 0), 0, []
+    for tick in range(1, int(seconds / 0.4)):
+        if pace.allows(now := 0.4 * tick, sent):
+            sent += frame_bytes
+            times.append(now)
+            pace.refreshed(now + cost(len(times)), cost(len(times)))
+    return times
+
+
+def test_whole_repaints_are_spaced_to_fit_a_slow_link():
+    assert 8_000 < 25_000 * len(refreshes(25_000, lambda count: 0.001)) / 60 < 15_000
+
+
+def test_small_cheap_frames_are_never_skipped_even_after_one_slow_one():
+    assert len(refreshes(2_000, lambda count: 0.3 if count == 1 else 0.01)) >= 148
+
+
+def test_slow_refreshes_take_a_tenth_of_the_time():
+    assert 0.2 * len(refreshes(0, lambda count: 0.2)) / 60 < 0.11

@@ -3,21 +3,19 @@
 import asyncio
 import sys
 import threading
-import time
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import pytest
-from textual.events import Key
-from textual.widgets import Tabs
 
 from costtui.engine.run import discovery
 from costtui.engine.run.catalogue import Entry
 from costtui.engine.run.follow import open_feed
 from costtui.engine.run.steering import effort
-from costtui.tui.app import choices
-from costtui.tui.app.screens import picker
-from tests.screen.driving import using
+from costtui.tui.app import choices, picker
+from costtui.tui.app.dashboard import Dashboard
+from tests.screen import reports
+from tests.screen.driving import StillFeed, using
 
 STUDY = '''"""Adds up a range."""
 import costtui as ct
@@ -82,7 +80,7 @@ async def test_an_absolute_path_can_be_typed(tmp_path):
     (tmp_path / "q").mkdir()
     (tmp_path / "q" / "t.csv").write_text("n,time_us\n1,31\n10,40\n100,130\n1000,1030\n")
     async with picking() as user:
-        assert "open it" in await user.type(str(tmp_path / "q" / "t.csv"))
+        assert "open it" in await user.paste(str(tmp_path / "q" / "t.csv"))
         assert "read as table" in await user.press("enter")
         assert "Try a preset" in await user.press("b")
         assert "read as table" in await user.press("escape")
@@ -105,15 +103,10 @@ async def test_one_click_chooses_and_two_run():
         assert [run.session.spec.target for run in user.app.runs] == ["sums.py"]
 
 
-@pytest.mark.parametrize("turns", (0, 3, 10, 30))
-async def test_closing_while_the_first_view_mounts_raises_nothing(turns):
-    async with picking() as user:
-        await user.click("sums.py")
-        user.app.post_message(Key("enter", None))
-        # Closed any sooner, Textual's own tabs can raise as they mount.
-        while not any(tabs.active for tabs in user.app.screen.query(Tabs)):
-            time.sleep(0.002)  # lets the thread that prepares the run go on, but not the app
-            await asyncio.sleep(0)
+@pytest.mark.parametrize("turns", (0, 1, 2, 4, 8, 16, 32))
+async def test_closing_while_the_dashboard_mounts_raises_nothing(turns):
+    async with using(StillFeed(reports.loading())) as user:
+        user.app.switch_screen(Dashboard(StillFeed(reports.running()), None))
         for _ in range(turns):
             await asyncio.sleep(0)
     assert user.app.return_code in (None, 0)
@@ -143,7 +136,7 @@ async def test_a_study_runs_with_edited_sizes_pauses_stops_saves_resumes_and_rer
         await user.press("tab", "ctrl+u")
         await user.type("n")
         assert "write AXIS=V,V" in await user.press("enter")
-        await user.type("=8,512,32K")
+        await user.paste("=8,512,32K")
         await user.press("tab")
         await user.type("cpu")
         await user.press("enter")
@@ -182,7 +175,7 @@ async def test_a_study_that_does_not_import_shows_its_file_and_line(tmp_path):
 async def test_a_typed_path_is_opened_and_a_bad_file_is_explained(tmp_path):
     (tmp_path / "notes.bin").write_bytes(b"\0\1\2")
     async with picking() as user:
-        assert "open it" in await user.type("notes.bin")
+        assert "open it" in await user.paste("notes.bin")
         await user.press("enter")
         assert user.app.feed is None
         assert user.sees.count("notes.bin") > 2
@@ -196,10 +189,10 @@ async def test_a_script_is_watched_with_its_arguments_once_they_have_been_seen(
     async with picking((160, 45)) as user:
         assert "It needs --name" in await user.press("enter")
         assert user.app.runs == []
-        await user.type("--name 'my run")
+        await user.paste("--name 'my run")
         assert "no closing quotation" in await user.press("enter")
         await user.press("'", "tab", "tab")
-        await user.type("train.py:step")
+        await user.paste("train.py:step")
         assert user.row_with("$ costtui") == (
             f"$ costtui watch --step train.py:step -- {sys.executable} train.py --name 'my run'"
         )
@@ -250,7 +243,7 @@ async def test_all_three_starts_stay_in_sight_among_many_files(tmp_path, size):
             await user.press("down")
         await user.press("enter")
         assert f"job{int(last[3:5]) + 1:02}.py" in user.highlighted[0]
-        await user.type("job39.py:st")
+        await user.paste("job39.py:st")
         assert "job39.py:step" in user.highlighted[0]
 
 
@@ -258,7 +251,7 @@ async def test_a_typed_file_that_the_search_passed_over_is_offered(tmp_path):
     (tmp_path / ".old").mkdir()
     (tmp_path / ".old" / "train.py").write_text(SCRIPT)
     async with picking() as user:
-        assert "$ costtui watch -- python .old/train.py" in await user.type(".old/train.py")
+        assert "$ costtui watch -- python .old/train.py" in await user.paste(".old/train.py")
         assert "run it as a study" in user.sees
         assert "$ costtui run .old/train.py:step --set n=16..1K" in await user.type(":step")
 

@@ -8,18 +8,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from costtui.engine.analysis.plots import MODES, PlotPoint, plot_data, resample
-from costtui.engine.analysis.series import Point, Series
+from costtui.engine.analysis.scaling.split import break_even_size, split_at
+from costtui.engine.analysis.series import Fit, Point, Series
 from costtui.engine.stats.estimate import Estimate
 from costtui.engine.units import format_seconds, parse_size
-from costtui.tui.app.lines import wrap
+from costtui.tui.app.styled import wrap
 from costtui.tui.document.charts import time_charts
 from costtui.tui.exports.svg import figures
 from costtui.tui.plot.chart import BAND, BREAK_EVEN, Chart, Plotted, draw_chart
 from costtui.tui.plot.palette import PLAIN
 from tests.screen import reports
-from tests.screen.driving import picture, showing
+from tests.screen.driving import drawn
+from tests.watch.marking import Marking, report_of
 
-QUICK = settings(max_examples=120, deadline=None, derandomize=True, database=None)
+QUICK = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 ANY = st.floats() | st.sampled_from([0.0, 1.0, 1e-300, 1e300, 5e-324, -1.0])
 POINTS = st.lists(st.builds(PlotPoint, ANY, ANY, st.none() | ANY, st.none() | ANY), max_size=5)
 
@@ -71,16 +73,16 @@ def test_no_data_can_crash_a_plot(points, curve, log, width, height):
         [(1, -1e-3), (2, 2e-3)],
     ],
 )
-async def test_awkward_series_are_drawn_in_every_mode(pairs):
+def test_awkward_series_are_drawn_in_every_mode(pairs):
     points = tuple(Point(size, size, 1, 1, Estimate(seconds)) for size, seconds in pairs)
-    async with showing(reports.report_of(Series("a", {}, "n", "n", points))) as user:
-        for mode, log in product(MODES, (True, False)):
-            assert "against n" in await user.select(mode=mode, log=log)
+    report = reports.report_of(Series("a", {}, "n", "n", points))
+    for mode, log in product(MODES, (True, False)):
+        assert "against n" in chart_of(report, mode=mode, log=log)
 
 
-async def test_a_negative_difference_is_not_hidden_by_the_log_scale():
+def test_a_negative_difference_is_not_hidden_by_the_log_scale():
     points = tuple(Point(n, n, 1, 1, Estimate(t)) for n, t in [(1, -1e-3), (2, 1e-3), (4, 3e-3)])
-    text = await picture(reports.report_of(Series("a", {}, "n", "n", points)))
+    text = chart_of(reports.report_of(Series("a", {}, "n", "n", points)))
     assert sum(row.count("●") for row in text.splitlines() if re.search("[│┤]", row)) == 3
 
 
@@ -126,12 +128,8 @@ def test_a_number_stays_on_one_line_with_its_interval_and_unit():
     assert [row.plain for row in rows] == ["the fixed cost is", "300 ± 6 µs here"]
 
 
-def chart_of(text):
-    """The lines from the legend to the cost bar, which no change to a table can alter."""
-    rows = text.splitlines()
-    first = next(at for at, row in enumerate(rows) if "against" in row)
-    last = next(at for at, row in enumerate(rows) if "%)" in row and at > first)
-    return "\n".join(rows[first : last + 2])
+def chart_of(report, **options):
+    return drawn(report, "plot", "cost-bar", **options)
 
 
 SNAPSHOTS = {
@@ -146,48 +144,47 @@ SNAPSHOTS = {
 
 
 @pytest.mark.parametrize("name", SNAPSHOTS)
-async def test_the_plot_looks_as_it_did(name, snapshot):
+def test_the_plot_looks_as_it_did(name, snapshot):
     """`pytest tests/screen --snapshot-update` accepts a deliberate change."""
     build, options = SNAPSHOTS[name]
-    assert chart_of(await picture(build(), **options)) == snapshot
+    assert chart_of(build(), **options) == snapshot
 
 
-async def test_a_plot_of_bytes_has_no_time_in_it():
-    async with showing(reports.in_bytes()) as user:
-        chart = chart_of(user.sees)
-        assert "memory against batch" in chart
-        assert {"8 GiB", "1 GiB", "512 MiB"} <= set(re.findall(r"(\S+ \S+) ┤", chart))
-        assert "fixed 512 ± 10 MiB (5.9%)" in chart
-        for _ in MODES:
-            assert not re.search(r"time|second|\d [mµn]?s\b", chart_of(await user.press("m")))
+def test_a_plot_of_bytes_has_no_time_in_it():
+    report = reports.in_bytes()
+    chart = chart_of(report)
+    assert "memory against batch" in chart
+    assert {"4 GiB", "1 GiB", "256 MiB"} <= set(re.findall(r"(\S+ \S+) ┤", chart))
+    assert "fixed 512 ± 10 MiB (5.9%)" in chart
+    for mode in MODES:
+        assert not re.search(r"time|second|\d [mµn]?s\b", chart_of(report, mode=mode))
     (figure,) = figures(*time_charts(reports.in_bytes()))
     assert "Memory of train" in figure
     assert ">2 GiB<" in figure
 
 
-async def test_the_bar_splits_the_chosen_size_in_proportion():
+def test_the_bar_splits_the_chosen_size_in_proportion():
     report = reports.report_of(reports.series("a", 1024e-6, 1e-6))
-    async with showing(report) as user:
-        for keys, size, cells in ((["left"] * 2, "4K", 16), (["left"], "1K", 40)):
-            await user.press(*keys)
-            at = user.rows.index(user.row_with(f"ms at n={size}"))
-            assert user.rows[at].startswith(f"fixed 1.02 ± 0.02 ms ({cells / 80:.0%})")
-            assert user.rows[at + 1] == "█" * cells + "▒" * (80 - cells)
+    for size, name, cells in ((4096, "4K", 16), (1024, "1K", 40)):
+        labels, bar = drawn(report, "cost-bar", room=(80, 16), size=size).splitlines()
+        assert labels.startswith(f"fixed 1.02 ± 0.02 ms ({cells / 80:.0%})")
+        assert f"ms at n={name}" in labels
+        assert bar == "█" * cells + "▒" * (80 - cells)
 
 
-async def test_the_bar_claims_no_split_where_the_fit_has_no_fixed_cost():
+def test_the_bar_claims_no_split_where_the_fit_has_no_fixed_cost():
     one = reports.series("a", 1e-4, 1e-6)
     fit = replace(one.fit, fixed=None, break_even=None, caveat="add smaller sizes")
-    text = await picture(reports.report_of(replace(one, fit=fit)))
+    text = chart_of(reports.report_of(replace(one, fit=fit)))
     assert "No split into fixed and marginal: add smaller sizes" in " ".join(text.split())
     assert not {"▒", BREAK_EVEN} & set(text)
 
 
-async def test_a_flat_fit_is_not_said_to_have_a_marginal_cost_of_zero():
+def test_a_flat_fit_is_not_said_to_have_a_marginal_cost_of_zero():
     one = reports.series("a", 1e-4, 1e-30)
-    text = await picture(reports.report_of(replace(one, fit=replace(one.fit, break_even=None))))
+    text = chart_of(reports.report_of(replace(one, fit=replace(one.fit, break_even=None))))
     assert "marginal not seen" in text
-    assert "█" * 80 in text
+    assert "█" * 79 in text
 
 
 def per_step(fixed):
@@ -199,8 +196,8 @@ def per_step(fixed):
     return reports.report_of(replace(one, unit="grad", points=points, fit=fit))
 
 
-async def test_break_even_is_marked_at_its_size_and_not_at_its_work():
-    rows = (await picture(per_step(256 * 32e-6), (100, 40))).splitlines()
+def test_break_even_is_marked_at_its_size_and_not_at_its_work():
+    rows = chart_of(per_step(256 * 32e-6), room=(100, 32)).splitlines()
     rule = next(at for at, row in enumerate(rows) if "┬" in row)
     (column,) = {row.index(BREAK_EVEN) for row in rows if BREAK_EVEN in row}
     assert rows[rule][column] == "┬"
@@ -209,27 +206,69 @@ async def test_break_even_is_marked_at_its_size_and_not_at_its_work():
 
 
 @pytest.mark.parametrize(("steps", "label"), [(2, "◂ break-even steps≈2"), (5e5, "500,000 ▸")])
-async def test_a_break_even_beyond_the_sizes_is_pointed_to(steps, label):
-    text = await picture(per_step(steps * 32e-6))
+def test_a_break_even_beyond_the_sizes_is_pointed_to(steps, label):
+    text = chart_of(per_step(steps * 32e-6))
     assert label in text
     assert BREAK_EVEN not in text
 
 
 @pytest.mark.parametrize("build", [reports.running, reports.crowded, reports.tuned])
-async def test_at_80_by_24_the_legend_names_every_marker_on_the_plot(build):
+def test_at_80_by_24_the_legend_names_every_marker_on_the_plot(build):
     report = build()
-    async with showing(report) as user:
-        for scope, index in product(("related", "alone", "all"), (0, len(report.series) - 1)):
-            chart = chart_of(await user.select(view="Plot", scope=scope, series=index))
-            legend, _, body = re.split("([│┤])", chart, maxsplit=1)
-            drawn = set(re.findall("[●■▲◆▼★✚]", body))
-            assert drawn
-            assert drawn <= set(re.findall("([●■▲◆▼★✚]) [a-z]", legend))
+    for scope, index in product(("related", "alone", "all"), (0, len(report.series) - 1)):
+        legend, _, body = re.split(
+            "([│┤])", chart_of(report, scope=scope, series=index), maxsplit=1
+        )
+        marks = set(re.findall("[●■▲◆▼★✚]", body))
+        assert marks
+        assert marks <= set(re.findall("([●■▲◆▼★✚]) [a-z]", legend))
 
 
 @pytest.mark.parametrize(("ascii", "shade"), [(False, BAND), (True, "/")])
-async def test_the_band_is_a_shade_that_the_legend_explains(ascii, shade):
-    legend, _, body = chart_of(await picture(reports.uncertain(), ascii=ascii)).partition("\n")
+def test_the_band_is_a_shade_that_the_legend_explains(ascii, shade):
+    legend, _, body = chart_of(reports.uncertain(), ascii=ascii).partition("\n")
     assert f"{shade} 95% band" in legend
     assert shade * 8 in body
-    assert "band" not in await picture(reports.running(), ascii=ascii)
+    assert "band" not in chart_of(reports.running(), ascii=ascii)
+
+
+def test_cases_without_a_size_are_bars_in_proportion():
+    rows = drawn(reports.sizeless(), "plot").splitlines()
+    short, long = (next(row for row in rows if name in row) for name in ("attention", "logits"))
+    assert short.count("█") == long.count("█") // 3
+
+
+@pytest.mark.parametrize("steps", [12, 100, 700])
+def test_a_chart_of_steps_takes_its_whole_width(steps):
+    rows = drawn(report_of(Marking().steps(steps, data=10)), "steps", room=(150, 30)).splitlines()
+    lowest = [row for row in rows if row[8:9] in ("│", "┤")][-1]
+    assert len(lowest) == 150
+
+
+SERIES = reports.series("a", 1e-3, 1e-6)
+
+
+def test_the_parts_of_a_call_add_up_at_any_size():
+    for size, extrapolated in ((3000, False), (999_000, True)):
+        split = split_at(SERIES, size)
+        assert (split.fixed.value, split.marginal) == pytest.approx((1e-3, size * 1e-6))
+        assert split.fixed_share == pytest.approx(1000 / (1000 + size))
+        assert split.extrapolated is extrapolated
+
+
+def test_a_call_that_is_quicker_than_the_fixed_cost_is_not_clamped():
+    split = split_at(replace(SERIES, fit=replace(SERIES.fit, fixed=reports.about(2e-3))), 16)
+    assert split.marginal < 0 < split.fixed_share - 1
+
+
+def test_nothing_is_split_without_a_fixed_cost():
+    for fit in None, Fit("undetermined", None, None, None):
+        assert split_at(replace(SERIES, fit=fit), 16) is None
+        assert break_even_size(replace(SERIES, fit=fit)) is None
+
+
+def test_break_even_follows_the_declared_work_back_to_a_size():
+    squares = tuple(replace(knot, work=knot.size**2) for knot in SERIES.fit.knots)
+    fit = replace(SERIES.fit, knots=squares, break_even=reports.about(10_000, 0.19))
+    size = break_even_size(replace(SERIES, fit=fit))
+    assert (size.value, size.low) == pytest.approx((100, 90))

@@ -3,6 +3,8 @@
 import ast
 import importlib
 import inspect
+import re
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -37,12 +39,17 @@ def nodes(source):
 
 
 @cache
+def assigned_in(module):
+    """The private attributes that each class of one of Textual's modules assigns."""
+    classes = re.split(r"^class (\w+)", inspect.getsource(sys.modules[module]), flags=re.MULTILINE)
+    bodies = zip(classes[1::2], classes[2::2], strict=True)
+    return {name: set(re.findall(r"self\.(_\w+)(?::.*?)? = ", body)) for name, body in bodies}
+
+
 def names_of(cls):
     """Its attributes, and those that the methods of it and its bases assign."""
     bases = (base for base in cls.__mro__ if base.__module__.startswith("textual"))
-    every = (node for base in bases for node in nodes(inspect.getsource(base)))
-    stored = (node for node in every if isinstance(node, ast.Attribute))
-    return set(dir(cls)) | {node.attr for node in stored if isinstance(node.ctx, ast.Store)}
+    return set(dir(cls)).union(*(assigned_in(base.__module__)[base.__name__] for base in bases))
 
 
 def borrowed_names(path):
@@ -72,7 +79,7 @@ def test_the_terminal_package_uses_no_others():
 
 def test_no_other_package_uses_one():
     paths = [path for name in ("app", "plot") for path in (TUI / name).rglob("*.py")]
-    assert len(paths) > 30
+    assert len(paths) > 15
     for path in paths:
         assert borrowed_names(path) == (set(), []), path
 

@@ -24,12 +24,7 @@ def spin(n):
         while not pathlib.Path("open").exists():
             time.sleep(0.02)
 
-    def call():
-        end = time.perf_counter() + 2e-4 + 1e-4 * n
-        while time.perf_counter() < end:
-            pass
-
-    return call
+    return lambda: sum(range(1000 * n))
 """
 
 
@@ -45,7 +40,7 @@ def start(tmp_path):
 
 
 def reach_gate(terminal):
-    terminal.wait_for("Points")
+    terminal.wait_for("Scaling")
     terminal.send("7")
     terminal.wait_for("at the gate")
 
@@ -114,15 +109,23 @@ def test_an_interrupt_saves_and_restores_the_terminal(start, tmp_path, how):
 
 def test_a_fault_in_a_view_costs_no_samples_and_prints_no_variables(tmp_path):
     (tmp_path / "study.py").write_text(STUDY)
-    faulty = (
-        "from costtui.__main__ import main; from costtui.tui.app.views.info import InfoView\n"
-        "def blocks(self, state): secret = 'p' * 9; raise RuntimeError('planted')\n"
-        "InfoView.blocks = blocks; main()"
-    )
+    faulty = """
+from costtui.__main__ import main
+from costtui.tui.document.views import VIEWS
+
+def faulty(state):
+    secret = "p" * 9
+    if state.selection.view == "Compare":
+        raise RuntimeError("planted")
+    yield from VIEWS["Log"](state)
+
+VIEWS["Compare"] = faulty
+main()
+"""
     run = ("run", "study.py", "--quick", "--max-time", "600", "--precision", "50", "-o", "out.json")
     with Pty(*run, program=("-c", faulty), cwd=tmp_path) as terminal:
         reach_gate(terminal)
-        terminal.send("8")
+        terminal.send("6")
         terminal.wait_for("The run goes on")
         assert b"RuntimeError: planted" in terminal.output
         assert b"p" * 9 not in terminal.output

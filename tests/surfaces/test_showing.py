@@ -43,7 +43,7 @@ def test_the_html_heat_map_marks_predictions_and_keeps_names_as_text():
 
 async def test_the_heat_map_answers_for_the_chosen_cell():
     async with showing(from_file()) as user:
-        assert FORMULA in await user.select(view="Surface", series=0)
+        assert FORMULA in await user.select(view="Scaling", series=0)
         assert "batch=8 seq=256: 788 µs" in await user.press("left", "left", "down", "down")
         assert "[788 µs]" in user.row_with("seq=256  ")
         assert "formula against measured" in await user.press("m")
@@ -53,23 +53,23 @@ async def test_the_rows_of_three_axes_lead_from_one_map_to_the_next_and_every_vi
     report = run(three, axes={"batch": BATCH, "seq": SEQ[:4], "width": SEQ[:4]}, quick=True)
     assert "see Surface" not in text_report(report)
     async with showing(report) as user:
-        assert "at seq=64" in await user.select(view="Surface", series=0)
+        assert "at seq=64" in await user.select(view="Scaling", series=0)
         assert "at seq=128" in await user.press(*["down"] * 4)
         await user.select(series=next(i for i, one in enumerate(report.series) if not one.points))
-        assert "Surface" in [name async for name in user.every_view()]
+        assert "Scaling" in [name async for name in user.every_view()]
 
 
 async def test_a_map_larger_than_the_screen_follows_the_chosen_cell():
     report = from_file(axes={"batch": range(1, 31), "seq": range(100, 2600, 100)})
     async with showing(report) as user:
-        await user.select(view="Surface", series=20, size=15)
+        await user.select(view="Scaling", series=20, size=15)
         assert "[" in user.row_with("seq=2100 ") and "◂" in user.row_with("▸")
 
 
 async def test_a_run_that_has_just_begun_shows_its_empty_grid():
     session = declare()
     async with showing(analyse(session)) as user:
-        assert "not measured" in await user.select(view="Surface")
+        assert "not measured" in await user.select(view="Scaling")
     bare = tuple(replace(one, points=()) for one in session.study.series)
     session.events[0] = replace(session.events[0], study=replace(session.study, series=bare))
     assert "No findings" in text_report(ended(session))

@@ -1,4 +1,4 @@
-"""The Steps view, and what the dashboard asks before it lets a script go."""
+"""A watched script's steps, and what the dashboard asks before it lets a script go."""
 
 import sys
 
@@ -13,9 +13,10 @@ from tests.screen.driving import showing, using
 from tests.watch.marking import Marking, report_of
 
 
-@pytest.mark.parametrize("size", [(80, 24), (160, 45), (30, 10)])
-@pytest.mark.parametrize("ascii", [False, True])
-async def test_steps_opens_first_with_the_phases_stacked(size, ascii):
+@pytest.mark.parametrize(
+    ("size", "ascii"), [((80, 24), False), ((160, 45), True), ((30, 10), False)]
+)
+async def test_it_opens_on_the_steps_with_the_phases_stacked(size, ascii):
     script = Marking().steps(30, data=10)
     script.note(marks.NAME, 9, "[/bold]\x1b[31mAdam")
     script.marks.insert(0, script.marks.pop())

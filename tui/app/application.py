@@ -7,15 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
+from rich.terminal_theme import TerminalTheme
 from textual.binding import Binding, BindingType
 
 from ...engine.errors import InputError
 from ..terminal.app import RemoteApp
-from .lines import ASCII_ONLY
-from .screens.base import OpenFile, StartRun, WorkingScreen
-from .screens.leaving import StopOrLeave
-from .screens.picker import Picker
-from .themes import THEMES
+from .picker import Picker
+from .screens import OpenFile, StartRun, StopOrLeave, WorkingScreen
+from .styled import ASCII_ONLY
 
 if TYPE_CHECKING:
     from ...engine.analysis.report import Report
@@ -26,6 +25,18 @@ if TYPE_CHECKING:
 ASCII_ARROWS = {"↑↓": "up/down", "←→": "left/right"}
 WATCH_SECONDS = 0.1
 STALL_SECONDS = 5.0  # a link that merely hiccups does not fill the output buffers for this long
+
+
+def _colours(codes: str) -> TerminalTheme:
+    """From the background, foreground, grey, red, green, yellow, blue, magenta and cyan."""
+    back, fore, grey, *hues = ((r, g, b) for r, g, b in map(bytes.fromhex, codes.split()))
+    return TerminalTheme(back, fore, [back, *hues, fore], [grey, *hues, fore])
+
+
+DARK = _colours("14171c dde1e6 59616c ff7b72 7ee787 e3b341 79c0ff d2a8ff 56d4dd")
+LIGHT = _colours("ffffff 1f2328 afb8c1 cf222e 1a7f37 9a6700 0969da 8250df 0b7285")
+# Each translates the 16 ANSI colours and paints a background. None leaves them to the terminal.
+THEMES = {"terminal": None, "dark": DARK, "light": LIGHT}
 
 
 @dataclass
@@ -137,7 +148,7 @@ class Application(RemoteApp, inherit_bindings=False):
         self.push_screen(Picker())
 
     def _dashboard(self, feed: Feed, against: Report | None) -> WorkingScreen[None]:
-        from .screens.dashboard import Dashboard  # imports numpy, which the picker does not need
+        from .dashboard import Dashboard
 
         return Dashboard(feed, against)
 

@@ -55,7 +55,7 @@ def _leave_behind(feed: Feed | None, ascii: bool) -> Run | None:
     if not isinstance(feed, Run):
         return None
     if feed.job and feed.terminal:
-        from ..app.widgets.console import Console
+        from ..app.console import Console
 
         (console := Console(feed.terminal)).catch_up()
         for row in console.rows(with_cursor=False)[-LAST_LINES:]:

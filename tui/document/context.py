@@ -66,7 +66,7 @@ def _environment(report: Report) -> Iterator[tuple[str, str]]:
     spec, started = report.spec, report.started
     yield "file" if spec.reader else "target", spec.target
     if not spec.reader:
-        yield "started", _moment(spec.created)
+        yield "started", moment(spec.created)
     if started:
         yield from _hardware(started.node)
         if started.git_commit:
@@ -86,7 +86,7 @@ def _environment(report: Report) -> Iterator[tuple[str, str]]:
         yield "set-up", ", ".join(f"{name} {value}" for name, value in facts.items())
 
 
-def _moment(unix_time: float) -> str:
+def moment(unix_time: float) -> str:
     try:
         return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(unix_time))
     except (OverflowError, OSError, ValueError):

@@ -1,7 +1,7 @@
 """A watched run's steps as columns, stacked by phase."""
 
 from collections.abc import Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 
 from rich.style import Style
 
@@ -29,17 +29,14 @@ PHASE_MARKS = dict(
 )
 APART_MARKS = {"compile": "C", "checkpoint": "S", "evaluation": "E", "unsteady": "·"}
 MARGIN = 9
-WIDEST_STEP = 3  # columns
 HEADROOM = 2.5  # times the median column, above which one is cut off
 
 
 def stacked_steps(history: Sequence[StepSlice], width: int, rows: int) -> list[list[Run]]:
     """`rows` of columns, and two more for the axis. Each column is the mean of its steady steps."""
     room = max(width - MARGIN, 1)
-    count = min(room, len(history))
-    edges = [len(history) * at // count for at in range(count + 1)]
-    columns = [merged(history[edges[at] : edges[at + 1]]) for at in range(count)]
-    wide = min(room // count, WIDEST_STEP) if count < room else 1
+    edges = [len(history) * at // room for at in range(room + 1)]
+    columns = [merged(history[first : max(last, first + 1)]) for first, last in pairwise(edges)]
     stacks = [list(accumulate(t / (one.steady or 1) for t in one.seconds)) for one in columns]
     heights = sorted(stack[-1] for stack in stacks if stack[-1]) or [1.0]
     top = min(heights[-1], HEADROOM * heights[len(heights) // 2])
@@ -52,10 +49,11 @@ def stacked_steps(history: Sequence[StepSlice], width: int, rows: int) -> list[l
             ]
         ticked = row + 1 in (rows, rows // 2) and any(one.steady for one in columns)
         label = f"{format_time(top * (row + 1) / rows)} ┤" if ticked else "│"
-        runs = ((mark * wide * len(list(run)), style) for (mark, style), run in groupby(cells))
+        runs = ((mark * len(list(run)), style) for (mark, style), run in groupby(cells))
         lines.append([(label.rjust(MARGIN), FAINT), *runs])
     marks = (next((APART_MARKS[k] for k in APART_MARKS if k in one.apart), "─") for one in columns)
-    axis = "".join(mark.ljust(wide, "─") for mark in marks)
+    begins = (at == 0 or edges[at] > edges[at - 1] for at in range(room))  # a step may be wide
+    axis = "".join(mark if new else "─" for mark, new in zip(marks, begins, strict=True))
     first, last = "step 1", f"{history[-1].first + history[-1].count:,}"
     ends = first + last.rjust(max(len(axis) - len(first), len(last) + 1))
     lines.append([("0 └".rjust(MARGIN) + axis, FAINT)])

@@ -11,6 +11,7 @@ They differ from Textual's in two ways, which hold for every widget, stock or no
 import asyncio
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from rich.console import COLOR_SYSTEMS, Console, RenderableType
@@ -24,8 +25,7 @@ from textual.strip import Strip
 from textual.worker import WorkerFailed
 
 from .cells import CellBuffer
-from .driver import RemoteDriver
-from .output import OutputQueue
+from .driver import OutputQueue, RemoteDriver
 
 R = TypeVar("R")
 
@@ -55,6 +55,7 @@ class RemoteApp(App[None]):
         self.cells = CellBuffer(ascii, COLOR_SYSTEMS[self.console.color_system or "truecolor"])
         self._frame: asyncio.Task[None] | None = None
         self._input: deque[events.Event] = deque()  # the first is being delivered
+        self._after_layout = 0  # callbacks that wait for it
 
     @property
     def output(self) -> OutputQueue | None:
@@ -80,10 +81,23 @@ class RemoteApp(App[None]):
         self.cells.colours = colours
         self.request_frame()
 
+    def after_layout(self, callback: Callable[[], object]) -> None:
+        """Calls it once every widget has its place. `call_after_refresh` can come before that."""
+
+        async def wait() -> None:
+            await self._settled()
+            if self.is_running:
+                callback()
+            await self._settled()  # so that the next frame shows its effect
+            self._after_layout -= 1
+
+        self._after_layout += 1
+        self.run_worker(wait())
+
     async def caught_up(self) -> None:
         """Waits until all input so far has taken effect, and the screen shows it."""
         await self._settled()
-        while self.is_running and (self._input or self._held or self._frame):
+        while self.is_running and (self._input or self._held or self._frame or self._after_layout):
             await asyncio.sleep(POLL_SECONDS)
             await self._settled()
 
@@ -148,7 +162,10 @@ class RemoteApp(App[None]):
             self._frame = asyncio.create_task(self._send_frame())
 
     async def _send_frame(self) -> None:
+        deadline = time.monotonic() + LONGEST_FRAME_WAIT
         await self._settled(timeout=LONGEST_FRAME_WAIT)
+        while self._after_layout and self.is_running and time.monotonic() < deadline:
+            await self._settled(timeout=deadline - time.monotonic())
         while self.is_running and (self.behind or self._batch_count):
             await asyncio.sleep(SLOW_POLL_SECONDS)
         self._frame = None

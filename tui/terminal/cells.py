@@ -9,13 +9,37 @@ from rich.style import Style
 from rich.terminal_theme import TerminalTheme
 from textual.strip import Strip
 
-from .ascii import same_width_ascii
+from ..text import to_ascii
 
 Cell = tuple[str, Style]  # the text is empty where a wider character covers the cell
 
 JOIN_GAP = 6  # cells: resending this many costs about as much as moving the cursor over them
 FADE = 0.35  # how far faint text is blended into a painted background
 _PLAIN = Style()
+
+
+def _braille(dots: int) -> str:
+    """Keeps the height of the dots within their cell, so that a curve still slopes."""
+    top, middle, bottom = dots & 0x09, dots & 0x36, dots & 0xC0
+    return "-" if middle else "'" if top else "." if bottom else " "
+
+
+# ASCII for what charts and Textual's widgets draw with, cell for cell,
+# so that drawings keep their shape.
+GLYPHS = str.maketrans(
+    "●■▲◆▼★✚○┊╏░┤└┬▸◂▴▾▏▎▍▌▋▊▉▐━↑↓←✓✗·",
+    "o#^%v*+O:!/+++><^v   #####=^v<+x|",
+) | {0x2800 + dots: ord(_braille(dots)) for dots in range(256)}
+
+
+def same_width_ascii(text: str) -> str:
+    """For text that is already laid out, so every character keeps the cells that it took."""
+    if text.isascii():
+        return text
+    return "".join(
+        char if char.isascii() else to_ascii(char)[-1:].ljust(cell_len(char))[: cell_len(char)]
+        for char in text.translate(GLYPHS)
+    )
 
 
 class CellBuffer:

@@ -1,21 +1,30 @@
-"""A script's own terminal: what it shows, whether it is asking something, and keys for it."""
+"""What the user's code prints, and a script's own terminal: its prompts, and keys for it."""
 
+import re
 from collections import deque
+from functools import partial
 
 import pyte
 from rich.style import Style
 from rich.text import Text
 from textual import events
+from textual.widget import Widget
 
-from ....engine.run.watch.script import Terminal
-from ...plot.palette import BOLD, KEY, WARNING
-from ...text import clean
-from ..lines import fit, line
-from .drawing import Prose
+from ...engine.run.watch.script import Terminal
+from ..document.view_blocks import Output
+from ..plot.palette import BOLD, KEY, WARNING
+from ..terminal.app import RemoteApp
+from ..text import clean
+from .styled import fit, line
+from .widgets import Drawing
 
 HISTORY = 500  # lines
 MOST_FED = 1 << 15  # bytes at a time: the emulator takes 30 ms for these, so a flood is skipped
+LONGEST_LINE = 2000  # characters; a dumped tensor must not stall the screen
 QUIET_SECONDS = 0.5
+ECHO_SECONDS = 0.05  # between looks at the terminal, while the user types
+ECHOES_PER_LOOK = 10  # otherwise
+_NEW_LINE = re.compile(rb"\n|\x1b\[K\r")  # on a resize, readline erases its prompt and repeats it
 _SEQUENCES = {
     "enter": "\r",
     "backspace": "\x7f",
@@ -79,7 +88,46 @@ class Console(pyte.Screen):
         return [*self._history, *rows]
 
 
-class Question(Prose):
+class OutputDrawing(Drawing):
+    """Its view follows its end, unless the user has scrolled back."""
+
+    app: RemoteApp
+    _output = Output(())
+    _emulator: Console | None = None
+    _ticks = 0
+
+    def on_mount(self) -> None:
+        if self._output.terminal:
+            self.set_interval(ECHO_SECONDS, self._tick)
+        self._scroll_to_end()
+
+    def follow(self, output: Output) -> None:
+        self._output = output
+        if output.terminal:
+            self._emulator = self._emulator or Console(output.terminal)
+            self._emulator.catch_up()
+            rows = self._emulator.rows(output.typing)
+            self.show(lambda width: [fit(row, width) for row in rows])
+        else:
+            self.show(*(line(text[:LONGEST_LINE]) for text in output.lines))
+        if isinstance(self.parent, Widget) and (
+            self.parent.is_vertical_scroll_end or output.typing
+        ):
+            self._scroll_to_end()
+
+    def _scroll_to_end(self) -> None:
+        if isinstance(self.parent, Widget):
+            self.app.after_layout(partial(self.parent.scroll_end, animate=False, immediate=True))
+
+    def _tick(self) -> None:
+        self._ticks += 1
+        due = self._output.typing or not self._ticks % ECHOES_PER_LOOK
+        shown = self.display and self.parent and self.parent.display
+        if due and shown and self._emulator and self._emulator.catch_up():
+            self.follow(self._output)
+
+
+class Question(Drawing):
     """Shows a prompt: an unfinished line that has stayed as it is, and is no progress bar."""
 
     def __init__(self, terminal: Terminal) -> None:
@@ -91,7 +139,7 @@ class Question(Prose):
 
     def _look(self) -> None:
         (count, last), before = self._terminal.written, self._count
-        self._count, unfinished = count, last[-1000:].rpartition(b"\n")[2].decode(errors="replace")
+        self._count, unfinished = count, _NEW_LINE.split(last[-1000:])[-1].decode(errors="replace")
         waits = (
             self._terminal.in_use
             and count == before
@@ -102,4 +150,4 @@ class Question(Prose):
         if asked != self._asked:
             self._asked = asked
             said = line(("i", KEY), " answers the script: ", (asked, WARNING + BOLD))
-            self.show([lambda width: [fit(said, width)]] if asked else [])
+            self.show(lambda width: [fit(said, width)] if asked else [])

@@ -8,31 +8,29 @@ from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import VerticalGroup, VerticalScroll
+from textual.containers import VerticalGroup
 from textual.screen import ModalScreen
 from textual.widgets import OptionList
 
-from ....engine.analysis.plan import Plan, plans, typed_limits
-from ....engine.analysis.whatif import Answer, what_if
-from ....engine.errors import InputError
-from ....engine.run.feed import Feed
-from ....engine.run.follow import open_feed
-from ....engine.session.spec import Number
-from ....engine.session.store import recent
-from ... import document as tables
-from ... import exports as reports
-from ...document.blocks import Note
-from ...plot.palette import BOLD, FAINT, WARNING
-from ..choices import matching, session_choice
-from ..lines import heading, line
-from ..state import DashboardState, neighbour
-from ..widgets.choice_list import ChoiceList, SteeredList
-from ..widgets.document import Block, Document, untitled
-from ..widgets.drawing import Prose
-from ..widgets.field import Field, LineInput
-from ..widgets.footer import KeyFooter
-from ..widgets.table import Section
-from .base import WorkingScreen
+from ...engine.analysis.plan import Plan, plans, typed_limits
+from ...engine.analysis.whatif import Answer, what_if
+from ...engine.errors import InputError
+from ...engine.run.feed import Feed
+from ...engine.run.follow import open_feed
+from ...engine.session.spec import Number
+from ...engine.session.store import recent
+from .. import document as tables
+from .. import exports as reports
+from ..document.blocks import Note, Paragraph, Table
+from ..document.view_state import ViewState, neighbour
+from ..document.views import prepare
+from ..plot.palette import BOLD, FAINT, WARNING
+from ..text import clean
+from .choices import ChoiceList, SteeredList, matching, session_choice
+from .screens import WorkingScreen
+from .styled import heading, line
+from .view import View
+from .widgets import Drawing, Field, KeyFooter, LineInput
 
 R = TypeVar("R")
 MOST_ANSWERS = 40  # rows; the chosen series is always among them
@@ -58,20 +56,20 @@ class Dialog(WorkingScreen[R], ModalScreen[R]):
     def __init__(self, text: str = "") -> None:
         super().__init__()
         self.input = LineInput(text=text)
-        self._message = Prose()
+        self._message = Drawing()
 
     def panel(self) -> ComposeResult:
         yield from ()
 
     def compose(self) -> ComposeResult:
         with VerticalGroup():
-            yield Prose([partial(heading, self.HEADING)])
+            yield Drawing(partial(heading, self.HEADING))
             yield from self.panel()
             yield from (self._message, Field(self.LABEL, self.input))
         yield KeyFooter()
 
     def say(self, message: str, problem: bool = False) -> None:
-        self._message.show([line((message, WARNING + BOLD if problem else BOLD))] * bool(message))
+        self._message.show(*[line((message, WARNING + BOLD if problem else BOLD))] * bool(message))
 
     def on_input_changed(self) -> None:
         self.say("")
@@ -82,14 +80,13 @@ class WhatIf(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = _keys("series")
     ROWS = 8  # with the heading, the input and the footer
 
-    def __init__(self, state: DashboardState, select: Callable[..., None]) -> None:
+    def __init__(self, state: ViewState, select: Callable[..., None]) -> None:
         super().__init__()
-        self._state, self._select, self._answers = state, select, Document()
+        self._state, self._select, self._answers = state, select, View(can_focus=False)
+        self._answers.can_focus_children = False
 
     def panel(self) -> ComposeResult:
-        scroll = VerticalScroll(self._answers, can_focus=False, can_focus_children=False)
-        scroll.styles.height = self.ROWS - 3
-        yield scroll
+        yield self._answers
 
     def on_mount(self) -> None:
         self.show(self._state)
@@ -97,17 +94,18 @@ class WhatIf(Dialog[None]):
     def on_input_changed(self) -> None:
         self.show(self._state)
 
-    def show(self, state: DashboardState) -> None:
+    def show(self, state: ViewState) -> None:
         """The dashboard calls this too, so that the answers follow a live run."""
         self._state, text, series = state, self.input.value, state.series
         try:
             block, sizes = state.once(("what if", text, state.index), lambda: _answer(state, text))
-            blocks = [block]
+            blocks: list[Table | Paragraph] = [block]
         except InputError as error:
             sizes, blocks = [], list(_advice(state, error, bool(text.strip())))
         if series and (about := state.about_series):
-            blocks.append(line(f"{tables.label(series, state.report)}: {' '.join(about)}"))
-        self._answers.show(blocks)
+            label = tables.label(series, state.report)
+            blocks.append(Paragraph("about-series", f"{label}: {' '.join(about)}"))
+        self._answers.show(blocks, self.ROWS)
         axis = series.axis if series else None
         size = next((one[axis] for one in sizes if axis and axis in one), None)
         if size != state.selection.what_if:
@@ -121,7 +119,7 @@ class WhatIf(Dialog[None]):
         self.dismiss()
 
 
-def _answer(state: DashboardState, text: str) -> tuple[Block, list[dict[str, Number]]]:
+def _answer(state: ViewState, text: str) -> tuple[Table, list[dict[str, Number]]]:
     """Predictions for sizes, or plans for limits, and the sizes that they are about."""
     report, series = state.report, state.series
     named = {axis for grid in report.grids for axis in grid.axes} & {"memory", "latency"}
@@ -135,27 +133,27 @@ def _answer(state: DashboardState, text: str) -> tuple[Block, list[dict[str, Num
         return not (series and plan.case == series.case and series.params.items() <= given.items())
 
     found = sorted(plans(report, words, limits), key=other)[:MOST_ANSWERS]
-    styles = {at: WARNING for at, one in enumerate(found) if one.extrapolated or not one.fits}
-    return Section(untitled(tables.plans(found, limits)), styles), [one.sizes for one in found]
+    return replace(tables.plans(found, limits), title=""), [one.sizes for one in found]
 
 
-def _predictions(state: DashboardState, answers: list[Answer]) -> Block:
+def _predictions(state: ViewState, answers: list[Answer]) -> Table:
     """Models, then the chosen series, then the rest."""
     series, models = state.series, {model.name for model in state.report.models}
     own = (series.case, series.params) if series else None
     first = sorted(answers, key=lambda a: (a.case not in models, (a.case, a.params) != own))
-    table = untitled(tables.predictions(first[:MOST_ANSWERS]))
+    table = replace(tables.predictions(first[:MOST_ANSWERS]), title="")
     if len(first) > MOST_ANSWERS:
         table = replace(table, notes=(Note(f"and {len(first) - MOST_ANSWERS} more"),))
-    return Section(table, {at: WARNING for at, one in enumerate(first) if one.extrapolated})
+    return table
 
 
-def _advice(state: DashboardState, error: InputError, typed: bool) -> Iterator[Block]:
+def _advice(state: ViewState, error: InputError, typed: bool) -> Iterator[Paragraph]:
     examples = (" ".join(f"{axis}=…" for axis in model.axes) for model in state.report.models)
     for text in (str(error), *(f"For a model: {one}" for one in dict.fromkeys(examples))):
-        yield line((text, WARNING if typed else FAINT))
+        yield Paragraph("advice", clean(text), role="text" if typed else "note", tone="warning")
     if state.report.grids:
-        yield line(("For the largest size within limits: memory=24G latency=50ms", FAINT))
+        limits = "For the largest size within limits: memory=24G latency=50ms"
+        yield Paragraph("advice", limits, role="note")
 
 
 class _FileWriter(Dialog[str]):
@@ -195,7 +193,7 @@ class SaveAs(_FileWriter):
     def panel(self) -> ComposeResult:
         feed = self._feed
         if feed.path and not feed.save_error and not feed.session.spec.reader:
-            yield Prose([line((f"It is also kept at {feed.path}", FAINT))])
+            yield Drawing(line((f"It is also kept at {feed.path}", FAINT)))
 
     def write(self, path: Path, overwrite: bool) -> str:
         return f"Saved to {self._feed.save_as(path, overwrite)}"
@@ -239,13 +237,13 @@ class Export(_FileWriter):
         return f"Wrote {self._format} to {path}"
 
 
-class CompareWith(Dialog[DashboardState]):
+class CompareWith(Dialog[ViewState]):
     """Its result is the dashboard's state with the other session in it, already compared."""
 
     HEADING, LABEL = "Compare with", "search or file"
     BINDINGS: ClassVar[list[BindingType]] = _keys("session")
 
-    def __init__(self, state: DashboardState) -> None:
+    def __init__(self, state: ViewState) -> None:
         super().__init__()
         others = [one for one in recent() if one.path != state.path]
         others.sort(key=lambda one: one.target != state.report.spec.target)
@@ -270,10 +268,10 @@ class CompareWith(Dialog[DashboardState]):
     def action_submit(self) -> None:
         chosen, text = self._list.chosen, self.input.value
 
-        def read() -> DashboardState:
+        def read() -> ViewState:
             other = open_feed((chosen.path if chosen else None) or _typed_path(text)).report()
             state = self._state.compared_with(other)
-            state.precompute()
+            prepare(state)
             return state
 
         self.work("Reading", read, self.dismiss)

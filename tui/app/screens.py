@@ -1,27 +1,89 @@
-"""The keys that work on the screen beneath, read from its bindings, and how to read that screen."""
+"""What the screens share: slow work off the event loop, requests to the app, and the help."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import VerticalScroll
+from textual.containers import VerticalGroup, VerticalScroll
 from textual.keys import format_key
+from textual.message import Message
 from textual.screen import ModalScreen, Screen
 
-from ...plot.palette import KEY
-from ...terminal.app import RemoteScreen
-from ..lines import ASCII_ONLY, BLANK, fill, fit, heading, line, wrap
-from ..widgets.drawing import Prose
-from ..widgets.footer import KeyFooter
+from ...engine.errors import InputError
+from ..plot.palette import KEY
+from ..terminal.app import HOLDS_INPUT, RemoteScreen
+from .styled import ASCII_ONLY, BLANK, heading, line, side_by_side, wrap
+from .widgets import Drawing, KeyFooter
 
+if TYPE_CHECKING:
+    from ...engine.analysis.report import Report
+    from ...engine.run.run import Run
+
+T = TypeVar("T")
+R = TypeVar("R")
 Entries = Mapping[str, str]  # what is explained, and its explanation
 
 TWO_COLUMNS = 76
 WIDEST_COLUMN = 60
 _KEY_NAMES = {"escape": "esc", "pageup": "PgUp", "pagedown": "PgDn", "enter": "enter"}
+
+
+@dataclass
+class OpenFile(Message):
+    path: Path
+
+
+@dataclass
+class StartRun(Message):
+    make: Callable[[], Run]  # may be slow, and may raise InputError
+    against: Report | None = None  # the session to go on comparing with
+
+
+class WorkingScreen(RemoteScreen[R]):
+    def say(self, message: str, problem: bool = False) -> None:
+        """Shows one line until the user does something else."""
+        raise NotImplementedError
+
+    def work(self, doing: str, task: Callable[[], T], then: Callable[[T], object]) -> None:
+        """Runs `task` in a thread, and says so meanwhile. Keys wait until it is done."""
+
+        async def finish() -> None:
+            try:
+                result = await asyncio.to_thread(task)
+            except InputError as error:
+                self.say(str(error), problem=True)
+            else:
+                then(result)
+
+        self.say(f"{doing}…")
+        self.run_worker(finish(), group=HOLDS_INPUT)
+
+
+class StopOrLeave(RemoteScreen[bool], ModalScreen[bool]):
+    """Its result says whether to end the script. Enter does nothing, so no slip can end it."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("l", "dismiss(False)", "leave it running"),
+        Binding("s", "dismiss(True)", "stop it"),
+        Binding("escape", "dismiss", "go on watching"),
+    ]
+
+    def compose(self) -> ComposeResult:
+        choices = [
+            line(("l", KEY), "  Leave it running, unwatched. Its output goes on in a file."),
+            line(("s", KEY), "  Stop it with SIGINT, as ctrl+c would."),
+        ]
+        title = partial(heading, "Stop the script, or leave it running?")
+        yield VerticalGroup(Drawing(title, *choices, line("Either way, the session is saved.")))
+        yield KeyFooter()
 
 
 def _key_name(key: str) -> str:
@@ -61,9 +123,7 @@ def _draw(sections: Mapping[str, Entries], width: int) -> list[Text]:
         return [row for block in blocks for row in block]
     longest = max(blocks, key=len)
     rest = [row for block in blocks if block is not longest for row in block]
-    rows = max(len(longest), len(rest))
-    pairs = zip(fill(rest, rows), fill(longest, rows), strict=True)
-    return [line(fit(left, column), "   ", right) for left, right in pairs][:-1]
+    return side_by_side(rest, column + 3, longest)[:-1]
 
 
 class HelpScreen(RemoteScreen[None], ModalScreen[None]):
@@ -76,5 +136,5 @@ class HelpScreen(RemoteScreen[None], ModalScreen[None]):
         self._sections = key_sections(beneath) | ({"Terms": terms} if terms else {})
 
     def compose(self) -> ComposeResult:
-        yield VerticalScroll(Prose([partial(_draw, self._sections)]))
+        yield VerticalScroll(Drawing(partial(_draw, self._sections)))
         yield KeyFooter()

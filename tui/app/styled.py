@@ -3,19 +3,21 @@
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from functools import lru_cache
+from itertools import zip_longest
 
 from rich.cells import cell_len
 from rich.style import Style
 from rich.text import Text
 
-from ..plot.palette import BOLD, FAINT
-from ..terminal.ascii import GLYPHS
+from ..plot.palette import BAD, BOLD, FAINT, GOOD, PLAIN, WARNING
+from ..terminal.cells import GLYPHS
 from ..text import clean, to_ascii
 from ..wrapping import line_spans
 
 Piece = str | tuple[str, Style] | Text
 
 BLANK = Text()
+TONES = {"plain": PLAIN, "good": GOOD, "warning": WARNING, "bad": BAD}
 # Set by the app. `±` becomes `+/-`, so text has to be converted before it is measured.
 ASCII_ONLY = ContextVar("ascii_only", default=False)
 
@@ -95,3 +97,9 @@ def shorten(lines: Sequence[Text], height: int, width: int) -> list[Text]:
 
 def fill(lines: Sequence[Text], height: int) -> list[Text]:
     return [*lines[: max(height, 0)], *[BLANK] * (height - len(lines))]
+
+
+def side_by_side(left: Sequence[Text], width: int, right: Sequence[Text]) -> list[Text]:
+    """`left` takes `width` cells."""
+    pairs = zip_longest(left, right, fillvalue=BLANK)
+    return [line(fit(first, width), second) for first, second in pairs]

@@ -1,1 +1,0 @@
-"""The picker, the dashboard, its dialogs and the help."""

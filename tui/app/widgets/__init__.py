@@ -1,1 +1,0 @@
-"""What screens and views are composed of."""
