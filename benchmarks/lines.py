@@ -40,6 +40,20 @@ def planted(runs):
     print(f"  worst error of a run: median {statistics.median(worst):.1%}, most {max(worst):.1%}")
 
 
+def irregular(runs):
+    """A line that grows as n², and one that takes 10 ms in every tenth call."""
+    exponents, stalls = [], []
+    for _ in range(runs):
+        square, logs = ct.run(CODE / "planted.py", only=["one_square", "logs_sometimes"]).series
+        exponents.append(getattr(by_comment(square)["square"].exponent, "value", np.nan))
+        stall = by_comment(logs).get("stall")
+        stalls.append(stall.fixed.value if stall and stall.fixed else np.nan)
+    print(
+        f"exponent within 0.15 of 2 in {sum(abs(e - 2) <= 0.15 for e in exponents)} of {runs} runs"
+    )
+    print(f"recurring cost within 20% in {sum(abs(s / 1e-3 - 1) <= 0.2 for s in stalls)} of {runs}")
+
+
 def statements_alone(sizes):
     """Each statement of `eager_torch` in a loop of its own, in turns, and its two terms."""
     import torch
@@ -144,7 +158,8 @@ def generate(runs):
 
 
 def main() -> None:
-    checks = {each.__name__: each for each in (planted, eager_torch, async_jax, cost, generate)}
+    every = (planted, irregular, eager_torch, async_jax, cost, generate)
+    checks = {each.__name__: each for each in every}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=sized(10, toy=1))
     parser.add_argument("--only", choices=checks, default=sized(None, toy="planted"))

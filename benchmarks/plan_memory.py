@@ -6,7 +6,6 @@ runs it there. Target: the planned batch runs, and one 10% larger does not.
 The stand-in needs a C compiler.
 """
 
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -39,10 +38,7 @@ def main() -> None:
     from tests.gpu.device import StandInGpu
 
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        library = ["-o", folder / "libnvidia-ml.so.1", ROOT / "tests/doubles/nvml.c"]
-        subprocess.run(["cc", "-shared", "-fPIC", *library], check=True)
-        gpu, study = StandInGpu(folder, folder), sized(STUDY, toy=TOY_STUDY)
+        gpu, study = StandInGpu.built_in(Path(name)), sized(STUDY, toy=TOY_STUDY)
         gpu.configure(memory=MEMORY, context=CONTEXT, values=False, flops=1e15, bandwidth=1e14)
         report = gpu.run(study, "--set", "batch=2,4,8", target="step").report()
         size = plans(report, [], Limits(memory=MEMORY))[0].sizes["batch"]

@@ -3,7 +3,7 @@
     python benchmarks/watch_phases.py [SCALE [KIND,KIND]]
 
 The libraries' own work is in the measured phases and not in the planted ones, which are 4 to 12 ms
-times SCALE (5).
+times SCALE (5). Without kinds, a JAX loop that seldom waits is also set against its own clock.
 """
 
 import os
@@ -14,7 +14,7 @@ from _common import sized
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from benchmarks._watching import SCRIPTS, watch
+from benchmarks._watching import SCRIPTS, printed, watch
 from costtui.engine.analysis.digest import SessionDigest
 from costtui.engine.analysis.steps.points import steady_point
 from tests.watch.test_loops import LOOPS, PLANTED, STEPS
@@ -40,6 +40,11 @@ def main(scale=SCALE, kinds=KINDS):
         print(f"{kind:16} {process.steps:5}", *cells)
     within = sum(abs(error) <= 0.05 for error in errors)
     print(f"{within} of {len(errors)} within 5%; the worst is {max(errors, key=abs):+.1%}")
+    if not (kinds):
+        feed, output = watch(SCRIPTS / "jax_loop.py", 80, 20, 512)
+        step, (true,) = feed.report().watched[0].steady, printed(output, "seconds")
+        inside = step.phases["forward"].value / step.cost.value
+        print(f"JAX: a step is {step.cost.value / true - 1:+.1%} off, {inside:.0%} of it jitted")
 
 
 if __name__ == "__main__":

@@ -4,19 +4,22 @@ import inspect
 import json
 import os
 import subprocess
-import sys
 import textwrap
 from pathlib import Path
 
 from costtui.engine.run.follow import open_feed
+from tests.gpu import preloaded
 from tests.run.harness import write_study
 
 TORCH_DEVICE = Path(__file__).parents[1] / "doubles" / "torch_device"
 DEFAULT_MEMORY = 1 << 30
-COSTTUI_WITHOUT = """
+# The passes get all the time that they need, however busy the machine is, and make fewer looks.
+COSTTUI = """
 from costtui.__main__ import main
 from costtui.engine.run import passes
-passes.PASSES = [each for each in passes.PASSES if each.__name__ not in {!r}]
+passes.PASSES = [each for each in passes.PASSES if each.__name__ not in {without!r}]
+passes.lines.LEAST_SECONDS = passes.footprints.LEAST_SECONDS = 600
+passes.lines.ROUNDS, passes.lines.LOOK_SECONDS = 2, (0.004, 0.004)
 main()
 """
 
@@ -38,6 +41,13 @@ class StandInGpu:
         }
         self.configure(memory=DEFAULT_MEMORY)
 
+    @classmethod
+    def built_in(cls, folder):
+        """For a benchmark, which has no fixture to compile the stand-in for NVML."""
+        library = ["-o", folder / "libnvidia-ml.so.1", TORCH_DEVICE.parent / "nvml.c"]
+        subprocess.run(["cc", "-shared", "-fPIC", *library], check=True)
+        return cls(folder, folder)
+
     def configure(self, **settings):
         """Set fields of `stand_in.Settings`, for the processes that start from now on."""
         self._settings |= settings
@@ -51,21 +61,18 @@ class StandInGpu:
     def run(self, body, *options, target="", quick=True, without=()):
         """`costtui run` on a study with this text, after the harness's prelude.
 
-        `without` names inspection passes that the test has no use for, as each takes seconds.
+        `without` names inspection passes that the test has no use for.
         """
         study, output = write_study(self.folder, body), self.folder / "session.json"
-        arguments = [
-            *["--quick"] * quick,
-            "--precision",
-            "20",
-            "-o",
-            output,
-            "--overwrite",
-            *options,
-        ]
-        script = COSTTUI_WITHOUT.format(without)
-        self._python(script, "run", f"{study}{target and ':'}{target}", *arguments)
+        options += (*["--quick"] * quick, "--precision", "20", "-o", output, "--overwrite")
+        if "torch" in body:
+            options += ("--python", preloaded.worker_python(self.folder))
+        done = self.cli("run", f"{study}{target and ':'}{target}", *options, without=without)
+        assert done.returncode == 0, done.stderr
         return open_feed(output)
+
+    def cli(self, *arguments, without=()):
+        return self.python(COSTTUI.format(without=without), *arguments)
 
     def call(self, function, *arguments):
         """Run a self-contained function in a new process, and return its result through JSON."""
@@ -76,15 +83,16 @@ class StandInGpu:
                 f"print(json.dumps({function.__name__}(*{arguments!r})))",
             ]
         )
-        return json.loads(self._python(script).splitlines()[-1])
-
-    def _python(self, script, *arguments):
-        done = subprocess.run(
-            [sys.executable, "-P", "-c", script, *map(str, arguments)],
-            env=self.env,
-            capture_output=True,
-            text=True,
-            timeout=180,
-        )
+        done = self.python(script, with_torch="torch" in script)
         assert done.returncode == 0, done.stderr
-        return done.stdout
+        return json.loads(done.stdout.splitlines()[-1])
+
+    def python(self, code, *arguments, with_torch=False):
+        command = [*preloaded.python(with_torch), "-c", code, *map(str, arguments)]
+        return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=600)
+
+
+def without_module(name, folder, env):
+    """An environment in which a new interpreter finds that this module is not installed."""
+    (folder / "sitecustomize.py").write_text(f"import sys\nsys.modules[{name!r}] = None\n")
+    return env | {"PYTHONPATH": os.pathsep.join([str(folder), env.get("PYTHONPATH", "")])}

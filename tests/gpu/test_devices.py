@@ -214,5 +214,5 @@ def test_under_a_pluggable_allocator_peak_memory_is_that_of_the_tensors(gpu):
 
 def test_cupy_can_be_timed_cold(gpu):
     add_double(gpu, "cupy_queue")
-    feed = gpu.run("import cupy\ndef f(): return cupy.launch()", "--cold", target="f")
+    feed = gpu.run("import cupy\ndef f(): return cupy.launch()", "--cold", "--no-trace", target="f")
     assert feed.report().series[0].points[0].spread.min >= 5e-3

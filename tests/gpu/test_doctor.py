@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from costtui.engine.run.workers.interpreter import device_environment
-from tests.gpu.device import TORCH_DEVICE
-from tests.run.harness import cli
+from tests.gpu import preloaded
+from tests.gpu.device import TORCH_DEVICE, without_module
 
 # The frameworks' probes take seconds, and say nothing about numbers.
 EXAMINE = """
@@ -29,12 +29,14 @@ def with_cuda(gpu, tmp_path):
     return gpu
 
 
-def python(code, env):
-    return subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
+def python(code, env, start=(sys.executable,)):
+    return subprocess.check_output([*start, "-c", code], env=env, text=True)
 
 
 def gpu_checks(gpu, **variables):
-    checks = json.loads(python(EXAMINE, gpu.env | variables))
+    # A fork has imported pynvml already, so another on the path needs a new interpreter.
+    start = [sys.executable] if "PYTHONPATH" in variables else preloaded.python(with_torch=False)
+    checks = json.loads(python(EXAMINE, gpu.env | variables, start))
     return [tuple(check) for check in checks if check[0].startswith(("cuda", "GPU", "NVML"))]
 
 
@@ -91,8 +93,16 @@ def test_the_old_pynvml_is_named(gpu):
     assert "pynvml" not in str(gpu_checks(gpu))
 
 
-@pytest.mark.parametrize("broken", [False, True])
-def test_an_empty_first_trace_is_not_taken_for_a_broken_profiler(gpu, broken):
-    gpu.configure(untraceable_processes=int(broken))
-    text = cli("doctor", env=gpu.env | {"COLUMNS": "200", "JAX_PLATFORMS": "cpu"}).stdout
-    assert "on 1 GPU(s)" in text and ("records no kernels" in text) == broken
+def test_an_empty_first_trace_is_no_fault_but_a_cpu_only_framework_and_mig_are_named(gpu):
+    gpu.set("mig")
+    gpu.env |= {"COLUMNS": "200", "JAX_PLATFORMS": "cpu"}
+    text = gpu.cli("doctor").stdout
+    assert "on 1 GPU(s)" in text and "records no kernels" not in text
+    assert "Stand-in 1" in text and "split by MIG" in text
+    assert "runs on the CPU alone, beside a GPU" in text and "jax[cuda13]" in text
+
+
+def test_a_broken_profiler_is_named(gpu):
+    gpu.configure(untraceable_processes=1)
+    gpu.env = without_module("jax", gpu.folder, gpu.env) | {"COLUMNS": "200"}
+    assert "records no kernels" in gpu.cli("doctor").stdout

@@ -10,9 +10,12 @@ import pytest
 
 import costtui
 from costtui.engine.analysis.analyser import analyse
+from costtui.engine.run.follow import open_feed
 from costtui.engine.run.self_test import judge, near_one
 from costtui.engine.session import schema
 from costtui.engine.stats.estimate import Estimate
+from tests.gpu import preloaded
+from tests.gpu.device import without_module
 from tests.run.harness import cli
 
 NO_WAIT = """
@@ -23,43 +26,48 @@ def place(*arguments, **keywords):
 FIELDS = {"name", "framework", "device", "expected", "measured", "verdict", "reason"}
 
 
-def only(framework, folder, env):
-    """An environment in which the other framework is not installed."""
-    other = "jax" if framework == "torch" else "torch"
-    (folder / "sitecustomize.py").write_text(f"import sys\nsys.modules[{other!r}] = None\n")
-    return env | {"PYTHONPATH": os.pathsep.join([str(folder), env.get("PYTHONPATH", "")])}
-
-
 def verdicts(checks):
     return {check["name"]: check["verdict"] for check in checks}
 
 
-@pytest.mark.alone
-def test_it_passes_on_the_cpu_and_says_what_needs_a_gpu():
-    done = cli("doctor", "--self-test", "--quick", "--device", "cpu", "--format", "json")
+def self_test(*options, env):
+    """Whether a number is near its answer depends on the machine, and is not asked here."""
+    done = cli("doctor", "--self-test", "--quick", "--format", "json", *options, env=env)
     checks = json.loads(done.stdout)["checks"]
-    assert done.returncode == 0, [check for check in checks if check["verdict"] == "fail"]
-    assert all(check.keys() == FIELDS and check["device"] == "cpu" for check in checks)
-    assert all(check["reason"] for check in checks if check["verdict"] == "skipped")
-    by_name = {check["name"]: check for check in checks}
-    for framework in ("torch", "jax"):
-        assert by_name[f"{framework} out-of-memory"]["verdict"] == "pass"
-        assert by_name[f"{framework} item-loop"]["reason"] == "needs a GPU"
-        assert all(by_name[f"{framework} {name}"]["measured"] for name in ("wait", "budget"))
+    assert done.returncode == ("fail" in verdicts(checks).values()), done.stderr
+    assert all(check.keys() == FIELDS for check in checks)
+    assert all(check["reason"] for check in checks if check["verdict"] != "pass")
+    return {check["name"]: check for check in checks}
 
 
-@pytest.mark.alone
-def test_it_passes_on_the_stand_in_and_saves_a_report_in_which_a_wrong_figure_shows(gpu, tmp_path):
-    file, env = tmp_path / "report.json", only("torch", tmp_path, gpu.env)
-    done = cli("doctor", "--self-test", "--quick", "-o", file, env=env)
-    assert done.returncode == 0 and "torch on cuda:0" in done.stdout, done.stdout + done.stderr
+def test_on_the_cpu_it_says_what_needs_a_gpu_and_fails_when_the_wait_is_removed(tmp_path):
+    package = tmp_path / "costtui"
+    shutil.copytree(Path(costtui.__file__).parent, package)
+    with (package / "engine/probe/worker/placement.py").open("a") as source:
+        source.write(NO_WAIT)
+    checks = self_test("--device", "cpu", env=without_module("torch", tmp_path, dict(os.environ)))
+    assert (checks["jax wait"]["verdict"], checks["jax wait"]["device"]) == ("fail", "cpu")
+    assert checks["jax out-of-memory"]["verdict"] == "pass" and checks["jax budget"]["measured"]
+    assert checks["jax item-loop"]["reason"] == "needs a GPU"
+    assert "torch is not installed" in checks["torch wait"]["reason"]
+
+
+def test_it_runs_on_the_stand_in_and_saves_its_report(gpu, tmp_path):
+    file, python = tmp_path / "report.json", preloaded.worker_python(tmp_path)
+    gpu.env = without_module("jax", tmp_path, gpu.env)
+    options = ["--quick", "-o", file, "--python", python]
+    done = gpu.cli("doctor", "--self-test", *options, without=["Lines", "Footprints"])
+    assert "torch on cuda:0" in done.stdout, done.stdout + done.stderr
     assert "Every check: jax is not installed" in done.stdout
     saved = json.loads(file.read_text())
     certain = ("item-loop", "pageable-upload", "matmul-peak", "out-of-memory", "gpu-identity")
     assert {verdicts(saved["checks"])[f"torch {name}"] for name in certain} == {"pass"}
     assert "Stand-in 1" in str(saved["node"])
+    assert analyse(schema.decode(json.dumps(saved["sessions"]["torch"]).encode())).series
 
-    report = analyse(schema.decode(json.dumps(saved["sessions"]["torch"]).encode()))
+
+def test_a_wrong_figure_fails_its_own_check():
+    report = open_feed(Path(__file__).with_name("h100") / "self_test_torch.json.gz").report()
 
     def failures(**changes):
         checks = judge("torch", replace(report, **changes))
@@ -73,23 +81,11 @@ def test_it_passes_on_the_stand_in_and_saves_a_report_in_which_a_wrong_figure_sh
             for each in report.series
         )
 
-    assert failures(gpus_in_use=frozenset({0})) == ["gpu-identity"]
+    assert failures(gpus_in_use=frozenset()) == ["matmul-peak", "gpu-identity"]
     assert failures(findings=()) == ["item-loop", "pageable-upload"]
     assert failures(series=with_point("matmul", back_to_back=Estimate(1e-9))) == ["matmul-peak"]
     assert failures(series=with_point("small", back_to_back=Estimate(1.0))) == ["back-to-back"]
     assert failures(series=with_point("too_large", error="ValueError")) == ["out-of-memory"]
-
-
-@pytest.mark.alone
-def test_it_fails_when_the_wait_is_removed(tmp_path):
-    package = tmp_path / "costtui"
-    shutil.copytree(Path(costtui.__file__).parent, package)
-    with (package / "engine/probe/worker/placement.py").open("a") as source:
-        source.write(NO_WAIT)
-    arguments = ["doctor", "--self-test", "--quick", "--device", "cpu", "--format", "json"]
-    done = cli(*arguments, env=only("jax", tmp_path, dict(os.environ)))
-    assert done.returncode == 1, done.stdout + done.stderr
-    assert verdicts(json.loads(done.stdout)["checks"])["jax wait"] == "fail"
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from costtui.engine.traces.summary import summarise_file
-from tests.run.harness import cli, report_of, write_study
+from tests.gpu import preloaded
 
 MIB = 1 << 20
 
@@ -87,7 +87,7 @@ def test_work_is_queued_in_order_and_only_a_read_or_a_blocking_upload_waits(gpu)
             queue.free_at = 0.0
 
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        stand_in.launch(0.5)
+        stand_in.launch(600)  # the rest is queued behind this, however slow the host is
         start.record()
         for _ in range(100):
             stand_in.launch(8e-6)
@@ -95,7 +95,8 @@ def test_work_is_queued_in_order_and_only_a_read_or_a_blocking_upload_waits(gpu)
             values + values
         values @ values
         end.record()
-        end.synchronize()
+        start.query = end.query = lambda: True
+        queue.free_at = 0.0
 
         called = time.perf_counter()
         stand_in.launch(1e-3)
@@ -110,10 +111,9 @@ def test_work_is_queued_in_order_and_only_a_read_or_a_blocking_upload_waits(gpu)
 
 
 def test_memory_is_finite_cached_and_shared_between_processes(gpu):
-    def fill():
+    def fill(python):
         import os
         import subprocess
-        import sys
 
         import pynvml
         import pytest
@@ -121,7 +121,7 @@ def test_memory_is_finite_cached_and_shared_between_processes(gpu):
 
         def other_process():
             code = "import torch; torch.empty(70 << 20, dtype=torch.int8, device='cuda')"
-            return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+            return subprocess.run([*python, "-c", code], capture_output=True, text=True)
 
         def statistics():
             cuda = torch.cuda
@@ -151,7 +151,7 @@ def test_memory_is_finite_cached_and_shared_between_processes(gpu):
         return [*seen, statistics()]
 
     gpu.configure(memory=100 * MIB, context=6 * MIB, bandwidth=1e12)
-    assert gpu.call(fill) == [[70, 74, 74, 20], [0, 74, 74, 20], [0, 0, 0, 94]]
+    assert gpu.call(fill, preloaded.python()) == [[70, 74, 74, 20], [0, 74, 74, 20], [0, 0, 0, 94]]
 
 
 def trace_thrice(folder):
@@ -212,7 +212,7 @@ def test_it_can_be_another_backend_with_no_values_and_no_statistics(gpu):
     assert gpu.call(elsewhere) == "npu:0"
 
 
-def test_costtui_takes_it_for_a_gpu_and_budgets_a_module_on_it(gpu, tmp_path):
+def test_costtui_takes_it_for_a_gpu_and_budgets_a_module_on_it(gpu):
     body = """
         import stand_in, torch
         class Part(torch.nn.Linear):
@@ -222,9 +222,7 @@ def test_costtui_takes_it_for_a_gpu_and_budgets_a_module_on_it(gpu, tmp_path):
         model = torch.nn.Sequential(Part(2, 4), Part(4, 2)).to(ct.device())
         study = ct.module_budget(model, lambda n: torch.ones(n, 2, device=ct.device()), n=[4])
     """
-    output = tmp_path / "s.json"
-    done = cli("run", write_study(tmp_path, body), "--quick", "-o", output, env=gpu.env)
-    assert done.returncode == 0, done.stderr
-    usage = {each["case"]: each["points"][0]["usage"] for each in report_of(output)["series"]}
-    busy = {case: usage[case]["busy"] for case in ("whole", "Part.0", "Part.1")}
+    report = gpu.run(body, without=["Lines", "Footprints"]).report()
+    usage = {series.case: series.points[0].usage for series in report.series}
+    busy = {case: usage[case].busy for case in ("whole", "Part.0", "Part.1")}
     assert busy == pytest.approx({"whole": 6e-3, "Part.0": 4e-3, "Part.1": 2e-3}, rel=0.01)

@@ -7,12 +7,14 @@ from types import SimpleNamespace
 import pytest
 
 from costtui.engine.run.node import sampler
+from costtui.engine.run.passes import PassTools, Turn
+from costtui.engine.run.passes.kernels import KernelTraces
 from costtui.engine.run.recorder import Recorder
 from costtui.engine.session.events import Samples, Telemetry, Traced, Window
 from costtui.engine.session.node import Gpu, GpuReading
 from costtui.engine.session.session import Session
 from costtui.engine.session.spec import Spec
-from tests.run.harness import codes, events
+from tests.run.harness import codes, events, until
 
 MIB = 1 << 20
 KERNEL = """
@@ -30,12 +32,15 @@ LARGE_MODEL = """
 """
 
 
+def new_recorder():
+    return Recorder(Session(Spec(target="", created=time.time())))
+
+
 def usages(feed):
     return {series.case: series.points[-1].usage for series in feed.report().series}
 
 
 def sessions_by_process(gpu):
-    """Traces for the lines are among them, as far as that pass had time for them."""
     ids = (gpu.folder / "traced").read_text().split()
     return [len(list(same)) for _, same in itertools.groupby(ids)]
 
@@ -63,10 +68,9 @@ def test_one_trace_a_point_is_whole_and_holds_only_the_calls_back_to_back(gpu):
     """
     gpu.configure(lost_kernels=40, lost_per_trace=2)
     gpu.set("unsupported")  # so there is no NVML window to wait for
-    feed = gpu.run(body)
+    feed = gpu.run(body, without=["Lines"])
     seen = usages(feed)
-    (sessions,) = sessions_by_process(gpu)
-    assert 1 + len(seen) <= sessions <= 2 * (1 + len(seen))
+    assert sessions_by_process(gpu) == [1 + len(seen)]
     for usage in (seen["queued"], seen["stepped"]):
         assert (usage.launches, usage.host_syncs, usage.busy) == (1, 0, pytest.approx(1e-3))
     assert seen["queued"].traced_calls > 1 and seen["stepped"].traced_calls == 1
@@ -82,11 +86,11 @@ def test_one_trace_a_point_is_whole_and_holds_only_the_calls_back_to_back(gpu):
 )
 def test_a_process_whose_traces_are_empty_is_replaced(gpu, fault, sessions):
     gpu.configure(**fault)
-    feed = gpu.run(KERNEL)
+    feed = gpu.run(KERNEL, without=["Lines"])
     assert usages(feed)["f"].busy == pytest.approx(1e-3)
-    assert sessions_by_process(gpu)[:2] == sessions and len(sessions_by_process(gpu)) <= 3
+    assert sessions_by_process(gpu) == sessions
     counts = [event.gpus[1].processes for event in events(feed, Telemetry)]
-    assert None in counts and max(filter(None, counts), default=1) == 1
+    assert max(filter(None, counts), default=1) == 1
 
 
 def test_a_model_of_70_percent_of_memory_is_traced_last_in_the_timing_worker(gpu):
@@ -100,16 +104,19 @@ def test_a_model_of_70_percent_of_memory_is_traced_last_in_the_timing_worker(gpu
     assert usages(feed)["f"].peak_memory == 70 * MIB
 
 
-@pytest.mark.alone
-def test_a_time_limit_leaves_room_for_tracing_last(gpu):
-    gpu.configure(memory=100 * MIB)
-    feed = gpu.run(LARGE_MODEL, "--max-time", "6", "--precision", "0.0001")
-    assert "time limit" in feed.report().ended and usages(feed)["f"].method == "kernel-trace"
+def test_tracing_that_is_put_off_reserves_the_time_to_set_its_point_up_again():
+    prepared = SimpleNamespace(framework="torch", device="cuda:0", setup=20, first_call=4, warmup=1)
+    runner = SimpleNamespace(
+        prepared={(0, 1): prepared}, failed=set(), study=SimpleNamespace(ranks=2)
+    )
+    tools, reserved = PassTools(None, runner, new_recorder(), None), []
+    KernelTraces(tools).run(Turn(0, False, 0.0, 60.0, lambda *_: True, reserved.append))
+    assert 25 < sum(reserved) < 30 and not tools.recorded(Traced)
 
 
 def test_a_second_worker_that_is_refused_leaves_the_tracing_to_the_first(gpu):
     gpu.configure(exclusive=True, context=MIB)
-    feed = gpu.run(KERNEL)
+    feed = gpu.run(KERNEL, without=["Lines"])
     assert usages(feed)["f"].method == "kernel-trace" and order(feed) == [Samples, Traced]
     assert "busy or unavailable" in str(feed.report().remarks)
 
@@ -121,7 +128,7 @@ def test_ranks_are_traced_without_their_barrier(gpu):
     assert not events(feed, Window)  # NVML would count the barrier
     usage = usages(feed)["f"]
     assert (usage.method, usage.launches, usage.busy) == ("kernel-trace", 1, pytest.approx(1e-3))
-    assert sessions_by_process(gpu) in ([2], [3])
+    assert sessions_by_process(gpu) == [3]  # thrown away, for the lines, and for the point
     assert "first rank's GPU" in str(feed.report().remarks)
 
 
@@ -133,9 +140,10 @@ def test_a_second_worker_that_the_driver_still_lists_is_not_another_process(monk
         return (GpuReading(index=0, processes=1 + (time.monotonic() < listed_until[0])),)
 
     nvml = SimpleNamespace(gpus=(Gpu(index=0),), read=read, close=lambda: None)
-    sampling = sampler.Sampler(nvml, Recorder(Session(Spec(target="", created=time.time()))))
+    sampling = sampler.Sampler(nvml, new_recorder())
     with sampling.second_worker():
+        until(lambda: sampling.readings(Gpu(index=0), 0.0)[-1:] == [GpuReading(index=0)])
         listed_until[0] = time.monotonic() + 0.2
-    time.sleep(0.05)
+    until(lambda: len(sampling.readings(Gpu(index=0), 0.0)) > 3)
     sampling.close()
     assert sampling.marks(Gpu(index=0), since=0.0) == ()

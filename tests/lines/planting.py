@@ -7,9 +7,10 @@ from tests.scaling.machine import declare
 SIZES = (1, 10, 100, 1000)
 
 
-def planted(rows, file="/project/model.py", cliff=1, scatter=0.002, **look):
+def planted(rows, file="/project/model.py", cliff=1, scatter=0.002, power=1, **look):
     """Each row is a line of the function `step`: its source, its fixed and its marginal cost.
-    `cliff` multiplies the marginal costs at the largest size, and `scatter` is the odd lines'."""
+    `cliff` multiplies the marginal costs at the largest size, and `scatter` is the odd lines'.
+    The last row's work is the size to the `power`."""
     session = declare(SIZES)
     sites = [LineSite(file=file, line=at + 2, function="step") for at in range(len(rows))]
     looks = []
@@ -18,6 +19,7 @@ def planted(rows, file="/project/model.py", cliff=1, scatter=0.002, **look):
             jitter = 1 + 0.002 * (index % 3 - 1)
             work = size * (cliff if size == SIZES[-1] else 1)
             times = [fixed + marginal * work for _, fixed, marginal in rows]
+            times[-1] += rows[-1][2] * (work**power - work)
             seconds = [jitter * sum(times)]
             session.events.append(Samples(series=0, size=size, round=index, seconds=seconds))
             off = 1 + scatter * (index % 3 - 1)

@@ -11,12 +11,15 @@ from costtui.engine.analysis.analyser import analyse
 from costtui.engine.analysis.compare import compare
 from costtui.engine.analysis.lines.shares import shares_at
 from costtui.engine.session import schema
+from costtui.engine.session.events import Samples
 from costtui.engine.session.lines import LineLook
+from costtui.engine.session.session import Session
 from costtui.tui import document as tables
 from costtui.tui.exports import render
 from costtui.tui.exports.json import comparison_data, report_data
-from tests.lines.planting import planted
-from tests.scaling.machine import declare, holds
+from tests.lines.places import finding
+from tests.lines.planting import SIZES, planted
+from tests.scaling.machine import Machine, declare, drive, holds
 
 ROWS = [("w = load()", 4e-3, 0), ("h = x @ w", 1e-4, 2e-6), ("y = act(h, '<b>[red]')", 1e-4, 1e-6)]
 
@@ -108,3 +111,31 @@ def test_lines_too_noisy_to_show_a_cliff_take_their_marginal_cost_beyond_it_as_t
     (series,) = report_data(analyse(planted(rows, cliff=1.6, scatter=0.6)))["series"]
     values = [line["marginal"]["value"] for line in series["lines"]]
     assert series["fit"]["shape"] == "piecewise" and values == approx([4.8e-6, 1.6e-6], rel=0.15)
+
+
+def test_a_line_that_grows_faster_is_named_with_its_exponent():
+    report = analyse(planted([("a()", 2e-4, 1e-6), ("square()", 0, 1e-8)], power=2))
+    square = next(line for line in report.series[0].lines.lines if line.source == "square()")
+    assert square.exponent.value == approx(2, abs=0.05)
+    assert "square()   grows as n^" in finding(report, "not-linear").where.text
+
+
+def on_a_machine(machine, **look):
+    """A run of the pretend worker, in which each size has spent its time on lines 2 and 3."""
+    session = declare(SIZES)
+    drive(session, machine, cost=lambda size: 2e-4 + 2e-6 * size)
+    return [*session.events, *planted([("a()", 2e-4, 2e-6), ("b()", 1e-6, 0)], **look).events[-3:]]
+
+
+def test_the_cause_of_a_line_decides_the_next_step():
+    events = on_a_machine(Machine(), causes={0: {"sleep": 3e-3}})
+    idle = [replace(each, cpu=0.1) if isinstance(each, Samples) else each for each in events]
+    assert "sleep" in finding(analyse(Session(declare().spec, idle)), "low-efficiency").next_step
+
+
+def test_a_recurring_cost_is_billed_to_the_line_of_the_slow_call():
+    events = on_a_machine(Machine(stall=(10, 0.01)), slow=(1, 0.01))
+    report = analyse(Session(declare().spec, events))
+    slow = next(line for line in report.series[0].lines.lines if line.source == "b()")
+    assert slow.fixed.value == approx(1e-3, rel=0.2)
+    assert finding(report, "recurring-cost").where.line == slow.place.line

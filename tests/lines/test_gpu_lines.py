@@ -31,7 +31,7 @@ def report(gpu):  # noqa: F811
     installed = gpu.folder / "site-packages"  # so that the stand-in is no code of the user's
     installed.symlink_to(TORCH_DEVICE)
     gpu.env["PYTHONPATH"] = os.pathsep.join([str(installed), gpu.env["PYTHONPATH"]])
-    return gpu.run(STEP).report()
+    return gpu.run(STEP, without=["Footprints"]).report()
 
 
 def test_each_line_has_its_device_time_its_launches_and_its_waits(report):

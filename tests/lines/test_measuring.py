@@ -1,79 +1,71 @@
-"""The line pass on real calls."""
+"""The line pass on real calls. How near it comes to their costs is for `benchmarks/lines.py`."""
 
 import shutil
 
 import pytest
-from pytest import approx
 
 import costtui as ct
 from costtui.engine.session.events import Inspected, Samples
-from tests.lines.places import CODE, finding, inspect, named
-from tests.run.harness import events, finish, measure, write_study
+from tests.gpu import preloaded
+from tests.lines.places import CODE, finding, inspect, named, run_with_lines
+from tests.run.harness import events, write_study
 
 
-@pytest.mark.alone
-def test_costs_planted_in_two_files_come_back_and_add_up():
-    report = inspect("planted.py", "two_files", max_time=5)
-    (series,) = report.series
+@pytest.fixture(scope="module")
+def planted():
+    cases = ("two_files", "tight_loop", "called_from_c", "causes", "awkward", "no_source")
+    return {series.case: series for series in inspect("planted.py", *cases).series}
+
+
+@pytest.fixture(scope="module")
+def in_jax():
+    cases = ("async_jax", "compiles", "recompiles")
+    return inspect("frameworks.py", *cases, settings={"n": "1024"}, device="cpu")
+
+
+def dearest(series, size):
     lines = named(series)
-    fixed = {"fixed": 2e-3, "other fixed": 1e-3, "both": 5e-4}
-    marginal = {"marginal": 3e-6, "other marginal": 2e-6, "both": 1e-6}
-    assert {name: lines[name].fixed.value for name in fixed} == approx(fixed, rel=0.1)
-    assert {name: lines[name].marginal.value for name in marginal} == approx(marginal, rel=0.1)
-    profile = series.lines
-    total = sum(line.fixed.value for line in profile.lines) + profile.unattributed_fixed.value
-    assert total == approx(series.fit.fixed.value)
-    assert finding(report, "fixed-cost-dominates").where.line == lines["fixed"].place.line
+    points = {name: line.nearest(size) for name, line in lines.items()}
+    return max((name for name in lines if points[name]), key=lambda name: points[name].cost.value)
 
 
-@pytest.mark.alone
-def test_a_line_that_grows_faster_is_named_with_its_exponent():
-    report = inspect("planted.py", "one_square", max_time=5)
-    square = named(report.series[0])["square"]
-    assert square.exponent.value == approx(2, abs=0.15)
-    assert "# square   grows as n^" in finding(report, "not-linear").where.text
+def test_costs_planted_in_two_files_come_back_on_their_lines(planted):
+    series = planted["two_files"]
+    assert named(series).keys() == {"fixed", "other fixed", "marginal", "other marginal", "both"}
+    assert (dearest(series, 1), dearest(series, 1000)) == ("fixed", "marginal")
+    assert series.lines.methods == ("tracer",)
 
 
-def test_a_tight_loop_is_sampled_at_the_very_line():
-    series = inspect("planted.py", "tight_loop", settings={"n": "1000"}).series[0]
-    assert series.lines.methods == ("sampler",) and series.lines.lines[0] is named(series)["dear"]
-    assert named(series)["dear"].nearest(None).hits == 1000
+def test_a_tight_loop_is_sampled_at_the_very_line(planted):
+    series = planted["tight_loop"]
+    assert series.lines.methods == ("sampler",) and dearest(series, 1000) == "dear"
+    assert named(series)["dear"].nearest(1000).hits == 1000
 
 
-def test_functions_that_c_code_calls_are_sampled_without_a_crash():
-    series = inspect("planted.py", "called_from_c").series[0]
-    assert "failed" not in (series.lines.caveat or "")
-    assert series.lines.lines[0] is named(series)["dear"]
+def test_functions_that_c_code_calls_are_sampled_without_a_crash(planted):
+    series = planted["called_from_c"]
+    assert "failed" not in (series.lines.caveat or "") and "dear" in named(series)
 
 
-@pytest.mark.alone
-def test_causes_are_named_and_decide_the_next_step():
-    report = inspect("planted.py", "causes", settings={"n": "1"}, max_time=3)
-    lines = named(report.series[0])
-    causes = ("sleep", "lock", "io", "import")
+def test_causes_are_named(planted):
+    lines, causes = named(planted["causes"]), ("sleep", "lock", "io", "import")
     assert tuple(lines[name].cause for name in causes) == causes
-    idle = finding(report, "low-efficiency")
-    assert "sleep" in idle.next_step or "lock" in idle.next_step
 
 
-@pytest.mark.alone
-def test_a_recurring_cost_is_billed_to_its_line():
-    report = inspect("planted.py", "logs_sometimes")
-    stall = named(report.series[0])["stall"]
-    assert stall.fixed.value == approx(1e-3, rel=0.2)
-    assert finding(report, "recurring-cost").where.line == stall.place.line
+def test_recursion_exceptions_generators_and_threads_keep_their_lines(planted):
+    lines = named(planted["awkward"])
+    assert [lines[name].nearest(None).hits for name in ("handler", "generator")] == [1, 2]
+    assert lines["join"].cause == "lock"
 
 
-def test_recursion_exceptions_generators_and_threads_keep_their_lines():
-    series = inspect("planted.py", "awkward", settings={"n": "80"}, max_time=2).series[0]
-    lines = named(series)
-    assert min(lines[name].nearest(None).cost.value for name in ("handler", "generator")) > 3e-4
-    assert lines["generator"].nearest(None).hits == 2 and lines["join"].cause == "lock"
+def test_code_without_a_source_file_has_no_lines(planted):
+    series = planted["no_source"]
+    assert series.points[0].cost and "none of your Python lines" in series.lines.caveat
 
 
 @pytest.mark.parametrize(("hook", "method"), [("tracer", "sampler"), ("alarm", "tracer")])
 def test_the_users_own_tracer_or_signal_handler_is_worked_around(hook, method):
-    series = inspect("planted.py", "hooked", settings={"hook": hook}, max_time=1.5).series[0]
+    series = inspect("planted.py", "hooked", settings={"hook": hook}).series[0]
     assert series.lines.methods == (method,) and series.lines.lines[0] is named(series)["hooked"]
 
 
@@ -81,67 +73,58 @@ def test_the_users_own_tracer_or_signal_handler_is_worked_around(hook, method):
     ("case", "settings", "reason"),
     [
         ("hooked", {"hook": "all"}, "uses both timer signals"),
-        ("no_source", {}, "none of your Python lines"),
         ("objects_to_tracing", {}, "failed under inspection: planted.py"),
     ],
 )
 def test_without_lines_the_timing_stands_and_the_reason_is_given(case, settings, reason):
-    report = inspect("planted.py", case, settings=settings, max_time=1.5)
-    (series,) = report.series
+    (series,) = inspect("planted.py", case, settings=settings).series
     assert series.points[0].cost and not series.points[0].error
     assert not series.lines.lines and reason in series.lines.caveat
 
 
-def test_work_that_jax_queues_is_billed_to_the_line_that_issued_it():
-    series = inspect("frameworks.py", "async_jax", settings={"n": "4096"}, device="cpu").series[0]
-    issues, waits = (named(series)[name].nearest(None) for name in ("issues", "waits"))
-    assert issues.cost.value > 3 * waits.cost.value and issues.device > issues.host
-    assert named(series)["waits"].cause == "sync"
+def test_work_that_jax_queues_is_billed_to_the_line_that_issued_it(in_jax):
+    assert dearest(in_jax.series[0], 1024) == "issues"
 
 
-def test_a_function_that_is_jitted_in_every_call_is_one_line_with_its_remedy():
-    report = inspect("frameworks.py", "compiles", settings={"n": "4"}, device="cpu")
-    line = named(report.series[0])["new function"]
+def test_a_function_that_is_jitted_in_every_call_is_one_line_with_its_remedy(in_jax):
+    series = in_jax.series[1]
+    line = named(series)["new function"]
     assert line.cause == "compile" and "a new function each time" in line.detail
-    assert [each.place.function for each in report.series[0].lines.lines].count("init") == 0
-    assert "once, outside the call" in finding(report, "recompiles").next_step
+    assert [each.place.function for each in series.lines.lines].count("init") == 0
+    assert "once, outside the call" in finding(in_jax, "recompiles", "compiles").next_step
 
 
-def test_the_shape_or_static_argument_that_changed_is_named():
-    shape, static = inspect("frameworks.py", "recompiles", device="cpu").series
+def test_the_shape_or_static_argument_that_changed_is_named(in_jax):
+    shape, static = in_jax.series[2:]
     assert "scaled: the shape of argument 1 went from float32[" in named(shape)["changes"].detail
     assert "scaled: static argument 2 went from" in named(static)["changes"].detail
 
 
-def test_inspection_does_not_make_torch_compile_compile_again():
-    series = inspect("frameworks.py", "compiled_torch", settings={"n": "8"}).series[0]
+def test_inspection_does_not_make_torch_compile_compile_again(tmp_path):
+    options = {"settings": {"n": "8"}, "python": preloaded.worker_python(tmp_path)}
+    series = inspect("frameworks.py", "compiled_torch", **options).series[0]
     assert "failed" not in (series.lines.caveat or "")  # the call checks its own graphs and result
     assert {line.place.function for line in series.lines.lines} == {"call"}
 
 
-def test_inspection_comes_after_every_sample_and_no_trace_leaves_it_out():
-    options = {"only": ["two_files"], "settings": {"n": "1"}, "max_time": 1}
-    kinds = [type(each) for each in finish(CODE / "planted.py", **options).session.events]
+def test_inspection_comes_after_every_sample_and_the_session_keeps_the_source(tmp_path):
+    target = shutil.copytree(CODE, tmp_path / "code") / "planted.py"
+    options = {"only": ["two_files"], "settings": {"n": "1"}}
+    assert not events(run_with_lines(target, no_trace=True, **options), Inspected)
+    run = run_with_lines(target, **options)
+    kinds = [type(each) for each in run.session.events]
     assert Samples not in kinds[kinds.index(Inspected) :]
-    assert not events(finish(CODE / "planted.py", no_trace=True, **options), Inspected)
+    shutil.rmtree(target.parent)
+    sources = [line.source for line in ct.load(run.path).series[0].lines]
+    assert {"spin(2e-3)  # fixed", "spin(1e-3)  # other fixed"} <= set(sources)
 
 
 def test_an_installed_package_has_lines_only_when_it_is_included(tmp_path):
-    target = (
-        f"{write_study(tmp_path, 'import difflib; f = lambda: difflib.ndiff(*[dir(os)] * 2)')}:f"
-    )
+    study = write_study(tmp_path, "import difflib; f = lambda: difflib.ndiff(*[dir(os)] * 2)")
     for include in ((), ("difflib",)):
-        lines = measure(target, include=include, max_time=1.5).series[0].lines.lines
+        lines = run_with_lines(f"{study}:f", include=include).report().series[0].lines.lines
         assert any(line.place.file.endswith("difflib.py") for line in lines) == bool(include)
-    assert lines and "no such package" in finish(target, include=("absent",)).error
-
-
-def test_the_session_keeps_the_source_that_it_shows(tmp_path):
-    folder = shutil.copytree(CODE, tmp_path / "code")
-    report = ct.run(folder / "planted.py", only="two_files", set={"n": 1}, max_time=1.5)
-    shutil.rmtree(folder)
-    sources = [line.source for line in ct.load(report.path).series[0].lines]
-    assert {"spin(2e-3)  # fixed", "spin(1e-3)  # other fixed"} <= set(sources)
+    assert "no such package" in run_with_lines(f"{study}:f", include=("absent",)).error
 
 
 def test_ranks_are_inspected_together(tmp_path):
@@ -156,5 +139,6 @@ def test_ranks_are_inspected_together(tmp_path):
                 dist.all_reduce(tensor)  # together
             return call
     """
-    lines = named(measure(write_study(tmp_path, body), device="cpu").series[0])
+    options = {"device": "cpu", "python": preloaded.worker_python(tmp_path)}
+    lines = named(run_with_lines(write_study(tmp_path, body), **options).report().series[0])
     assert lines["local"].cause == "sleep" and "together" in lines

@@ -16,7 +16,7 @@ SCRIPTS = sorted((Path(__file__).parents[2] / "benchmarks").glob("[!_]*.py"))
 def test_a_benchmark_runs(script, tmp_path, request):
     if script.stem == "held_out":
         request.getfixturevalue("shared_data")
-    if script.stem == "plan_memory" and not shutil.which("cc"):
+    if script.stem in ("plan_memory", "back_to_back") and not shutil.which("cc"):
         pytest.skip("needs a C compiler")
     env = os.environ | {"BENCHMARK_TOY": "1", "HF_HUB_OFFLINE": "1"}
     done = subprocess.run(

@@ -12,11 +12,11 @@ import costtui as ct
 
 study = ct.Study("planted")
 SIZES = [1, 10, 100, 400, 1000]
-clock = time.perf_counter
+clock = time.thread_time
 
 
 def spin(seconds):
-    """It counts as library code, so its time goes to the line that called it."""
+    """For this much CPU time. It counts as library code, and is billed to its caller."""
     end = clock() + seconds
     while clock() < end:
         pass

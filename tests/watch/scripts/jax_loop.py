@@ -1,4 +1,4 @@
-"""`jax_loop.py STEPS EVERY`: fetches the loss every so many steps, and prints a step's time."""
+"""`jax_loop.py STEPS EVERY WIDTH`: fetches the loss every so many steps, and prints their time."""
 
 import sys
 import time
@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-steps, every = int(sys.argv[1]), int(sys.argv[2])
-make_batch = jax.jit(lambda at: jnp.ones((256, 512)) * jnp.sin(at))
+steps, every, width = map(int, sys.argv[1:])
+make_batch = jax.jit(lambda at: jnp.ones((width // 2, width)) * jnp.sin(at))
 
 
 def loss_of(weights, batch):
@@ -24,7 +24,7 @@ def train_step(weights, batch, rate):
     return weights - rate * gradient, loss
 
 
-weights, losses = jnp.asarray(np.eye(512, dtype="float32")), []
+weights, losses = jnp.asarray(np.eye(width, dtype="float32")), []
 for at in range(1, steps + 1):
     weights, loss = train_step(weights, make_batch(at), rate=0.01)
     if at == 1 or at % every == 0:

@@ -168,6 +168,8 @@ def trainer():
             num_train_epochs=1,
             use_cpu=True,
             disable_tqdm=True,
+            train_sampling_strategy="sequential",
+            max_grad_norm=0,
         )
         transformers.Trainer(
             model,
@@ -187,7 +189,7 @@ def generate():
     model = transformers.GPT2LMHeadModel(config).eval()
     model.lm_head.register_forward_pre_hook(lambda *_: spin("forward"))
     tokens = model.generate(torch.ones(1, 4, dtype=torch.long), max_new_tokens=steps)
-    losses.extend(tokens[0].tolist())
+    losses.append(tokens.shape[1])
 
 
 def ranks():
@@ -212,7 +214,9 @@ if len(kinds) == 1:
     run(kinds[0])
 else:
     import torch._dynamo
-    from transformers import Trainer  # noqa: F401 (once, for all the children)
+
+    if "trainer" in kinds:
+        from transformers import Trainer  # noqa: F401 (once, for all the children)
 
     for kind in kinds:
         child = multiprocessing.get_context("fork").Process(target=run, args=(kind,))

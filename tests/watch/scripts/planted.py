@@ -10,8 +10,8 @@ PHASES = {"data": 0.004, "forward": 0.008, "backward": 0.012, "optimizer": 0.006
 
 
 def spin(phase, share=1.0):
-    end = time.perf_counter() + SCALE * PHASES[phase] * share
-    while time.perf_counter() < end:
+    end = time.thread_time() + SCALE * PHASES[phase] * share
+    while time.thread_time() < end:
         pass
 
 

@@ -5,6 +5,7 @@ import json
 import os
 import time
 from pathlib import Path
+from unittest import mock
 
 import torch
 
@@ -39,7 +40,9 @@ class Profile(torch.profiler.profile):
         super().__init__(activities=[_CPU], **options)
 
     def prepare_trace(self):
-        super().prepare_trace()
+        # torch would spend seconds on importing its compiler, to ask whether that uses CUDA graphs.
+        with mock.patch.object(torch, "_lazy_modules", ()):
+            super().prepare_trace()
         if self._on_device:
             queue.launch_cost = settings.launch_once_traced
             earlier = next(_sessions) - settings.empty_traces
