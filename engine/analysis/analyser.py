@@ -1,6 +1,5 @@
 """Session in, report out."""
 
-import math
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,7 +7,7 @@ from dataclasses import replace
 from ..session.node import gpu_with_uuid
 from ..session.session import Session
 from ..session.spec import Number, StudySpec
-from .assemble import build_series
+from .assemble import build_series, for_a_rerun
 from .causes import trace_file_findings
 from .device.findings import point_that_matters, series_findings
 from .device.node import POWER_CAPPED, node_findings
@@ -18,17 +17,18 @@ from .knobs import tune
 from .limits import limit_findings
 from .lines.findings import failed_at, steep_line, with_lines
 from .lines.profile import line_profile
-from .pitfalls import SUPERSEDES, pitfall_findings
+from .pitfalls import pitfall_findings
 from .pitfalls.contended import contention
 from .relations.relate import relate
 from .report import Device, Report
 from .scaling.findings import scaling_findings
-from .scaling.reruns import across_speeds
-from .scaling.speeds import OTHER_SPEED
 from .series import Series
-from .severity import rank_of_code
-from .steps.summary import watch_results
+from .severity import meaningless, rank_of_code
+from .steps.findings import script_findings
+from .steps.points import watched_run, watched_series
+from .steps.results import WatchedRun
 from .surfaces.tracker import SurfaceTracker
+from .tally import SeriesTally
 from .usage import rate
 
 
@@ -46,9 +46,10 @@ class Analyser:
     def __init__(self, session: Session) -> None:
         self._session, self._read = session, 0
         self._digest = SessionDigest()
-        self._series: dict[int, Series] = {}  # at the run's speed
-        self._shown: dict[int, Series] = {}  # with intervals that reach the other speeds
-        self._gauge = 1.0
+        self.tallies = self._digest.tallies
+        self._series: dict[int, Series] = {}  # with intervals for comparing within the run
+        self._shown: dict[int, Series] = {}  # with intervals for a rerun
+        self._runs: dict[int, WatchedRun] = {}
         self._tracker: SurfaceTracker | None = None
         self._findings: dict[int, list[Finding]] = {}
         self._results = Report(session.spec, "running")  # the part that only samples change
@@ -62,8 +63,7 @@ class Analyser:
         for event in events:
             digest.add(event)
         if digest.study and digest.changed:
-            recompute = self._watched if self._session.spec.watch else self._recompute
-            results, tracker = recompute(digest.study), self._tracker_of(digest.study)
+            results, tracker = self._recompute(digest.study), self._tracker_of(digest.study)
             surfaces = tracker.surfaces(results.series)
             self._results = replace(results, grids=tracker.grids, surfaces=surfaces)
         gpus = digest.started.node.gpus if digest.started else ()
@@ -98,49 +98,49 @@ class Analyser:
             self._tracker = SurfaceTracker(self._session.spec, study)
         return self._tracker
 
-    def _watched(self, study: StudySpec) -> Report:
-        digest, spec = self._digest, self._session.spec
-        digest.changed.clear()
+    def _measured(self, study: StudySpec, index: int) -> tuple[Series, SeriesTally, list[Finding]]:
+        digest, options = self._digest, self._session.spec.options
+        series = build_series(digest, index, study.series[index], options.max_time is not None)
+        series = self._tracker_of(study).without_spared(index, series)
+        if inspected := digest.inspected.get(index):
+            series = replace(series, lines=line_profile(series, inspected, digest.sources))
+        histories = {point.size: digest.histories[index][point.size] for point in series.points}
+        live, before = digest.ended is None, self._standing(index)
+        found = [
+            replace(each, where=failed_at(failed))
+            if each.code == "point-failed" and (failed := histories[each.size].failed)
+            else each
+            for each in series_findings(index, series, histories, options.at, live, before)
+        ]
+        return series, digest.tallies[index], [*pitfall_findings(index, series, histories), *found]
+
+    def _watched(self, study: StudySpec, index: int) -> tuple[Series, SeriesTally, list[Finding]]:
+        digest, declared, live = self._digest, study.series[index], self._digest.ended is None
+        runs = {at: run for at, run in digest.runs.items() if run.launched.series == index}
+        self._runs |= {at: watched_run(run, declared.params, live) for at, run in runs.items()}
+        series, tally = watched_series(declared, list(runs.values()), digest.sources, live)
         cores = digest.started.node.usable_cores if digest.started else None
-        live = digest.ended is None
-        series, findings, runs = watch_results(
-            spec, study, digest.runs, digest.sources, cores, live
-        )
-        return Report(spec, "running", series=series, findings=findings, watched=runs)
+        told = [(run, self._runs[at]) for at, run in runs.items()]
+        return series, tally, script_findings(told, series, self._session.spec.options.at, cores)
+
+    def _standing(self, index: int) -> frozenset[str]:
+        """The codes that a live screen is showing for a series."""
+        shown = self._findings.get(index, ()) if self._digest.ended is None else ()
+        return frozenset(each.code for each in shown)
 
     def _recompute(self, study: StudySpec) -> Report:
         digest, at = self._digest, self._session.spec.options.at
-        live, gauge = digest.ended is None, digest.tallies.speed.gauge
-        if gauge and abs(math.log(gauge / self._gauge)) > OTHER_SPEED / 2:
-            self._gauge = gauge  # every series must move to the run's new speed
-            digest.changed.update(range(len(study.series)))
+        build = self._watched if self._session.spec.watch else self._measured
         for index in digest.changed:
-            series = build_series(digest, index, study.series[index])
-            series = self._series[index] = self._tracker_of(study).without_spared(index, series)
-            if inspected := digest.inspected.get(index):
-                lines = line_profile(series, inspected, digest.sources)
-                series = self._series[index] = replace(series, lines=lines)
-            before = frozenset(each.code for each in self._findings.get(index, ()) if live)
-            histories = {point.size: digest.histories[index][point.size] for point in series.points}
-            found = [
-                *pitfall_findings(index, series, histories),
-                *series_findings(index, series, histories, at, live, before),
-                *scaling_findings(digest.tallies[index], index, series, at, before),
-            ]
+            series, tally, found = build(study, index)
+            found += scaling_findings(tally, index, series, at, self._standing(index))
             if all(each.code != "not-linear" for each in found):
                 found += steep_line(index, series)
-            superseded = {code for each in found for code in SUPERSEDES.get(each.code, ())}
-            self._findings[index] = [
-                replace(each, where=failed_at(failed))
-                if each.code == "point-failed" and (failed := histories[each.size].failed)
-                else each
-                for each in found
-                if each.code not in superseded
-            ]
-            if superseded and series.fit:
-                series = self._series[index] = replace(series, fit=replace(series.fit, sure=False))
-            panel = digest.tallies[index].panel()
-            self._shown[index] = across_speeds(series, *panel.reach) if panel else series
+            if (void := meaningless(found)) and series.fit:
+                series = replace(series, fit=replace(series.fit, sure=False))
+            self._findings[index] = [each for each in found if each.code not in void]
+            self._series[index], estimated = series, tally.estimated()
+            self._shown[index] = for_a_rerun(series, estimated.times.wander if estimated else 0.0)
         digest.changed.clear()
         order = range(len(study.series))
         measured = [self._series[index] for index in order]
@@ -161,6 +161,7 @@ class Analyser:
             ratios=tuple(relations.ratios),
             tunings=tuple(tunings),
             interactions=tuple(interactions),
+            watched=tuple(self._runs[run] for run in sorted(self._runs)),
             mean_efficiency=_mean_efficiency(measured, findings, at),
         )
 

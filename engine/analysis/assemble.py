@@ -1,5 +1,6 @@
 """Builds one series, with its points and fits, from the digest."""
 
+import math
 import statistics
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,28 +11,29 @@ from .device.efficiency import usage_of
 from .device.history import History
 from .digest import SessionDigest
 from .footprint.roofline import rates
-from .scaling.accumulation import slowing
+from .line_costs import LineCost
 from .scaling.model import fit_points, fit_series
-from .scaling.split import split_at
+from .scaling.predict import split_at
 from .series import Fit, Point, Series
 from .sizing.streams import stream_of
 
 CUT_OFF = "not measured, because the run reached its time limit (--max-time)"
 
 
-def build_series(digest: SessionDigest, index: int, spec: SeriesSpec) -> Series:
+def build_series(digest: SessionDigest, index: int, spec: SeriesSpec, timed: bool) -> Series:
+    """`timed` says that the run had a time limit."""
     histories = digest.histories[index]
     sizes = sorted(histories, key=lambda size: size or 0)
     if spec.size_range and digest.ended:  # the planner may pass over a range's first guesses
         sizes = [size for size in sizes if histories[size].visits or histories[size].failed]
-    points = tuple(_point(digest, index, size, histories[size]) for size in sizes)
+    points = tuple(_point(digest, index, size, histories[size], timed) for size in sizes)
     series = Series(
         case=spec.case,
         params=spec.params,
         axis=spec.axis,
         unit=spec.unit,
         points=points,
-        fit=_fit(digest, index, points),
+        fit=fit_series(digest.tallies[index], points, digest.holdouts.get(index)),
         baseline=spec.baseline,
         dispatch_fit=_fit_of(points, lambda point: _dispatch(histories[point.size])),
         device_fit=_fit_of(points, _busy),
@@ -54,24 +56,22 @@ def _with_rates(series: Series, point: Point, history: History) -> Point:
     return replace(point, rates=rates(point.weighed, seconds, overhead, jax))
 
 
-def _fit(digest: SessionDigest, index: int, points: tuple[Point, ...]) -> Fit | None:
-    fit = fit_series(digest.tallies[index], points, digest.holdouts.get(index))
-    if fit and slowing(points):
-        caveat = "Each call makes the next one slower, so there is no one time at a size to fit."
-        return Fit("undetermined", None, None, None, caveat=caveat)
-    return fit
-
-
-def _point(digest: SessionDigest, index: int, size: Number | None, history: History) -> Point:
+def _point(
+    digest: SessionDigest, index: int, size: Number | None, history: History, timed: bool
+) -> Point:
     point, failed = digest.tallies[index].point(size, history.work), history.failed
-    ran_out = (
-        digest.ended and digest.ended.status == "complete" and "time limit" in digest.ended.reason
-    )
-    cut_off = CUT_OFF if ran_out and not failed and point.cost is None else None
+    # A run that completes has measured every size that it had the time for.
+    complete = digest.ended is not None and digest.ended.status == "complete"
+    cut_off = complete and timed and not (failed or history.visits)
     return replace(
         point,
         error=failed.message if failed and failed.kind != "skipped" else None,
-        skipped=failed.message if failed and failed.kind == "skipped" else cut_off,
+        skipped=failed.message
+        if failed and failed.kind == "skipped"
+        else CUT_OFF
+        if cut_off
+        else None,
+        cut_off=cut_off,
         wrong=failed is not None and failed.kind == "wrong-result",
         out_of_memory=failed is not None and failed.kind == "memory",
         weighed=history.weighed,
@@ -101,3 +101,44 @@ def _fit_of(points: tuple[Point, ...], part: Callable[[Point], Estimate | None])
         if not point.error and (seconds := part(point))
     ]
     return fit_points(parts) if len(parts) > 1 else None
+
+
+def for_a_rerun(series: Series, wander: float) -> Series:
+    """Widens its intervals by how far the machine's speed may move, which is a logarithm. The
+    series as it was stays in `at_one_speed`."""
+    if not wander:
+        return series
+
+    def widen(estimate: Estimate) -> Estimate:
+        value, low, high = estimate.value, estimate.low, estimate.high
+        if low is None or high is None:
+            return estimate
+        down = max(value - low, value * -math.expm1(-wander))
+        up = max(high - value, value * math.expm1(wander))
+        # A cost that was surely above zero is so at any speed.
+        return Estimate(value, max(value - down, low * math.exp(-wander)), value + up)
+
+    def widen_point(point: Point) -> Point:
+        cost, queued = point.cost, point.back_to_back
+        return replace(point, cost=cost and widen(cost), back_to_back=queued and widen(queued))
+
+    def widen_line(line: LineCost) -> LineCost:
+        fixed, marginal = line.fixed, line.marginal
+        return replace(line, fixed=fixed and widen(fixed), marginal=marginal and widen(marginal))
+
+    def widen_fit(fit: Fit) -> Fit:
+        return replace(
+            fit,
+            fixed=fit.fixed and widen(fit.fixed),
+            marginal=fit.marginal and widen(fit.marginal),
+            knots=tuple(replace(knot, cost=widen(knot.cost)) for knot in fit.knots),
+        )
+
+    return replace(
+        series,
+        points=tuple(map(widen_point, series.points)),
+        fit=series.fit and widen_fit(series.fit),
+        lines=series.lines
+        and replace(series.lines, lines=tuple(map(widen_line, series.lines.lines))),
+        at_one_speed=series,
+    )

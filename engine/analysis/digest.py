@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from ..session import events as ev
 from ..session.spec import Number, StudySpec
 from .device.history import History
-from .scaling.tally import Tallies
 from .sizing.models import MemoryModels
 from .steps.tally import RunTallies
+from .tally import Tallies
 
 TELEMETRY_KEPT = 480  # four minutes
 LOG_KEPT = 1000

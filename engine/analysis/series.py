@@ -1,11 +1,15 @@
 """What analysis says about one series: its points and the model fitted to them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, cast
 
 from ..session.events import Weighed
 from ..session.spec import Number, Params
+from ..stats.distribution import Spread
 from ..stats.estimate import Estimate
+from ..stats.stalls import Recurring
+from ..stats.trend import PLAIN_RISE, Accumulation
 from ..units import TIME, Quantity
 from .footprint.memory import MemoryModel, Peak
 from .footprint.roofline import Rates, per_second
@@ -13,44 +17,6 @@ from .line_costs import LineProfile
 from .usage import Usage
 
 Shape = Literal["linear", "piecewise", "nonlinear", "undetermined"]
-
-
-@dataclass(frozen=True)
-class Spread:
-    """The distribution of a point's samples."""
-
-    median: float
-    mean: float
-    min: float
-    max: float
-    p95: float
-    p99: float
-    cv: float | None
-
-
-@dataclass(frozen=True)
-class Recurring:
-    """A cost that most calls do not pay."""
-
-    every: float  # calls
-    seconds: Estimate  # of one occurrence
-    per_call: Estimate
-    cause: str | None
-    count: int  # of occurrences; 0 where only another size has shown it
-    in_step: bool  # it comes at even intervals
-    distinct: bool  # it is more than the tail of the distribution
-    borrowed: bool = False  # how often it comes is known only from another size
-
-
-@dataclass(frozen=True)
-class Accumulation:
-    """What each call adds to those after it."""
-
-    seconds: float | None
-    rise: float  # the latest time over the first
-    bytes: float | None
-    calls: int  # over which this was seen
-    confirmed: bool  # over so many visits that it needs no other point to agree
 
 
 @dataclass(frozen=True)
@@ -75,6 +41,7 @@ class Point:
     marked: int = 0  # samples taken while the GPU was throttled or shared
     error: str | None = None
     skipped: str | None = None
+    cut_off: bool = False  # it was skipped only because the run's time was up
     wrong: bool = False  # it computed a wrong result, so it is never ranked
     figures: Params = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
@@ -161,7 +128,8 @@ class Series:
     memory: MemoryModel | None = field(default=None, repr=False)  # of its whole grid
     phase_fits: dict[str, Fit] = field(default_factory=dict)  # of a watched step
     quantity: Quantity = TIME  # of every cost in its points and fits
-    # Intervals reach every speed that the machine had. Series of one run met the same speeds, so
+    noun: Literal["call", "step"] = "call"  # what was timed
+    # Intervals allow for the machine's speed in a rerun. Series of one run met the same machine, so
     # between them the narrower intervals in here apply. It is None where they are the same.
     at_one_speed: "Series | None" = field(default=None, repr=False)
 
@@ -188,3 +156,11 @@ class Series:
     @property
     def label(self) -> str:
         return " ".join([self.case, *(f"{name}={value}" for name, value in self.params.items())])
+
+
+def slowing(points: Sequence[Point]) -> list[Point]:
+    """The points whose time grows with their calls. One that grew a little among many is chance."""
+    found = [each for each in points if each.accumulation and each.accumulation.seconds]
+    grown = (each.accumulation for each in found)
+    plain = any(each and each.confirmed and each.rise >= PLAIN_RISE for each in grown)
+    return found if plain or 2 * len(found) >= sum(bool(each.cost) for each in points) else []

@@ -1,12 +1,18 @@
 """Which findings matter most, by code and then by the time at stake, and which repeat another."""
 
+from collections.abc import Iterable
+
 from .device.findings import point_that_matters
 from .finding import CODES, SERIOUS, Finding
 from .report import Report
 
 _IDLE_CODES = ("low-efficiency", "host-sync")
-# What each cause also raises in its own series, whichever line is named.
-_SYMPTOMS = {
+_SHAPE = ("fixed-cost-dominates", "not-linear", "non-monotonic", "sublinear")
+# What each cause also raises in its own series. After a serious cause these mean nothing, and are
+# dropped. After any other they are true, and are told with it.
+SYMPTOMS = {
+    "unfinished-work": (*_SHAPE, "low-efficiency", "recurring-cost", "growing-state", "noisy"),
+    "vanished-work": (*_SHAPE, "low-efficiency", "recurring-cost"),
     "recompiles": ("low-efficiency", "fixed-cost-dominates", "sublinear"),
     "input-bound": ("low-efficiency",),
     "host-sync": ("low-efficiency",),
@@ -16,6 +22,12 @@ _SYMPTOMS = {
 }
 # These say how a line's time shows, so they repeat a worse finding that names the same line.
 _OF_A_LINE = ("low-efficiency", "fixed-cost-dominates", "variant-gap")
+
+
+def meaningless(findings: Iterable[Finding]) -> set[str]:
+    """The codes that these findings about one series leave without meaning."""
+    serious = (each.code for each in findings if each.code in SERIOUS)
+    return {symptom for code in serious for symptom in SYMPTOMS.get(code, ())}
 
 
 def rank_of_code(finding: Finding) -> int:
@@ -43,7 +55,7 @@ def by_cause(report: Report) -> list[tuple[Finding, list[Finding]]]:
 
 
 def _explains(cause: Finding, other: Finding) -> bool:
-    if other.code in _SYMPTOMS.get(cause.code, ()):
+    if other.code in SYMPTOMS.get(cause.code, ()):
         return True
     if not (cause.where and other.where) or cause.code in (*SERIOUS, other.code):
         return False

@@ -6,6 +6,9 @@ from ..probe.inspectors.records import Cause
 from .spec import Record
 
 PHASES = ("data", "forward", "backward", "optimizer", "other")
+PHASE_NAMES = dict(
+    zip(PHASES, ("data", "forward", "backward", "the optimiser", "the rest"), strict=True)
+)
 Phases = tuple[float, float, float, float, float]  # in that order
 NO_TIME: Phases = (0.0, 0.0, 0.0, 0.0, 0.0)
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from costtui.engine.analysis.compare import compare
-from costtui.engine.analysis.scaling.visits import VisitReader
 from costtui.engine.session import schema
 from costtui.engine.session.events import Failed, Samples
+from costtui.engine.session.rows import VisitReader
 from costtui.engine.session.spec import StudySpec
 from costtui.tui import document as tables
 from costtui.tui.cli.main import invoke

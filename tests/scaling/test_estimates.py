@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special
 
-from costtui.engine.analysis.scaling.replicates import t95
 from costtui.engine.stats.estimate import Estimate, half_width, product, ratio, weighted_sum
+from costtui.engine.stats.jackknife import t95
 
 
 def test_errors_of_a_sum_add_in_quadrature():

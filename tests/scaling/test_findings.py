@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from costtui.engine.analysis.analyser import Analyser
-from costtui.engine.analysis.scaling.overhead import explain_fixed_cost
+from costtui.engine.analysis.scaling.findings import explain_fixed_cost
 from costtui.engine.analysis.series import Fit
 from costtui.engine.analysis.severity import worst_first
 from costtui.engine.analysis.usage import Usage

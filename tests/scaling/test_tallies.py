@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from costtui.engine.analysis.scaling.reruns import across_speeds
+from costtui.engine.analysis.assemble import across_speeds
 from costtui.engine.analysis.scaling.rounds import MOST_ROWS
-from costtui.engine.analysis.scaling.tally import Tallies
 from costtui.engine.analysis.series import Series
+from costtui.engine.analysis.tally import Tallies
 from costtui.engine.session.events import Samples
 from costtui.engine.stats.estimate import half_width
 from tests.scaling.machine import holds

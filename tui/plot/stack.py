@@ -5,8 +5,7 @@ from itertools import accumulate, groupby, pairwise
 
 from rich.style import Style
 
-from ...engine.analysis.steps.results import StepSlice
-from ...engine.analysis.steps.totals import merged
+from ...engine.analysis.steps.results import StepSlice, merged
 from ...engine.session.steps import PHASES
 from ..text import format_time
 from .palette import FAINT, WARNING

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from ...session.spec import Number
 from ...stats.estimate import Estimate, weighted_sum
+from ...stats.stalls import FEW
 from ...units import format_seconds, format_size
-from ..assemble import CUT_OFF
 from ..series import Point, Series
-from .recurring import recurring_part
 from .results import Change, Pair, Regression
 
 # There are many sizes, and each is a chance of a false alarm. So one counts only if its whole
@@ -40,7 +39,7 @@ def _failures(pair: Pair, live: bool) -> Iterator[Regression]:
         for point in pair.b.points
         if _worked(pair.a, point.size)
         and (point.error or point.wrong or not (point.cost or live))
-        and point.skipped in (None, CUT_OFF)
+        and (point.cut_off or not point.skipped)
     ]
     if broken := [point for point in lost if point.error or point.wrong]:
         what = "is wrong" if all(point.wrong for point in broken) else "fails"
@@ -65,8 +64,7 @@ def _new_recurring_cost(pair: Pair, threshold: float) -> Iterator[Regression]:
     for point in pair.b.points:
         old = before.get(point.size)
         if old and old.cost and any(each.count for each in point.recurring):
-            now, then = recurring_part(pair.b, point, old), recurring_part(pair.a, old, point)
-            gain = weighted_sum([(1.0, now), (-1.0, then)])
+            gain = weighted_sum([(1.0, _recurring(point, old)), (-1.0, _recurring(old, point))])
             if gain.value > threshold * old.cost.value and (gain.low or 0.0) > 0:
                 found.append((gain.value / old.cost.value, point))
     if found:
@@ -77,6 +75,18 @@ def _new_recurring_cost(pair: Pair, threshold: float) -> Iterator[Regression]:
             f"{format_seconds(cost.seconds.value)} every {cost.every:,.0f} calls"
         )
         yield Regression("recurring", point.size, message + f" ({cost.cause})" * bool(cost.cause))
+
+
+def _recurring(point: Point, other: Point) -> Estimate:
+    """What recurring costs add to a call. A point may have had too few stalls for them to be
+    named, so where the other side has named some, it is credited with its slow calls."""
+    if point.recurring or not (other.recurring and point.spread):
+        return weighted_sum((1.0, each.per_call) for each in point.recurring)
+    most = sum(each.per_call.value for each in other.recurring)
+    if max(point.calls, point.samples) < FEW * other.recurring[0].every:  # too few to tell
+        return Estimate(most, 0.0, 2 * most)
+    seen = min(max(0.0, point.spread.mean - point.spread.median), most)
+    return Estimate(seen, 0.0, 2 * seen)
 
 
 def _slower(pair: Pair, threshold: float) -> Iterator[Regression]:

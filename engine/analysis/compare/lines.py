@@ -8,9 +8,8 @@ from pathlib import PurePath
 from ...stats.estimate import Estimate, weighted_sum
 from ..line_costs import LineCost
 from ..series import Series
-from .quantities import RERUN_SHARE
 from .results import Change, LineChange, Pair
-from .verdict import weigh
+from .verdict import RERUN_SHARE, weigh
 
 ALIKE = 0.6  # difflib's usual cut-off for a close match
 SLIGHT = 0.2  # of the threshold: a line that moves a call by less is the same, whatever its ratio

@@ -1,26 +1,30 @@
 """The changes in one series, from the turns that its two sides took.
 
-The usual fit says which weighted sum of the sizes' times each term is. The same weights then serve
-both sides, so two fits that happen to choose different regimes cannot look like a change.
+The two turns of a round met the same machine, so their difference holds none of its changes of
+speed. What lasts as long as a process, such as its memory layout, remains, and shows between pairs
+of processes. The usual fit says which weighted sum of the sizes' times each term is. The same
+weights serve both sides, so two fits that choose different regimes cannot look like a change.
 """
 
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ...session.spec import Number
-from ...stats.estimate import Estimate, half_width, weighted_sum
-from ..scaling.fit_input import gather
-from ..scaling.lines import FittedTerm
-from ..scaling.model import MINOR_SHARE, solve
-from ..scaling.replicates import Z95, t95
+from ...stats.arrays import Floats
+from ...stats.estimate import Estimate, half_width
+from ...stats.jackknife import Jackknife
+from ...stats.lines import FittedTerm
+from ...stats.rounds import Table, in_pairs
+from ..scaling.model import MINOR_SHARE, gather, solve
 from ..series import Point, Series
-from .quantities import RERUN_SHARE
-from .recurring import recurring_part
+from ..tally import PACE, Column, SeriesTally, table_of
 from .results import Change
-from .turns import ByPair, Ratios, SeriesTurns, at_one_speed, ratios, trimmed_mean
-from .verdict import verdict_of
+from .verdict import RERUN_SHARE, verdict_of
 
 LEAST_PAIRS = 3  # of processes; fewer cannot show how much one pair differs from the next
+LEAST_ROUNDS = 2  # one shows no scatter
 AGREE = 1.3  # 95% half-widths, which makes about 99%
 UNCLEAR = Change("unclear", None, None)
 
@@ -34,117 +38,125 @@ class PairedChanges:
 
 
 @dataclass(frozen=True)
-class _Size:
-    point: Point  # A's
-    usual: Ratios
-    recurring: tuple[Estimate, Estimate]  # per call, in A and in B
+class _Turns:
+    """Both estimates of the sizes' times, whose columns are A's and then B's."""
+
+    means: Jackknife
+    paces: Jackknife
+    doubts: Floats  # half-widths that no round shows
+    pairs: int
 
 
 def paired_changes(
-    a: Series, b: Series, turns: tuple[SeriesTurns, SeriesTurns], threshold: float
+    a: Series, b: Series, tallies: tuple[SeriesTally, SeriesTally], threshold: float
 ) -> PairedChanges:
-    sizes, others = dict[Number | None, _Size](), {point.size: point for point in b.points}
-    for mine in a.points:
-        theirs = others.get(mine.size)
-        if theirs and all(one.cost and not one.error for one in (mine, theirs)):
-            first, second = (side[mine.size] for side in turns)
-            parts = (
-                recurring_part(a, mine, theirs, first.longest_run),
-                recurring_part(b, theirs, mine, second.longest_run),
-            )
-            quiet = bool(mine.recurring or theirs.recurring)
-            if usual := ratios(first, second, quiet):
-                sizes[mine.size] = _Size(mine, usual, parts)
-    levelled = zip(sizes.items(), at_one_speed([one.usual for one in sizes.values()]), strict=True)
-    sizes = {size: replace(one, usual=usual) for (size, one), usual in levelled}
-    times = {size: _change([(1.0, one)], threshold) for size, one in sizes.items()}
-    pairs = max((len(one.usual.typical) for one in sizes.values()), default=0)
-    data = gather(_between(sizes[size].point, change) for size, change in times.items())
+    timed = {point.size for point in b.points if point.cost and not point.error}
+    columns = {
+        point.size: (_turns(first), _turns(second))
+        for point in a.points
+        if point.size in timed and not point.error
+        if (first := tallies[0].column(point.size)) and (second := tallies[1].column(point.size))
+    }
+    columns = {size: both for size, both in columns.items() if _shared(*both) >= LEAST_ROUNDS}
+    if not columns:
+        return PairedChanges(UNCLEAR, UNCLEAR, {}, 0)
+    turns = _estimate(list(columns.values()), max(each.stride for each in tallies))
+    each_size = dict(zip(columns, np.eye(len(columns)), strict=True))
+    times = {size: _change(turns, weights, threshold) for size, weights in each_size.items()}
+    data = gather(_between(point, times[point.size]) for point in a.points if point.size in times)
     if data is None:
-        return PairedChanges(UNCLEAR, UNCLEAR, times, pairs)
+        return PairedChanges(UNCLEAR, UNCLEAR, times, turns.pairs)
 
     def term(fitted: FittedTerm | None, whole: float) -> Change:
         if fitted is None:
             return UNCLEAR
-        weights = zip(fitted.gradient.tolist(), data.sizes, strict=True)
-        parts = [(weight, sizes[size]) for weight, size in weights if weight]
-        return _change(parts, threshold, MINOR_SHARE * float(whole))
+        weights = fitted.gradient @ np.array([each_size[size] for size in data.sizes])
+        return _change(turns, weights, threshold, MINOR_SHARE * float(whole))
 
     solution = solve(data)
     fixed = term(solution.fixed, data.costs[0])
     marginal = term(solution.marginal, data.costs[-1] / data.work[-1])
-    return PairedChanges(fixed, marginal, times, pairs)
+    return PairedChanges(fixed, marginal, times, turns.pairs)
+
+
+def _turns(column: Column) -> Column:
+    """Without each process's first visit, which set the point up and was no turn. A pace gets the
+    share of recurring costs that the seconds have."""
+    processes = [key[0] for key in column.keys]
+    kept = [at for at in range(1, len(processes)) if processes[at] == processes[at - 1]]
+    cells = column.cells[kept]
+    cells[:, PACE] += sum(each.per_call.value for each in column.recurrence.costs)
+    return replace(column, keys=[column.keys[at] for at in kept], cells=cells)
+
+
+def _shared(a: Column, b: Column) -> int:
+    return len({key[:2] for key in a.keys} & {key[:2] for key in b.keys})
+
+
+def _estimate(columns: list[tuple[Column, Column]], stride: int) -> _Turns:
+    ordered = [both[side] for side in (0, 1) for both in columns]
+    whole = table_of(ordered, stride)
+    a, b = (
+        Table(whole.calls[:, at], whole.means[:, at], whole.paces[:, at], whole.processes)
+        for at in (slice(len(columns)), slice(len(columns), None))
+    )
+    doubts = np.array([_doubt(each) for each in ordered])
+    paired = ((a.calls > 0) & (b.calls > 0)).any(axis=1)
+    pairs = len(set(whole.processes[paired].tolist()))
+    return _Turns(in_pairs(a, b, by_pace=False), in_pairs(a, b, by_pace=True), doubts, pairs)
+
+
+def _doubt(column: Column) -> float:
+    return math.hypot(*(half_width(each.per_call) or 0.0 for each in column.recurrence.costs))
 
 
 def _between(point: Point, change: Change) -> Point:
     """Halfway from A to B, so that a bend in either shows."""
-    assert change.a and change.b and change.ratio
+    if not (change.a and change.b and change.ratio):
+        return replace(point, cost=None)
     value = math.sqrt(change.a.value * change.b.value)
-    margin = value * min((half_width(change.ratio) or 0.0) / change.ratio.value / 2, 0.5)
-    return replace(point, cost=Estimate(value, value - margin, value + margin))
+    margin = min((half_width(change.ratio) or 0.0) / (change.ratio.value or 1.0) / 2, 0.5)
+    return replace(point, cost=Estimate(value, value * (1 - margin), value * (1 + margin)))
 
 
-def _change(parts: list[tuple[float, _Size]], threshold: float, least: float = 0.0) -> Change:
+def _change(turns: _Turns, weights: Floats, threshold: float, least: float = 0.0) -> Change:
     """Of a weighted sum of the sizes' times. One under `least` is judged as if it were that large,
     since it is then the small difference of larger numbers."""
-    scaled = [(weight * one.usual.level, one.usual) for weight, one in parts]
-    typical = _difference([(part, one.typical) for part, one in scaled])
-    fastest = _difference([(part, one.fastest) for part, one in scaled])
-    if typical is None or fastest is None:
-        return UNCLEAR
-    unsure = _error_of_levels(scaled, typical.value, least)
-    before = sum(weight * (one.usual.level + one.recurring[0].value) for weight, one in parts)
-    recurring = [
-        (sign * weight, part)
-        for weight, one in parts
-        for sign, part in zip((-1, 1), one.recurring, strict=True)
-    ]
-    by_typical, by_fastest = (
-        _judged(before, weighted_sum([(1.0, usual), (1.0, unsure), *recurring]), threshold, least)
-        for usual in (typical, fastest)
+    by_mean, by_pace = (
+        _judged(turns, found, weights, threshold, least) for found in (turns.means, turns.paces)
     )
-    # The fastest calls are the sharper measure, but blind to a change in only some of the calls.
-    width = half_width(typical) or 0.0
-    if (half_width(fastest) or 0.0) < width and abs(fastest.value - typical.value) < AGREE * width:
-        return replace(by_fastest, by_fastest=by_fastest.verdict != by_typical.verdict)
-    return by_typical
+    # The usual calls are the sharper measure, but blind to a change in only some of the calls.
+    (blunt, width), (sharp, narrower) = (_relative(each, least) for each in (by_mean, by_pace))
+    if narrower < width and abs(sharp - blunt) < AGREE * width:
+        return replace(by_pace, by_fastest=by_pace.verdict != by_mean.verdict)
+    return by_mean
 
 
-def _error_of_levels(parts: list[tuple[float, Ratios]], change: float, least: float) -> Estimate:
-    """Each size's ratio is scaled by A's time there, which is itself unsure. That cancels if all
-    sizes change alike. If they do not, a large change in one term leaks into the other."""
-    overall = change / max(sum(part for part, _ in parts), least)
-    errors = (
-        part * one.level_error * (trimmed_mean([by for by, _ in one.typical.values()])[0] - overall)
-        for part, one in parts
+def _relative(change: Change, least: float) -> tuple[float, float]:
+    """The difference and its half-width, as shares of A."""
+    assert change.a and change.difference
+    scale = max(change.a.value, least) or 1.0
+    return change.difference.value / scale, (half_width(change.difference) or 0.0) / scale
+
+
+def _judged(
+    turns: _Turns, found: Jackknife, weights: Floats, threshold: float, least: float
+) -> Change:
+    before, after = (float(weights @ each) for each in np.hsplit(found.means, 2))
+    # The speed that both sides met scales their difference too. It cancels in B − ratio × A.
+    factor = 1 + (after - before) / (max(before, least) or 1.0)
+    contrast = np.concatenate([-factor * weights, weights])
+    width = math.hypot(
+        float(found.widths(contrast[:, None])[0]), float(np.linalg.norm(contrast * turns.doubts))
     )
-    width = Z95 * math.hypot(*errors)
-    return Estimate(0.0, -width, width)
-
-
-def _judged(before: float, difference: Estimate, threshold: float, least: float) -> Change:
-    quotient, after = None, before + difference.value
-    if before > (half_width(difference) or 0.0) / 2 or not least:
-        quotient = weighted_sum([(1 / before, difference), (1.0, Estimate(1.0, 1.0, 1.0))])
-        quotient = replace(quotient, low=quotient.low and max(quotient.low, 0.0))
+    if turns.pairs < LEAST_PAIRS:
+        width = math.hypot(width, RERUN_SHARE * float(np.linalg.norm(contrast * found.means)))
+    difference = Estimate(after - before, after - before - width, after - before + width)
+    quotient = None
+    if before > (width / 2 if least else 0.0):
+        quotient = Estimate(
+            after / before, max(0.0, after - width) / before, (after + width) / before
+        )
     verdict = verdict_of(difference, threshold * max(min(before, after), least))
     first, second = (Estimate(max(value, 0.0)) for value in (before, after))
     return Change(verdict, first, second, quotient, difference)
-
-
-def _difference(parts: list[tuple[float, ByPair]]) -> Estimate | None:
-    """Each part is given by its time in A."""
-    pairs = sorted(set.intersection(*(set(one) for _, one in parts))) if parts else []
-    if not pairs:
-        return None
-    values = [sum(part * one[pair][0] for part, one in parts) for pair in pairs]
-    centre, error, freedom = trimmed_mean(values)
-    # A few pairs may agree by luck, but no better than their own rounds allow.
-    within = [math.hypot(*(part * one[pair][1] for part, one in parts)) for pair in pairs]
-    width = Z95 * trimmed_mean(within)[0] / math.sqrt(len(pairs))
-    if len(pairs) >= LEAST_PAIRS:
-        width = max(width, float(t95(freedom)) * error)
-    else:
-        layouts = RERUN_SHARE * math.sqrt(2) * math.hypot(*(part for part, _ in parts))
-        width = math.hypot(width, layouts, Z95 * error)
-    return Estimate(centre, centre - width, centre + width)

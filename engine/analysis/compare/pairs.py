@@ -10,14 +10,13 @@ from ...units import format_size
 from ..report import Report
 from ..scaling.answers import Crossover, crossovers
 from ..series import Series
+from ..tally import SeriesTally, Tallies
 from .context import differences, unlike_conditions
 from .gate import regressions
 from .lines import borne_out, line_changes
 from .paired import paired_changes
-from .quantities import ComparedCost, quantities
 from .results import Change, Comparison, MemoryChange, Pair
-from .turns import SeriesTurns, SideTurns
-from .verdict import judge
+from .verdict import ComparedCost, judge, quantities
 
 DEFAULT_THRESHOLD = 0.05  # a smaller change is seldom worth acting on
 LEAST_MEMORY = 64 << 10  # bytes; a smaller change in peak memory is an allocator's rounding
@@ -27,7 +26,7 @@ def compare(
     a: Report,
     b: Report,
     threshold: float = DEFAULT_THRESHOLD,
-    turns: tuple[SideTurns, SideTurns] | None = None,
+    turns: tuple[Tallies, Tallies] | None = None,
 ) -> Comparison:
     """Raises InputError if no series of one matches a series of the other. `turns` are given
     where one run measured both."""
@@ -35,7 +34,7 @@ def compare(
     if not matches:
         raise InputError(f"nothing to compare: A has {_cases(a)}, and B has {_cases(b)}")
 
-    def pair(first: Series, second: Series, taken: tuple[SeriesTurns, SeriesTurns] | None) -> Pair:
+    def pair(first: Series, second: Series, taken: tuple[SeriesTally, SeriesTally] | None) -> Pair:
         if taken:
             found = _in_turns(first, second, taken, threshold)
         else:
@@ -111,7 +110,7 @@ def _apart(a: Series, b: Series, processes: tuple[int, int], threshold: float) -
 
 
 def _in_turns(
-    a: Series, b: Series, turns: tuple[SeriesTurns, SeriesTurns], threshold: float
+    a: Series, b: Series, turns: tuple[SeriesTally, SeriesTally], threshold: float
 ) -> Pair:
     found = paired_changes(a, b, turns, threshold)
     pair = Pair(a, b, found.fixed, found.marginal, found.times, (), process_pairs=found.pairs)

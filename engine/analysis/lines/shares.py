@@ -1,14 +1,14 @@
 """From looks at one size to each line's share of the call."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...session.lines import LineLook
 from ...stats.estimate import Estimate
-from ..scaling.replicates import t95
+from ...stats.jackknife import mean_of
 
+HICCUP = 0.05  # of a call: a look this far from the others may have been disturbed
 HOST_BOUND = 0.9  # with this much of its work done beside the host's, a device holds nothing up
 
 
@@ -83,14 +83,5 @@ def _mean(rows: Sequence[dict[int, float]]) -> dict[int, float]:
 
 
 def _estimate(shares: list[float]) -> Estimate:
-    """From four looks on, the highest and the lowest are left out: one may have met a hiccup."""
-    count, ordered = len(shares), sorted(shares)
-    if count < 2:
-        return Estimate(shares[0])
-    cut = int(count >= 4)
-    mean = statistics.fmean(ordered[cut : count - cut])
-    reined = [min(max(each, ordered[cut]), ordered[-1 - cut]) for each in shares]
-    squares = sum((each - mean) ** 2 for each in reined)
-    kept = count - 2 * cut  # Tukey and McLaughlin's error of a trimmed mean
-    half = float(t95(kept - 1)) * (squares / (kept * (kept - 1))) ** 0.5
-    return Estimate(mean, max(0.0, mean - half), min(1.0, mean + half))
+    found = mean_of(shares, HICCUP)
+    return replace(found, high=found.high and min(1.0, found.high))

@@ -11,13 +11,6 @@ from .recurring import recurring_cost
 from .unfinished import unfinished_work
 from .vanished import vanished_work
 
-# What each makes meaningless in the same series.
-_SHAPE = ("fixed-cost-dominates", "not-linear", "non-monotonic", "sublinear")
-SUPERSEDES = {
-    "unfinished-work": (*_SHAPE, "low-efficiency", "recurring-cost", "growing-state", "noisy"),
-    "vanished-work": (*_SHAPE, "low-efficiency", "recurring-cost"),
-}
-
 
 def pitfall_findings(index: int, series: Series, histories: Histories) -> Iterator[Finding]:
     said = {

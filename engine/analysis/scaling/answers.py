@@ -7,11 +7,10 @@ from typing import Literal
 import numpy as np
 
 from ...session.spec import Number
+from ...stats.arrays import Floats
 from ...stats.estimate import Estimate, ratio
 from ..series import Fit, Series
-from .arrays import Floats
-from .predict import as_estimate, predict, times_at
-from .work import size_at, work_at
+from .predict import as_estimate, predict, size_at, times_at, work_at
 
 DOMINANT_SHARE = 0.25  # of a call's time, above which fixed cost dominates
 REACH = 1e6  # how far beyond the measured work an answer is sought

@@ -5,25 +5,28 @@ Each is raised at one threshold and withdrawn at a laxer one, so that none flick
 
 import math
 
+import numpy as np
+
 from ...session.spec import Number
+from ...session.steps import PHASE_NAMES
+from ...stats.arrays import SIGMA_PER_MAD, Floats, median
 from ...stats.estimate import Estimate, ratio
+from ...stats.growth import LEAST_DROP, largest_drop
 from ...units import format_number, format_seconds, format_size
 from ..finding import Finding, Said
-from ..series import Fit, Series
-from .accumulation import slowing
+from ..series import Fit, Series, slowing
+from ..tally import Estimated, SeriesTally
+from ..usage import Usage
 from .answers import DOMINANT_SHARE, LATENCY_BOUND, dominated_until, final_scaling
-from .fit_input import gather
-from .growth import LEAST_DROP, largest_drop
-from .overhead import dispatch_bound, explain_fixed_cost
+from .model import gather
 from .predict import predict
-from .steadiness import machine_finding
-from .tally import SeriesTally
 
 MARGIN = 0.2  # relative: an estimate this far past a threshold needs no interval to confirm it
 MOSTLY_WAIT = 0.5  # with less of the fixed cost left back to back, the wait is its cause
 SETTLED_ROUNDS = 3  # a live run's shape is not judged on fewer
 NEAR_EXPONENT = 0.04  # relative; caches bend a familiar law this far beyond any interval
 CLIFF_SPAN = 16  # of sizes; within it, linear code that leaves a cache can pass for a power law
+NEAR_MEASURED = "Predict only near the sizes that were measured, or add the one that you need."
 LOGARITHMS = {
     (1.0, 1.2): ("{n} log {n}", "{n} * math.log2({n})"),
     (0.0, 0.25): ("log {n}", "math.log2({n})"),
@@ -36,22 +39,19 @@ def scaling_findings(
 ) -> list[Finding]:
     """`before` holds the codes that this series had at the last checkpoint."""
     found: dict[str, Said | None] = {}
-    panel, fit = tally.panel(), series.fit
-    if fit is not None and fit.knots and not tally.table.starting(SETTLED_ROUNDS):
+    estimated, fit = tally.estimated(), series.fit
+    # A script's sizes ran one after another, so a change in the machine could pass for these.
+    comparable = tally.design != "steps"
+    if fit is not None and fit.knots and not tally.starting(SETTLED_ROUNDS):
         found["fixed-cost-dominates"] = _fixed_cost(series, fit, at, before)
         found["not-linear"] = _not_linear(series, fit)
-        if fit.sure or not tally.table.timed:
+        if comparable and (fit.sure or tally.design == "repetitions"):
             found["non-monotonic"] = _non_monotonic(tally, series, before)
-        if fit.fixed is not None and fit.sure:
+        if comparable and fit.fixed is not None and fit.sure:
             dominated = found["fixed-cost-dominates"] is not None
             found["sublinear"] = _sublinear(series, at, dominated, before)
-    if (
-        panel is not None
-        and not slowing(series.points)
-        and (machine := machine_finding(panel, before))
-    ):
-        code, message, next_step = machine
-        found[code] = message, next_step, None
+    if estimated and comparable and not slowing(series.points):
+        found |= _unsteady(estimated, before)
     return [
         Finding(code, series.case, said[0], said[1], index, said[2])
         for code, said in found.items()
@@ -98,8 +98,8 @@ def _fixed_cost(series: Series, fit: Fit, at: Number | None, before: frozenset[s
     part = "nearly all" if share.value > 0.99 else f"{share.value:.0%}"
     cause, remedy = explain_fixed_cost(series)
     message = (
-        f"The fixed cost of {format_seconds(fit.fixed.value)} is {part} of a call at {where}, "
-        f"and dominates {reach}."
+        f"The fixed cost of {format_seconds(fit.fixed.value)} is {part} of a {series.noun} at "
+        f"{where}, and dominates {reach}."
     )
     if (queued := series.back_to_back_fit) and queued.fixed:
         message += (
@@ -124,7 +124,8 @@ def _not_linear(series: Series, fit: Fit) -> Said | None:
         )
         base = math.exp(min(fit.log_growth, 700))
         hint = "" if declared else f", with work=lambda {name}: {base:.2g}**{name}"
-        return message, f"Declare that as work{hint}.", size
+        step = NEAR_MEASURED if series.noun == "step" else f"Declare that as work{hint}."
+        return message, step, size
     message = f"Time above the fixed cost grows as {'work' if declared else name}^{power:.2f}"
     if fit.exponent.low is not None and fit.exponent.high is not None:
         message += f" ({fit.exponent.low:.2f} to {fit.exponent.high:.2f})"
@@ -137,6 +138,8 @@ def _not_linear(series: Series, fit: Fit) -> Said | None:
         step += (
             " Check first with a wider sweep: over so few sizes, outgrowing a cache looks alike."
         )
+    if series.noun == "step":  # a script has nowhere to declare its work
+        step = NEAR_MEASURED
     return f"{message}, so no line describes it.", step, size
 
 
@@ -166,7 +169,7 @@ def advice_on_exponent(exponent: Estimate, factor: float, name: str) -> str:
 
 
 def _non_monotonic(tally: SeriesTally, series: Series, before: frozenset[str]) -> Said | None:
-    data = gather(series.points, tally.panel())
+    data = gather(series.points, tally)
     least = LEAST_DROP * (1 - MARGIN * ("non-monotonic" in before))
     pair = largest_drop(data, least) if data else None
     if data is None or pair is None:
@@ -203,3 +206,118 @@ def _sublinear(
         f"{scaling.time.value:.2f}× the time: it is latency-bound, not throughput-bound."
     )
     return message, "A faster device will not help much; more work in each call is cheap.", None
+
+
+LEAST_ROUNDS = 8  # fewer cannot tell a trend from chance
+NOISY = 0.1  # from round to round; ±5% then takes 16 rounds a size, and far more for a term
+NOISY_ALONE = 0.3  # the same for one size among steady ones, which has more chances to pass
+WILD, WILD_ROUNDS = 0.7, 3  # rounds a factor of two apart are plain even in a short run
+OTHER_SPEEDS = 0.25  # between the slowest and the fastest tenth of the rounds
+DRIFT = 0.05  # between the first and last third of a run: as much as the default precision
+SURE = 4.0  # standard errors; the question is asked again as every run goes on
+LAXER = 0.7  # of a threshold, for a finding that already stands
+
+QUIETER = "Use a quieter node or pinned cores, or allow a longer --max-time."
+
+
+def _unsteady(found: Estimated, before: frozenset[str]) -> dict[str, Said]:
+    """`drift` or `noisy`, where the machine limits what can be said. One of them says enough."""
+    times = found.times
+    if message := _drift(times.slowness, LAXER if "drift" in before else 1.0):
+        step = "Check for a neighbour, heat, or state that builds up between calls, and run again."
+        return {"drift": (message, step, None)}
+    lax = LAXER if "noisy" in before else 1.0
+    if len(times.slowness) >= LEAST_ROUNDS:
+        ordered, tenth = np.sort(times.slowness), max(1, len(times.slowness) // 10)
+        if (speeds := math.exp(ordered[-1 - tenth] - ordered[tenth])) > 1 + OTHER_SPEEDS * lax:
+            message = f"The machine's speed changed by {speeds:.1f}× during the run."
+            return {"noisy": (f"{message} The intervals allow for that.", QUIETER, None)}
+    sure = (times.rounds >= LEAST_ROUNDS) | ((times.rounds >= WILD_ROUNDS) & (times.jitter > WILD))
+    jitter = np.where(sure, times.jitter, 0.0)
+    worst = int(jitter.argmax())
+    if sure.mean() >= 0.5 and (typical := median(jitter[sure])) > NOISY * lax:
+        message = f"The same call varies by {math.expm1(typical):.0%} from round to round."
+        return {"noisy": (message, QUIETER, None)}
+    if jitter[worst] > NOISY_ALONE * lax:
+        size, varies = format_size(list(found.places)[worst]), math.expm1(jitter[worst])
+        message = f"At {size} the same call varies by {varies:.0%} from round to round."
+        step = "Use a quieter node, or reuse its buffers: an allocator can do this too."
+        return {"noisy": (message, step, None)}
+    return {}
+
+
+def _drift(slowness: Floats, lax: float) -> str | None:
+    third = round(len(slowness) / 3)
+    if len(slowness) < LEAST_ROUNDS:
+        return None
+    first, middle, last = map(median, (slowness[:third], slowness[third:-third], slowness[-third:]))
+    # Steps between neighbouring rounds show the noise without the trend.
+    error = SIGMA_PER_MAD * median(np.abs(np.diff(slowness))) * math.sqrt(math.pi / 2 / third)
+    steady = abs(middle - (first + last) / 2) < abs(last - first) / 4 + 2 * error  # and no step
+    if not steady or abs(last - first) <= lax * max(SURE * error, DRIFT):
+        return None
+    change = math.expm1(last - first)
+    how = f"{change:.0%} more" if change > 0 else f"{-change:.0%} less"
+    return f"Calls took {how} time at the end of the run than at its start."
+
+
+MANY_LAUNCHES = 10  # at some 5 µs each, fewer cost no more than the call into the framework
+MOST = 0.5  # of the fixed cost
+
+MORE_WORK = "Do more work in each call, or move what does not depend on the size out of the call."
+
+
+def _fixed(fit: Fit | None) -> float | None:
+    return fit.fixed.value if fit and fit.fixed and fit.fixed.low != 0 else None
+
+
+def _smallest_usage(series: Series) -> Usage:
+    """Of the smallest traced size, where a call is nearest to being all fixed cost."""
+    return next(
+        (p.usage for p in series.points if p.size and p.usage.launches is not None), Usage()
+    )
+
+
+def dispatch_bound(series: Series) -> bool:
+    """Whether the device sits idle for most of the fixed cost."""
+    fixed, device = _fixed(series.fit), _fixed(series.device_fit)
+    return fixed is not None and device is not None and device < MOST * fixed
+
+
+def explain_fixed_cost(series: Series) -> tuple[str | None, str]:
+    """A sentence of evidence, if there is any, and the remedy."""
+    fixed, usage = _fixed(series.fit), _smallest_usage(series)
+    dispatch, device = _fixed(series.dispatch_fit), _fixed(series.device_fit)
+    if phases := {name: fit.fixed.value for name, fit in series.phase_fits.items() if fit.fixed}:
+        name = max(phases, key=phases.__getitem__)
+        return (
+            f"Its largest part is {PHASE_NAMES[name]}, at {format_seconds(phases[name])}.",
+            "Use a larger batch, or make that phase cheaper.",
+        )
+    if fixed is None:
+        return None, MORE_WORK
+    if usage.host_syncs and usage.host_syncs >= max(2, (usage.launches or 0) / MANY_LAUNCHES):
+        return (
+            f"Each call waits for the device {usage.host_syncs:,.0f} times.",
+            "Keep values on the device, and fetch them once at the end of the call.",
+        )
+    if usage.launches and usage.launches >= MANY_LAUNCHES:
+        return (
+            f"Each call launches {usage.launches:,.0f} kernels, one for every "
+            f"{format_seconds(fixed / usage.launches)} of it.",
+            "Launch fewer: batch the operations, fuse them (torch.compile, jax.jit) or replay "
+            "them as a CUDA graph.",
+        )
+    if device is not None and device >= MOST * fixed:
+        return (
+            f"The device is busy for {format_seconds(device)} of it, on little work.",
+            "Give each kernel more work: a larger batch costs little more.",
+        )
+    # On a CPU, and in any call that waits for its own result, dispatch is simply the whole call.
+    on_gpu = any((point.usage.device or "cpu") != "cpu" for point in series.points)
+    if on_gpu and dispatch is not None and dispatch >= MOST * fixed:
+        return (
+            f"The host takes {format_seconds(dispatch)} of it before the call returns.",
+            "Compile the whole call (jax.jit, torch.compile), or do more work in each.",
+        )
+    return None, MORE_WORK

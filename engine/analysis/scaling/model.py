@@ -1,23 +1,33 @@
 """The model of a series: its shape, its regimes, and its fixed and marginal cost."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...session.spec import Number
+from ...stats.arrays import Floats
 from ...stats.estimate import Estimate, half_width, ratio
+from ...stats.growth import Growth, falls, find_growth
+from ...stats.jackknife import Z95
+from ...stats.lines import (
+    LARGEST,
+    SMALLEST,
+    TOLERANCE,
+    FitInput,
+    FittedTerm,
+    Line,
+    cost,
+    fit_lines,
+    half_widths,
+    terms,
+)
+from ...stats.regimes import split
 from ...units import format_size
-from ..series import Fit, Holdout, Point, Regime, Shape
-from .arrays import Floats
-from .fit_input import TOLERANCE, FitInput, gather
-from .growth import Growth, falls, find_growth
-from .knots import knots_on_line, knots_on_points
-from .lines import FittedTerm, Line, fit_lines, terms
+from ..series import Fit, Holdout, Knot, Point, Regime, Shape, slowing
+from ..tally import SeriesTally
 from .predict import predict_from
-from .regimes import split
-from .tally import SeriesTally
 
 # A term is not pinned down when it is a minor part of the time even where it counts most, and its
 # interval is wide: it is then the difference of larger numbers, at the mercy of any slight bend.
@@ -35,15 +45,54 @@ class Solution:
     marginal: FittedTerm | None = None
 
 
+def gather(points: Iterable[Point], tally: SeriesTally | None = None) -> FitInput | None:
+    """The evidence in these points, or None if they do not span two amounts of work."""
+    by_work: dict[float, tuple[Number, Estimate, int]] = {}
+    for point in points:
+        size, work, seconds = point.size, point.work, point.cost
+        if size is None or work is None or seconds is None or point.error or point.wrong:
+            continue
+        # A difference of times may be negative by chance, and dropping those would bias the rest.
+        timed = SMALLEST < abs(seconds.value) < LARGEST
+        if timed and SMALLEST < size < LARGEST and SMALLEST < work < LARGEST:
+            key = float(f"{work:.9g}")  # closer than this, two amounts of work are the same
+            if key not in by_work or point.rounds >= by_work[key][2]:
+                by_work[key] = size, seconds, point.rounds
+    if len(by_work) < 2:
+        return None
+    works = {size: float(work) for work, (size, _, _) in sorted(by_work.items())}
+    sizes, estimates = list(works), [by_work[work][1] for work in works.values()]
+    times = np.array([estimate.value for estimate in estimates], dtype=float)
+    found = tally.estimated() if tally else None
+    if found and all(size in found.places for size in sizes):
+        at, rows = [found.places[size] for size in sizes], found.times
+        times, estimates = rows.costs[at], [found.costs[each] for each in at]
+        replicates, repeated = rows.replicates.take(at), rows.rounds[at] > 1
+        loose = np.maximum(rows.below, rows.above)[at]
+        noise = np.hypot(rows.noise[at], loose / Z95)
+        if repeated.mean() < 0.5:  # too few repeats to speak for the other sizes
+            noise = np.where(repeated, noise, np.nan)
+        loose = np.where(repeated, loose, Z95 * noise)
+    else:
+        replicates, loose = None, np.array([half_width(e) for e in estimates], dtype=float)
+        noise = loose / Z95
+    amounts = np.array(list(works.values()))
+    return FitInput(sizes, amounts, times, estimates, noise, np.nan_to_num(loose), replicates)
+
+
 def fit_series(
     tally: SeriesTally, points: Sequence[Point], holdout: Number | None = None
 ) -> Fit | None:
     """The fit of a measured series. The size `holdout` is left out, and predicted."""
     unseen = next((p for p in points if holdout is not None and p.size == holdout), None)
-    data = gather((p for p in points if p is not unseen), tally.panel())
+    data = gather((p for p in points if p is not unseen), tally)
     if data is None:
         return None
-    fit = _with_evidence(data, solve(data).fit, points, tally.table.timed)
+    if slowing(points):
+        noun = "step" if tally.design == "steps" else "call"
+        caveat = f"Each {noun} makes the next one slower, so there is no one time at a size to fit."
+        return Fit("undetermined", None, None, None, caveat=caveat)
+    fit = _with_evidence(data, solve(data).fit, points, tally.design != "repetitions")
     if holdout is not None and unseen and unseen.cost and not unseen.error:
         for predicted in predict_from(fit, [holdout]):
             return replace(fit, holdout=Holdout(holdout, predicted.cost, unseen.cost))
@@ -99,7 +148,21 @@ def solve(data: FitInput) -> Solution:
     regimes = split(x, y, data.sigma)
     lines = fit_lines(data, x, regimes.spans)
     growth = find_growth(data, regimes)
-    return _of_growth(data, growth, lines) if growth else _of_lines(data, lines)
+    if growth:
+        return _of_growth(data, growth, lines)
+    solution = _of_lines(data, lines)
+    for spans in regimes.rivals if data.repeated else ():
+        fit, rival = solution.fit, _of_lines(data, fit_lines(data, x, spans)).fit
+        fixed, marginal = _reaching(fit.fixed, rival.fixed), _reaching(fit.marginal, rival.marginal)
+        solution = replace(solution, fit=replace(fit, fixed=fixed, marginal=marginal))
+    return solution
+
+
+def _reaching(term: Estimate | None, rival: Estimate | None) -> Estimate | None:
+    """Where the regimes are in doubt, a term's interval holds its value under either choice."""
+    if term is None or rival is None or term.low is None or term.high is None:
+        return term
+    return Estimate(term.value, min(term.low, rival.value), max(term.high, rival.value))
 
 
 def _of_lines(data: FitInput, lines: list[Line]) -> Solution:
@@ -207,3 +270,52 @@ def _tidy(size: float, like: list[Number]) -> Number:
     if all(float(other).is_integer() for other in like):
         return max(1, round(size))
     return float(f"{size:.2g}")
+
+
+LEAST_LEAN = 0.5  # without repeats, noise is only a guess, and real bends pass for it
+MOST_EXACT = 32  # knots whose intervals are worked out; in a denser sweep the rest lie between
+
+
+def knots_on_line(data: FitInput, line: Line) -> tuple[Knot, ...]:
+    """Each interval is for one size's time, so it includes the scatter about the line."""
+    x = data.work
+    fitted = line.intercept + line.slope * x
+    # Each knot leans towards its measurement by the share of the residuals that is not noise.
+    residuals = data.costs - fitted
+    seen, noise = (float(np.mean((r / data.sigma) ** 2)) for r in (residuals, data.error))
+    lean = 1 - noise / seen if seen > noise else 0.0
+    best = np.maximum(fitted + residuals * max(lean, 0 if data.repeated else LEAST_LEAN), 0)
+    picked = np.unique(np.linspace(0, len(x) - 1, MOST_EXACT).round().astype(int))
+    gradients = line.gradients @ np.array([np.ones(len(picked)), x[picked]])
+    exact = half_widths(data, line, gradients)
+    widths: list[float] | list[None] = [None] * len(x)
+    if exact is not None:
+        widths = np.hypot(np.interp(x, x[picked], exact), (line.scatter or 0) * fitted).tolist()
+    columns = x.tolist(), best.tolist(), widths, fitted.tolist()
+    return tuple(
+        Knot(size, work, cost(time, width), model)
+        for size, work, time, width, model in zip(data.sizes, *columns, strict=True)
+    )
+
+
+def knots_on_points(data: FitInput, fitted: Floats, *, by_law: bool = False) -> tuple[Knot, ...]:
+    """Where no one line holds, the nearest measurements predict better than any regime's line.
+
+    A point's bend is its distance from a chord across two gaps. The curve may be as far from the
+    chord across one, since a step between two sizes gives both the same.
+    """
+    inner = data.bends if by_law else data.chord_bends
+    bends = np.pad(inner, 1, mode="edge") if len(inner) else np.zeros(2)
+    scatter = data.scatter_width
+    columns = (data.work.tolist(), data.estimates, fitted.tolist(), bends.tolist())
+    return tuple(
+        Knot(size, work, _bounded(seconds, scatter), model, bend)
+        for size, work, seconds, model, bend in zip(data.sizes, *columns, strict=True)
+    )
+
+
+def _bounded(seconds: Estimate, scatter: float | None) -> Estimate:
+    value = max(0.0, seconds.value)
+    if seconds.low is None or seconds.high is None:
+        return cost(value, scatter and scatter * value)
+    return Estimate(value, max(0.0, seconds.low), max(0.0, seconds.high))

@@ -8,11 +8,10 @@ from itertools import pairwise
 import numpy as np
 
 from ...session.spec import Number
+from ...stats.arrays import Floats
 from ...stats.estimate import Estimate
-from ..series import Fit, Series
-from .arrays import Floats
-from .fit_input import TOLERANCE
-from .work import work_at
+from ...stats.lines import TOLERANCE
+from ..series import Fit, Knot, Series
 
 LARGEST = 1e30  # an extrapolation beyond this is no answer
 ROUNDING = 1e-7  # relative; work is converted from sizes, so a knot may be missed by this much
@@ -133,3 +132,92 @@ def _beyond(fit: Fit, last_work: float, last: Floats, work: Floats) -> Floats:
         folds = fit.log_growth * (work - last_work) / fit.exponent.value
     grown: Floats = floor + np.maximum(last - floor, 0) * np.exp(exponents * folds)
     return grown
+
+
+# Work may be a power of the size, a line in it, or exponential in it: (size, work) as logarithms.
+LAWS = ((True, True), (False, False), (False, True))
+TINY = 1e-300
+
+
+def work_at(knots: Sequence[Knot], sizes: Floats) -> Floats:
+    known_sizes, known_work = _known(knots)
+    if (known_sizes == known_work).all():
+        return sizes
+    log_size, log_work = _law(known_sizes, known_work)
+    return _convert(known_sizes, known_work, sizes, log_size, log_work)
+
+
+def size_at(knots: Sequence[Knot], work: Floats) -> Floats | None:
+    """None unless work rises with size."""
+    known_sizes, known_work = _known(knots)
+    if (np.diff(known_work) <= 0).any():
+        return None
+    log_size, log_work = _law(known_sizes, known_work)
+    return _convert(known_work, known_sizes, work, log_work, log_size)
+
+
+def _known(knots: Sequence[Knot]) -> tuple[Floats, Floats]:
+    sizes, work = np.array(sorted((knot.size, knot.work) for knot in knots), dtype=float).T
+    return sizes, work
+
+
+def _law(sizes: Floats, work: Floats) -> tuple[bool, bool]:
+    """The law by which the ends best predict the middle."""
+    ends, middle = [0, -1], len(sizes) // 2
+
+    def miss(law: tuple[bool, bool]) -> float:
+        guess = _convert(sizes[ends], work[ends], sizes[middle : middle + 1], *law)[0]
+        return round(abs(float(guess / work[middle]) - 1), 6)
+
+    return min(LAWS, key=miss)
+
+
+def _convert(xs: Floats, ys: Floats, x: Floats, log_x: bool, log_y: bool) -> Floats:
+    """Straight between the known pairs and on beyond their ends, on the chosen scales."""
+    if log_x:
+        xs, x = np.log(xs), np.log(np.maximum(x, TINY))
+    if log_y:
+        ys = np.log(ys)
+    left = (np.searchsorted(xs, x) - 1).clip(0, len(xs) - 2)
+    y: Floats = ys[left] + (ys[left + 1] - ys[left]) * (x - xs[left]) / (xs[left + 1] - xs[left])
+    with np.errstate(over="ignore"):
+        return np.exp(y) if log_y else np.maximum(y, 0)
+
+
+@dataclass(frozen=True)
+class CostSplit:
+    """One call at one size, as the fit has it."""
+
+    total: Estimate
+    fixed: Estimate
+    marginal: float  # all the rest of the total; negative where the total is below the fixed cost
+    fixed_share: float  # over 1 in that case
+    extrapolated: bool
+
+    @property
+    def marginal_share(self) -> float:
+        return 1 - self.fixed_share
+
+
+def split_at(series: Series, size: Number) -> CostSplit | None:
+    """None unless the fit gives a fixed cost that is not negative, and a positive total."""
+    fit = series.fit
+    call = predict(series, size) if fit else None
+    if not (fit and fit.fixed and call and call.cost.value > 0 and fit.fixed.value >= 0):
+        return None
+    total, fixed = call.cost.value, fit.fixed.value
+    return CostSplit(call.cost, fit.fixed, total - fixed, fixed / total, call.extrapolated)
+
+
+def break_even_size(series: Series) -> Estimate | None:
+    """The fit's break-even, converted from units of work to a size on the series' axis."""
+    fit = series.fit
+    if fit is None or fit.break_even is None or len(fit.knots) < 2:
+        return None
+    found = fit.break_even
+    work = np.array([found.value, found.low, found.high], dtype=float)
+    with np.errstate(invalid="ignore"):
+        sizes = size_at(fit.knots, work)
+    if sizes is None or not math.isfinite(sizes[0]):
+        return None
+    return as_estimate(*np.where(work == 0, 0.0, sizes).tolist())

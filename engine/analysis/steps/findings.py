@@ -1,28 +1,26 @@
 """Findings about one run of a watched script."""
 
+import math
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
-from ...session.steps import PHASES
-from ...units import format_seconds
-from ..device.findings import RECURRING
+from ...session.spec import Number
+from ...session.steps import PHASE_NAMES, PHASES
+from ...units import format_seconds, format_size
+from ..device.findings import RECURRING, point_that_matters
 from ..finding import Finding, Where
 from ..pitfalls.growing import growing_state
 from ..pitfalls.recurring import recurring_cost
 from ..series import Point, Series
 from ..usage import GOOD_EFFICIENCY, LOW_EFFICIENCY
-from .loading import input_bound
 from .results import WatchedRun
 from .tally import LEAST_WALL, ProcessTally, RunTally
 
 MANY_WAITS = 10  # for the device, in a step
 HELD_UP = 0.1  # of a step, that the other ranks wait longer than the slow one
 LEAST_STEPS = 5
-PHASE_NAMES = dict(
-    zip(PHASES, ("data", "forward", "backward", "the optimiser", "the rest"), strict=True)
-)
 
 _Said = tuple[str, str] | tuple[str, str, Where | None]
 
@@ -102,25 +100,25 @@ def _slow_rank(run: WatchedRun) -> _Said | None:
     )
 
 
-def _as_steps(text: str) -> str:
-    return text.replace("call", "step")
-
-
 def _alone(point: Point) -> Series:
-    return Series("step", {}, None, None, (point,))
+    return Series("step", {}, None, None, (point,), noun="step")
 
 
 def _growing(point: Point) -> _Said | None:
     said = growing_state(_alone(point))
     step = "Find the list, cache or graph that builds up, such as losses kept without .item()."
-    return (_as_steps(said[0]), step) if said else None
+    return (said[0], step) if said else None
 
 
 def _recurring(point: Point, process: ProcessTally) -> _Said | None:
     if not (said := recurring_cost(_alone(point))):
         return None
-    phase = PHASES[process.stalled_phases.index(max(process.stalled_phases))]
-    return f"{_as_steps(said[0])} It falls mostly in {PHASE_NAMES[phase]}.", said[1]
+    stalled = [
+        sum(each)
+        for each in zip(*(one.phases for one in process.steady.stalls.stalls()), strict=True)
+    ]
+    phase = PHASES[stalled.index(max(stalled))]
+    return f"{said[0]} It falls mostly in {PHASE_NAMES[phase]}.", said[1]
 
 
 def _host_sync(point: Point, process: ProcessTally) -> _Said | None:
@@ -163,14 +161,68 @@ def _idle(point: Point, process: ProcessTally) -> _Said | None:
     )
 
 
-def of_fit(finding: Finding, series: Series) -> Finding:
-    """A finding about the shape of a series, in the words of a step."""
-    message, next_step = _as_steps(finding.message), _as_steps(finding.next_step)
-    if finding.code == "not-linear":
-        next_step = "Predict only near the sizes that were measured, or add the one that you need."
-    fixed = {name: fit.fixed.value for name, fit in series.phase_fits.items() if fit.fixed}
-    if finding.code == "fixed-cost-dominates" and fixed:
-        name = max(fixed, key=fixed.__getitem__)
-        message += f" Its largest part is {PHASE_NAMES[name]}, at {format_seconds(fixed[name])}."
-        next_step = "Use a larger batch, or make that phase cheaper."
-    return replace(finding, message=message, next_step=next_step)
+def script_findings(
+    runs: Sequence[tuple[RunTally, WatchedRun]],
+    series: Series,
+    at: Number | None,
+    cores: float | None,
+) -> list[Finding]:
+    """Each code is told once: at the size that matters, or else at the last that has it."""
+    matters = point_that_matters(series, at)
+    told: dict[object, Finding] = {}
+    for run, summary in sorted(
+        runs, key=lambda each: bool(matters and each[1].size == matters.size)
+    ):
+        for one in run_findings(run, summary, cores):
+            place = "" if one.size is None else f"At {series.axis}={format_size(one.size)}: "
+            message = place + one.message if place else one.message[0].upper() + one.message[1:]
+            key = (one.code, one.size) if one.code == "point-failed" else one.code
+            told[key] = replace(one, message=message)
+    return list(told.values())
+
+
+INPUT_BOUND = 0.15  # of a step; collating a batch in memory takes less
+LEAST_WAIT = 5e-4  # seconds; fetching a batch from a worker takes about this long
+SPARE = 1.25  # times the workers that would just keep up
+MOST_WORKERS = 32
+WORTH_IT = 1.05
+
+
+def input_bound(point: Point, process: ProcessTally, cores: float | None) -> tuple[str, str] | None:
+    """The evidence and the next step. `cores` are those that this rank can count on."""
+    assert point.cost
+    step, wait = point.cost.value, point.phases["data"].value
+    if wait < max(INPUT_BOUND * step, LEAST_WAIT):
+        return None
+    loader, rest = process.seen.loader, max(step - wait, LEAST_WAIT)
+    workers = loader.get("num_workers", 0)
+    message = (
+        f"Waiting for data takes {format_seconds(wait)} of each {format_seconds(step)} step "
+        f"({wait / step:.0%})."
+    )
+    if loader:
+        message += f" The DataLoader has {', '.join(f'{k}={v}' for k, v in loader.items())}."
+    # Workers that never rest take this long over a step's batches.
+    loading = workers * step if workers else wait
+    wanted = min(max(math.ceil(SPARE * loading / rest), workers + 1, 2), MOST_WORKERS)
+    best = max(rest, loading / wanted)
+    # With no workers, this process's CPU time holds the loader's, and all of it needs a core.
+    if cores and process.wall and not workers:
+        busy = step * process.cpu / process.wall
+        best = max(best, busy / cores)
+        if busy > step / 2 and busy / cores > rest:
+            wanted = min(wanted, max(2, math.ceil(cores)))
+    cheaper = "Make a sample cheaper to load: decode and tokenise ahead of time, or cache it."
+    if step / best < WORTH_IT or wanted <= workers:
+        return f"{message} More workers would find no free core.", cheaper
+    gain = f"{format_seconds(best)}, {step / best:.2f}× as fast"
+    if workers:  # their own CPU time is not seen
+        message += f" If its workers have cores to run on, more would bring a step to {gain}."
+    else:
+        message += f" With loading in workers, a step would take about {gain}."
+    settings = [f"num_workers={wanted}"]
+    settings += ["persistent_workers=True"] * (not loader.get("persistent_workers"))
+    on_gpu = process.seen.device.startswith("cuda")
+    settings += ["pin_memory=True"] * (on_gpu and not loader.get("pin_memory"))
+    advice = f"Give the DataLoader {', '.join(settings)} (for the Trainer, dataloader_num_workers)."
+    return message, f"{advice} If that is not enough: {cheaper[0].lower()}{cheaper[1:]}"

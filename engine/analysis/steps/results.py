@@ -1,5 +1,6 @@
 """What analysis says about one run of a watched script. Times are seconds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ...session.spec import Number, Params
@@ -16,6 +17,16 @@ class StepSlice:
     steady: int
     seconds: tuple[float, ...]  # by phase, summed over the steady ones
     apart: frozenset[Apart] = frozenset()
+
+
+def merged(slices: Sequence[StepSlice]) -> StepSlice:
+    return StepSlice(
+        slices[0].first,
+        sum(each.count for each in slices),
+        sum(each.steady for each in slices),
+        tuple(map(sum, zip(*(each.seconds for each in slices), strict=True))),
+        frozenset().union(*(each.apart for each in slices)),
+    )
 
 
 @dataclass(frozen=True)

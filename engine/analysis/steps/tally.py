@@ -1,24 +1,33 @@
-"""Folds a watched script's events into state of a size that does not grow with the run."""
+"""Folds a watched script's events: its steady steps into the tally, and the rest into totals."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...session import events as ev
 from ...session.node import Gpu, gpu_with_uuid
-from ...session.steps import NO_TIME, Apart, SlowStep
+from ...session.rows import step_row
+from ...session.steps import NO_TIME, Apart, StepGroup
 from ..pitfalls.contended import LOST_SHARE
-from ..scaling.accumulation import CallTrend
-from ..scaling.recurrence import FEW, StallLog
-from ..scaling.visits import Stall
-from .results import StepSlice
-from .totals import Slices, StepTotals
+from ..tally import PointTally
+from .results import StepSlice, merged
 
 LEAST_WALL = 0.5  # seconds of steady steps, before their use of the CPU is judged
 HISTORY = 480  # slices
-# A stall is a one-off if it at least doubles its step and is this many times the third longest.
-ALONE = 3.0
 NVML_WINDOW = 1.0  # seconds that a reading of utilisation may look back
 MOSTLY_STEADY = 0.1  # the most time that other work may have beside steady steps, as their share
+
+
+class SteadySteps(PointTally):
+    """With the sizes of their batches, and their waits for other ranks."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows = self.elements = 0
+        self.peers = [0.0] * len(NO_TIME)
+
+    def add_batches(self, group: StepGroup) -> None:
+        self.rows, self.elements = self.rows + group.rows, self.elements + group.elements
+        self.peers = [a + b for a, b in zip(self.peers, group.peers, strict=True)]
 
 
 class ProcessTally:
@@ -26,14 +35,11 @@ class ProcessTally:
         self.found = found
         self.seen = ev.ProcessSeen(run=found.run, process=found.process)
         self.steps = 0
-        self.totals = StepTotals()
-        self.bands: defaultdict[int, StepTotals] = defaultdict(StepTotals)
-        self.history = Slices(HISTORY)
+        self.steady = SteadySteps()
+        self.bands: defaultdict[int, SteadySteps] = defaultdict(SteadySteps)  # of sizes
+        self.history: list[StepSlice] = []
         self.apart: defaultdict[Apart, float] = defaultdict(float)
         self.times: Counter[Apart] = Counter()
-        self.steady_seconds = 0.0
-        self.stalls, self.trend = StallLog(), CallTrend()
-        self.stalled_phases = [0.0] * 5
         self.lines: defaultdict[tuple[str, int, str], float] = defaultdict(float)
         self.waits: Counter[tuple[str, int]] = Counter()
         self.counted = 0
@@ -43,21 +49,23 @@ class ProcessTally:
         self.utilisation = [0.0, 0]  # the sum of the readings, and their number
         self.readings: list[tuple[float, float]] = []  # times and utilisations, not yet counted
         self._steady_since = found.at
-        self._longest: list[tuple[int, SlowStep]] = []
         self._most_memory: int | None = None
-        self._visit = [0.0, 0]  # seconds and steps since the last reading
+        self._slice = 1  # steps in each slice of the history
 
     def add(self, event: ev.Steps) -> None:
-        first, steady = self.totals.count, sum(group.count for group in event.groups)
+        row = step_row(event, self.steady.calls)
+        seconds = tuple(row.phases) if row else NO_TIME
+        if row:
+            self.steady.add(replace(row, grew=self._growth(event)))
         for group in event.groups:
-            self.totals.add(first, group)
-            self.bands[group.band].add(first, group)
-        seconds = tuple(map(sum, zip(NO_TIME, *(g.seconds for g in event.groups), strict=True)))
-        self.history.add(
-            StepSlice(self.steps, event.count, steady, seconds, frozenset(event.apart))
-        )
+            band = self.bands[group.band]
+            if own := step_row(event, band.calls, group.band):
+                band.add(own)
+            band.add_batches(group)
+            self.steady.add_batches(group)
+        steady, apart = row.calls if row else 0, frozenset(event.apart)
+        self._add_slice(StepSlice(self.steps, event.count, steady, seconds, apart))
         self.steps += event.count
-        self.steady_seconds += sum(seconds)
         for kind, time in event.apart.items():
             self.apart[kind] += time
         self.times.update(event.times)
@@ -70,9 +78,27 @@ class ProcessTally:
         self.counted += event.counted
         self.memory = event.memory or self.memory
         self.peak_memory = event.peak_memory or self.peak_memory
-        if steady:
-            self._add_stalls(event, first, steady, sum(seconds) / steady)
-            self._add_use(event, steady, sum(seconds))
+        if row and (use := event.use):
+            self.wall, self.cpu = self.wall + use.wall, self.cpu + use.cpu
+            self.waited += use.waited or 0.0
+
+    def _growth(self, event: ev.Steps) -> int:
+        """By how much the memory in use has passed its earlier peak."""
+        if not (event.use and event.memory):
+            return 0
+        before = self._most_memory or event.memory
+        self._most_memory = max(before, event.memory)
+        return self._most_memory - before
+
+    def _add_slice(self, new: StepSlice) -> None:
+        slices = [new]
+        if len(self.history) >= HISTORY:
+            slices, self.history, self._slice = [*self.history, new], [], 2 * self._slice
+        for each in slices:
+            if self.history and (self.history[-1].count < self._slice or not each.count):
+                self.history[-1] = merged((self.history[-1], each))
+            else:
+                self.history.append(each)
 
     def _add_readings(self, event: ev.Steps, steady_seconds: float) -> None:
         """The GPU idles in the warm-up, in a checkpoint and after the last step. So a reading
@@ -85,45 +111,9 @@ class ProcessTally:
                 self.utilisation[1] += 1
         self.readings.clear()
 
-    def _add_stalls(self, event: ev.Steps, first: int, steady: int, level: float) -> None:
-        """A wait for data is left to `input-bound`: a loader's workers deliver in bursts."""
-        slow = [each for each in event.slow if max(0.0, 2 * each.excess[0]) < sum(each.excess)]
-        before, searched = self.stalls.calls, event.searched or steady
-        stalls = [
-            Stall(before + one.place, sum(one.excess), one.usual, 1, one.cause, False, False)
-            for one in slow
-        ]
-        self.stalls.add(stalls, searched, before + searched, level)
-        for one in slow:
-            self.stalled_phases = [
-                a + b for a, b in zip(self.stalled_phases, one.excess, strict=True)
-            ]
-        self._longest += [(first, one) for one in slow]
-        self._longest = sorted(self._longest, key=lambda each: -sum(each[1].excess))[:FEW]
-
-    def _add_use(self, event: ev.Steps, steady: int, seconds: float) -> None:
-        self._visit = [self._visit[0] + seconds, self._visit[1] + steady]
-        if not (use := event.use):
-            return
-        self.wall, self.cpu = self.wall + use.wall, self.cpu + use.cpu
-        self.waited += use.waited or 0.0
-        grew = max(0, (event.memory or 0) - (self._most_memory or event.memory or 0))
-        self._most_memory = max(self._most_memory or 0, event.memory or 0)
-        (seconds, count), self._visit = self._visit, [0.0, 0]
-        self.trend.add(self.totals.count - count / 2, seconds / count, use.gauge or 1.0, grew)
-
     @property
     def contended(self) -> bool:
         return self.wall >= LEAST_WALL and self.waited > LOST_SHARE * self.wall
-
-    def one_offs(self) -> list[tuple[int, SlowStep]]:
-        """Stalls that did not recur. In a short run, one of them would swamp the mean."""
-        third = sum(self._longest[FEW - 1][1].excess) if len(self._longest) >= FEW else 0.0
-        return [
-            (first, one)
-            for first, one in self._longest[: FEW - 1]
-            if sum(one.excess) > max(ALONE * third, one.usual)
-        ]
 
 
 @dataclass
@@ -159,6 +149,6 @@ class RunTallies(dict[int, RunTally]):
         run = next(reversed(self.values()), None)
         for process in run.processes.values() if run and not run.exited and event.gpus else ():
             gpu = gpu_with_uuid(gpus, process.seen.gpu_uuid)
-            for reading in event.gpus if process.totals.count else ():
+            for reading in event.gpus if process.steady.calls else ():
                 if gpu and reading.index == gpu.index and reading.utilisation is not None:
                     process.readings.append((event.at, reading.utilisation))

@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from ...session.spec import Number, StudySpec
+from ...stats.arrays import Floats, median
 from ...stats.estimate import Estimate, half_width
+from ...stats.jackknife import Z95
+from ...stats.lines import LARGEST, SMALLEST, TOLERANCE
 from ...units import format_seconds, format_size
-from ..scaling.arrays import Floats, median
-from ..scaling.fit_input import LARGEST, SMALLEST, TOLERANCE
-from ..scaling.replicates import Z95
 from ..series import Series
 from .grid import Grid, Sizes
 from .model import SurfaceModel, variables

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...session.spec import Number
+from ...stats.arrays import Floats
 from ...stats.estimate import Estimate
-from ..scaling.arrays import Floats
-from ..scaling.fit_input import TOLERANCE
+from ...stats.jackknife import t95
+from ...stats.lines import TOLERANCE
 from ..scaling.model import UNSEEN_BEND
-from ..scaling.predict import LARGEST
-from ..scaling.replicates import t95
-from ..scaling.work import work_at
+from ..scaling.predict import LARGEST, work_at
 from ..series import Knot
 from .grid import Sizes
 from .terms import Formula

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ...session.spec import Number
+from ...stats.arrays import Floats
 from ...stats.estimate import Estimate
-from ..scaling.arrays import Floats
 from .grid import Grid, Sizes
 from .model import SurfaceModel
 

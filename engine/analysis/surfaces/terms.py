@@ -6,8 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from ..scaling.arrays import Floats
-from ..scaling.fit_input import TOLERANCE
+from ...stats.arrays import Floats
+from ...stats.lines import TOLERANCE
 
 Powers = tuple[int, ...]  # of each axis, in one term
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from ...analysis.scaling.tally import Tallies
+from ...analysis.tally import Tallies
 from ...probe.worker.protocol import Failure, Request
 from ...session.events import AtPoint, KnownEvent, Prepared, Samples, Traced
 from ..node.sampler import Sampler

@@ -84,9 +84,9 @@ class Lines(WorkerPass):
 
     def _until_slow(self, key: Key) -> int:
         """Enough calls to meet a recurring cost, at one size of a series that has one."""
-        costs = self._tallies[key[0]].recurrences()[key[1]].costs
+        costs = self._tallies[key[0]].recurring(key[1])
         asked = any(look.slow for look in self._found[key[0]].looks)
-        if asked or not costs or not costs[0].distinct:
+        if asked or not costs:
             return 0
         calls = math.ceil(costs[0].every * (1.2 if costs[0].in_step else 3)) + 2
         seconds = 3 * calls * (self._calls[key] + costs[0].per_call.value)

@@ -23,7 +23,7 @@ def allocate(
     points = series.live()
     costs = {size: point.cost(usual) for size, point in points.items()}
     worth = {
-        size: math.sqrt(needs.blame.get(size, 0.0) * series.table.rounds(size) / costs[size])
+        size: math.sqrt(needs.blame.get(size, 0.0) * series.rounds(size) / costs[size])
         for size in points
     }
     best, total = max(worth.values(), default=0.0), sum(worth.values())
@@ -38,6 +38,6 @@ def allocate(
         if point.credit >= 1:
             point.credit -= 1
             # A visit that has to be set up again is made long enough to be worth it.
-            reload = point.reload / max(1, series.table.rounds(size))
+            reload = point.reload / max(1, series.rounds(size))
             visits.append((size, max(usual, min(reload, point.extra) / 2)))
     return visits

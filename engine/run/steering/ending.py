@@ -27,10 +27,10 @@ def reason(
     """A phrase that starts with "reached ±" only if the precision was reached."""
     asked = f"±{100 * precision:g}%"
     points = [(series, size) for series in run.series_states for size in series.live()]
-    unmeasured = [point_name(*point) for point in points if not point[0].table.rounds(point[1])]
+    unmeasured = [point_name(*point) for point in points if not point[0].rounds(point[1])]
     shortfall = max((need.shortfall for need in needs.values()), default=0.0)
     shown = max((need.shown for need in needs.values()), default=0.0)
-    speeds = max((need.speeds for need in needs.values()), default=0.0)
+    wander = max((need.wander for need in needs.values()), default=0.0)
     at = f" at ±{_percent(shown * precision)}" if 1 < shown < 1 / precision else ""
     had_rounds = bool(points) and not any(run.owed(*point) for point in points)
     insisted = run.options.precision is not None or run.options.max_time is not None
@@ -40,8 +40,8 @@ def reason(
         text = f"reached {asked}"
         if shown > 1:
             text = f"stopped at ±{_percent(shown * precision)}: the rest is scatter, not noise"
-        elif speeds > 2 * precision:
-            text += f" at one speed; the machine's own changed by {_percent(speeds)}"
+        elif wander > precision:
+            text += f" in this run; the machine's speed may differ by {_percent(wander)} in another"
         elif any(need.minor for need in needs.values()):
             text += ", small terms aside"
     elif len(run.rounds) > 1 and run.left > run.limit / 4:
@@ -64,11 +64,11 @@ def reason(
 def _noisiest(run: RunState, needs: Mapping[int, Needs]) -> str:
     index = max(needs, key=lambda index: needs[index].shortfall)
     series, blame = run.series(index), needs[index].blame
-    size, panel = max(blame, key=blame.__getitem__), series.tally.panel()
-    assert panel
-    column, name = panel.columns[size], point_name(series, size)
+    size, found = max(blame, key=blame.__getitem__), series.tally.estimated()
+    assert found
+    at, name = found.places[size], point_name(series, size)
     if series.tally.points[size].contended:
         return f"other processes hold up {name}"
-    if panel.loose[column] > panel.widths[column] / 2:
+    if found.times.above[at] > found.times.widths()[at] or found.columns[at].recurrence.costs:
         return f"{name} has rare slow calls"
-    return f"{name} varies by {_percent(math.expm1(panel.jitter[column]))}"
+    return f"{name} varies by {_percent(math.expm1(found.times.jitter[at]))}"

@@ -1,8 +1,8 @@
 """Plans the calls that it takes to see a cost which most calls do not pay."""
 
-from ...analysis.scaling.recurrence import LONG, MANY
-from ...analysis.scaling.tally import MATERIAL
+from ...analysis.tally import MATERIAL
 from ...session.spec import Number
+from ...stats.stalls import LONG, MANY
 from .run_state import RunState
 from .series_state import SeriesState
 
@@ -36,8 +36,8 @@ def _seconds_wanted(series: SeriesState, size: Number | None) -> float:
     if not point.stalls.calls or state.leaves_work:  # a program, or not measured yet
         return 0.0
     calls = ENOUGH_CALLS
-    rare = calls <= point.stalls.calls < MANY * calls and point.stalls.longest >= LONG
-    if rare and point.recurrence().doubt > MATERIAL * point.level:
+    long = sum(each.excess for each in point.stalls.one_offs() if each.excess >= LONG)
+    if point.stalls.calls >= calls and long > MATERIAL * point.seconds:
         calls *= MANY  # a long stall or two: more calls will tell whether they recur
     return (calls - point.stalls.calls) * state.spent / point.stalls.calls
 
@@ -49,10 +49,9 @@ def runs_alone(run: RunState) -> dict[Key, float]:
     for series in run.series_states:
         cycles = [
             cost.every * (series.tally.points[size].level + cost.per_call.value)
-            for size, found in series.tally.recurrences().items()
-            for cost in found.costs
-            if cost.distinct
-            and cost.per_call.value > 2 * MATERIAL * series.tally.points[size].level
+            for size in series.live()
+            for cost in series.tally.recurring(size)
+            if cost.per_call.value > 2 * MATERIAL * series.tally.points[size].level
             if cost.cause == "gc" or not (cost.in_step and cost.every.is_integer())
         ]
         if any(point.stalls.stalls_after_rests() for point in series.tally.points.values()):

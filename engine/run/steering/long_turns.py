@@ -3,9 +3,9 @@
 import math
 
 from ...analysis.compare import Pair
-from ...analysis.compare.recurring import regular_cost
 from ...analysis.series import Series
 from ...session.spec import Number
+from ...stats.stalls import Recurring
 from .long_runs import ENOUGH_CALLS
 
 CYCLES = 4.5  # three stalls in step are recognised, and the first may fall in the warm-up
@@ -24,7 +24,7 @@ def first_look(call: float, allowed: tuple[float, float]) -> float:
 def following_up(pair: Pair, most: float) -> dict[Number | None, tuple[float, float]]:
     """Where either side has shown a recurring cost: seconds for A and B at each size, the ends
     first. The calls of one process must hold several cycles, as each process starts them anew."""
-    costs = [regular_cost(series) for series in (pair.a, pair.b)]
+    costs = [_regular_cost(series) for series in (pair.a, pair.b)]
     calls = CYCLES * max((cost.every for cost in costs if cost), default=0.0)
     wanted, left = {}, min(most, FOLLOWING_UP)
     sizes = list(pair.times) if calls else []
@@ -36,6 +36,13 @@ def following_up(pair: Pair, most: float) -> dict[Number | None, tuple[float, fl
         if a + b <= left:
             wanted[size], left = (a, b), left - a - b
     return wanted
+
+
+def _regular_cost(series: Series) -> Recurring | None:
+    """The one seen most often, of those that no hiccups of the machine could have made."""
+    costs = (each for point in series.points for each in point.recurring)
+    sure = (each for each in costs if each.in_step or each.cause)
+    return max(sure, key=lambda each: each.count, default=None)
 
 
 def _usual(series: Series, size: Number | None) -> float:

@@ -3,11 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
-from ...analysis.scaling.accumulation import slowing
-from ...analysis.scaling.fit_input import gather
-from ...analysis.scaling.model import MINOR_SHARE, solve
-from ...analysis.scaling.speeds import seen_range
-from ...analysis.series import Fit, Point
+from ...analysis.scaling.model import MINOR_SHARE, gather, solve
+from ...analysis.series import Fit, Point, slowing
 from ...session.spec import Number
 from ...stats.estimate import half_width
 from .series_state import SeriesState
@@ -22,7 +19,9 @@ class Needs:
     shortfall: float = 0.0  # the widest interval from noise, over what was asked; 1 or less is done
     shown: float = 0.0  # the same with scatter about the line, which no further round narrows
     minor: bool = False  # a term met only the laxer test for small terms
-    speeds: float = 0.0  # by how much the machine's speed changed, which no round narrows either
+    wander: float = (
+        0.0  # by how much a rerun may find the machine slower, which no round narrows either
+    )
     unfit: bool = False  # its calls slow one another or leave work undone, so precision is no use
     # Each point's part in the variance that is still too large.
     blame: dict[Number | None, float] = field(default_factory=dict)
@@ -30,17 +29,15 @@ class Needs:
 
 def assess(series: SeriesState, precision: float, laxer: float = 1.0) -> Needs:
     """`laxer` multiplies the precision, for a series that is a small part of something else."""
-    panel, precision = series.tally.panel(), precision * laxer
-    if panel is None:
+    found, precision = series.tally.estimated(), precision * laxer
+    if found is None:
         return Needs()
-    for size, column in panel.columns.items():
-        series.points[size].missed = int(panel.missed[column])
     points = [
-        Point(size, point.work, cost=panel.estimate(size))
+        Point(size, point.work, cost=found.costs[found.places[size]])
         for size, point in series.live().items()
-        if size in panel.columns and not series.holds_out(size)
+        if size in found.places and not series.holds_out(size)
     ]
-    data = gather(points, panel)
+    data = gather(points, series.tally)
     solution = data and solve(data)
     blame = dict.fromkeys((point.size for point in points), 0.0)
     shortfall = shown = 0.0
@@ -64,13 +61,13 @@ def assess(series: SeriesState, precision: float, laxer: float = 1.0) -> Needs:
                     blame[size] += part * (width / allowed) ** 2
     slack = POINT_SLACK if solution and solution.marginal else 1.0
     for point in points:
-        gap = float(panel.widths[panel.columns[point.size]]) / (precision * slack)
-        if math.isfinite(gap):
+        if point.cost and point.cost.value and (width := half_width(point.cost) or 0.0):
+            gap = width / point.cost.value / (precision * slack)
             shortfall = max(shortfall, gap)
             blame[point.size] += gap**2 if gap > 1 else 0.0
     fit = solution.fit if solution else None
     unfinished = any(each.leaves_work for each in series.points.values())
     if unfinished or slowing([series.tally.point(each.size, each.work) for each in points]):
         return Needs(unfit=True)
-    speeds = seen_range(panel.reach)
-    return Needs(fit, shortfall, max(shown, shortfall), minor, speeds, blame=blame)
+    wander = math.expm1(found.times.wander)
+    return Needs(fit, shortfall, max(shown, shortfall), minor, wander, blame=blame)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ...analysis.scaling.accumulation import CONFIRM
-from ...analysis.scaling.tally import Tallies
+from ...analysis.tally import Tallies
 from ...session.events import AtPoint, Failed, Progress, Samples, Traced, Window
 from ...session.session import Session
 from ...session.spec import Number
+from ...stats.trend import CONFIRM
 from .effort import DEFAULT_TIMEOUT, PROCESS_ROUNDS, RETRIES, VISIT, effort_of
 from .series_state import SeriesState
 
@@ -56,14 +56,13 @@ class RunState:
 
     def owed(self, series: SeriesState, size: Number | None) -> int:
         """The rounds that a point lacks before its interval can be believed."""
-        point = series.points[size]
-        clean, rounds = series.table.rounds(size, unmarked=True), series.table.rounds(size)
-        least = min(count for count, seconds in self.effort.enough if point.spent >= seconds)
-        if series.tally.points[size].trend.suspected():
-            return max(1, CONFIRM - rounds) * (rounds < RETRIES * CONFIRM / 2)
-        if series.tally.points[size].spoiled >= least and not clean:
-            return 0  # the node has been busy throughout, so further visits would be spoiled too
-        return max(0, min(least - clean + point.missed, RETRIES * least - rounds))
+        spent, tally = series.points[size].spent, series.tally.points[size]
+        least = min(count for count, seconds in self.effort.enough if spent >= seconds)
+        if tally.trend.suspected():
+            return max(1, CONFIRM - tally.rounds) * (tally.rounds < RETRIES * CONFIRM / 2)
+        if tally.held_up >= least and not tally.unmarked_rounds:
+            return 0  # the node has been busy throughout, so further visits would be held up too
+        return max(0, min(least - tally.unmarked_rounds, RETRIES * least - tally.rounds))
 
     def laxer(self, series: SeriesState) -> float:
         """By what factor a series may miss the precision, for being a small part of a budget."""

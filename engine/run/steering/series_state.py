@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from statistics import median
 
-from ...analysis.scaling.tally import SeriesTally
+from ...analysis.tally import SeriesTally
 from ...session.events import Added, AtPoint, Failed, Prepared, Samples
 from ...session.spec import Number, SeriesSpec
 
@@ -20,7 +20,6 @@ class PointState:
     wanted: bool  # false for a range's first guess, until the planner takes it up
     failure: str | None = None
     unanswered: int = 0  # visits in a row that were planned, and gave no sample
-    missed: int = 0  # rounds that the latest fit left out, for being at another speed
     call: float | None = None  # seconds, as reported
     process: int | None = None  # of its last visit
     preparing: float | None = None  # set-up, compilation and warm-up since its last visit
@@ -50,7 +49,7 @@ class PointState:
 
 class SeriesState:
     def __init__(self, index: int, spec: SeriesSpec, tally: SeriesTally) -> None:
-        self.index, self.spec, self.tally, self.table = index, spec, tally, tally.table
+        self.index, self.spec, self.tally = index, spec, tally
         self.points = {p.size: PointState(p.work, spec.size_range is None) for p in spec.points}
         self.holdout: Number | None = None
         self.credit = 0.0
@@ -62,6 +61,9 @@ class SeriesState:
             for size, point in self.points.items()
             if point.wanted and point.failure is None and point.unanswered < MOST_UNANSWERED
         }
+
+    def rounds(self, size: Number | None) -> int:
+        return self.tally.points[size].rounds
 
     def accumulates(self) -> bool:
         """Whether calls leave something behind, so that more of them only move the answer."""

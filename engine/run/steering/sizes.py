@@ -124,7 +124,7 @@ class SizePolicy:
             return False
         self._reviewed = run.spent
         for series in run.series_states:
-            if all(series.table.rounds(size) >= STEER_ROUNDS for size in series.live()):
+            if all(series.rounds(size) >= STEER_ROUNDS for size in series.live()):
                 if not (ready or series.spec.size_range or not self._owed(series)):
                     continue
                 needs = self._needs[series.index] = self._assess(series)

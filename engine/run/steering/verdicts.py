@@ -8,7 +8,7 @@ from ...stats.estimate import half_width
 # The verdicts are looked at after every pair, and each look is a chance to stop on luck. So a
 # change must also outlast one more pair.
 TO_CONFIRM = LEAST_PAIRS + 1
-TO_GIVE_UP = 5  # from here on, the trimmed mean drops one disturbed pair at each end
+TO_GIVE_UP = 5  # with fewer, Student's t alone leaves most verdicts unclear
 
 
 def settled(pair: Pair, threshold: float, precision: float | None) -> bool:

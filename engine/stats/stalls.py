@@ -1,16 +1,18 @@
-"""Finds the costs that most calls do not pay, and a long loop does."""
+"""Sorts a point's slow calls into costs that recur, one-offs, and the tail of the distribution.
+
+All of them are in the mean already. This says what they are, and where a cost comes in step, what
+it adds to a call over whole cycles.
+"""
 
 import math
 import statistics
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from ...stats.estimate import Estimate, half_width
-from ..series import Recurring
-from .replicates import Z95, t95
-from .visits import VERY_SLOW, Stall
+from .estimate import Estimate
+from .jackknife import Z95, mean_of, t95
 
 KEPT = 128  # stalls of each magnitude, which bounds the cost of a long run
 NEXT_GROUP, WIDEST_GROUP = 1.6, 8.0  # ratios of excess that part one kind of stall from another
@@ -18,27 +20,46 @@ ALIKE = 1.25  # ratio of excess within which stalls are tried as one kind, amid 
 MOSTLY = 0.7
 GAP_SLACK = 0.12  # of the period; a collector or a timer does not count calls exactly
 NEGLIGIBLE = 0.01  # of a point's time
-# How many stalls show that they recur: in step or with a known cause, long ones, and any others.
+# How many stalls show that they recur: in step or with a known cause, long ones, and short ones.
 FEW, SOME, MANY = 3, 4, 8
-LONG = 5e-3  # seconds; the machine's own hiccups are seldom this long
-WORTH_A_NAME = 1e-3  # seconds; shorter stalls at odd moments are the tail of the distribution
+SHORT, LONG = 1e-3, 5e-3  # seconds; the machine's own hiccups are seldom longer than the second
+ONE_OFF = 3.0  # times the third longest stall, from which the longest two are one-offs
+
+
+@dataclass(frozen=True)
+class Stall:
+    """A sample that took longer than usual, and not because of another process."""
+
+    call: int  # how many calls came before it
+    excess: float  # seconds
+    usual: float  # the sample's time without the excess
+    batch: int = 1
+    cause: str | None = None
+    opens_visit: bool = False  # cold caches may have slowed it
+    timed: bool = True  # a lead-in and a compilation are not
+    visit: tuple[int, int, bool] = (0, 0, False)  # its process and round, and whether it is marked
+    phases: tuple[float, ...] = ()  # the excess of a step, by phase
+
+
+@dataclass(frozen=True)
+class Recurring:
+    """A cost that most calls do not pay."""
+
+    every: float  # calls
+    seconds: Estimate  # of one occurrence
+    per_call: Estimate
+    cause: str | None
+    count: int  # of occurrences
+    in_step: bool  # it comes at even intervals
+    borrowed: bool = False  # how often it comes is known only from another size
 
 
 @dataclass(frozen=True)
 class Recurrence:
-    """What stalls add to each call of a point."""
-
     costs: tuple[Recurring, ...] = ()  # the dearest per call first
-    doubt: float = 0.0  # seconds per call, in stalls too few to tell from the machine's hiccups
-    in_levels: bool = False  # the visits' levels hold some of `costs`, so quiet levels are needed
-
-    @property
-    def per_call(self) -> float:
-        return sum(each.per_call.value for each in self.costs)
-
-    @property
-    def width(self) -> float:
-        return math.hypot(self.doubt, *(half_width(each.per_call) or 0.0 for each in self.costs))
+    # Those whose cost per call is known better than the mean shows it, and their stalls.
+    cycles: tuple[Recurring, ...] = ()
+    stalls: tuple[Stall, ...] = ()
 
 
 class StallLog:
@@ -46,54 +67,87 @@ class StallLog:
 
     def __init__(self) -> None:
         self.calls = 0
-        self.longest = 0.0  # excess
         self._seconds = 0.0
         self._last = 0  # the point's count of calls at the end of the stretch
         self._by_magnitude: dict[int, deque[Stall]] = {}
+        self._longest: list[Stall] = []
         self._found: Recurrence | None = None
 
-    def add(self, stalls: list[Stall], calls: int, last: int, level: float) -> None:
+    def add(self, stalls: Sequence[Stall], calls: int, last: int, usual: float) -> None:
         self.calls, self._last, self._found = self.calls + calls, last, None
-        self._seconds += calls * level
+        self._seconds += calls * usual
         for stall in sorted(stalls, key=lambda stall: stall.call):
             self._by_magnitude.setdefault(_magnitude(stall), deque(maxlen=KEPT)).append(stall)
-            self.longest = max(self.longest, stall.excess)
+        if stalls:
+            timed = [*self._longest, *(each for each in stalls if each.timed)]
+            self._longest = sorted(timed, key=lambda stall: -stall.excess)[:FEW]
 
     def stalls(self) -> list[Stall]:
         return [stall for kept in self._by_magnitude.values() for stall in kept]
 
+    def one_offs(self) -> list[Stall]:
+        """One or two stalls far beyond the rest. In a short run they would swamp the mean."""
+        third = self._longest[FEW - 1].excess if len(self._longest) >= FEW else 0.0
+        least = max(ONE_OFF * third, SHORT)
+        return [each for each in self._longest[: FEW - 1] if each.excess > max(least, each.usual)]
+
     def stalls_after_rests(self) -> bool:
         """Whether visits often open with a long stall, as they do if it is due on a timer."""
-        opening = (each for each in self.stalls() if each.opens_visit)
-        return sum(_long(each) and each.excess > VERY_SLOW * each.usual for each in opening) >= FEW
+        opening = (each for each in self.stalls() if each.opens_visit and each.cause != "compile")
+        return sum(each.excess > max(LONG, 2 * each.usual) for each in opening) >= FEW
 
     def recurrence(self) -> Recurrence:
         self._found = self._found or self._find()
         return self._found
 
+    def borrowing(self, seen: Recurring) -> Recurrence | None:
+        """For a point with too few calls to show a cost that another size has shown."""
+        own = [each for each in self.stalls() if each.excess >= seen.seconds.value / WIDEST_GROUP]
+        least = max([seen.per_call.value, *(each.excess / NEXT_GROUP for each in own)])
+        own = [each for each in own if each.excess >= least]
+        if self.calls >= (FEW + 1 if own else 1 + GAP_SLACK) * seen.every:
+            return None
+        seconds = statistics.fmean(each.excess for each in own) if own else seen.seconds.value
+        doubt = GAP_SLACK if own else 1.0
+        cost = replace(
+            seen,
+            seconds=_about(seconds, doubt),
+            per_call=_about(seconds / seen.every, doubt),
+            count=len(own),
+            borrowed=True,
+        )
+        return Recurrence((cost,), (cost,), tuple(own))
+
     def _find(self) -> Recurrence:
-        found, others, doubt = [], [], 0.0
+        found, others = [], []
         least = NEGLIGIBLE * self._seconds / max(self.calls, 1)
         for group in _groups(self._that_matter(least), NEXT_GROUP, WIDEST_GROUP):
-            group, _ = self._complete(group)
+            group, _ = self._remembered(group)
             if in_step := _in_step(group, self._last):
                 found.append(in_step)
             taken = set(map(id, in_step[1] if in_step else ()))
-            others += [each for each in _unmistakable(group) if id(each) not in taken]
+            others += [each for each in group if id(each) not in taken and _unmistakable(each)]
         for group in _groups(others, WIDEST_GROUP / 2, math.inf):
-            group, calls = self._complete(group)
+            group, calls = self._remembered(group)
             if at_odd_moments := _at_odd_moments(group, self._last, calls):
                 found.append(at_odd_moments)
-            elif group:
-                doubt += sum(each.excess for each in group if _long(each)) / calls
         found = [each for each in found if each[0].per_call.value >= least]
         found.sort(key=lambda each: each[0].per_call.value, reverse=True)
-        in_levels = any(stall.in_level for _, stalls in found for stall in stalls)
-        return Recurrence(tuple(cost for cost, _ in found), doubt, in_levels)
+        # With too many stalls to remember, the mean has whole cycles enough. It lacks compilations.
+        cycles = [
+            (cost, stalls)
+            for cost, stalls in found
+            if cost.cause == "compile" or (cost.in_step and not self._forgets(stalls))
+        ]
+        return Recurrence(
+            tuple(cost for cost, _ in found),
+            tuple(cost for cost, _ in cycles),
+            tuple(stall for _, stalls in cycles for stall in stalls),
+        )
 
     def _that_matter(self, least: float) -> list[Stall]:
-        """Those of each magnitude that, with its neighbours, adds this much to a call."""
-        per_call: dict[int, float] = {}  # at the most
+        """Those of each magnitude that, with its neighbours, may add this much to a call."""
+        per_call: dict[int, float] = {}
         for at, kept in self._by_magnitude.items():
             calls = self._last - kept[0].call if len(kept) == KEPT else self.calls
             per_call[at] = len(kept) * 2 ** (2 * at + 1) / max(calls, 1)
@@ -102,18 +156,19 @@ class StallLog:
         ]
         return [stall for at in chosen for stall in self._by_magnitude[at]]
 
-    def _complete(self, group: list[Stall]) -> tuple[list[Stall], int]:
+    def _remembered(self, group: list[Stall]) -> tuple[list[Stall], int]:
         """The latest stretch in which no such stall is forgotten, and its number of calls."""
-        full = [kept for at in set(map(_magnitude, group)) if (kept := self._if_full(at))]
-        since = max([self._last - self.calls, *(kept[0].call for kept in full)])
+        since = max([self._last - self.calls, *(kept[0].call for kept in self._forgets(group))])
         return [each for each in group if each.call >= since], self._last - since
 
-    def _if_full(self, magnitude: int) -> deque[Stall] | None:
-        kept = self._by_magnitude[magnitude]
-        return kept if len(kept) == KEPT else None
+    def _forgets(self, group: list[Stall]) -> list[deque[Stall]]:
+        """The full lists among those that hold these stalls."""
+        lists = (self._by_magnitude[at] for at in set(map(_magnitude, group)))
+        return [kept for kept in lists if len(kept) == KEPT]
 
 
 def _magnitude(stall: Stall) -> int:
+    """The power of four below its excess."""
     return math.frexp(stall.excess)[1] // 2
 
 
@@ -158,10 +213,11 @@ def _in_step(group: list[Stall], last: int) -> tuple[Recurring, list[Stall]] | N
 def _at_odd_moments(
     stalls: list[Stall], last: int, calls: int
 ) -> tuple[Recurring, list[Stall]] | None:
+    """Short ones with no known cause are the tail of the distribution, and get no name."""
     if not stalls or last - stalls[-1].call > calls / 2 or _cause(stalls) == "compile":
         return None  # they have stopped; new shapes to compile for also run out in the end
     long = statistics.median(each.excess for each in stalls) >= LONG
-    if len(stalls) < (FEW if _cause(stalls) else SOME if long else MANY):
+    if len(stalls) < (FEW if _cause(stalls) else SOME if long else math.inf):
         return None
     if stalls[-1].call - stalls[0].call < calls / 4:  # one bad moment of the machine's
         return None
@@ -171,21 +227,13 @@ def _at_odd_moments(
     return _recurring(stalls, calls / len(stalls), Z95 * uneven / len(stalls) ** 0.5), stalls
 
 
-def _unmistakable(group: list[Stall]) -> list[Stall]:
-    """Those that are no part of a visit's level already, and that no cold start explains."""
-    return [
-        each
-        for each in group
-        if each.excess > (VERY_SLOW - 1) * each.usual and (_cause([each]) or not each.opens_visit)
-    ]
-
-
-def _long(stall: Stall) -> bool:
-    return stall.excess >= LONG and stall.cause != "compile"
+def _unmistakable(stall: Stall) -> bool:
+    """Whether it doubled its sample, and cold caches cannot explain it."""
+    return stall.excess > stall.usual and bool(_cause([stall]) or not stall.opens_visit)
 
 
 def _stands_out(stall: Stall) -> bool:
-    return stall.excess >= (LONG if stall.excess < stall.usual else WORTH_A_NAME)
+    return stall.excess >= (LONG if stall.excess < stall.usual else SHORT)
 
 
 def _cause(stalls: list[Stall]) -> str | None:
@@ -195,19 +243,10 @@ def _cause(stalls: list[Stall]) -> str | None:
 
 def _recurring(stalls: list[Stall], every: float, error: float, in_step: bool = False) -> Recurring:
     """`error` is the relative half-width of `every`."""
-    excesses = [each.excess for each in stalls]
-    mean, cause = statistics.fmean(excesses), _cause(stalls)
-    half = float(t95(len(stalls) - 1)) * _deviation(excesses) / (len(stalls) - 1) ** 0.5
-    long = mean >= max(WORTH_A_NAME, VERY_SLOW * statistics.median(each.usual for each in stalls))
-    return Recurring(
-        every,
-        seconds=_about(mean, half / mean),
-        per_call=_about(mean / every, math.hypot(half / mean, error)),
-        cause=cause,
-        count=len(stalls),
-        in_step=in_step,
-        distinct=in_step or long or cause is not None,
-    )
+    seconds = mean_of([each.excess for each in stalls])
+    doubt = math.hypot((seconds.high or seconds.value) / seconds.value - 1, error)
+    per_call = _about(seconds.value / every, doubt)
+    return Recurring(every, seconds, per_call, _cause(stalls), len(stalls), in_step)
 
 
 def _deviation(values: Sequence[float]) -> float:
@@ -218,19 +257,3 @@ def _deviation(values: Sequence[float]) -> float:
 
 def _about(value: float, relative: float) -> Estimate:
     return Estimate(value, max(0.0, value * (1 - relative)), value * (1 + relative))
-
-
-def borrowed(log: StallLog, seen: Recurring) -> Recurrence | None:
-    """For a point with too few calls to show a cost that another size of its series has shown."""
-    if log.calls >= (FEW + 1) * seen.every:
-        return None
-    own = [each.excess for each in log.stalls() if each.excess >= seen.seconds.value / WIDEST_GROUP]
-    own = [each for each in own if each >= max(own) / NEXT_GROUP and each >= seen.per_call.value]
-    if not own and log.calls > (1 + GAP_SLACK) * seen.every:
-        return None
-    seconds, relative = (statistics.fmean(own), GAP_SLACK) if own else (seen.seconds.value, 1.0)
-    estimates = _about(seconds, relative), _about(seconds / seen.every, relative)
-    cost = Recurring(
-        seen.every, *estimates, seen.cause, len(own), seen.in_step, distinct=True, borrowed=True
-    )
-    return Recurrence((cost,), in_levels=bool(own))

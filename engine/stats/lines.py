@@ -1,14 +1,103 @@
 """The line through one regime, and the intervals of anything that is read off it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ...stats.estimate import Estimate
-from .arrays import Floats
-from .fit_input import FitInput
+from .arrays import Floats, median
+from .estimate import Estimate
+from .jackknife import Z95, Jackknife, t95
 from .regimes import best_lines, moments
-from .replicates import t95
+
+# Alignment and cache effects put sure deviations of a few percent on any real line. A model is
+# not asked to follow those.
+TOLERANCE = 0.03
+SMALLEST, LARGEST = 1e-40, 1e40  # of work and time; fourth powers of ratios must not overflow
+# Quantiles of a bend that is all noise, in standard deviations of the points (by simulation).
+MEDIAN_BEND_PER_SIGMA, THIRD_BEND_PER_SIGMA = 0.65, 0.42
+FEW_BENDS = 3  # fewer show only the curve's own shape
+MANY_BENDS = 8  # from here a cliff or a spike no longer moves their median much
+NOISE_PER_BEND = 0.02  # it takes many bends to show that much noise, and not a shape, is at work
+SPIKE = 1.25  # times the slower of a point's two neighbours
+
+
+@dataclass(frozen=True)
+class FitInput:
+    """Arrays are by ascending work, and in the series' quantity unless they say otherwise."""
+
+    sizes: list[float]
+    work: Floats
+    costs: Floats
+    estimates: list[Estimate]
+    noise: Floats  # standard error that is the point's own; NaN if unknown
+    loose: Floats  # half-widths that `replicates` does not hold, taken as independent
+    replicates: Jackknife | None
+
+    @property
+    def repeated(self) -> bool:
+        """Whether the noise is known from repeats. If not, only scatter can show it."""
+        return not np.isnan(self.noise).any()
+
+    @cached_property
+    def chord_bends(self) -> Floats:
+        """How far each inner point is from the line through its two neighbours, relative to it."""
+        x, y = self.work, np.abs(self.costs)
+        chord = (y[:-2] * (x[2:] - x[1:-1]) + y[2:] * (x[1:-1] - x[:-2])) / (x[2:] - x[:-2])
+        bends: Floats = np.abs(np.log(chord / y[1:-1]))
+        return bends
+
+    @cached_property
+    def bends(self) -> Floats:
+        """The same, or from the power law through them if that is nearer."""
+        x, y = np.log(self.work), np.log(np.abs(self.costs))
+        power = y[:-2] + (y[2:] - y[:-2]) * (x[1:-1] - x[:-2]) / (x[2:] - x[:-2])
+        bends: Floats = np.minimum(self.chord_bends, np.abs(power - y[1:-1]))
+        return bends
+
+    @cached_property
+    def scatter(self) -> float:
+        """A point's relative standard deviation, from the small bends: a cliff makes two large."""
+        count = len(self.bends)
+        if count < FEW_BENDS:
+            return NOISE_PER_BEND
+        if count >= MANY_BENDS:
+            return min(median(self.bends) / MEDIAN_BEND_PER_SIGMA, NOISE_PER_BEND * count)
+        seen = float(np.sort(self.bends)[(count - 1) // 3]) / THIRD_BEND_PER_SIGMA
+        return min(seen, NOISE_PER_BEND * count)
+
+    @property
+    def scatter_width(self) -> float | None:
+        """A point's relative half-width, from the bends. A few give only a generous guess."""
+        if len(self.bends) < FEW_BENDS:
+            return Z95 * float(self.bends.min()) if len(self.bends) else None
+        return float(t95(len(self.bends))) * median(self.bends) / MEDIAN_BEND_PER_SIGMA
+
+    @cached_property
+    def error(self) -> Floats:
+        """The standard error of each point against its neighbours."""
+        return np.where(np.isnan(self.noise), self.scatter * np.abs(self.costs), self.noise)
+
+    @cached_property
+    def sigma(self) -> Floats:
+        """The deviation from a model that is unremarkable at each point."""
+        sigma: Floats = np.hypot(self.error, TOLERANCE * self.costs)
+        if not self.repeated:
+            # A lone spike in unrepeated values is more likely a hiccup than a regime.
+            y = self.costs
+            spikes = y[1:-1] > SPIKE * np.maximum(y[:-2], y[2:])
+            sigma[1:-1] = np.where(spikes, np.maximum(sigma[1:-1], y[1:-1]), sigma[1:-1])
+        return sigma
+
+    def widths(self, gradients: Floats) -> Floats:
+        """The half-width, from measurement noise, of each column's weighted sum of the times."""
+        widths: Floats = np.linalg.norm(gradients * self.loose[:, None], axis=0)
+        if self.replicates is None:
+            return widths
+        widths = np.hypot(widths, self.replicates.widths(gradients))
+        least = Z95 * np.linalg.norm(gradients * np.nan_to_num(self.noise)[:, None], axis=0)
+        return np.asarray(np.maximum(widths, least))  # a few rounds may agree by luck
+
 
 # Residuals count as scatter only beyond this multiple of the variance that noise explains, since
 # noise alone exceeds its own variance in half of all fits.

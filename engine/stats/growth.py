@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...stats.estimate import Estimate
 from .arrays import Floats
-from .fit_input import FitInput
+from .estimate import Estimate
+from .jackknife import t95
+from .lines import FitInput
 from .regimes import Split, best_lines, moments, penalty
-from .replicates import t95
 
 EXPONENTS = np.concatenate([np.arange(0.1, 1.5, 0.02), np.arange(1.5, 5.01, 0.05)])
 EXPONENT_PRICE = 0.6  # of a regime's penalty: one parameter, where a regime has up to three

@@ -1,15 +1,13 @@
 """Tells whether a point's time or memory grows with the number of calls made since its set-up."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..series import Accumulation, Point
 from .arrays import Floats, median
-from .speeds import OTHER_SPEED
 
+OTHER_SPEED = math.log(1.2)  # a gauge this far from its median shows the machine at another speed
 KEPT = 48  # visits; beyond this many, neighbours are merged
 SUSPECT, CONFIRM = 4, 10  # visits; chance puts ten in nearly rising order once in 5,000 times
 DOUBLED = 6  # visits, where the time has doubled; chance orders them so once in 120 times
@@ -19,6 +17,17 @@ PLAIN_RISE = 2.0  # one size that is confirmed to have doubled needs no other to
 STEADY = 0.25  # of the whole slope, that each half must have: a step is the machine's
 LEAST_BYTES = 4 << 20  # pools and caches settle within less
 MOSTLY = 0.6  # of the visits in each half, that must add memory
+
+
+@dataclass(frozen=True)
+class Accumulation:
+    """What each call adds to those after it."""
+
+    seconds: float | None
+    rise: float  # the latest time over the first
+    bytes: float | None
+    calls: int  # over which this was seen
+    confirmed: bool  # over so many visits that it needs no other point to agree
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,7 @@ class CallTrend:
         self._visits: list[_Visit] = []
         self._earlier: list[_Visit] = []  # of the longest-lived set-up before this one
         self._start, self._stride, self._skipped, self._grew = 0, 1, 0, 0
+        self._calls, self._seconds = 0, 0.0  # since the last reading of the gauge
         self._found: tuple[Accumulation | None, bool] | None = None
 
     def restart(self, calls: int) -> None:
@@ -41,10 +51,17 @@ class CallTrend:
         self._earlier = max(self._earlier, self._visits, key=len)
         self._visits, self._start, self._stride, self._found = [], calls, 1, None
 
-    def add(self, calls: float, time: float, gauge: float, grew: int) -> None:
-        self._skipped, self._grew = self._skipped + 1, self._grew + grew
-        if self._skipped >= self._stride and time > 0 and gauge > 0:
-            self._visits.append(_Visit(calls - self._start, time, gauge, self._grew))
+    def add(self, last: int, calls: int, time: float, gauge: float | None, grew: int) -> None:
+        """So many calls, up to the point's `last`, took `time` each. Those without a gauge count
+        with the next that have one."""
+        self._calls, self._seconds = self._calls + calls, self._seconds + calls * time
+        self._grew += grew
+        if not gauge:
+            return
+        middle, time = last - self._calls / 2 - self._start, self._seconds / self._calls
+        self._calls, self._seconds, self._skipped = 0, 0.0, self._skipped + 1
+        if self._skipped >= self._stride and time > 0:
+            self._visits.append(_Visit(middle, time, gauge, self._grew))
             self._skipped, self._grew, self._found = 0, 0, None
         if len(self._visits) == KEPT:
             pairs = zip(self._visits[::2], self._visits[1::2], strict=True)
@@ -62,14 +79,6 @@ class CallTrend:
         if self._found is None:
             self._found = _judge(max(self._visits, self._earlier, key=len))
         return self._found
-
-
-def slowing(points: Sequence[Point]) -> list[Point]:
-    """The points whose time grows with their calls. One that grew a little among many is chance."""
-    found = [each for each in points if each.accumulation and each.accumulation.seconds]
-    grown = (each.accumulation for each in found)
-    plain = any(each and each.confirmed and each.rise >= PLAIN_RISE for each in grown)
-    return found if plain or 2 * len(found) >= sum(bool(each.cost) for each in points) else []
 
 
 def _judge(visits: list[_Visit]) -> tuple[Accumulation | None, bool]:

@@ -10,6 +10,7 @@ from .arrays import Floats
 
 # What a further regime must save in chi-squared. Noise alone saves this in under 1% of sweeps.
 PENALTY = 14.0
+RIVALS = 2.0  # a rerun's noise can halve or double what a regime saves
 LONE_DISCOUNT = 0.8  # a regime of one point has no slope of its own to pay for
 PLAIN_SWEEP = 20  # sizes; a denser sweep sums the same small deviation more often, so it pays more
 MOST_CUTS = 64  # candidate boundaries; the search is quadratic in them
@@ -19,6 +20,7 @@ MOST_CUTS = 64  # candidate boundaries; the search is quadratic in them
 class Split:
     spans: list[slice]
     score: float  # chi-squared plus penalties
+    rivals: list[list[slice]]  # other splits that a rerun might choose
 
 
 def penalty(count: int) -> float:
@@ -54,15 +56,21 @@ def split(x: Floats, y: Floats, sigma: Floats) -> Split:
     sums = (blocks[:, None, :] * np.tri(count).T).cumsum(axis=2)
     costs = best_lines(sums)[2]
     lone = np.subtract.outer(cuts[1:], cuts[:-1]).T == 1
-    table = (costs + np.where(lone, LONE_DISCOUNT * price, price)).T.tolist()
-    best: list[tuple[float, int]] = [(0.0, 0)]
-    for last in range(count):
-        best.append(min((best[first][0] + table[last][first], first) for first in range(last + 1)))
-    edges = [count]
-    while edges[-1]:
-        edges.append(best[edges[-1]][1])
-    spans = [slice(cuts[first], cuts[last]) for first, last in pairwise(reversed(edges))]
-    return Split(spans, best[-1][0] - price)
+
+    def best_at(price: float) -> tuple[list[slice], float]:
+        table = (costs + np.where(lone, LONE_DISCOUNT * price, price)).T.tolist()
+        best: list[tuple[float, int]] = [(0.0, 0)]
+        for last in range(count):
+            best.append(min((best[at][0] + table[last][at], at) for at in range(last + 1)))
+        edges = [count]
+        while edges[-1]:
+            edges.append(best[edges[-1]][1])
+        spans = [slice(cuts[first], cuts[last]) for first, last in pairwise(reversed(edges))]
+        return spans, best[-1][0] - price
+
+    spans, score = best_at(price)
+    rivals = (best_at(factor * price)[0] for factor in (1 / RIVALS, RIVALS))
+    return Split(spans, score, [each for each in rivals if each != spans])
 
 
 def _candidates(x: Floats, y: Floats, sigma: Floats) -> list[int]:
