@@ -55,6 +55,20 @@ def every_tenth():
     return {"every_tenth": right and "recurring-cost" in codes["every_tenth"]}
 
 
+def other_costs():
+    report, codes = run("more.py", "checkpoint", "nap", "refill", "on_a_timer", "every_other")
+    times = {one.case: one.points[0].seconds for one in report.series}
+    costs = {one.case: one.points[0].recurring for one in report.series}
+    return {
+        "checkpoint": costs["checkpoint"] and costs["checkpoint"].cause == "io",
+        "nap": costs["nap"] and (costs["nap"].every, costs["nap"].cause) == (7, "sleep"),
+        "refill": times["refill"].low <= 7e-4 <= times["refill"].high,
+        "on_a_timer": near(times["on_a_timer"], 5e-4 / 0.9)
+        and "recurring-cost" in codes["on_a_timer"],
+        "every_other": near(times["every_other"], 0.0325),
+    }
+
+
 def collector():
     def bare():
         command = [sys.executable, "-B", "-c", BARE_LOOP]
@@ -130,7 +144,16 @@ def contended():
 
 
 def main() -> None:
-    checks = every_tenth, collector, unfinished, collective, vanished, growing, contended
+    checks = (
+        every_tenth,
+        other_costs,
+        collector,
+        unfinished,
+        collective,
+        vanished,
+        growing,
+        contended,
+    )
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=sized(10, toy=1))
     parser.add_argument(

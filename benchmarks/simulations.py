@@ -15,7 +15,7 @@ from _common import sized
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.scaling.machine import FIXED, MARGINAL, Machine, declare, drive, examine, holds, line
-from tests.scaling.scenarios import HARDER, SCENARIOS, cliff_found, shape_warned
+from tests.scaling.scenarios import SCENARIOS, cliff_found, shape_warned
 
 
 def simulate(settings: dict, runs: int) -> list[float]:
@@ -44,7 +44,7 @@ def main() -> None:
         "| Scenario | Fixed held | Marginal held | Points held | False shape | Cliff found | Run |"
     )
     print("|---|---|---|---|---|---|---|")
-    for name, settings in (SCENARIOS | HARDER).items():
+    for name, settings in SCENARIOS.items():
         if args.only in name:
             *shares, seconds = simulate(settings, args.runs)
             cells = " | ".join(f"{share:.1%}" for share in shares)

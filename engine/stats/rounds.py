@@ -24,6 +24,7 @@ QUARTILE_PER_SIGMA = 1.15  # the upper quartile of the deviations, for normal no
 # geometric mean of this and of how much the blocks of rounds differ: 2.5% for 0.25%, 25% for 25%.
 # It is the least with which intervals hold under the slow drift of benchmarks/simulations.py.
 SEEN_WHOLE = 0.25
+SHORT_RUN = 1.0  # seconds of calls; a longer run has seen more of the drift, and is allowed less
 
 
 @dataclass(frozen=True)
@@ -84,8 +85,9 @@ def in_turns(table: Table) -> Times:
     means = table.means
     if not regular.all() and len(means) >= LEAST_ROUNDS:
         # A size that was in only some rounds is moved to the speed at which the others were timed.
-        usual = np.average(np.nan_to_num(seen), weights=weights[:, regular].sum(axis=1))
-        means = means / np.where(regular, 1.0, np.exp(np.nan_to_num(seen - usual))[:, None])
+        factors = np.exp(np.nan_to_num(seen))
+        factors /= np.average(factors, weights=weights[:, regular].sum(axis=1))
+        means = means / np.where(regular, 1.0, factors[:, None])
     replicates = jackknife(means, weights, table.processes)
     if (shown := slowness == slowness).sum() < LEAST_ROUNDS:
         return _times(table, replicates, replicates.errors)
@@ -93,7 +95,7 @@ def in_turns(table: Table) -> Times:
     if regular.sum() > 3:  # with fewer sizes, a round's slowness is mostly their own noise
         steadied = table.means / np.exp(np.nan_to_num(slowness))[:, None]
         own = np.minimum(own, jackknife(steadied, weights).errors)
-    wander = _wander(slowness[shown])
+    wander = _wander(slowness[shown], float((table.calls * table.means).sum()))
     return replace(_times(table, replicates, own), slowness=slowness[shown], wander=wander)
 
 
@@ -150,7 +152,8 @@ def _times(table: Table, replicates: Jackknife, errors: Floats) -> Times:
     return Times(replicates, rounds, jitter, noise, none, none, np.zeros(0))
 
 
-def _wander(slowness: Floats) -> float:
+def _wander(slowness: Floats, seconds: float) -> float:
     """How far the machine's speed in a rerun may be from this run's, as a logarithm."""
     found = jackknife(slowness[:, None], np.ones((len(slowness), 1)))
-    return math.sqrt(SEEN_WHOLE * float(found.errors[0] * np.sqrt(found.blocks[0])))
+    seen = float(found.errors[0] * np.sqrt(found.blocks[0]))
+    return math.sqrt(SEEN_WHOLE * seen * SHORT_RUN / max(seconds, SHORT_RUN))

@@ -59,10 +59,13 @@ def _scale(cube_roots: Any, amplitude: Any) -> Any:
     return np.linalg.cholesky(np.linalg.inv(slopes @ slopes.T + np.diag(PRIOR_WIDTH**-2)))
 
 
-def log_posterior(chirp: Chirp, position: jax.Array) -> jax.Array:
+def log_posterior(chirp: Chirp, position: jax.Array, fused: bool = True) -> jax.Array:
+    """Unless `fused`, the phases are stored before they are summed over."""
     # Not a matrix product, which recent GPUs round to ten bits: the phase needs all of float32.
     offset = (chirp.scale * position).sum(axis=1)
     phase = _phase(TRUTH.astype(np.float32) + offset, chirp.cube_roots)
+    if not fused:
+        phase = jax.lax.optimization_barrier(phase)
     real = chirp.real - chirp.amplitude * jnp.cos(phase)
     imaginary = chirp.imaginary - chirp.amplitude * jnp.sin(phase)
     prior = jnp.sum((offset / PRIOR_WIDTH.astype(np.float32)) ** 2)

@@ -71,7 +71,9 @@ def propose(flow: Flow, noise: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def evaluate(chirp: Chirp, proposals: jax.Array) -> jax.Array:
-    each = jax.vmap(lambda position: log_posterior(chirp, position))
+    # As one kernel over a whole batch of proposals, this takes XLA minutes to compile for a GPU.
+    fused = jax.default_backend() == "cpu"
+    each = jax.vmap(lambda position: log_posterior(chirp, position, fused))
     found: jax.Array = jax.lax.map(each, proposals, batch_size=BATCH)
     return found
 

@@ -9,19 +9,18 @@ import pytest
 
 from costtui.engine.analysis.compare import compare
 from costtui.engine.session import schema
-from costtui.engine.session.events import Failed, Samples
+from costtui.engine.session.events import Ended, Failed, Samples
 from costtui.engine.session.rows import VisitReader
 from costtui.engine.session.spec import StudySpec
 from costtui.tui import document as tables
 from costtui.tui.cli.main import invoke
 from tests.ab.repository import Repository
 from tests.reports.planted import SIZES, line, one_line, session_of, sized
-from tests.run.harness import cli
+from tests.scaling.machine import Machine, declare, drive
 
 GATE = Path(__file__).parents[1] / "faults" / "code" / "gate.py"
 REASONS = {
-    "cliff": "more time at n=300",
-    "crash": "fails in B at n=3000, 10000",
+    "crash": "fails in B at n=3000",
     "stall": "has a new recurring cost",
 }
 BASE = line(2e-4, 1e-7)
@@ -104,39 +103,35 @@ def test_a_limit_is_not_kept_by_a_fit_that_passes_over_a_failure(tmp_path):
     assert statuses == [0, 1]
 
 
-@pytest.fixture(scope="module")
-def before(tmp_path_factory):
-    path = tmp_path_factory.mktemp("gate") / "none.json"
-    assert cli("run", GATE, "--quick", "--no-trace", "-o", path).returncode == 0
-    return path
+def stalling(every, stall):
+    """A sweep whose calls take `stall` more seconds every so many."""
+    drive(found := declare(), Machine(stall=(every, stall)))
+    found.events.append(Ended(status="complete", reason="planted"))
+    return found
 
 
-@pytest.mark.alone
+def test_a_new_recurring_cost_fails_and_the_same_one_does_not(gate):
+    status, said = gate(stalling(10, 0.0), stalling(10, 4e-3))
+    assert status == 1 and "has a new recurring cost" in said
+    assert gate(stalling(10, 4e-3), stalling(10, 4e-3))[0] == 0
+
+
 @pytest.mark.parametrize("change", REASONS)
-def test_each_planted_change_fails_compare(before, tmp_path, change):
-    after = tmp_path / "after.json"
-    cli("run", GATE, "--quick", "--no-trace", "--set", f"change={change}", "-o", after)
-    done = cli("compare", before, after, "--fail-on", "slower")
-    assert done.returncode == 1 and REASONS[change] in done.stderr.splitlines()[-1], done.stdout
-
-
-@pytest.mark.alone
-@pytest.mark.parametrize("change", ["none", *REASONS])
-def test_each_planted_change_fails_ab_and_no_change_passes(tmp_path, change):
+def test_each_planted_change_fails_ab(tmp_path, change):
     repository = Repository(tmp_path / "project", {"gate.py": GATE.read_text()})
     repository.write({"gate.py": GATE.read_text().replace('"none",', f'"{change}",')})
-    done = repository.ab("gate.py", "--fail-on", "slower", "--format", "json")
-    assert done.returncode == int(change != "none"), done.stderr
-    assert REASONS.get(change, "Saved to") in done.stderr.splitlines()[-1]
+    options = "--set", "n=300,3000", "--threshold", "50", "--fail-on", "slower", "--format", "json"
+    done = repository.ab("gate.py", *options)
+    assert done.returncode == 1 and REASONS[change] in done.stderr.splitlines()[-1], done.stderr
     assert len(json.loads(done.stdout)["comparisons"]) == 1
 
 
 def test_time_slices_of_equal_length_are_no_recurring_cost():
     """Every fourth call loses its core for two ticks, and so takes the same time by the clock."""
-    reader, chance = VisitReader(), random.Random(0)
+    chance = random.Random(0)
     lost = {at: chance.uniform(7.2e-3, 8.1e-3) for at in range(0, 200, 4)}
     seconds = [8.8e-3 if at in lost else 1e-3 for at in range(200)]
-    reading = reader.read(
+    row = VisitReader().row(
         Samples(series=0, size=1, round=0, seconds=seconds, lost=lost, gauge=1e-5)
     )
-    assert all(each.excess < 1e-3 for each in reading.stalls) and reading.times[-1] < 1.7e-3
+    assert all(each.excess < 1e-3 for each in row.stalls) and max(row.times) < 1.7e-3

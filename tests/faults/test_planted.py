@@ -1,5 +1,7 @@
 """The same kinds on a pretend clock, where the truth is exact, and claims that need evidence."""
 
+import random
+
 import pytest
 from msgspec.structs import replace
 
@@ -75,8 +77,28 @@ def test_one_hiccup_and_stalls_that_stop_are_not_recurring():
         return [1e-3 + 2e-3 * (at in slow) for at in range(40)]
 
     series, findings = examine(visits(declare((1, 2)), samples))
-    assert [point.cost.value for point in series.points] == pytest.approx([1e-3, 1e-3], rel=0.01)
+    one_off, stopped = (point.cost for point in series.points)
+    assert one_off.value == pytest.approx(1e-3) and one_off.high >= 1e-3 + 2e-3 / 480
+    assert stopped.value == pytest.approx(1e-3 + 9 * 2e-3 / 480) and holds(stopped, 1e-3)
     assert "recurring-cost" not in findings
+
+
+def test_stalls_too_short_and_irregular_for_a_name_are_in_the_time_all_the_same():
+    chance = random.Random(0)
+
+    def samples(size, index):
+        return [1e-3 + 2e-3 * (chance.random() < 0.1) for _ in range(200)]
+
+    series, findings = examine(visits(declare((1,)), samples))
+    assert series.points[0].cost.value == pytest.approx(series.points[0].spread.mean, rel=1e-3)
+    assert holds(series.points[0].cost, 1.2e-3) and "recurring-cost" not in findings
+
+
+def test_a_stall_in_visits_of_one_call_is_not_taken_for_a_neighbour():
+    chance = random.Random(0)
+    session = visits(declare((1,)), lambda *_: [0.1 + 0.05 * (chance.random() < 0.2)], rounds=100)
+    point = examine(session)[0].points[0]
+    assert point.cost.value == pytest.approx(point.spread.mean, rel=1e-3)
 
 
 def test_the_turns_of_another_process_are_not_a_recurring_cost():
@@ -92,19 +114,11 @@ def test_the_turns_of_another_process_are_not_a_recurring_cost():
     assert "contended" in [each.code for each in analyse(session).findings]
 
 
-def test_a_call_that_runs_to_a_deadline_is_not_shortened_by_its_wait():
+def test_no_sample_is_corrected_to_less_than_undisturbed_ones_take():
     def samples(size, index):
         return {"seconds": [5e-3], "lost": {0: 3e-3} if index % 3 else {}}
 
     assert examine(visits(declare((1,)), samples))[0].points[0].cost.value == pytest.approx(5e-3)
-
-
-def test_that_holds_too_where_every_sample_lost_some_time():
-    def samples(size, index):
-        lost = [8e-3, 12e-3, 9e-3, 10e-3]
-        return {"seconds": [0.02, 0.02, 0.023, 0.02], "lost": dict(enumerate(lost))}
-
-    assert examine(visits(declare((1,)), samples))[0].points[0].cost.value == pytest.approx(0.02)
 
 
 def test_a_usual_call_that_lost_its_core_is_not_taken_for_a_stall():

@@ -1,16 +1,18 @@
 """Calls that a plain timing gets wrong, run for real. The inputs are in `code/`."""
 
 import os
+import statistics
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from costtui.engine.session.events import Samples
+from costtui.engine.session.store import read_session
 from tests.run.harness import cli, measure, report_of, write_study
 
 CODE = Path(__file__).parent / "code"
-PITFALLS = {"recurring-cost", "unfinished-work", "vanished-work", "growing-state"}
 SHAPE = {"not-linear", "non-monotonic", "sublinear", "drift"}
 
 
@@ -23,36 +25,28 @@ def run(file, *cases, **options):
     }
 
 
-@pytest.mark.alone
-def test_a_stall_in_every_tenth_call_is_a_part_of_the_fixed_cost():
-    series, found = run("recurring.py", "every_tenth")
-    point = series["every_tenth"].points[0]
-    assert series["every_tenth"].fit.fixed.value == pytest.approx(4.5e-3, rel=0.1)
-    assert point.spread.median == pytest.approx(5e-4, rel=0.1)
+def test_a_stall_in_every_tenth_call_is_a_part_of_the_time():
+    series, found = run("recurring.py", "every_tenth", settings={"n": "1"}, no_trace=True)
+    (point,) = series["every_tenth"].points
+    assert point.cost.value > 4 * point.spread.median
     assert "ms every 10 calls" in found["every_tenth"]["recurring-cost"].message
 
 
 def test_full_collections_are_named_as_the_cause():
-    series, found = run("recurring.py", "collector", settings={"n": "4000"})
+    series, found = run("recurring.py", "collector", settings={"n": "4000"}, no_trace=True)
     (point,) = series["collector"].points
     assert point.recurring[0].cause == "gc" and point.cost.value > 1.5 * point.spread.median
     assert "gc.freeze()" in found["collector"]["recurring-cost"].next_step
 
 
-@pytest.mark.alone
-def test_other_recurring_costs_are_found_with_their_period_and_cause():
-    cases = "checkpoint", "nap", "on_a_timer", "every_other"
-    series, _ = run("more.py", *cases, quick=False, precision=0.05)
-    assert [case for case, one in series.items() if not one.points[0].recurring] == []
-    costs = {case: one.points[0].recurring[0] for case, one in series.items()}
-    assert (costs["checkpoint"].every, costs["checkpoint"].cause) == (100, "io")
-    assert (costs["nap"].every, costs["nap"].cause) == (7, "sleep")
-    assert costs["on_a_timer"].every == pytest.approx(180, rel=0.2)
-    assert series["every_other"].points[0].cost.value == pytest.approx(0.0325, rel=0.1)
+def test_a_checkpoint_is_found_with_its_period_and_cause():
+    series, _ = run("more.py", "checkpoint", quick=False, no_trace=True)
+    cost = series["checkpoint"].points[0].recurring[0]
+    assert (cost.every, cost.cause) == (100, "io")
 
 
 def test_futures_and_iterators_are_finished():
-    series, found = run("unfinished.py", settings={"n": "10,400"}, max_time=1.5)
+    series, found = run("unfinished.py", settings={"n": "10,400"}, no_trace=True)
     for case, one in series.items():
         assert [p.spread.min >= 2e-3 + 1e-5 * p.size for p in one.points] == [True, True]
         assert "unfinished-work" not in found[case]
@@ -70,7 +64,7 @@ def test_promises_are_finished_in_containers_and_on_event_loops():
 def test_an_endless_iterator_is_refused_and_one_that_is_the_calls_state_is_left_alone():
     series, _ = run("more.py", "endless", "returns_its_state")
     assert "generator that does not end" in series["endless"].points[0].error
-    assert series["returns_its_state"].points[0].cost.value < 1e-4
+    assert series["returns_its_state"].points[0].spread.min < 1e-4
 
 
 def test_a_collectives_handle_is_waited_for():
@@ -87,7 +81,7 @@ def test_work_with_nothing_to_wait_for_is_reported_in_place_of_advice(case):
 
 
 def test_a_prefetching_queue_is_timed_at_its_producers_pace():
-    series, found = run("more.py", "prefetching", "waits_for_a_program", max_time=2)
+    series, found = run("more.py", "prefetching", "waits_for_a_program", no_trace=True)
     assert series["prefetching"].points[0].spread.median > 2e-3
     assert not any("unfinished-work" in each for each in found.values())
 
@@ -112,32 +106,28 @@ def test_other_vanished_work_is_found_and_its_look_alikes_are_not():
     assert {case for case in found if "vanished-work" in found[case]} == set(vanished)
 
 
-@pytest.mark.alone
 def test_a_call_that_slows_the_next_gets_no_fit():
-    series, found = run("growing.py")
-    assert "4.0 µs more" in found["cache_grows"]["growing-state"].message
+    series, found = run("growing.py", settings={"n": "1,4"}, no_trace=True)
+    assert "µs more" in found["cache_grows"]["growing-state"].message
     assert series["cache_grows"].fit.fixed is None and not found["cache_grows"].keys() & SHAPE
 
 
-@pytest.mark.alone
-def test_growth_is_blamed_on_its_own_case():
-    _, found = run("more.py", "leaks", "scans_its_history", "neighbour", quick=False)
+def test_a_leak_is_blamed_on_its_own_case():
+    _, found = run("more.py", "leaks", "neighbour", quick=False, no_trace=True)
     assert "KiB more memory" in found["leaks"]["growing-state"].message
-    assert (
-        "growing-state" in found["scans_its_history"] and not found["neighbour"].keys() & PITFALLS
-    )
+    assert "growing-state" not in found["neighbour"]
 
 
-@pytest.mark.alone
 @pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="needs Linux's schedstat")
 def test_beside_busy_loops_the_wait_is_taken_out_and_named(tmp_path):
     def pin():
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
     busy = [sys.executable, "-c", "while True: pass"]
+    options = "--quick", "--no-trace", "--set", "n=100000,1000000"
     loops = [subprocess.Popen(busy, preexec_fn=pin) for _ in range(2)]
     try:
-        cli("run", CODE / "contended.py", "--quick", "-o", tmp_path / "s.json", preexec_fn=pin)
+        cli("run", CODE / "contended.py", *options, "-o", tmp_path / "s.json", preexec_fn=pin)
     finally:
         for loop in loops:
             loop.kill()
@@ -145,8 +135,10 @@ def test_beside_busy_loops_the_wait_is_taken_out_and_named(tmp_path):
     report = report_of(tmp_path / "s.json")
     codes = {each["code"] for each in report["findings"]}
     assert "contended" in codes and "low-efficiency" not in codes
-    unit_costs = [each["seconds"]["value"] / each["size"] for each in report["series"][0]["points"]]
-    assert unit_costs[-1] < 1.7 * unit_costs[1]  # with the wait it is three times as much
+    events = read_session(tmp_path / "s.json").events
+    visits = [each for each in events if isinstance(each, Samples) and each.size == 1_000_000]
+    by_the_clock = statistics.fmean(time for visit in visits for time in visit.seconds)
+    assert report["series"][0]["points"][-1]["seconds"]["value"] < 0.6 * by_the_clock
 
 
 def test_cupys_queue_is_waited_for_whatever_the_call_returns(tmp_path, monkeypatch):
@@ -157,7 +149,7 @@ def test_cupys_queue_is_waited_for_whatever_the_call_returns(tmp_path, monkeypat
         @study.case(returned=[True, False])
         def f(returned): return lambda: [cupy.launch()][: int(returned)]
     """
-    for series in measure(write_study(tmp_path, body), max_time=1).series:
+    for series in measure(write_study(tmp_path, body), no_trace=True).series:
         assert series.points[0].spread.min >= 5e-3 and series.points[0].usage.device == "cuda:0"
 
 

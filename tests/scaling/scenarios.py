@@ -10,9 +10,7 @@ SCENARIOS = {
     "drift": {"drift": 0.03},
     "speed steps": {"neighbour": True},
     "five unlike processes": {"process_noise": 0.03, "options": {"processes": 5}},
-}
-# Changes of speed that can outlast a short run and leave no trace in it.
-HARDER = {
+    # Changes of speed that can outlast a short run.
     "slow drift": {"drift": 0.03, "drift_time": 2.0},
     "silent speed steps": {"neighbour": True, "silent": True},
 }

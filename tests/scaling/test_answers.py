@@ -70,7 +70,9 @@ def test_a_falling_curve_is_interpolated_and_never_extrapolated():
 
 
 def test_a_fit_without_knots_answers_nothing(straight):
-    bare = replace(straight, fit=Fit("linear", Estimate(-1.0), Estimate(1.0), None))
+    bare = replace(
+        straight, at_one_speed=None, fit=Fit("linear", Estimate(-1.0), Estimate(1.0), None)
+    )
     assert (predict(bare, 8), useful_size(bare), growth_verdict(bare)) == (None, None, None)
     assert curve(bare, 5) == crossovers(bare, straight) == []
 

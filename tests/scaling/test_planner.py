@@ -59,7 +59,7 @@ def test_the_default_limit_bounds_wall_time_when_one_slow_run_serves_every_size(
     while not isinstance(step := planner.next_round(now), Stop):
         now += 0.04
         for size in sorted(SIZES, key=lambda size: hash((size, step.index))):
-            seconds = [1e-9 * size * (1 + step.index % 5)]
+            seconds = [1e-9 * size * (1 + step.index**3 % 17)]
             session.events.append(
                 Samples(series=0, size=size, round=step.index, at=now, seconds=seconds)
             )
@@ -108,8 +108,11 @@ def test_a_term_that_is_zero_does_not_keep_a_run_going(cost):
 
 
 def test_a_slow_size_that_adds_little_is_visited_less():
-    session, *_ = plan(machine=Machine(visit_noise=0.1), sizes=(*SIZES, 1 << 24))
-    assert visits(session)[1 << 24] < 0.6 * visits(session)[4]
+    machines = (Machine(seed, visit_noise=0.1) for seed in range(4))
+    made = sum(
+        (visits(plan(machine=one, sizes=(*SIZES, 1 << 24))[0]) for one in machines), Counter()
+    )
+    assert made[1 << 24] < 0.5 * made[4]
 
 
 def test_a_tiny_part_of_a_budget_need_not_be_precise():
@@ -220,13 +223,16 @@ def test_a_resumed_run_measures_only_what_is_missing():
     _, earlier = drive(session, machine, most_rounds=13)
     stop, later = drive(session, machine)
     assert (later[0].process, later[0].index > earlier[-1].index) == (1, True)
-    assert stop.reason == "reached ±5%" and visits(session).total() <= 1.3 * whole
+    assert stop.reason.startswith("reached ±5%") and visits(session).total() <= 1.3 * whole
 
 
 def test_a_series_with_no_size_is_measured_to_the_precision():
     session, reason, _, _ = plan(lambda n: 1e-3, Machine(visit_noise=0.1), sizes=(None,))
-    seconds = examine(session)[0].points[0].cost
-    assert reason == "reached ±5%" and half_width(seconds) <= 0.0505 * seconds.value
+    seconds = examine(session)[0].at_one_speed.points[0].cost
+    assert (
+        reason.startswith("reached ±5% within this run, and ±")
+        and half_width(seconds) <= 0.0505 * seconds.value
+    )
 
 
 def test_a_run_ends_when_its_points_fail_or_never_answer():

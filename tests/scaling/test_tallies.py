@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from costtui.engine.analysis.assemble import across_speeds
-from costtui.engine.analysis.scaling.rounds import MOST_ROWS
+from costtui.engine.analysis.assemble import for_a_rerun
 from costtui.engine.analysis.series import Series
-from costtui.engine.analysis.tally import Tallies
+from costtui.engine.analysis.tally import MOST_ROUNDS, Tallies
 from costtui.engine.session.events import Samples
 from costtui.engine.stats.estimate import half_width
 from tests.scaling.machine import holds
@@ -26,7 +25,7 @@ def point(rounds, **options):
     """As the report shows it."""
     found = tally(rounds, **options)[0]
     series = Series("f", {}, "n", None, (found.point(8, 8),))
-    return (across_speeds(series, *found.panel().reach) if found.panel() else series).points[0]
+    return for_a_rerun(series, found.estimated().times.wander if found.estimated() else 0).points[0]
 
 
 def noise(count, scale=0.02, seed=0):
@@ -50,14 +49,22 @@ def test_repetitions_from_another_tool_give_their_plain_median():
 
 
 def test_a_wild_round_moves_neither_the_estimate_nor_its_interval():
-    found = point([*noise(6), 50.0, *noise(5, seed=1)])
+    found = tally([*noise(6), 50.0, *noise(5, seed=1)])[0].point(8, 8)
     assert 0.97 < found.cost.low < found.cost.high < 1.03
     assert found.spread.max == 50
 
 
-def test_terrible_rounds_short_of_half_widen_the_interval_and_leave_the_estimate():
-    found = point(noise(12) * np.tile([1, 1, 300], 4)).cost
-    assert found.value == pytest.approx(1, rel=0.02) and 1.1 < found.high < 2
+@pytest.mark.parametrize(("slow_rounds", "reported"), [(6, 1.0), (15, 1.5)])
+def test_a_slow_spell_is_set_aside_only_if_it_is_short(slow_rounds, reported):
+    speeds = np.repeat([1, 2], [30 - slow_rounds, slow_rounds])
+    found = point([1e-3 * level * noise(10, 0.01) for level in noise(30) * speeds], gauge=[1] * 30)
+    assert found.cost.value == pytest.approx(1e-3 * reported, rel=0.03)
+    assert found.cost.high > 1.2 * found.cost.value
+
+
+def test_the_allowance_for_a_rerun_shrinks_as_a_run_lengthens():
+    short, long = (tally(seconds * noise(16))[0].estimated().times for seconds in (0.05, 6.25))
+    assert short.wander == pytest.approx(10 * long.wander, rel=0.01) and short.wander > 0.03
 
 
 def test_processes_that_differ_widen_the_interval():
@@ -66,28 +73,6 @@ def test_processes_that_differ_widen_the_interval():
     process = np.repeat([0, 1, 2], 8)[shuffled].tolist()
     apart, together = point(times[shuffled], process=process), point(times[shuffled])
     assert half_width(apart.cost) > 2 * half_width(together.cost)
-
-
-@pytest.mark.parametrize(("fast_rounds", "reported"), [(14, 1), (6, 2)])
-def test_of_two_speeds_the_faster_is_reported_if_it_held_often_and_the_interval_has_both(
-    fast_rounds, reported
-):
-    speeds = np.repeat([2, 1, 2], [8, fast_rounds, 22 - fast_rounds])
-    found = point(noise(30) * speeds, gauge=(1e-5 * speeds).tolist())
-    assert found.cost.value == pytest.approx(reported, rel=0.03)
-    assert holds(found.cost, 1.02) and holds(found.cost, 1.96)
-
-
-def test_all_series_of_a_run_are_reported_at_one_speed():
-    tallies = Tallies()
-    # By itself, the first series is mostly fast and the second mostly slow.
-    for series, speeds in enumerate(np.repeat([1, 2], counts) for counts in ([15, 5], [5, 15])):
-        for index, (speed, level) in enumerate(zip(speeds, noise(20), strict=True)):
-            fields = {"seconds": [speed * level], "gauge": 1e-5 * speed}
-            tallies.add(Samples(series=series, size=8, round=index, at=index, **fields))
-    costs = [tallies[series].point(8, 8).cost for series in (0, 1)]
-    assert [each.value for each in costs] == pytest.approx([1, 1], rel=0.03)
-    assert max(map(half_width, costs)) < 0.05
 
 
 def test_marked_samples_count_until_there_are_enough_others():
@@ -107,7 +92,7 @@ def test_the_spread_of_many_samples_is_right_to_a_tenth_of_a_percent():
 
 def test_a_long_run_keeps_a_bounded_table_and_goes_on_narrowing():
     short, long = tally(noise(200)), tally(noise(20_000))
-    assert len(long[0].panel().replicates.influence) <= MOST_ROWS
+    assert len(long[0].points[8].cells) <= MOST_ROUNDS
     widths = [half_width(each[0].point(8, 8).cost) for each in (short, long)]
     assert widths[1] < widths[0] / 3 and long[0].point(8, 8).rounds == 20_000
 
@@ -132,5 +117,6 @@ def test_a_size_measured_only_in_slow_rounds_makes_no_cliff_yet_shows_a_time_tha
         for size in (1, 2, 3, 4, 5)[: 4 + (index >= 14)]:
             tallies.add(Samples(series=0, size=size, round=index, at=index, seconds=[size * level]))
     late = tallies[0].point(5, 5)
-    assert tallies[0].panel().estimate(5).value == pytest.approx(5, rel=0.01)
-    assert late.spread.min <= late.cost.value and holds(late.cost, 5)
+    costs = tallies[0].estimated().times.costs
+    assert costs[-1] / costs[0] == pytest.approx(5, rel=0.01)
+    assert late.spread.min <= late.cost.value and holds(late.cost, costs[-1])

@@ -26,6 +26,7 @@ from .verdict import RERUN_SHARE, verdict_of
 LEAST_PAIRS = 3  # of processes; fewer cannot show how much one pair differs from the next
 LEAST_ROUNDS = 2  # one shows no scatter
 AGREE = 1.3  # 95% half-widths, which makes about 99%
+SHARPER = 0.7  # always taking the narrower of two like intervals would make both too narrow
 UNCLEAR = Change("unclear", None, None)
 
 
@@ -127,7 +128,7 @@ def _change(turns: _Turns, weights: Floats, threshold: float, least: float = 0.0
     )
     # The usual calls are the sharper measure, but blind to a change in only some of the calls.
     (blunt, width), (sharp, narrower) = (_relative(each, least) for each in (by_mean, by_pace))
-    if narrower < width and abs(sharp - blunt) < AGREE * width:
+    if narrower < SHARPER * width and abs(sharp - blunt) < AGREE * width:
         return replace(by_pace, by_fastest=by_pace.verdict != by_mean.verdict)
     return by_mean
 

@@ -41,7 +41,7 @@ def reason(
         if shown > 1:
             text = f"stopped at ±{_percent(shown * precision)}: the rest is scatter, not noise"
         elif wander > precision:
-            text += f" in this run; the machine's speed may differ by {_percent(wander)} in another"
+            text += f" within this run, and ±{_percent(wander)} for a rerun"
         elif any(need.minor for need in needs.values()):
             text += ", small terms aside"
     elif len(run.rounds) > 1 and run.left > run.limit / 4:

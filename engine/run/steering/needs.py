@@ -19,16 +19,15 @@ class Needs:
     shortfall: float = 0.0  # the widest interval from noise, over what was asked; 1 or less is done
     shown: float = 0.0  # the same with scatter about the line, which no further round narrows
     minor: bool = False  # a term met only the laxer test for small terms
-    wander: float = (
-        0.0  # by how much a rerun may find the machine slower, which no round narrows either
-    )
+    wander: float = 0.0  # by how much a rerun may find the machine slower
     unfit: bool = False  # its calls slow one another or leave work undone, so precision is no use
     # Each point's part in the variance that is still too large.
     blame: dict[Number | None, float] = field(default_factory=dict)
 
 
-def assess(series: SeriesState, precision: float, laxer: float = 1.0) -> Needs:
-    """`laxer` multiplies the precision, for a series that is a small part of something else."""
+def assess(series: SeriesState, precision: float, laxer: float, for_a_rerun: bool) -> Needs:
+    """`laxer` multiplies the precision, for a series that is a small part of something else.
+    `for_a_rerun` asks that the allowance for the machine's drift be within it too."""
     found, precision = series.tally.estimated(), precision * laxer
     if found is None:
         return Needs()
@@ -69,5 +68,6 @@ def assess(series: SeriesState, precision: float, laxer: float = 1.0) -> Needs:
     unfinished = any(each.leaves_work for each in series.points.values())
     if unfinished or slowing([series.tally.point(each.size, each.work) for each in points]):
         return Needs(unfit=True)
-    wander = math.expm1(found.times.wander)
+    wander = math.expm1(found.times.wander) * (laxer == 1)
+    shortfall = max(shortfall, for_a_rerun * wander / precision)
     return Needs(fit, shortfall, max(shown, shortfall), minor, wander, blame=blame)

@@ -134,7 +134,12 @@ class SizePolicy:
         return True
 
     def _assess(self, series: SeriesState) -> Needs:
-        return assess(series, self._precision, self._run.laxer(series))
+        return assess(
+            series,
+            self._precision,
+            self._run.laxer(series),
+            self._run.options.precision is not None,
+        )
 
     def _owed(self, series: SeriesState) -> set[Number | None]:
         return {size for size in series.live() if self._run.owed(series, size)}

@@ -10,8 +10,8 @@ CHANGE = study.option("change", "none", "none, cliff, crash or stall")
 
 
 def spin(seconds):
-    end = time.perf_counter() + seconds
-    while time.perf_counter() < end:
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
         pass
 
 

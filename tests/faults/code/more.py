@@ -22,8 +22,8 @@ WAITS, ITEMS = [2, 8], [1000, 10_000, 100_000]
 
 
 def spin(seconds):
-    end = time.perf_counter() + seconds
-    while time.perf_counter() < end:
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
         pass
 
 
