@@ -144,20 +144,19 @@ def _judged(
     turns: _Turns, found: Jackknife, weights: Floats, threshold: float, least: float
 ) -> Change:
     before, after = (float(weights @ each) for each in np.hsplit(found.means, 2))
-    # The speed that both sides met scales their difference too. It cancels in B − ratio × A.
-    factor = 1 + (after - before) / (max(before, least) or 1.0)
-    contrast = np.concatenate([-factor * weights, weights])
-    width = math.hypot(
-        float(found.widths(contrast[:, None])[0]), float(np.linalg.norm(contrast * turns.doubts))
-    )
-    if turns.pairs < LEAST_PAIRS:
-        width = math.hypot(width, RERUN_SHARE * float(np.linalg.norm(contrast * found.means)))
+
+    def width_of(factor: float) -> float:
+        """Of B − factor × A."""
+        contrast = np.concatenate([-factor * weights, weights])
+        unseen = np.hypot(turns.doubts, RERUN_SHARE * found.means * (turns.pairs < LEAST_PAIRS))
+        return math.hypot(found.widths(contrast[:, None])[0], np.linalg.norm(contrast * unseen))
+
+    width, quotient = width_of(1.0), None
     difference = Estimate(after - before, after - before - width, after - before + width)
-    quotient = None
     if before > (width / 2 if least else 0.0):
-        quotient = Estimate(
-            after / before, max(0.0, after - width) / before, (after + width) / before
-        )
+        # The speed that both sides met scales their difference, and cancels in their ratio.
+        factor, margin = after / before, width_of(after / before) / before
+        quotient = Estimate(factor, max(0.0, factor - margin), factor + margin)
     verdict = verdict_of(difference, threshold * max(min(before, after), least))
     first, second = (Estimate(max(value, 0.0)) for value in (before, after))
     return Change(verdict, first, second, quotient, difference)
