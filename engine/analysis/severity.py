@@ -55,9 +55,11 @@ def by_cause(report: Report) -> list[tuple[Finding, list[Finding]]]:
 
 
 def _explains(cause: Finding, other: Finding) -> bool:
+    if cause.code in SERIOUS:
+        return False
     if other.code in SYMPTOMS.get(cause.code, ()):
         return True
-    if not (cause.where and other.where) or cause.code in (*SERIOUS, other.code):
+    if not (cause.where and other.where) or cause.code == other.code:
         return False
     same = (cause.where.file, cause.where.line) == (other.where.file, other.where.line)
     return same and other.code in _OF_A_LINE

@@ -65,7 +65,7 @@ def log_posterior(chirp: Chirp, position: jax.Array, fused: bool = True) -> jax.
     offset = (chirp.scale * position).sum(axis=1)
     phase = _phase(TRUTH.astype(np.float32) + offset, chirp.cube_roots)
     if not fused:
-        phase = jax.lax.optimization_barrier(phase)
+        phase = jax.lax.optimization_barrier(phase)  # type: ignore[no-untyped-call]
     real = chirp.real - chirp.amplitude * jnp.cos(phase)
     imaginary = chirp.imaginary - chirp.amplitude * jnp.sin(phase)
     prior = jnp.sum((offset / PRIOR_WIDTH.astype(np.float32)) ** 2)

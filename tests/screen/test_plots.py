@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from costtui.engine.analysis.plots import MODES, PlotPoint, plot_data, resample
-from costtui.engine.analysis.scaling.split import break_even_size, split_at
+from costtui.engine.analysis.scaling.predict import break_even_size, split_at
 from costtui.engine.analysis.series import Fit, Point, Series
 from costtui.engine.stats.estimate import Estimate
 from costtui.engine.units import format_seconds, parse_size

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from ...engine.analysis.knobs.evidence import as_change
 from ...engine.analysis.plots import Mode, PlotData, PlotPoint, plot_data, predicted_point
-from ...engine.analysis.scaling.split import CostSplit, break_even_size, split_at
+from ...engine.analysis.scaling.predict import CostSplit, break_even_size, split_at
 from ...engine.analysis.series import Series
 from ...engine.analysis.sizing.capacity import memory_plot
 from ...engine.analysis.sizing.roof import roofline

@@ -171,13 +171,13 @@ class Preparer:
         called, held = self._begin("call"), host.held()
         with jax_counter.noting_programs(self._compiles) as programs:
             observer.begin()
-            start = time.perf_counter_ns()
+            start, cpu = time.perf_counter_ns(), time.thread_time_ns()
             result = call(*given)
             if not callable(result) and not isinstance(result, Timed | Command):
                 result = finisher.finish(result)
-            end = time.perf_counter_ns()
+            cpu, end = time.thread_time_ns() - cpu, time.perf_counter_ns()
             # Any wait for a core might have been the call's, and so is no evidence of its work.
-            own = max(0, end - start - observer.lap(start, end) - observer.end())
+            own = max(cpu, end - start - observer.lap(start, end) - observer.end())
             returned = self._begin("call", result)
         seen = FirstCall(
             own=own / 1e9,
