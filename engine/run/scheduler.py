@@ -93,12 +93,13 @@ class Scheduler:
         """Returns why the policy stopped. `share` is its part of the progress bar."""
         self._part = self._part[1], self._part[1] + share
         while True:
+            elapsed = self.elapsed
             with self._counting_at_most(0.0):
-                step = policy.next_round(self.elapsed, self._reserved())
+                step = policy.next_round(elapsed, self._reserved())
             if isinstance(step, Stop):
                 return step.reason
             self._control.check()
-            if self._round and self.elapsed >= self._max_time:
+            if self._round and elapsed >= self._max_time:
                 return TIME_LIMIT
             if self._is_early_turn_due(step):
                 self._had_early_turn = True

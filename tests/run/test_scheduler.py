@@ -25,7 +25,7 @@ class Pretend(Recorder):
     def __init__(self, session, sides=(ONLY_SIDE,), passes=(), during=lambda visit: None):
         super().__init__(session)
         self.time, self.made, self.log, self.during = 0.0, [], [], during
-        self.control = Control()
+        self.control, self.chance = Control(), random.Random(0)
         self.scheduler = Scheduler(self, self.control, seed=0)
         self.scheduler.begin(dict.fromkeys(sides, self), dict.fromkeys(sides, passes))
 
@@ -40,8 +40,9 @@ class Pretend(Recorder):
             self.during(visit)
             self.control.check()
             self.made.append((round_.process, visit))
+            seconds = line(visit.size or 1) * self.chance.lognormvariate(0, 0.01)
             place = {"series": visit.series, "size": visit.size, "process": round_.process}
-            self.record(Samples(**place, round=round_.index, seconds=[line(visit.size or 1)]))
+            self.record(Samples(**place, round=round_.index, seconds=[seconds]))
 
     def start(self, visit, process):
         self.log.append(f"start {visit.side}")
@@ -168,6 +169,23 @@ def test_the_policy_for_sizes_runs_to_its_precision():
     assert run.scheduler.follow(SizePolicy(run.session, [0, 1])).startswith("reached ±5%")
     fractions = [each.fraction for each in run.events(Progress) if each.fraction]
     assert fractions == sorted(fractions) and 0 < fractions[-1] <= 1
+
+
+def test_the_progress_bar_does_not_run_ahead_before_there_is_a_fit():
+    run = Pretend(declare(precision=1e-9, max_time=5), passes=[Pass(reserves=2.0)])
+    run.scheduler.follow(SizePolicy(run.session, [0]))
+    for each in run.events(Progress)[1:]:
+        assert each.fraction <= each.elapsed / 5 + 0.01
+
+
+def test_a_policy_that_the_limit_overtakes_as_it_plans_still_gives_its_own_reason():
+    class Slow(Listed):
+        def next_round(self, elapsed, reserved=0.0):
+            run.time += 5
+            return super().next_round(elapsed)
+
+    run = Pretend(declare(max_time=10))
+    assert run.scheduler.follow(Slow(second(), second())) == "done" and len(run.made) == 1
 
 
 def with_knob(**options):

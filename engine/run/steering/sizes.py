@@ -7,6 +7,7 @@ A large grid of several axes is measured only in part, if its surface holds.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ...session.session import Session
 from ...session.spec import Number
@@ -31,6 +32,7 @@ STEER_ROUNDS = 3  # that every point needs before the fit may choose sizes
 FINISHED_RATE = 1 / 3  # of rounds: a finished series stays in view of the machine's changes
 HOLDOUT_FROM = 0.8  # of the time limit
 CALLS_TO_PREPARE = 3  # a first visit makes the first call, a warm-up call and a timed one
+UNASSESSED = Needs()
 
 
 class SizePolicy:
@@ -39,9 +41,10 @@ class SizePolicy:
         self._grids = list(sparse_grids(session, run))
         self._filling = False  # the points that were left out of a grid are being taken up
         self._precision = run.options.precision or DEFAULT_PRECISION
-        self._needs = {series.index: Needs() for series in run.series_states}
+        self._needs = {series.index: UNASSESSED for series in run.series_states}
         self._left_out: dict[int, Number] = {}  # each series' smallest size that was too slow
         self._reviewed = -math.inf
+        self._reserved = 0.0
         self._first_pass = True
         self._was_ready = False  # to stop, but for the intervals, at the last round
         self._ready_at = math.inf  # the time spent when that was first so
@@ -55,6 +58,7 @@ class SizePolicy:
     def next_round(self, elapsed: float, reserved: float = 0.0) -> Round | Stop:
         run = self._run
         run.catch_up(elapsed + reserved)
+        self._reserved = reserved
         if self._first_pass and (visits := self._first_visits()):
             return self._round(visits, "measuring each size once")
         self._first_pass = False
@@ -247,34 +251,34 @@ class SizePolicy:
         return f"narrowing to ±{100 * self._precision:g}%"
 
     def _round(self, visits: list[Visit], doing: str, shuffled: bool = False) -> Round:
-        run = self._run
+        run, round_ = self._run, Round(self._index, self._process, tuple(visits), doing)
         if self._first_pass:
-            return Round(self._index, self._process, tuple(visits), doing)
+            return round_
+        # An interval narrows with the root of the time spent.
+        narrowing = run.spent * (max(n.shortfall for n in self._needs.values()) ** 2 - 1)
+        remaining = self._remaining(narrowing)
+        # The progress bar cannot go back, so it assumes the worst until there is a fit to go by.
+        known = all(self._needs[s.index] is not UNASSESSED for s in run.series_states if s.live())
+        at_most = remaining if known else self._remaining(math.inf)
+        fraction = (run.used - self._reserved) / (run.used + at_most)
+        return replace(round_, fraction=fraction, remaining=remaining, shuffled=shuffled)
+
+    def _remaining(self, narrowing: float) -> float:
+        """Seconds of timing, if reaching the precision takes that many."""
+        run = self._run
         owed = sum(
             run.owed(series, size) * point.cost(VISIT)
             for series in run.series_states
             for size, point in series.live().items()
         )
-        # An interval narrows with the root of the time spent.
-        narrowing = run.spent * (max(n.shortfall for n in self._needs.values()) ** 2 - 1)
-        if self._run.options.precision is None and self._run.options.max_time is None:
+        if run.options.precision is None and run.options.max_time is None:
             narrowing = min(narrowing, PATIENCE * min(self._ready_at, run.spent + owed) - run.spent)
         remaining = max(
             owed, narrowing, sum(self._calls.values()), self._span() - run.spent, run.round_cost
         )
-        to_come = max(0, run.options.processes - max(1, len(run.rounds)))
-        remaining += to_come * (run.spent + remaining) / max(1, len(run.rounds))
-        remaining = min(remaining, run.left)
-        fraction = run.used / (run.used + remaining)
-        return Round(
-            self._index,
-            self._process,
-            tuple(visits),
-            doing,
-            fraction,
-            remaining=remaining,
-            shuffled=shuffled,
-        )
+        if to_come := max(0, run.options.processes - max(1, len(run.rounds))):
+            remaining += to_come * (run.spent + remaining) / max(1, len(run.rounds))
+        return min(remaining, run.left)
 
     def _stop(self) -> Stop:
         run = self._run
