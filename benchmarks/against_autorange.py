@@ -6,7 +6,8 @@ The peer is `blocked_autorange()` at each of the same 8 sizes, then `numpy.polyf
 The two take turns. Both clocks start once the first size is set up, so imports count for neither
 and later set-ups for both. costtui has a fresh process each time, while the peer keeps this one,
 which favours the peer. costtui runs no inspection pass. Each of its runs is also set against the
-one before, to see whether their intervals overlap. About 3 minutes for each workload.
+one before, to see whether their intervals overlap, and against the median of them all, to see
+whether its interval held that. About 3 minutes for each workload.
 """
 
 import argparse
@@ -70,7 +71,11 @@ def main() -> None:
             estimates = [getattr(fit, term) for fit in (first, *fits)]
             met = sum(overlap(*pair) for pair in pairwise(estimates))
             width = np.median([half_width(each) / each.value for each in estimates if each])
-            print(f"  {term}: ±{width:.0%}, overlapping in {met} of {args.reruns}", flush=True)
+            truth = np.median([each.value for each in estimates if each])
+            held = sum(each.low <= truth <= each.high for each in estimates[1:] if each)
+            print(
+                f"  {term}: ±{width:.1%}, held in {held} and overlapping in {met} of {args.reruns}"
+            )
 
 
 if __name__ == "__main__":

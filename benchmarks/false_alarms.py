@@ -15,6 +15,7 @@ import costtui as ct
 from costtui.engine.run.catalogue import presets
 
 CODES = ("recurring-cost", "contended", "unfinished-work", "vanished-work", "growing-state")
+CODES += ("not-linear",)
 
 
 def main() -> None:

@@ -74,7 +74,7 @@ class Times:
 def in_turns(table: Table) -> Times:
     """Of sizes that took turns, so that the cells of a row met the same machine."""
     present, paces = table.calls > 0, _logs(table.paces)
-    levels = np.where(paces == paces, paces, np.where(present, _logs(table.means), np.nan))
+    levels = _levels(table)
     regular = present.sum(axis=0) >= REGULAR * present.sum(axis=0).max()
     deviations = levels - quantile(levels, 0.5)
     slowness = quantile(deviations[:, regular].T, 0.5)
@@ -138,11 +138,17 @@ def _logs(seconds: Floats) -> Floats:
     return logs
 
 
+def _levels(table: Table) -> Floats:
+    """The logarithm of each visit's pace, or at a size that mostly has none, of its mean."""
+    present, paced = table.calls > 0, table.paces == table.paces
+    by_pace = 2 * paced.sum(axis=0) >= present.sum(axis=0)
+    return _logs(np.where(by_pace, table.paces, np.where(present, table.means, np.nan)))
+
+
 def _times(table: Table, replicates: Jackknife, errors: Floats) -> Times:
     present, costs = table.calls > 0, np.maximum(replicates.means, SHORTEST)
     rounds = present.sum(axis=0).astype(float)
-    levels = _logs(np.where(table.paces == table.paces, table.paces, table.means))
-    levels = np.where(present, levels, np.nan)
+    levels = _levels(table)
     jitter = quantile(np.abs(levels - quantile(levels, 0.5)), 0.75) / QUARTILE_PER_SIGMA
     noise, repeated = np.full(len(costs), np.nan), rounds > 1
     if repeated.any():

@@ -35,6 +35,7 @@ def test_what_recurs_within_100_calls_is_found_at_every_size_and_predicted(every
     assert [point.recurring[0].every for point in series.points] == [every] * 4
     assert min(point.calls for point in series.points) >= 300
     assert holds(series.fit.fixed, FIXED + 1e-4) and "recurring-cost" in findings
+    assert "noisy" not in findings
     assert predict(series, 100).cost.value == pytest.approx(line(100) + 1e-4, rel=0.03)
 
 

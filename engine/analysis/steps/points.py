@@ -73,6 +73,10 @@ def _point(tally: SeriesTally, size: Number | None, process: ProcessTally) -> Po
         contended=process.contended,
         phases={name: each for name, each in point.phases.items() if name not in unknown},
         accumulation=grown,
+        # A loop that waits for a core stalls at odd moments, through no cost of its own.
+        recurring=tuple(
+            one for one in point.recurring if one.in_step or one.cause or not process.contended
+        ),
     )
 
 
