@@ -25,7 +25,7 @@ USED = {
     LinuxDriver: ["_disable_mouse_support", "_enable_mouse_support", "_file"],
 }
 USED[App] += ["_fatal_error", "_handle_exception", "_registry"]
-USED[Screen] += ["_layout_required", "_repaint_required", "_scroll_required"]
+USED[Screen] += ["_layout_required", "_layout_updates", "_repaint_required", "_scroll_required"]
 USED[LinuxDriver] += ["_must_signal_resume", "_sigcont_application"]
 LISTED = {name for names in USED.values() for name in names}
 

@@ -33,6 +33,14 @@ def watched():
     return report_of(Marking().steps(30, data=10))
 
 
+def starting():
+    return replace(report_of(Marking()), log=("loading data",))
+
+
+def second_run_starting():
+    return report_of(Marking().steps(30, data=10), Marking(), settings={"batch": "1,2"})
+
+
 def in_turns():
     return ab_report(lambda n: 1e-3 + 1e-6 * n, lambda n: 2e-3 + 1e-6 * n)
 
@@ -54,6 +62,8 @@ CONTENTS = [
     (reports.trace, "Overview", "timeline devices findings"),
     (reports.loading, "Overview", "about environment"),
     (watched, "Overview", "steps"),
+    (starting, "Overview", "no-steps output"),
+    (lambda: replace(second_run_starting(), status="running"), "Overview", "runs no-steps plot"),
     (in_turns, "Overview", "turns terms cost-bar fits"),
     (reports.with_cliff, "Scaling", "series points what-follows regimes limits"),
     (reports.related, "Scaling", "points model"),

@@ -13,7 +13,6 @@ from textual.widget import Widget
 from ...engine.run.watch.script import Terminal
 from ..document.view_blocks import Output
 from ..plot.palette import BOLD, KEY, WARNING
-from ..terminal.app import RemoteApp
 from ..text import clean
 from .styled import fit, line
 from .widgets import Drawing
@@ -91,7 +90,6 @@ class Console(pyte.Screen):
 class OutputDrawing(Drawing):
     """Its view follows its end, unless the user has scrolled back."""
 
-    app: RemoteApp
     _output = Output(())
     _emulator: Console | None = None
     _ticks = 0

@@ -15,6 +15,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import Footer, Input, Label
 
+from ..terminal.app import RemoteWidget
 from ..text import clean
 from .styled import BLANK, printable, wrap
 
@@ -32,7 +33,7 @@ class Select(Message):
         self.changes = changes
 
 
-class Drawing(Widget):
+class Drawing(RemoteWidget):
     """Lines that are computed for the widget's width. It is as tall as they are."""
 
     def __init__(self, *parts: Drawn, id: str | None = None) -> None:
@@ -50,11 +51,11 @@ class Drawing(Widget):
             return
         after = self._lines_for(width)
         if len(after) != len(before):
-            self.refresh(layout=True)
-        elif rows := [
-            y for y, (old, new) in enumerate(zip(before, after, strict=True)) if old != new
-        ]:
-            self.refresh(*(Region(0, y, width, 1) for y in rows))
+            self.refresh_height()
+        else:
+            changed = (y for y, text in enumerate(after) if text != before[y])
+            if regions := [Region(0, y, width, 1) for y in changed]:
+                self.refresh(*regions)
 
     @property
     def cursor_rows(self) -> range:

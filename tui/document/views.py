@@ -14,6 +14,7 @@ from ...engine.analysis.relations.results import Budget
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Point
 from ...engine.analysis.sizing.roof import roofline
+from ...engine.analysis.steps.results import WatchedRun
 from ...engine.analysis.usage import Rating
 from ...engine.session.node import Node
 from ...engine.units import format_size
@@ -37,6 +38,7 @@ Blocks = Iterator[ViewBlock]
 
 MOST_LINES = 100  # listed; the rest are each far under a percent
 MOST_BESIDE = 12  # series, for the sidebar to have room for their efficiency
+LOG_BESIDE, LONGEST_BESIDE = 6, 200  # the sidebar's lines of the log, and the characters of each
 FULL_BAR = 0.1  # the least change of a knob that may fill its bar, so that noise stays small
 BEFORE_BARS = 4  # columns of the knobs' table that matter more than its bars
 _RATINGS: dict[Rating | None, Tone] = {
@@ -50,28 +52,26 @@ _RATINGS: dict[Rating | None, Tone] = {
 def overview(state: ViewState) -> Blocks:
     """The plot, the fits and the findings. Before there is anything to plot, the log."""
     report, run = state.report, state.run
-    stepping = run is not None and any(part.steady for part in run.history)
-    unmeasured = not (stepping if run else report.series or report.devices)
     if len(report.watched) > 1:
         yield Picture("runs", state, (_run_choice(state),))
-    if stepping:
-        yield Picture("steps", state, _series_and_size(state))
-    elif run:
+    if run and not _has_steady_step(run):
         why = "No steady step yet." if run.outcome == "running" else run.problem or run.outcome
-        yield _text("steps", why + f" A step is {run.step}." * bool(run.step))
+        yield _text("no-steps", why + f" A step is {run.step}." * bool(run.step))
+    if run and _has_steady_step(run):
+        yield Picture("steps", state, _series_and_size(state))
     elif report.spec.ab and report.series and not state.against:
         yield Picture("turns", state, _series_and_size(state))
         yield from _terms_of_pair(state)
-    elif report.series:
+    elif report.series and _has_plot(report):
         yield Picture("plot", state, _series_and_size(state))
-    if report.series and not unmeasured:
+    if report.series and _has_plot(report):
         yield from _fits(state)
     if any(device.activity.timeline for device in report.devices):
         yield Picture("timeline", state)
     yield _toned(tables.devices(report), (_RATINGS[one.rating] for one in report.devices))
     yield state.of_report(tables.best_configurations)
     yield from _findings(state)
-    if unmeasured:
+    if not _has_plot(report):
         yield from _output(state) if run else log(state)
 
 
@@ -244,10 +244,11 @@ def sidebar(state: ViewState) -> Blocks:
     efficiency = state.of_report(tables.efficiency)
     if 0 < len(efficiency.rows) <= MOST_BESIDE:
         yield replace(efficiency, notes=())
-    waiting = state.run and not any(part.steady for part in state.run.history)  # with its output
-    if report.log and report.series and not waiting:
+    if report.log and _has_plot(report):
         yield Heading("last-output", "Log")
-        yield from (_text("last-output", text) for text in report.log[-MOST_BESIDE // 2 :])
+        yield from (
+            _text("last-output", text[:LONGEST_BESIDE]) for text in report.log[-LOG_BESIDE:]
+        )
 
 
 def _text(id: str, text: str) -> Paragraph:
@@ -261,6 +262,16 @@ def _note(id: str, text: str) -> Paragraph:
 def _toned(table: Table, tones: Iterable[Tone]) -> Table:
     rows = (replace(row, tone=tone) for row, tone in zip(table.rows, tones, strict=True))
     return replace(table, rows=tuple(rows))
+
+
+def _has_steady_step(run: WatchedRun) -> bool:
+    return any(part.steady for part in run.history)
+
+
+def _has_plot(report: Report) -> bool:
+    if report.watched:
+        return any(map(_has_steady_step, report.watched))
+    return bool(report.series or report.devices)
 
 
 def _every_point(report: Report) -> Iterator[Point]:

@@ -22,6 +22,7 @@ from textual.app import App
 from textual.geometry import Region
 from textual.screen import Screen
 from textual.strip import Strip
+from textual.widget import Widget
 from textual.worker import WorkerFailed
 
 from .cells import CellBuffer
@@ -216,3 +217,12 @@ class RemoteScreen(Screen[R], Generic[R]):
             return super().render_lines(crop)
         beneath = self.app.screen_stack[-2]._compositor.render_strips()
         return [strip.crop(crop.x, crop.right) for strip in beneath[crop.y : crop.bottom]]
+
+
+class RemoteWidget(Widget):
+    app: RemoteApp
+
+    def refresh_height(self) -> None:
+        """`refresh(layout=True)` keeps a cached height if an earlier request is still pending."""
+        self._layout_updates += 1
+        self.refresh(layout=True)
