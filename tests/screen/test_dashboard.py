@@ -74,6 +74,8 @@ async def test_clicks_choose_a_series_a_tab_a_size_and_a_key():
     async with showing(reports.running()) as user:
         await user.click("sort")
         assert user.highlighted[0].startswith("▲ sort")
+        await user.click("log-log")
+        assert "series▴" in await user.press("o", "O", "O", "down", "down")
         assert "series 3 of 3" in await user.click("Scaling")
         await user.click("256 ")
         assert "at n=256" in await user.click("Overview")

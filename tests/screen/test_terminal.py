@@ -193,9 +193,7 @@ def test_the_screen_survives_stray_bytes_resizing_and_a_short_stall_then_falls_s
         time.sleep(0.3)
         terminal.recover()
         terminal.wait_for("time per n")
-        while terminal.read(0.5):
-            pass
-        assert terminal.read(1) == 0
+        assert any(terminal.read(1) == 0 for _ in range(60))
         terminal.send("q")
         assert terminal.exit_status() == 0
         assert terminal.restored

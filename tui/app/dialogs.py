@@ -83,7 +83,6 @@ class WhatIf(Dialog[None]):
     def __init__(self, state: ViewState, select: Callable[..., None]) -> None:
         super().__init__()
         self._state, self._select, self._answers = state, select, View(can_focus=False)
-        self._answers.can_focus_children = False
 
     def panel(self) -> ComposeResult:
         yield self._answers

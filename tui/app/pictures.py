@@ -48,6 +48,7 @@ RAMP = [Style(color=hue, reverse=True) for hue in ("bright_blue", "cyan", "green
 WIDEST_CELL, WIDEST_LABEL = 14, 20
 LEAST_HEAT_ROWS = 3
 AROUND_HEAT = 6  # rows for the heading, the formula, the sizes, the key and the chosen cell
+AROUND_SOURCE = 5  # rows of text; the list of lines takes a quarter of the view besides
 AMOUNT = 8  # cells beside a line of source, for such as "1.25 µs"
 VISIBLE = 0.005  # of a term: a line with less of it gets no bar
 STEP_ROWS = 4  # under the chart of steps, for its legend and figures
@@ -230,7 +231,7 @@ def _source(state: ViewState, rows: int, width: int) -> list[Text]:
         for _, term, _ in terms
     }
     cells, text = min(max((width - 70) // 4, 5), 16), state.report.sources.get(place.file)
-    sources = _excerpt(text or "", place.line, max(rows // 2 - 1, 3))
+    sources = _excerpt(text or "", place.line, max(rows * 3 // 4 - AROUND_SOURCE, 3))
     digits = len(str(max(sources)))
 
     titles = [(title.ljust(cells + AMOUNT + 2), style + BOLD) for title, _, style in terms]

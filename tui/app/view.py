@@ -67,6 +67,8 @@ def _paragraph(paragraph: Paragraph) -> Text:
 class View(VerticalScroll, inherit_bindings=False):
     """Blocks, one under another. Each keeps its widget from one update to the next, by its id."""
 
+    FOCUS_ON_CLICK = False  # or a click on a chart would take the keys from its table
+
     def __init__(self, id: str | None = None, can_focus: bool = True) -> None:
         super().__init__(id=id, can_focus=can_focus)
         self.pieces: dict[Widget, Piece] = {}  # those that are shown, from the top down
@@ -100,7 +102,9 @@ class View(VerticalScroll, inherit_bindings=False):
 
     def _widget_for(self, piece: Piece) -> Widget:
         if isinstance(piece, Listing):
-            return ReportTable()
+            table = ReportTable()
+            table.can_focus = self.can_focus
+            return table
         widget = OutputDrawing() if isinstance(piece, Output) else Drawing()
         widget.can_focus = isinstance(piece, Picture) and piece.id == "findings"
         return widget
@@ -136,14 +140,12 @@ class View(VerticalScroll, inherit_bindings=False):
         above = [one for one in every[: every.index(widget) + 1] if _is_heading(self.pieces[one])]
         top = above[-1].virtual_region.y if above else 0
         region, rows = widget.virtual_region, self.size.height
-        hidden = region.bottom - top - rows if region.height < rows else region.y - top - rows // 2
-        self.scroll_to(y=top + max(hidden, 0), animate=False, immediate=True)
+        bottom = region.bottom if region.height < rows else region.y + rows // 2  # must be in sight
+        self.scroll_to(y=max(top, bottom - rows), animate=False, immediate=True)
 
     def reveal_rows(self, widget: Widget, rows: range) -> None:
-        region = Region(
-            0, widget.virtual_region.y + rows.start, 1, min(len(rows), self.size.height)
-        )
-        self.scroll_to_region(region, animate=False, immediate=True)
+        top, height = widget.virtual_region.y + rows.start, min(len(rows), self.size.height)
+        self.scroll_to_region(Region(0, top, 1, height), animate=False, immediate=True)
 
 
 def _arrows(back: str, forward: str, shown: str, names: Iterable[str]) -> Iterator[Binding]:
@@ -196,7 +198,7 @@ class Views(Horizontal):
     def show(self, state: ViewState, name: str) -> None:
         if not self.is_attached:  # the app is closing
             return
-        self._state, self._view_name, width = state, name, self.app.size.width
+        self._state, self._view_name = state, name
         if name not in self._views:
             self._views[name] = View()
             self.mount(self._views[name], before=self.sidebar)
@@ -207,9 +209,8 @@ class Views(Horizontal):
         self.view = self._views[name]
         for view in self._views.values():
             view.display = view is self.view
-        beside = (
-            list(views.sidebar(state)) if width >= SIDEBAR_FROM and name in WITH_SIDEBAR else []
-        )
+        wide = self.app.size.width >= SIDEBAR_FROM and name in WITH_SIDEBAR
+        beside = list(views.sidebar(state)) if wide else []
         self.sidebar.display = bool(beside)
         self.sidebar.show(beside, self.size.height)
         moved = "findings" if beside else None  # the sidebar has them
@@ -236,7 +237,7 @@ class Views(Horizontal):
         if names == LEFT_RIGHT:
             found += (one for at in every for one in self.view.choices(at) if one.name != "similar")
             found.sort(key=lambda one: one.name == "size")  # a run has a size, and more
-        elif not found and every and focused is self._stops[0]:
+        elif not found and every and focused not in self._stops[1:]:
             found = self.view.choices(every[0])
         return next((one for one in found if one.name in names and len(one.options) > 1), None)
 

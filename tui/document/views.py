@@ -236,9 +236,11 @@ def evidence_of(state: ViewState) -> tuple[str, str | None]:
 
 
 def sidebar(state: ViewState) -> Blocks:
-    """What a wide terminal shows beside a view."""
+    """What a wide terminal shows beside a view. Another tool's file has too little for it."""
     report = state.report
-    if report.started and report.telemetry:
+    if report.started is None:
+        return
+    if report.telemetry:
         yield Picture("node", state)
     yield from _findings(state)
     efficiency = state.of_report(tables.efficiency)
