@@ -1,34 +1,37 @@
-"""One line of progress for a call from Python, kept up to date in a terminal or a notebook."""
+"""One line of progress, kept up to date in a terminal or a notebook."""
 
 import contextlib
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TextIO
 
 from rich.cells import chop_cells
 
-from ..engine.session.events import Progress
-from ..engine.session.session import Session
+from ..engine.session.events import Event, Progress
 from .text import clean, format_duration, to_ascii
 
 Show = Callable[[str], None]
 USUAL_COLUMNS = 80  # for a terminal that does not know its size
 
 
-def progress_text(progress: Progress) -> str:
+def latest_progress(events: Sequence[Event]) -> str | None:
     """`[ 40%] measuring, about 20 s left`."""
+    progress = next((one for one in reversed(events) if isinstance(one, Progress)), None)
+    if progress is None:
+        return None
     done = "" if progress.fraction is None else f"[{progress.fraction:4.0%}] "
     seconds = round(progress.remaining or 0)
     left = f", about {format_duration(seconds)} left" if seconds else ""
     return f"{done}{progress.doing}{left}"
 
 
-def latest_progress(session: Session) -> str:
-    latest = next((one for one in reversed(session.events) if isinstance(one, Progress)), None)
-    return progress_text(latest) if latest else "starting"
+def one_row(line: str, columns: int, ascii: bool) -> str:
+    """As much as a terminal shows without wrapping: a line that wrapped could not be rewritten."""
+    line = to_ascii(clean(line)) if ascii else clean(line)
+    return "".join(chop_cells(line, max((columns or USUAL_COLUMNS) - 1, 2))[:1])
 
 
 @contextlib.contextmanager
@@ -90,9 +93,6 @@ def _draw_on_terminal(stream: TextIO, line: str) -> None:
     with contextlib.suppress(OSError):  # only the controlling terminal has a foreground job
         if os.tcgetpgrp(stream.fileno()) != os.getpgrp():
             return  # a background job would write over the shell's prompt
-    if not stream.encoding.lower().replace("-", "").startswith("utf8"):
-        line = to_ascii(line)
-    # A line that wrapped could not be rewritten.
-    columns = os.get_terminal_size(stream.fileno()).columns or USUAL_COLUMNS
-    stream.write(f"\r{''.join(chop_cells(line, max(columns - 1, 2))[:1])}\x1b[K")
+    ascii = not stream.encoding.lower().replace("-", "").startswith("utf8")
+    stream.write(f"\r{one_row(line, os.get_terminal_size(stream.fileno()).columns, ascii)}\x1b[K")
     stream.flush()

@@ -1,14 +1,12 @@
 """What a user asks of a run, from the command line or from Python, checked before it starts."""
 
 import math
-import re
 from collections.abc import Iterable, Mapping
 
 from ..engine.errors import InputError
 from ..engine.session.spec import Baseline, Limit, Options
-from ..engine.units import SECONDS_PER, parse_size
+from ..engine.units import parse_size, parse_time
 
-_TIME = re.compile(rf"((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*({'|'.join(SECONDS_PER)})?")
 GATES = ("slower", "faster", "unclear")
 
 
@@ -82,10 +80,13 @@ def parse_limits(texts: Iterable[str]) -> tuple[Limit, ...]:
     for text in texts:
         subject, _, time = text.rpartition("=")
         case, at, size = subject.rpartition("@") if "@" in subject else (subject, "", "")
-        given = _TIME.fullmatch(time.strip())
-        if not (case.strip() and given):
-            raise InputError(f"--limit takes CASE[@SIZE]=TIME, such as step@32=50ms, not {text!r}")
-        seconds = float(given[1]) * SECONDS_PER[given[2] or "s"]
+        refusal = InputError(f"--limit takes CASE[@SIZE]=TIME, such as step@32=50ms, not {text!r}")
+        if not case.strip():
+            raise refusal
+        try:
+            seconds = parse_time(time)
+        except InputError:
+            raise refusal from None
         duration(f"--limit {case}", seconds)
         limits.append(
             Limit(case=case.strip(), size=parse_size(size) if at else None, seconds=seconds)

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 
 from .api import PathLike, Results, _finish, _texts
 from .engine.analysis.compare import ABReport
-from .engine.analysis.limits import CODE
 from .engine.declare.study import Study
 from .engine.errors import InputError
 from .engine.run.ab.source import ABSource
 from .engine.run.run import Run, make_spec
-from .tui.document import alerts, label
+from .tui.document.findings import breaches
+from .tui.document.names import label
 from .tui.exports.json import comparison_data, strict
 from .tui.request import baseline, gates, run_options
 
@@ -40,7 +40,7 @@ class ABResults(Results):
                 for pair, reasons in found.failing(fail_on)
                 for why in reasons
             ),
-            *(one.text for alert in alerts(report) if alert.code == CODE for one in alert.evidence),
+            *(one.text for one in breaches(report)),
         ]
         if fail_on and report.status != "complete":
             self.failures.append(f"the run was {report.status} before its verdicts were clear")

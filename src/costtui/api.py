@@ -131,7 +131,7 @@ def _finish(running: Run, progress: bool) -> Path | None:
     try:
         with progress_line(progress) as show:
             while not running.wait(POLL_SECONDS):
-                show(latest_progress(running.session))
+                show(latest_progress(running.session.events) or "starting")
     except KeyboardInterrupt as interrupt:
         running.interrupt()
         running.wait()

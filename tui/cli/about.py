@@ -8,10 +8,17 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import InputError
-from .arguments import Ascii, Overwrite, Python, check_choice, flag, option
+from .arguments import (
+    TEXT_OR_JSON,
+    Ascii,
+    Overwrite,
+    Python,
+    TextOrJson,
+    check_choice,
+    flag,
+    option,
+)
 from .streams import emit, print_tables
-
-LIST_FORMATS = ("text", "json")
 
 STARTER = '''"""A starter study. Replace these cases with your own code."""
 
@@ -53,14 +60,14 @@ def version() -> None:
 
 
 def list_presets(
-    format: Annotated[str, option("--format", "FORMAT", "text or json.", LIST_FORMATS)] = "text",
+    format: TextOrJson = "text",
     ascii: Ascii = False,
 ) -> None:
     """List the presets, and what each one needs."""
     from ...engine.run.catalogue import presets
     from ..document.blocks import Column, make_table
 
-    check_choice("--format", format, LIST_FORMATS)
+    check_choice("--format", format, TEXT_OR_JSON)
     found = presets()
     if format == "json":
         keys = ("name", "summary", "available", "reason")
@@ -106,7 +113,7 @@ def doctor(
     ] = None,
     quick: Annotated[bool, flag("--quick", "For the self-test: fewer calls, as in a run.")] = False,
     format: Annotated[
-        str, option("--format", "FORMAT", "For the self-test: text or json.", LIST_FORMATS)
+        str, option("--format", "FORMAT", "For the self-test: text or json.", TEXT_OR_JSON)
     ] = "text",
     output: Annotated[
         Path | None,
@@ -121,7 +128,7 @@ def doctor(
     from ...engine.run.doctor import examine
     from ..document.blocks import Column, make_table
 
-    check_choice("--format", format, LIST_FORMATS)
+    check_choice("--format", format, TEXT_OR_JSON)
     if self_test:
         from ...engine.session.spec import Options
         from .self_test import self_test as run

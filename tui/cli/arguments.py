@@ -8,6 +8,9 @@ import typer
 
 from ...engine.errors import InputError
 
+TEXT_OR_JSON = ("text", "json")
+COMPARE_FORMATS = (*TEXT_OR_JSON, "md")
+
 
 def flag(name: str, help: str) -> Any:
     return typer.Option(name, help=help)
@@ -44,6 +47,12 @@ def complete_code(incomplete: str) -> list[str]:
     return [earlier + comma + code for code in CODES if code.startswith(last)]
 
 
+def complete_gate(incomplete: str) -> list[str]:
+    from ..request import GATES
+
+    return [gate for gate in GATES if gate.startswith(incomplete)]
+
+
 File = Annotated[
     Path, typer.Argument(metavar="FILE", help="A session, a trace, or another tool's results.")
 ]
@@ -75,6 +84,20 @@ Limits = Annotated[
 MaxTime = Annotated[float | None, option("--max-time", "SECONDS", "The limit for the whole run.")]
 Python = Annotated[
     str | None, option("--python", "PATH", "The interpreter that has your torch or JAX.")
+]
+TextOrJson = Annotated[str, option("--format", "FORMAT", "text or json.", TEXT_OR_JSON)]
+
+# What `compare` and `ab` share.
+CompareFormat = Annotated[str, option("--format", "FORMAT", "text, json or md.", COMPARE_FORMATS)]
+Threshold = Annotated[str, option("--threshold", "PERCENT", "A smaller change counts as the same.")]
+Gates = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--fail-on",
+        metavar="VERDICT",
+        help="Exit with 1 on slower, faster or unclear.",
+        autocompletion=complete_gate,
+    ),
 ]
 
 # What a user can say about another tool's file.

@@ -17,7 +17,7 @@ LAST_LINES = 40  # of a job's output, which often end with its result or a trace
 
 
 def run_on_dashboard(run: Run, ascii: bool, stop_on_hangup: bool, fail_on: Sequence[str]) -> int:
-    from .ending import exit_status
+    from .running import exit_status
 
     if not run.job:  # it can load while the screen does
         run.start()
@@ -28,6 +28,15 @@ def run_on_dashboard(run: Run, ascii: bool, stop_on_hangup: bool, fail_on: Seque
     return (
         Status.INTERRUPTED if outcome.interrupted and not last.job else exit_status(last, fail_on)
     )
+
+
+def ab_on_dashboard(run: Run, ascii: bool, stop_on_hangup: bool) -> Run:
+    """Gives the run that was shown last, if it was run again from there."""
+    from ...engine.run.run import Run
+
+    run.start()
+    last = launch(run, ascii=ascii, stop_on_hangup=stop_on_hangup).feed
+    return last if isinstance(last, Run) and last.session.spec.ab == run.session.spec.ab else run
 
 
 def show_dashboard(
@@ -50,7 +59,7 @@ def _leave_behind(feed: Feed | None, ascii: bool) -> Run | None:
     from ...engine.run.run import Run
     from ..document import fits
     from ..document.steps import headline_run, phases
-    from .ending import keep_session
+    from .running import keeping
 
     if not isinstance(feed, Run):
         return None
@@ -60,11 +69,11 @@ def _leave_behind(feed: Feed | None, ascii: bool) -> Run | None:
         (console := Console(feed.terminal)).catch_up()
         for row in console.rows(with_cursor=False)[-LAST_LINES:]:
             tell(row.plain, ascii)
-    kept = keep_session(feed)
-    report = feed.report()
-    runs = filter(None, (headline_run(report, at) for at in range(len(report.series))))
-    if tables := [*filter(None, [*(phases(report, run) for run in runs), fits(report)])]:
-        print_tables(tables, ascii)
-    for line in (*(report.remarks if report.watched else ()), *kept):
-        tell(line, ascii)
+    with keeping(feed, ascii):
+        report = feed.report()
+        runs = filter(None, (headline_run(report, at) for at in range(len(report.series))))
+        if tables := [*filter(None, [*(phases(report, run) for run in runs), fits(report)])]:
+            print_tables(tables, ascii)
+        for line in report.remarks if report.watched else ():
+            tell(line, ascii)
     return feed

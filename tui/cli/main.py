@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import InputError
-from . import ab, about, compare, files, measure, sizing, watch
+from . import about, files, measure
 from .arguments import Ascii, StopOnHangup
 from .streams import Status, has_terminal, leave, tell
 
@@ -22,13 +22,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("run")(measure.run)
-app.command("watch")(watch.watch)
+app.command("watch")(measure.watch)
 app.command("open")(files.open_file)
 app.command("report")(files.report)
-app.command("predict")(sizing.predict)
-app.command("plan")(sizing.plan)
-app.command("compare")(compare.compare)
-app.command("ab")(ab.ab)
+app.command("predict")(files.predict)
+app.command("plan")(files.plan)
+app.command("compare")(files.compare)
+app.command("ab")(measure.ab)
 app.command("resume")(measure.resume)
 app.command("list")(about.list_presets)
 app.command("new")(about.new)

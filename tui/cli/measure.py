@@ -1,4 +1,4 @@
-"""The commands that measure: `run` and `resume`."""
+"""The commands that measure: `run`, `watch`, `ab` and `resume`."""
 
 import shlex
 import sys
@@ -11,15 +11,20 @@ import typer
 
 from ...engine.errors import InputError
 from .arguments import (
+    COMPARE_FORMATS,
     Ascii,
+    CompareFormat,
     FailOn,
     Full,
+    Gates,
+    InPlace,
     Limits,
     MaxTime,
     Overwrite,
     Plain,
     Python,
     StopOnHangup,
+    Threshold,
     check_choice,
     complete_target,
     flag,
@@ -68,6 +73,17 @@ Parse = Annotated[
     str | None, option("--parse", "REGEX", "Take a program's time from its output: group 1.")
 ]
 ParsedUnit = Annotated[str | None, option("--unit", "UNIT", "Its unit: s, ms, us, ns.", TIME_UNITS)]
+Quick = Annotated[bool, flag("--quick", "A short, rough run.")]
+Cold = Annotated[bool, flag("--cold", "Flush caches before each call.")]
+Rev = Annotated[
+    str | None, option("--rev", "REV", "A is this git revision; B is the working tree.")
+]
+PythonA = Annotated[str | None, option("--python-a", "PATH", "A runs in this interpreter.")]
+EnvA = Annotated[list[str] | None, option("--env-a", "NAME=VALUE", "Set this for A. Repeatable.")]
+Pairs = Annotated[int, option("--processes", "N", "The least number of pairs of fresh processes.")]
+RatioPrecision = Annotated[
+    str | None, option("--precision", "PERCENT", "Go on until both ratios are this sure.")
+]
 
 
 def run(
@@ -75,13 +91,13 @@ def run(
     target: Target = None,
     settings: Settings = None,
     only: Only = None,
-    quick: Annotated[bool, flag("--quick", "A short, rough run.")] = False,
+    quick: Quick = False,
     at: At = None,
     output: Output = None,
     overwrite: Overwrite = False,
     device: Device = None,
     python: Python = None,
-    cold: Annotated[bool, flag("--cold", "Flush caches before each call.")] = False,
+    cold: Cold = False,
     processes: Processes = 1,
     no_trace: Annotated[bool, flag("--no-trace", "Timing alone: no inspection pass.")] = False,
     full_grid: Annotated[bool, flag("--full-grid", "Measure every point of a large grid.")] = False,
@@ -108,11 +124,11 @@ def run(
     from ...engine.run.run import Run, make_spec
     from ..request import run_options
 
-    codes = checked_codes(fail_on)
-    program = checked_program(target, context.obj, parse, unit)
+    codes = _checked_codes(fail_on)
+    program = _checked_program(target, context.obj, parse, unit)
     options = run_options(
         quick=quick,
-        settings=parsed_settings(settings or ()),
+        settings=_parsed_settings(settings or ()),
         only=only or (),
         at=at,
         device=device,
@@ -128,7 +144,164 @@ def run(
         limits=limits or (),
     )
     spec = make_spec(shlex.join(program.argv) if program else target or "", options, program)
-    show_run(Run(spec, output, overwrite), codes, plain, ascii, stop_on_hangup, full)
+    _show_run(Run(spec, output, overwrite), codes, plain, ascii, stop_on_hangup, full)
+
+
+def watch(
+    context: typer.Context,
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="-- COMMAND...", help="What you would type to start the script."),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        option(
+            "--set", "AXIS=VALUES", "Run it for each value, put in place of {AXIS}. Repeatable."
+        ),
+    ] = None,
+    steps: Annotated[
+        int | None, option("--steps", "N", "End it after N steady steps. Default with --set: 30.")
+    ] = None,
+    step: Annotated[
+        str | None, option("--step", "FILE:FUNCTION", "The function that is one step.")
+    ] = None,
+    at: At = None,
+    output: Output = None,
+    overwrite: Overwrite = False,
+    max_time: MaxTime = None,
+    fail_on: FailOn = None,
+    limits: Limits = None,
+    in_place: InPlace = False,
+    plain: Plain = False,
+    full: Full = False,
+    ascii: Ascii = False,
+    stop_on_hangup: Annotated[
+        bool, flag("--stop-on-hangup", "If the terminal hangs up, stop watching and save.")
+    ] = False,
+) -> None:
+    """Profile the steps of a training or inference script, without editing it.
+
+    With --set or --steps it is a trial: it is ended early, and changes none of your files.
+
+    \b
+      costtui watch -- python train.py --config big.yaml
+      costtui watch --set batch=8,16,32 -- python train.py --batch-size {batch}
+      costtui watch -- torchrun --nproc-per-node 2 train.py
+    """
+    from msgspec.structs import replace
+
+    from ...engine.run.run import make_spec
+    from ...engine.run.watch.source import WatchSource
+    from ...engine.session.spec import Options, Program, Watch
+    from ...engine.units import parse_size
+    from ..request import duration, parse_limits
+
+    if command or not context.obj:
+        raise InputError(
+            "put the script's command after --, as in `costtui watch -- python train.py`"
+        )
+    if steps is not None and steps < 1:
+        raise InputError(f"--steps must be at least 1, not {steps}")
+    codes = _checked_codes(fail_on)
+    options = Options(
+        settings=_parsed_settings(settings or ()),
+        at=None if at is None else parse_size(at),
+        max_time=duration("--max-time", max_time),
+        limits=parse_limits(limits or ()),
+        in_place=in_place,
+    )
+    for limit in options.limits:
+        if limit.case.split()[0] != "step":
+            raise InputError(f"--limit {limit.case}: a watched script's only case is `step`")
+    spec = make_spec("", options, Program(argv=context.obj))
+    spec = replace(spec, watch=Watch(steps=steps, step=step))
+    source = partial(WatchSource, plain=plain or full or not has_terminal())
+    _show_run(
+        _trial_run(spec, output, overwrite, source), codes, plain, ascii, stop_on_hangup, full
+    )
+
+
+if TYPE_CHECKING:
+    from ...engine.run.run import Run
+
+
+def ab(
+    context: typer.Context,
+    target: Target = None,
+    rev: Rev = None,
+    python_a: PythonA = None,
+    env_a: EnvA = None,
+    threshold: Threshold = "5",
+    fail_on: Gates = None,
+    format: CompareFormat = "text",
+    limits: Limits = None,
+    settings: Settings = None,
+    only: Only = None,
+    quick: Quick = False,
+    at: At = None,
+    output: Output = None,
+    overwrite: Overwrite = False,
+    device: Device = None,
+    python: Python = None,
+    cold: Cold = False,
+    processes: Pairs = 3,
+    no_trace: Annotated[bool, flag("--no-trace", "Timing alone: no lines or memory.")] = False,
+    include: Include = None,
+    precision: RatioPrecision = None,
+    max_time: MaxTime = None,
+    timeout: Timeout = None,
+    parse: Parse = None,
+    unit: ParsedUnit = None,
+    in_place: InPlace = False,
+    plain: Plain = False,
+    full: Full = False,
+    ascii: Ascii = False,
+    stop_on_hangup: StopOnHangup = False,
+) -> None:
+    """Measure two versions in turns, and say what changed.
+
+    \b
+      costtui ab study.py --rev main --fail-on slower
+      costtui ab study.py --python-a ../old-venv
+      costtui ab study.py --env-a OMP_NUM_THREADS=1
+    """
+    from msgspec.structs import replace
+
+    from ...engine.run.ab.source import ABSource
+    from ...engine.run.run import make_spec
+    from ..request import baseline, gates, run_options
+    from .running import conclude_ab, narrated
+
+    check_choice("--format", format, COMPARE_FORMATS)
+    verdicts = gates(fail_on or ())
+    program = _checked_program(target, context.obj, parse, unit)
+    options = run_options(
+        quick=quick,
+        settings=_parsed_settings(settings or ()),
+        only=only or (),
+        at=at,
+        device=device,
+        timeout=timeout,
+        max_time=max_time,
+        precision=precision,
+        python=python,
+        cold=cold,
+        processes=processes,
+        no_trace=no_trace,
+        include=include or (),
+        limits=limits or (),
+        in_place=in_place,
+    )
+    spec = make_spec(shlex.join(program.argv) if program else target or "", options, program)
+    side_a = baseline(rev, python_a, _variables(env_a or ()), threshold)
+    run = _trial_run(replace(spec, ab=side_a), output, overwrite, ABSource)
+    if plain or full or format != "text" or not has_terminal():
+        with narrated(run, ascii, stop_on_hangup):
+            raise typer.Exit(conclude_ab(run, format, verdicts, ascii, full))
+    from .dashboard import ab_on_dashboard
+
+    last = ab_on_dashboard(run, ascii, stop_on_hangup)
+    raise typer.Exit(conclude_ab(last, format, verdicts, ascii, full))
 
 
 def resume(
@@ -145,12 +318,12 @@ def resume(
     from ...engine.run.run import Run
     from ..request import duration
 
-    codes = checked_codes(fail_on)
+    codes = _checked_codes(fail_on)
     resumed = Run.resume(file, python, duration("--max-time", max_time))
-    show_run(resumed, codes, plain, ascii, stop_on_hangup, full)
+    _show_run(resumed, codes, plain, ascii, stop_on_hangup, full)
 
 
-def trial_run(
+def _trial_run(
     spec: "Spec", output: Path | None, overwrite: bool, source: "Callable[..., EventSource]"
 ) -> "Run":
     """Asks first, where the kernel cannot protect the user's files from a trial."""
@@ -168,11 +341,11 @@ def trial_run(
     return Run(spec, output, overwrite, partial(source, agreed=True))
 
 
-def show_run(
+def _show_run(
     run: "Run", codes: list[str], plain: bool, ascii: bool, stop_on_hangup: bool, full: bool = False
 ) -> None:
     if plain or full or not has_terminal():
-        from .plain import run_plainly
+        from .running import run_plainly
 
         raise typer.Exit(run_plainly(run, ascii, stop_on_hangup, codes, full))
     from .dashboard import run_on_dashboard
@@ -180,7 +353,7 @@ def show_run(
     raise typer.Exit(run_on_dashboard(run, ascii, stop_on_hangup, codes))
 
 
-def checked_codes(fail_on: Sequence[str] | None) -> list[str]:
+def _checked_codes(fail_on: Sequence[str] | None) -> list[str]:
     from ...engine.analysis.finding import CODES
     from ..request import comma_separated
 
@@ -190,7 +363,7 @@ def checked_codes(fail_on: Sequence[str] | None) -> list[str]:
     return codes
 
 
-def parsed_settings(texts: Sequence[str]) -> dict[str, str]:
+def _parsed_settings(texts: Sequence[str]) -> dict[str, str]:
     settings: dict[str, str] = {}
     for text in texts:
         name, equals, values = text.partition("=")
@@ -202,7 +375,7 @@ def parsed_settings(texts: Sequence[str]) -> dict[str, str]:
     return settings
 
 
-def checked_program(
+def _checked_program(
     target: str | None, argv: tuple[str, ...] | None, parse: str | None, unit: str | None
 ) -> "Program | None":
     from ...engine.session.spec import Program
@@ -218,3 +391,10 @@ def checked_program(
     if (parse is None) != (unit is None):
         raise InputError("--parse and --unit go together, as in --parse 'took ([\\d.]+)' --unit ms")
     return Program(argv=argv, parse=parse, unit=unit)
+
+
+def _variables(texts: Sequence[str]) -> dict[str, str]:
+    for text in texts:
+        if "=" not in text[1:]:
+            raise InputError(f"--env-a takes NAME=VALUE, such as OMP_NUM_THREADS=1, not {text!r}")
+    return {name: value for name, _, value in (text.partition("=") for text in texts)}

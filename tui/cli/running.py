@@ -1,0 +1,329 @@
+"""A run with no dashboard, and how any run ends: its report, its file and the exit status.
+
+Progress goes to standard error, and the report to standard output.
+"""
+
+import os
+import shlex
+import shutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
+
+from ...engine.analysis.compare import ABReport, Comparison
+from ...engine.analysis.limits import CODE
+from ...engine.analysis.report import Report
+from ...engine.errors import InputError
+from ...engine.probe.worker.programs import describe_exit
+from ...engine.run.feed import Feed
+from ...engine.run.run import Run
+from ...engine.run.watch.runner import POLL
+from ...engine.run.watch.script import Job
+from ...engine.run.watch.signals import HARMLESS, PASSED_ON, SENDING, handling
+from ...engine.session.events import Event, Failed, Noticed, Printed, Remark, StepsFound
+from ...engine.session.session import Session
+from ..document import compared
+from ..document.findings import breaches
+from ..document.names import at_size
+from ..document.reports import comment
+from ..exports.json import comparison_data, dumps
+from ..exports.markdown import as_markdown
+from ..exports.text import short_report, text_report
+from ..progress import latest_progress, one_row
+from ..rescue import rescue
+from ..text import format_label
+from .streams import Status, emit, is_terminal, needs_ascii, print_tables, tell, text_width
+
+POLL_SECONDS = 0.25
+LOG_SECONDS = (2.0, 60.0)  # lines in a log start this close together, and end this far apart
+MOST_PRINTED = 20  # of the user's lines: a print inside a timed call would flood the log
+STALL_SECONDS = 5.0  # once an interrupted run is saved, how long an unread terminal may hold us
+
+
+def run_plainly(
+    run: Run, ascii: bool, stop_on_hangup: bool, fail_on: Sequence[str], full: bool = False
+) -> int:
+    if run.job:
+        return _run_job(run, run.job, ascii, stop_on_hangup, fail_on, full)
+    with narrated(run, ascii, stop_on_hangup):
+        _report(run, ascii, full)
+    return exit_status(run, fail_on)
+
+
+def _report(run: Run, ascii: bool, full: bool) -> None:
+    with keeping(run, ascii):
+        if not run.error:
+            print_report(run.report(), ascii, full)
+
+
+def _run_job(
+    run: Run, job: Job, ascii: bool, stop_on_hangup: bool, fail_on: Sequence[str], full: bool
+) -> int:
+    """As `time` does, it says nothing until the job has ended, and then only on standard error."""
+
+    def pass_on(number: int) -> None:
+        job.relay.pass_on(number)
+        if number == signal.SIGHUP and stop_on_hangup:
+            run.stop()
+        if number == signal.SIGTSTP:  # a shell waits to see us stop
+            time.sleep(2 * SENDING)
+            with handling(frozenset({number}), pass_on):
+                signal.signal(number, signal.SIG_DFL)
+                signal.raise_signal(number)
+
+    def leave_if_stalled() -> None:
+        while not finished.wait(STALL_SECONDS):
+            if job.relay.seen - HARMLESS:
+                os._exit(status if (status := job.status or 0) >= 0 else 128 - status)
+
+    finished = threading.Event()
+    with handling(PASSED_ON, pass_on), redirect_stdout(sys.stderr):
+        run.start()
+        while run.live or job.awaited:
+            time.sleep(POLL)
+        threading.Thread(target=leave_if_stalled, daemon=True).start()
+        with suppress(OSError):
+            os.lseek(2, 0, os.SEEK_END)  # the job may have opened /dev/stderr anew, and written
+        try:
+            _report(run, ascii, full)
+        except Exception as error:  # whatever becomes of the report, the status is the job's
+            tell(f"costtui: {error}")
+        finally:
+            finished.set()
+        return exit_status(run, fail_on)
+
+
+@contextmanager
+def narrated(run: Run, ascii: bool, stop_on_hangup: bool) -> Iterator[None]:
+    """Runs it to its end, with its progress. Signals are handled until the caller has printed."""
+    narrator = _Narrator(run.session, ascii)
+    finished = threading.Event()
+
+    def leave_if_stalled() -> None:
+        run.wait()
+        if not finished.wait(STALL_SECONDS):
+            os._exit(Status.INTERRUPTED)
+
+    def interrupt(number: int) -> None:
+        if number == signal.SIGHUP and not stop_on_hangup:
+            return  # unlike SIG_IGN, a handler is not inherited by the programs that are measured
+        run.interrupt()
+        threading.Thread(target=leave_if_stalled, daemon=True).start()
+
+    with handling(frozenset({signal.SIGINT, signal.SIGTERM, signal.SIGHUP}), interrupt):
+        try:
+            run.start()
+            while not run.wait(POLL_SECONDS):
+                narrator.catch_up()
+            narrator.catch_up()
+            narrator.say(None)
+            yield
+        finally:
+            finished.set()
+
+
+class _Narrator:
+    """Tells of a session's new events. On a terminal, progress rewrites one line."""
+
+    def __init__(self, session: Session, ascii: bool) -> None:
+        self._session, self._ascii = session, ascii
+        self._seen = len(session.events)
+        self._watching = session.spec.watch is not None  # the script's output is passed through
+        self._rewrites = is_terminal(sys.stderr) and not self._watching
+        self._printed = 0
+        self._failures: set[str] = set()
+        self._said: set[str] = set()
+        self._gap, self._due = LOG_SECONDS[0], 0.0
+
+    def catch_up(self) -> None:
+        events = self._session.events[self._seen :]
+        self._seen += len(events)
+        for event in events:
+            if line := self._line(event):
+                self.say(line)
+        if progress := latest_progress(events):
+            self._progress(progress)
+
+    def say(self, line: str | None) -> None:
+        """Clears the progress line, and writes `line` in its place."""
+        tell(
+            "costtui: " * self._watching + line if line else "",
+            self._ascii,
+            "\r\x1b[K" * self._rewrites,
+            "\n" * bool(line),
+        )
+
+    def _line(self, event: Event) -> str | None:
+        if isinstance(event, Remark):
+            return event.text
+        if isinstance(event, StepsFound):
+            line = f"A step is {event.step}."
+            if line in self._said:  # by another rank, or in an earlier run
+                return None
+            self._said.add(line)
+            return line
+        if isinstance(event, Noticed) and self._watching:
+            return event.message
+        if isinstance(event, Printed) and not self._watching:
+            self._printed += 1
+            if self._printed <= MOST_PRINTED:
+                return f"| {event.text}"
+            return "| (more is in the session's log)" if self._printed == MOST_PRINTED + 1 else None
+        if isinstance(event, Failed) and event.kind != "skipped" and self._session.study:
+            if event.message in self._failures:  # the report lists every point
+                return None
+            self._failures.add(event.message)
+            series = self._session.study.series[event.series]
+            point = at_size(format_label(series.case, series.params), event.size, series.axis)
+            return f"{point} failed: {event.message}"
+        return None
+
+    def _progress(self, line: str) -> None:
+        if self._rewrites:
+            columns = shutil.get_terminal_size().columns
+            tell(
+                one_row(line, columns, self._ascii or needs_ascii(sys.stderr)),
+                start="\r",
+                end="\x1b[K",
+            )
+        elif time.monotonic() >= self._due:
+            self._due = time.monotonic() + self._gap
+            self._gap = min(self._gap * 1.5, LOG_SECONDS[1])
+            self.say(line)
+
+
+def print_report(report: Report, ascii: bool, full: bool = False) -> None:
+    write = text_report if full else short_report
+    emit(write(report, text_width(), ascii or needs_ascii(sys.stdout)))
+
+
+def print_comparison(
+    found: Comparison, format: str, ascii: bool, report: Report | None = None
+) -> None:
+    """`report` is of a run that measured both."""
+    if format == "json":
+        emit(dumps(comparison_data(found)))
+    elif format == "md":
+        emit(as_markdown(comment(found, report)))
+    else:
+        print_tables(compared.comparison(found), ascii)
+
+
+@contextmanager
+def keeping(feed: Feed, ascii: bool) -> Iterator[None]:
+    """Saves the session elsewhere if its own disk refused it, and says last where it is."""
+    kept = _keep(feed)
+    try:
+        yield
+    finally:
+        for line in kept:
+            tell(line, ascii)
+
+
+def _keep(feed: Feed) -> list[str]:
+    error = feed.save_error  # a rescue clears it
+    if feed.error and not (error and feed.session.study):
+        return []
+    if not error:
+        return [f"Saved to {feed.path}", *_next_step(feed, feed.path)]
+    if path := rescue(feed):
+        return [f"costtui: {error}", f"Saved to {path} instead", *_next_step(feed, path)]
+    return [f"costtui: {error}; the session could not be saved anywhere else either"]
+
+
+def _next_step(feed: Feed, path: Path | None) -> list[str]:
+    if feed.report().status == "complete" or feed.session.spec.watch or feed.session.spec.ab:
+        return []
+    return [f"To finish it: costtui resume {shlex.quote(str(path))}"]
+
+
+def exit_status(feed: Feed, fail_on: Sequence[str]) -> int:
+    """A job's own, which is negative for a signal, unless it succeeded and a gate did not."""
+    job = feed.job if isinstance(feed, Run) else None
+    if not (job and job.script):
+        return _own_status(feed, fail_on)
+    if feed.error:
+        tell(f"costtui: {feed.error}")
+    if job.status:
+        tell(f"costtui: the script {describe_exit(job.status)}")
+        return job.status
+    return _gate(feed.report(), fail_on)
+
+
+def _own_status(feed: Feed, fail_on: Sequence[str]) -> int:
+    if feed.error:
+        raise InputError(feed.error)
+    report = feed.report()
+    if report.status == "interrupted":
+        return Status.INTERRUPTED
+    if feed.save_error:  # `keeping` has said so
+        return Status.BAD_INPUT
+    # In a sweep, a size that does not fit in memory is a result, like any other failed point.
+    for run in report.watched:
+        if run.exit_status and not (
+            run.out_of_memory and run.size is not None and _measured(report)
+        ):
+            tell(f"costtui: the script {run.outcome}")
+            return run.exit_status
+    return _gate(report, fail_on) or (Status.DONE if _measured(report) else Status.NOTHING_MEASURED)
+
+
+def _measured(report: Report) -> bool:
+    return any(point.cost for series in report.series for point in series.points)
+
+
+def _gate(report: Report, fail_on: Sequence[str]) -> Status:
+    if not _measured(report):
+        why = next((f". {run.problem}" for run in report.watched if run.problem), "")
+        tell(f"costtui: nothing could be measured{why}")
+        if report.spec.options.limits:
+            return Status.MATCHED
+        return Status.NOTHING_MEASURED if fail_on else Status.DONE
+    matched = sorted({finding.code for finding in report.findings} & set(fail_on))
+    if matched:
+        tell(f"costtui: --fail-on matched {', '.join(matched)}")
+    return Status.MATCHED if over_limit(report) or matched else Status.DONE
+
+
+def over_limit(report: Report) -> bool:
+    """Says which limits were not kept."""
+    found = breaches(report)
+    for breach in found:
+        tell(f"costtui: {CODE}: {breach.text}")
+    return bool(found)
+
+
+def conclude_ab(run: Run, format: str, gates: Sequence[str], ascii: bool, full: bool) -> Status:
+    if run.error:
+        raise InputError(run.error)
+    with keeping(run, ascii):
+        report = run.report()
+        assert isinstance(report, ABReport)
+        found = report.comparison
+        if found and format == "text":
+            print_report(report, ascii, full)
+        elif found:
+            print_comparison(found, format, ascii, report)
+    if report.status == "interrupted":
+        return Status.INTERRUPTED
+    over = over_limit(report)
+    if found is None or found.empty:
+        tell(f"costtui: nothing could be compared: {report.why_not_compared}")
+        return Status.NOTHING_MEASURED
+    if gate_failed(found, gates) or over:
+        return Status.MATCHED
+    if gates and report.status != "complete":
+        tell("costtui: the run was stopped before its verdicts were clear, so it does not pass")
+        return Status.MATCHED
+    return Status.BAD_INPUT if run.save_error else Status.DONE
+
+
+def gate_failed(found: Comparison, gates: Sequence[str]) -> bool:
+    """Says why, in one line."""
+    if why := compared.why_failed(found, gates):
+        tell(f"costtui: --fail-on {','.join(gates)} matched {why}")
+    return bool(why)
