@@ -110,10 +110,10 @@ def format_amount(amount: Estimate | float | None, quantity: Quantity, after: st
     return UNKNOWN if amount is None or math.isnan(amount) else quantity.format(amount) + after
 
 
-def format_tick(amount: float, quantity: Quantity) -> str:
-    """A round value on an axis, without trailing zeros: `1.5 GiB`."""
-    scale, unit = quantity.unit_for(amount)
-    return f"{float(f'{amount / scale:.3g}'):g} {unit}"
+def format_tick(amount: float, unit: Quantity | str = "") -> str:
+    """A round value on an axis, without trailing zeros: `1.5 GiB` or `20 GB/s`."""
+    scale, name = _decimal_unit(amount, unit) if isinstance(unit, str) else unit.unit_for(amount)
+    return f"{float(f'{amount / scale:.3g}'):,g} {name}".rstrip()
 
 
 def format_time(seconds: Estimate | float | None) -> str:
@@ -158,8 +158,13 @@ def format_decimal(amount: float | None, unit: str = "") -> str:
     """`1.52 GFLOP/s`."""
     if amount is None:
         return UNKNOWN
+    scale, name = _decimal_unit(amount, unit)
+    return f"{format_number(amount / scale)} {name}".rstrip()
+
+
+def _decimal_unit(amount: float, unit: str) -> tuple[float, str]:
     scale, prefix = next((p for p in _DECIMAL_PREFIXES if float(f"{amount:.3g}") >= p[0]), (1, ""))
-    return f"{format_number(amount / scale)} {prefix}{unit}".rstrip()
+    return scale, prefix + unit
 
 
 def format_work(work: Estimate | float | None, unit: str | None = None) -> str:

@@ -1,9 +1,10 @@
 """Commands that start no worker, run in this process."""
 
+import io
 import json
-import os
 import subprocess
 import sys
+from contextlib import redirect_stdout
 
 import jsonschema
 import pytest
@@ -12,8 +13,6 @@ import costtui as ct
 from costtui.engine.session.spec import StudySpec
 from costtui.tui.cli.main import invoke
 from tests.reports import planted
-
-COSTTUI = [sys.executable, "-m", "costtui"]
 
 
 @pytest.fixture
@@ -193,8 +192,9 @@ def test_help_imports_nothing_slow():
 
 
 def test_a_stream_that_is_not_utf8_gets_ascii(saved):
-    env = {**os.environ, "PYTHONIOENCODING": "latin-1"}
-    out = subprocess.check_output([*COSTTUI, "report", saved("a.json")], env=env)
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "latin-1")) as stream:
+        assert invoke(["report", str(saved("a.json"))]) == 0
+    out = stream.buffer.getvalue()
     assert out.isascii() and b"+/-" in out
 
 

@@ -5,12 +5,13 @@ import os
 import resource
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 
 from costtui.engine import unpack
 from costtui.engine.errors import InputError
-from costtui.engine.session import journal
+from costtui.engine.session import journal, store
 from costtui.tui.cli import running
 from costtui.tui.cli.main import invoke
 
@@ -24,22 +25,17 @@ def table(tmp_path, monkeypatch):
     (tmp_path / "table.csv").write_text(TABLE)
 
 
-def costtui(*words, limit=None, stdout=subprocess.PIPE, **env):
-    return subprocess.run(
-        [sys.executable, "-m", "costtui", *words],
-        stdout=stdout,
-        stderr=subprocess.PIPE,
-        env={**os.environ, **env},
-        preexec_fn=limit and (lambda: resource.setrlimit(limit[0], (limit[1], limit[1]))),
-    )
-
-
 @pytest.mark.parametrize("unbuffered", ["", "1"])
-def test_an_export_that_is_cut_short_fails(tmp_path, unbuffered):
+def test_output_that_is_cut_short_fails(tmp_path, unbuffered):
     with (tmp_path / "out").open("wb") as out:
-        words = ["report", "table.csv", "--format", "json"]
-        limit = (resource.RLIMIT_FSIZE, 100)
-        done = costtui(*words, limit=limit, stdout=out, PYTHONUNBUFFERED=unbuffered)
+        done = subprocess.run(
+            # Without -B, the limit would also cut Python's cached modules short, and spoil them.
+            [sys.executable, "-B", "-m", "costtui", "--version"],
+            stdout=out,
+            stderr=subprocess.PIPE,
+            env={**os.environ, "PYTHONUNBUFFERED": unbuffered},
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5, 5)),
+        )
     assert done.returncode == 2
     assert done.stderr == b"costtui: cannot write to standard output: File too large\n"
 
@@ -70,13 +66,20 @@ def test_a_run_that_is_saved_elsewhere_says_why(full_disk, tmp_path, capsys):
     assert len(list(tmp_path.glob("costtui-rescued-*.json"))) == 1
 
 
-def test_a_session_that_unpacks_too_far_is_refused_within_a_memory_cap(tmp_path):
-    spaces = gzip.compress(b" " * (32 << 20))
+def test_a_session_that_unpacks_too_far_is_refused_before_it_is_held(tmp_path, monkeypatch, capsys):
+    limit = 16 << 20
+    monkeypatch.setattr(store, "MAX_BYTES", limit)
     start = gzip.compress(b'{"format":"costtui-session",')
-    (tmp_path / "bomb.gz").write_bytes(start + spaces * 65)
-    done = costtui("report", "bomb.gz", limit=(resource.RLIMIT_DATA, 600 << 20))
-    assert done.returncode == 2
-    assert b"unpacks to more than 2.00 GiB" in done.stderr and done.stderr.count(b"\n") == 1
+    (tmp_path / "large.gz").write_bytes(start + gzip.compress(b" " * (1 << 20)) * 17)
+    assert invoke(["report", "table.csv"]) == 0  # so that no import is traced
+    tracemalloc.start()
+    try:
+        assert invoke(["report", "large.gz"]) == 2
+        assert tracemalloc.get_traced_memory()[1] < limit / 4
+    finally:
+        tracemalloc.stop()
+    (line,) = complaints(capsys)
+    assert "unpacks to more than 16.0 MiB" in line
 
 
 def test_gzipped_content_is_read_whole_up_to_its_limit(tmp_path):

@@ -146,10 +146,10 @@ def test_json_has_knobs_and_devices():
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, 0.0, -1.0, 1e300, 1e-300])
-def test_no_number_breaks_a_format_or_reaches_json_as_nan(value):
-    session = with_lines(planted.rich_session(), "f(x)")
+def test_no_number_breaks_a_format_or_reaches_json_as_nan(tame, value):
+    session, report, *_ = tame
     odd = Estimate(value, -math.inf, math.nan)
-    report = planted.with_points(analyse(session), 4, lambda point: replace(point, cost=odd))
+    report = planted.with_points(report, 4, lambda point: replace(point, cost=odd))
     report = planted.with_points(report, 6, lambda point: replace(point, cost=odd))
     texts = {format: render(report, format, session) for format in FORMATS}
     seconds = strict(texts["json"])["series"][4]["points"][0]["seconds"]
@@ -187,19 +187,26 @@ def test_the_page_is_self_contained_and_leads_with_findings():
     assert places == sorted(places)
 
 
+@pytest.fixture(scope="module")
+def tame():
+    """A session with ordinary names, its report, and that as a page and as Markdown."""
+    session = with_lines(planted.rich_session(), "f(x)")
+    report = analyse(session)
+    return session, report, Page(render(report, "html")), from_markdown(render(report, "md"))
+
+
 @pytest.mark.parametrize("name", HOSTILE)
-def test_a_users_name_stays_text_in_every_format(name):
+def test_a_users_name_stays_text_in_every_format(tame, name):
     session = with_lines(planted.rich_session(name), name)
-    tame = with_lines(planted.rich_session(), "f(x)")
-    report, tame_report = analyse(session), analyse(tame)
+    report, (*_, tame_page, tame_markdown) = analyse(session), tame
     texts = {format: render(report, format, session) for format in FORMATS}
     for format, text in texts.items():
         assert not re.search(r"[\x00-\x09\x0b-\x1f\x80-\x9f]", text), format
     assert strict(texts["json"])["series"][1]["case"] == name
-    page, tame_page = Page(texts["html"]), Page(render(tame_report, "html"))
+    page = Page(texts["html"])
     assert (page.tags, page.attributes) == (tame_page.tags, tame_page.attributes)
     markdown = from_markdown(texts["md"])
-    assert markdown.tags == from_markdown(render(tame_report, "md")).tags
+    assert markdown.tags == tame_markdown.tags
     if name.isprintable():
         assert name in page.text and name in markdown.text.replace("\u2060", "")
     for format in ("csv", "csv-summary"):

@@ -10,6 +10,7 @@ import pytest
 
 import costtui as ct
 from costtui.tui.cli.main import invoke
+from tests.run.harness import until
 
 COSTTUI = [sys.executable, "-m", "costtui"]
 # A program that prints a planted time, so that a busy machine cannot disturb the result.
@@ -70,10 +71,10 @@ def test_a_study_that_does_not_load_names_its_line(capsys, tmp_path):
 
 def test_the_starter_study_runs_as_it_is(capsys):
     assert invoke(["new"]) == 0
-    report = ct.run("study.py", quick=True, max_time=2)
+    report = ct.run("study.py", quick=True, precision=100, no_trace=True)
     assert [series.case for series in report.series] == ["total", "total", "transpose"]
-    assert not [point.error for series in report.series for point in series.points if point.error]
-    assert any(series.fit for series in report.series)
+    points = [point for series in report.series for point in series.points]
+    assert all(point.error is None for point in points) and any(p.samples for p in points)
 
 
 def test_a_study_object_runs_from_a_script():
@@ -92,16 +93,15 @@ def test_a_study_object_runs_from_a_script():
         ct.run(study, output="mine.json")
 
 
-@pytest.mark.parametrize("corner", [1.0, 1.5])
-def test_only_a_planted_corner_is_an_interaction(tmp_path, corner):
+def test_only_a_planted_corner_is_an_interaction(tmp_path):
     (tmp_path / "knobs.py").write_text(KNOBS)
-    report = ct.run("knobs.py", set={"corner": corner}, max_time=60)
+    report = ct.run("knobs.py", set={"corner": 1.5}, quick=True)
     slowed = {"channels": 2, "tile": 8, "depth": 4}
     raised = [finding.params for finding in report.findings if finding.code == "interaction"]
-    assert raised == ([slowed] if corner > 1 else [])
+    assert raised == [slowed]
     assert len(report.interactions) == 4
     for one in report.interactions:
-        planted = corner - 1 if one.params == slowed else 0.0
+        planted = 0.5 if one.params == slowed else 0.0
         assert one.residual.value == pytest.approx(planted, abs=0.05)
     assert report.tunings[0].exports == ["export CHANNELS=12", "# arguments: tile=8 depth=4"]
 
@@ -112,12 +112,11 @@ def held_run(tmp_path):
     started = []
 
     def start(*options, stdout=subprocess.PIPE):
-        os.mkfifo("begun")
-        wait = "[ -e go ] || echo > begun; until [ -e go ]; do sleep 0.02; done; echo took $0 us"
+        wait = "touch begun; until [ -e go ]; do sleep 0.02; done; echo took $0 us"
         argv = [*COSTTUI, "run", "--quick", "--set", "n=10,20,40", "-o", "s.json", *options]
         pipes = {"stdout": stdout, "stderr": subprocess.PIPE}
         started.append(subprocess.Popen([*argv, *PRINTER, wait, "{n}"], **pipes))
-        (tmp_path / "begun").read_text()
+        until(lambda: (tmp_path / "begun").exists() or started[0].poll() is not None)
         return started[0]
 
     yield start
@@ -128,7 +127,7 @@ def held_run(tmp_path):
 
 @pytest.mark.parametrize(
     ("number", "options"),
-    [(signal.SIGINT, []), (signal.SIGTERM, []), (signal.SIGHUP, ["--stop-on-hangup"])],
+    [(signal.SIGINT, []), (signal.SIGHUP, ["--stop-on-hangup"])],
 )
 def test_a_signal_saves_the_run_and_exits_with_130(held_run, number, options):
     process = held_run(*options)

@@ -17,14 +17,14 @@ from ...engine.analysis.sizing.capacity import memory_plot
 from ...engine.analysis.sizing.roof import roofline
 from ...engine.nouns import plural
 from ...engine.stats.estimate import Estimate
-from ...engine.units import TIME, format_bytes
+from ...engine.units import MEMORY, TIME, format_bytes
 from .. import document as tables
 from ..document.names import approximate_size
 from ..document.view_state import ViewState
 from ..plot.bars import bar
-from ..plot.chart import BAND, CEILING, REGIME, Chart, Plotted, draw_chart, short_label
+from ..plot.chart import BAND, CEILING, REGIME, Chart, Plotted, draw_chart
 from ..plot.palette import BOLD, FAINT, FIXED, MARGINAL, PLAIN, WARNING, series_marker, series_style
-from ..text import format_amount, format_decimal, format_rate, format_share, per
+from ..text import format_amount, format_share, format_tick, per
 from .styled import fill, first_that_fits, fit, flow, line, printable, shorten, side_by_side, wrap
 
 MOST_TOGETHER = 6  # more curves than this cannot be told apart in terminal cells
@@ -191,11 +191,9 @@ def _labeller(mode: Mode, series: Series) -> Callable[[float], str]:
             return "0"
         if mode == "residuals":
             return f"{100 * value:+.4g}%"
-        text = series.quantity.format(value)
-        if mode == "throughput":  # format_rate takes a cost, and its "B/s" suits only bytes
-            text = format_rate(math.nextafter(1 / value, 0), "B")
-            text = text if series.unit == "B" and series.quantity == TIME else text[:-3]
-        return short_label(text)
+        if mode == "throughput":
+            return format_tick(value, "B/s" * (series.unit == "B" and series.quantity == TIME))
+        return format_tick(value, series.quantity)
 
     return label
 
@@ -353,7 +351,7 @@ def peak_memory(state: ViewState, rows: int, width: int) -> list[Text]:
         reach.append(PlotPoint(data.curve[-1].size, capacity))
     chart = Chart(
         [Plotted(FAINT, " ", curve=needed), Plotted(style, marker, data.points, data.curve, True)],
-        lambda value: short_label(format_bytes(value)),
+        lambda value: format_tick(value, MEMORY),
         log_sizes=state.selection.log,
         log_values=state.selection.log,
         binary_values=True,
@@ -377,7 +375,7 @@ def under_roof(state: ViewState, rows: int, width: int) -> list[Text]:
     ]
     chart = Chart(
         [Plotted(WARNING, " ", curve=found.roof), Plotted(style, marker, [*found.points.values()])],
-        lambda value: short_label(format_decimal(value)),
+        format_tick,
         log_sizes=True,
         log_values=True,
         cursor=found.points.get(state.size),

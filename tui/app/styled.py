@@ -9,10 +9,10 @@ from rich.cells import cell_len
 from rich.style import Style
 from rich.text import Text
 
+from ..document.layout import line_spans
 from ..plot.palette import BAD, BOLD, FAINT, GOOD, PLAIN, WARNING
 from ..terminal.cells import GLYPHS
 from ..text import clean, to_ascii
-from ..wrapping import line_spans
 
 Piece = str | tuple[str, Style] | Text
 

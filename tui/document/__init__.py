@@ -1,17 +1,14 @@
 """Report in, blocks out. These are the builders that the dashboard and the commands call."""
 
-from .blocks import Alert, Evidence
 from .compared import comparison, summary
 from .context import environment, status, title
 from .device import (
     bound_text,
-    counters,
     device_operations,
     device_points,
     devices,
     distance_points,
     efficiency,
-    timeline,
     traced,
 )
 from .findings import alerts
@@ -24,19 +21,16 @@ from .knobs import (
     residual_grids,
 )
 from .lines import about_line, about_lines, lines_table
-from .measured import points, single_points, skipped, stream_points
+from .measured import points, skipped, stream_points
 from .memory import about_memory, memory_points, plans, predictions, study_plans
 from .names import at_size, headline_point, label
-from .relations import budget, budget_terms, budgets, model, models, ratios
-from .scaling import about_series, answers, fits, host_and_device, regimes
+from .relations import budget, budget_terms, models, ratios
+from .scaling import answers, fits, host_and_device, regimes
 
 __all__ = [
-    "Alert",
-    "Evidence",
     "about_line",
     "about_lines",
     "about_memory",
-    "about_series",
     "alerts",
     "answers",
     "at_size",
@@ -45,9 +39,7 @@ __all__ = [
     "bound_text",
     "budget",
     "budget_terms",
-    "budgets",
     "comparison",
-    "counters",
     "device_operations",
     "device_points",
     "devices",
@@ -63,7 +55,6 @@ __all__ = [
     "lines_table",
     "manifest",
     "memory_points",
-    "model",
     "models",
     "plans",
     "points",
@@ -71,13 +62,11 @@ __all__ = [
     "ratios",
     "regimes",
     "residual_grids",
-    "single_points",
     "skipped",
     "status",
     "stream_points",
     "study_plans",
     "summary",
-    "timeline",
     "title",
     "traced",
 ]

@@ -10,7 +10,7 @@ from ...engine.analysis.plots import PlotData, PlotPoint
 from ...engine.units import MEMORY, TIME, Quantity, format_size
 from ..document.blocks import Chart, StackedChart
 from ..plot.axes import Axis, drawable, size_axis, value_axis
-from ..text import format_decimal, format_tick
+from ..text import format_tick
 
 WIDTH, HEIGHT = 520, 310
 LEFT, RIGHT, TOP, BOTTOM = 62, 498, 10, 268  # the edges of the plotting area
@@ -61,8 +61,8 @@ def _figure(chart: Chart, drawn: Sequence[tuple[str, PlotData]]) -> str:
     log = drawable(min(costs), True)
     y = _Scale(value_axis(costs + ([level.value] if level else []), log=log), BOTTOM, TOP)
     ticks = _ticks(x.axis, binary=not roof) if beyond else sizes
-    quantity = None if roof else drawn[0][1].quantity
-    shapes, keys = list(_axes(x, y, ticks, chart.across, quantity)), []
+    unit = "" if roof else drawn[0][1].quantity
+    shapes, keys = list(_axes(x, y, ticks, chart.across, unit)), []
     if roof:
         path = " ".join(f"{x(point.size)},{y(point.value)}" for point in roof)
         shapes.append(f'<polyline class="limit" points="{path}"/>')
@@ -115,13 +115,11 @@ def _ticks(axis: Axis, binary: bool) -> list[float]:
 
 
 def _axes(
-    x: _Scale, y: _Scale, sizes: Sequence[float], axis: str, quantity: Quantity | None
+    x: _Scale, y: _Scale, sizes: Sequence[float], axis: str, unit: Quantity | str
 ) -> Iterator[str]:
-    """Without a quantity, the values are plain numbers."""
-    for cost in _ticks(y.axis, binary=quantity == MEMORY):
+    for cost in _ticks(y.axis, binary=unit == MEMORY):
         yield f'<path class="grid" d="M{LEFT} {y(cost)}H{RIGHT}"/>'
-        said = format_tick(cost, quantity) if quantity else format_decimal(cost)
-        yield _text(LEFT - 6, y(cost) + 4, "end", said)
+        yield _text(LEFT - 6, y(cost) + 4, "end", format_tick(cost, unit))
     free_from = -math.inf
     for size in sizes:
         half_label = 3.5 * len(format_size(size)) + 8
