@@ -38,6 +38,7 @@ def eager(steps):
 
     return loop
 """
+TOY_WORKLOAD = "def eager(steps): return lambda: sum(range(500 * steps))"
 STEPS = 100
 BARE = f"""
 import sys, time
@@ -88,7 +89,7 @@ def one_pair():
 
 
 def main():
-    Path("workload.py").write_text(WORKLOAD)
+    Path("workload.py").write_text(sized(WORKLOAD, toy=TOY_WORKLOAD))
     pairs = [one_pair() for _ in range(PAIRS)]
     figures = (("mean", np.mean, 1.05), ("p99", lambda times: np.quantile(times, 0.99), 1.25))
     for name, figure, target in figures:
