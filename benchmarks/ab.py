@@ -116,7 +116,7 @@ def run_once(folder, library, trial, session):
     command = [sys.executable, "-m", "costtui", "ab", "study.py", "--rev", "HEAD", "--overwrite"]
     command += ["--threshold", str(threshold), "--fail-on", "slower", "--format", "json"]
     command += ["--no-trace"] * (not trial.endswith("+10"))  # inspection changes no verdict
-    command += ["--quick", "--precision", "50", "--threshold", "50"] * TOY
+    command += ["--quick", "--threshold", "50"] * TOY
     done = subprocess.run([*command, "-o", session], cwd=folder, capture_output=True, text=True)
     if done.returncode not in (0, 1):
         sys.exit(done.stderr)

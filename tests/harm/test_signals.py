@@ -37,9 +37,9 @@ def heard(folder):
     return [*(folder / "heard").read_bytes()]
 
 
-def counting(folder, *script, wrapper=()):
+def counting(folder, *script):
     (folder / "count.py").write_text(COUNTING)
-    command = [*wrapper, *watch(["count.py", *script], "--step", "count.py:step")]
+    command = watch(["count.py", *script], "--step", "count.py:step")
     step = Step(command, f"{folder} step", folder / "slurm.out")
     until((folder / "heard").exists)
     until(lambda: len(psutil.Process(step.task.pid).children(recursive=True)) >= 3)
@@ -87,12 +87,12 @@ def test_a_preempted_job_finishes_its_checkpoint(folder, to, warned):
     assert report_of(folder / "session.json")["status"] == "complete"
 
 
-def test_as_a_batch_task_it_outlasts_its_own_time_limit(folder, monkeypatch):
-    monkeypatch.setenv("RC", "4")
-    command = watch(["lite.py", "200"], "--step", "lite.py:step", "--max-time", "0.5")
-    assert Step(command, f"{folder} step", folder / "slurm.out").finish() == 4
-    assert "loss 199\n" in (folder / "slurm.out").read_text()
-    assert report_of(folder / "session.json")["watched"][0]["steps"] < 200
+def test_as_a_batch_task_it_outlasts_its_own_time_limit(folder):
+    (folder / "count.py").write_text(COUNTING)
+    command = watch(["count.py"], "--step", "count.py:step", "--max-time", "0.5")
+    step, session = Step(command, f"{folder} step", folder / "slurm.out"), folder / "session.json"
+    until(lambda: (folder / "heard").exists() and '"ended"' in session.read_text())
+    assert settled(folder, step) == []
 
 
 def test_a_job_that_a_signal_kills_takes_costtui_with_it_and_has_not_failed(folder):

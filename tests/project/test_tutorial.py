@@ -6,8 +6,9 @@ TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
 
 
 def test_the_tutorial_leads_to_the_line_and_to_a_confirmed_fix(tmp_path):
-    """The fix removes over 90% of the fixed cost, which a short and rough run shows too."""
-    page = TUTORIAL.read_text().replace("--plain -o", "--plain --quick --precision 30 -o")
+    """The fix removes over 90% of the fixed cost, which even a short, noisy run shows."""
+    page = TUTORIAL.read_text().replace("-o before.json", "--quick -o before.json")
+    page = page.replace("-o after.json", "--quick --threshold 50 -o after.json")
     _, first_run, _, comparison, plan = follow(page, tmp_path)
     assert "audio.py:9 " in first_run and "fixed" in first_run.partition("Cost:")[2][:160]
     verdicts = comparison.partition("From A to B")[2].split(",")[0]

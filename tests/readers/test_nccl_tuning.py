@@ -12,6 +12,7 @@ import costtui as ct
 from costtui.engine.analysis.analyser import analyse
 from costtui.engine.run.catalogue import presets
 from costtui.engine.run.follow import open_feed
+from costtui.engine.run.steering import knobs
 from costtui.engine.session.store import read_session
 from costtui.presets._workloads.nccl import Setting, sweep_arguments
 from costtui.tui import document as tables
@@ -21,6 +22,12 @@ from costtui.tui.exports.text import text_report
 K, M = 1 << 10, 1 << 20
 REFERENCE = {"channels": 12, "buffer": 4 * M, "threads": 512}
 FEW = {"channels": "8", "buffer": "4M", "threads": "512"}
+
+
+@pytest.fixture(autouse=True)
+def no_spare_replicates(monkeypatch):
+    """The stand-ins' times are exact, so more than the least number of runs would add nothing."""
+    monkeypatch.setattr(knobs, "QUICK_SPARE_TIME", 0)
 
 
 @pytest.fixture
@@ -44,7 +51,7 @@ def install(tmp_path, monkeypatch):
 
 
 def tune(settings, **options):
-    path = ct.run("nccl-tuning", set=settings, quick=True, **options).path
+    path = ct.run("nccl-tuning", set=settings, quick=True, no_trace=True, **options).path
     return analyse(read_session(path))
 
 
