@@ -11,7 +11,6 @@ import select
 import signal
 import socket
 import sys
-import threading
 from pathlib import Path
 
 PACKAGES = ("engine.analysis", "engine.readers", "engine.run", "tui.document", "tui.exports")
@@ -45,12 +44,8 @@ def next_client(listener):
 
 def supervise(pid, client):
     """Tells the client how its command ended. If the client is killed, so is the command."""
-
-    def kill_with_client():
-        client.recv(1)
+    if client in select.select([client, os.pidfd_open(pid)], [], [])[0]:
         os.kill(pid, signal.SIGKILL)
-
-    threading.Thread(target=kill_with_client, daemon=True).start()
     status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     try:
         client.send(b"%d" % status)

@@ -136,10 +136,13 @@ SHELL = {
     "python -I": "python -I job.py",
 }
 
+# The collector would walk torch's objects again and again, for a third of the import and the exit.
+_IMPORT_TORCH = "import gc; gc.disable(); import torch, torch._dynamo; gc.freeze(); gc.enable()"
+
 # Importing a framework is most of the time, so its programs share an interpreter. Each follows a
 # fresh copy of the training loop, and the one that ends in a traceback comes last.
-TRAINING = """
-import torch
+TRAINING = f"""
+{_IMPORT_TORCH}
 torch.manual_seed(0)
 model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Dropout(), torch.nn.Linear(4, 2))
 optimizer, x = torch.optim.Adam(model.parameters()), torch.ones(3, 4)
@@ -189,8 +192,8 @@ TORCH = {
 }
 
 # For `--step job.py:work`. Dynamo reads a function's code, also after it has run eagerly.
-COMPILED_STEP = """
-import torch
+COMPILED_STEP = f"""
+{_IMPORT_TORCH}
 def work(x, /, scale=2, *rest, shift=0, **others): return x.sin() * scale + shift
 class Net(torch.nn.Module):
     def forward(self, x): return work(x, shift=1)
