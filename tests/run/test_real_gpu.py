@@ -5,7 +5,7 @@ import pytest
 from costtui.engine.run.self_test import run_self_test
 from costtui.engine.session.spec import Options
 
-pytestmark = [pytest.mark.gpu, pytest.mark.alone]
+pytestmark = pytest.mark.gpu
 
 
 @pytest.mark.parametrize("framework", ["torch", "jax"])

@@ -155,13 +155,13 @@ class SideCode:
     """`own_python` says that A has an environment of its own, which may hold its own build."""
 
     def __init__(self, checkout: Checkout, rev: str, own_python: bool) -> None:
-        self._checkout, self._rev, self._own_python = checkout, rev, own_python
+        self.checkout, self._rev, self._own_python = checkout, rev, own_python
         self._trials: dict[str, Trial] = {}
         self._study: Path | None = None  # in the repository, where each side has its own
         self.remarks: list[str] = []
 
     def of_a(self, loader: StudyLoader) -> StudyLoader:
-        checkout, launch = self._checkout, loader.launch
+        checkout, launch = self.checkout, loader.launch
         target = self._target(loader.target)
         if (place := checkout.place(launch.folder or ".")) is not None:
             (checkout.root / place).mkdir(parents=True, exist_ok=True)
@@ -169,13 +169,13 @@ class SideCode:
         return self._hooked(replace(loader, launch=launch, target=target), "A", checkout.root)
 
     def of_b(self, loader: StudyLoader) -> StudyLoader:
-        return self._hooked(loader, "B", self._checkout.tree)
+        return self._hooked(loader, "B", self.checkout.tree)
 
     def _hooked(self, loader: StudyLoader, side: str, root: Path) -> StudyLoader:
         assert loader.launch.trial
         self._trials[side] = loader.launch.trial
         settings = {
-            "tree": str(self._checkout.tree),
+            "tree": str(self.checkout.tree),
             "root": str(root),
             "packages": sorted(self._changed_packages()),
             "notes": str(self._notes(side)),
@@ -186,7 +186,7 @@ class SideCode:
         return self._trials[side].shared / "imports"
 
     def _target(self, target: Target) -> Target:
-        checkout, loadable = self._checkout, target.loadable
+        checkout, loadable = self.checkout, target.loadable
         if isinstance(loadable, CommandLine):
             return replace(
                 target, loadable=replace(loadable, argv=[*map(self._moved, loadable.argv)])
@@ -211,13 +211,13 @@ class SideCode:
 
     def _moved(self, word: str) -> str:
         """A word of a command line, with a path into the working tree led into the checkout."""
-        place = self._checkout.place(word) if word.startswith("/") else None
-        moved = place and self._checkout.root / place
+        place = self.checkout.place(word) if word.startswith("/") else None
+        moved = place and self.checkout.root / place
         return str(moved) if moved and moved.exists() and moved.resolve() == moved else word
 
     def _share(self, study: Path) -> None:
         """A new study brings its whole folder if that is new too, and else the new data there."""
-        checkout, folder = self._checkout, study.parent
+        checkout, folder = self.checkout, study.parent
         whole = not (checkout.root / folder).exists()
         beside = [each for each in checkout.changed if each.is_relative_to(folder)]
         for place in (study, *(each for each in beside if whole or each.suffix != ".py")):
@@ -227,8 +227,8 @@ class SideCode:
 
     def _changed_packages(self) -> Iterator[str]:
         """The top-level names under which changed modules would be installed."""
-        tree = self._checkout.tree
-        for place in (each for each in self._checkout.changed if each.suffix == ".py"):
+        tree = self.checkout.tree
+        for place in (each for each in self.checkout.changed if each.suffix == ".py"):
             for project in place.parents:
                 declared = any(
                     (tree / project / n).exists() for n in ("pyproject.toml", "setup.py")
@@ -256,16 +256,16 @@ class SideCode:
     def _refuse_copy(self, name: str, path: str) -> None:
         if not self._own_python:
             raise InputError(
-                f"{name} is imported from {path}, not from {self._checkout.tree}, so both sides "
+                f"{name} is imported from {path}, not from {self.checkout.tree}, so both sides "
                 "would run that one copy: install it with `pip install -e`"
             )
 
     def check_builds(self, pid: int | None, folder: Path, events: list[Event]) -> None:
         """What A runs of the working tree's build is B's, unless A has built it again."""
-        sources = sorted(each for each in self._checkout.changed if _COMPILED.search(each.name))
+        sources = sorted(each for each in self.checkout.changed if _COMPILED.search(each.name))
         programs = {str(folder / each.argv[0]) for each in events if isinstance(each, Executed)}
         for file in (*programs, *_libraries(pid)) if sources else ():
-            place = None if self._trials["A"].wrote(Path(file)) else self._checkout.place(file)
+            place = None if self._trials["A"].wrote(Path(file)) else self.checkout.place(file)
             if place and _INSTALLED.isdisjoint(place.parts) and not _of_python(Path(file)):
                 raise InputError(
                     f"it would run {place} as built for B, though {sources[0]} differs: build "
@@ -275,7 +275,7 @@ class SideCode:
     def nothing_differs(self) -> str | None:
         """A remark, where the study never reaches the code that was changed."""
         used = {Path(file) for side in "AB" for file in self._noted(side, "own").values()}
-        changed = {each for each in self._checkout.changed if each.suffix == ".py"}
+        changed = {each for each in self.checkout.changed if each.suffix == ".py"}
         if changed and not changed & {*used, self._study}:
             return f"The study imports no Python file that differs from {self._rev}."
         return None

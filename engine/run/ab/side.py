@@ -1,10 +1,9 @@
 """The runners of an A/B run: two workers that take turns on one core, and share the memory."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import replace as with_fields
 from pathlib import Path
 from typing import TypeVar
 
@@ -41,7 +40,7 @@ EventT = TypeVar("EventT", bound=Event)
 ONE_THREAD = (0.9, 1.08)
 HUNG, HUNG_SECONDS = 20, 1.0  # times as long as a turn should take, and at least this long
 FOR_LINES = 1.0  # seconds on each side, at the least
-_TAKEN = "busy or unavailable"  # what CUDA says of a GPU that allows one process
+_GPU_TAKEN = "busy or unavailable"  # what CUDA says of a GPU that allows one process
 
 
 class NoRoom(Exception):
@@ -51,10 +50,10 @@ class NoRoom(Exception):
 class SideRecorder(Recorder):
     """Its session is one side's alone, which is what the policies and the passes expect to read."""
 
-    def __init__(self, whole: Recorder, session: Session, wrapped: bool) -> None:
+    def __init__(self, whole: Recorder, session: Session, is_a: bool) -> None:
         super().__init__(session, whole.secrets)
-        self._whole, self._wrapped = whole, wrapped
-        self.beside_other = False
+        self._whole, self._is_a = whole, is_a
+        self.beside_other = False  # a failure for want of memory then raises NoRoom
         self.moved: tuple[Path, Path] | None = None  # A's checkout, and the working tree
 
     def now(self) -> float:
@@ -62,12 +61,12 @@ class SideRecorder(Recorder):
 
     def record(self, event: EventT) -> EventT:
         lacks_room = isinstance(event, Failed) and (
-            event.kind == "memory" or _TAKEN in event.message
+            event.kind == "memory" or _GPU_TAKEN in event.message
         )
         if lacks_room and self.beside_other:
             raise NoRoom
         event = super().record(event)
-        if not self._wrapped:
+        if not self._is_a:
             self._whole.record(event)
         elif isinstance(event, Printed):  # there is one log
             self._whole.record(Printed(text=f"A: {event.text}"))
@@ -217,7 +216,7 @@ class SideRunner:
                 os.sched_setaffinity(pid, self._cores if core is None else {core})
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class _SharedBetweenSides:
     """The two sides' lines together get about the time that those of one run would."""
 
@@ -225,7 +224,7 @@ class _SharedBetweenSides:
 
     def run(self, turn: Turn) -> None:
         allowed = max(FOR_LINES, SHARE_OF_RUN / 2 * turn.elapsed)
-        self.lines.run(with_fields(turn, left=min(turn.left, allowed)))
+        self.lines.run(dataclasses.replace(turn, left=min(turn.left, allowed)))
 
 
 def _present_core() -> int | None:

@@ -33,6 +33,7 @@ class ABSource:
         self._b = StudyLoader.of(spec, study)
         self.file, self._revision = self._b.target.file, None
         self.folder = self._b.target.folder
+        self._code: SideCode | None = None  # with --rev, once the run has started
         with self._blaming("A"):
             if baseline.python:
                 choose_python(baseline.python, "--python-a")
@@ -57,58 +58,56 @@ class ABSource:
         from ..steering.pairs import PairPolicy
         from .side import WorkerPair
 
-        janitor = tools.cleanup.enter_context(contextlib.closing(Janitor()))
-        tools.cleanup.callback(self._trials.finish, tools.recorder)
-        code, checkout, rev = None, None, self._baseline.rev or ""
-        if self._revision:
-            tools.scheduler.report(f"checking out {rev}")
-            with self._blaming("A"):
-                checkout = Checkout(self._revision, janitor)
-        a = self._trials.make("A", janitor, [checkout.root] if checkout else [])
-        # torch keeps a built extension under its name alone, so A's would replace B's.
-        env = {"TORCH_EXTENSIONS_DIR": str(a.shared / "extensions")} | self._a.launch.env
-        b = self._trials.make("B", janitor)
-        loaders = {
-            "A": replace(self._a, launch=replace(self._a.launch, trial=a, env=env)),
-            "B": replace(self._b, launch=replace(self._b.launch, trial=b)),
-        }
-        if checkout:
-            with self._blaming("A"):
-                code = SideCode(checkout, rev, bool(self._baseline.python))
-                loaders = {"A": code.of_a(loaders["A"]), "B": code.of_b(loaders["B"])}
-        moved = (checkout.root, checkout.tree) if checkout else None
-
-        def check(side: "SideRunner") -> None:
-            if code:
-                with self._blaming(side.name):
-                    code.check_imports(side.name)
-                    if side.name == "A":
-                        folder, events = loaders["A"].launch.folder, side.recorder.session.events
-                        code.check_builds(side.pool.pid, Path(folder or "."), events)
-
-        def load(name: str) -> "SideRunner":
-            side = pair.sides[name] = self._load(name, loaders[name], tools, pair)
-            side.recorder.moved = moved
-            check(side)
-            return side
-
+        loaders = self._make_trials(tools)
         pair, began = WorkerPair(tools.recorder, tools.sampler), tools.recorder.now()
-        first = load("B")
+        b = self._load("B", loaders["B"], tools, pair)
         loading = tools.recorder.now() - began
-        pair.make_room_beside(first)
-        load("A")
+        pair.make_room_beside(b)
+        a = self._load("A", loaders["A"], tools, pair)
         matches = _first_visits(pair, tools)
-        for name in "AB":  # a set-up or a call may import more
-            check(pair.sides[name])
-        alike = code and not (self._baseline.env or self._baseline.python)
-        idle = code.nothing_differs() if code and alike else None
-        for text in (*(code.remarks if code else ()), *filter(None, [idle])):
+        for side in (a, b):  # a set-up or a call may have imported more
+            self._check_code(side, loaders[side.name])
+        for text in self._remarks():
             tools.recorder.record(Remark(text=text))
-        sides = {name: side.recorder.session for name, side in pair.sides.items()}
+        sides = {side.name: side.recorder.session for side in (a, b)}
         policy = PairPolicy(tools.recorder.session, sides, matches, lambda: pair.together, loading)
         reason = tools.scheduler.follow(policy)
         tools.scheduler.finish()
         return reason
+
+    def _make_trials(self, tools: RunTools) -> dict[str, StudyLoader]:
+        """Checks the revision out, and gives each side's loader."""
+        janitor = tools.cleanup.enter_context(contextlib.closing(Janitor()))
+        tools.cleanup.callback(self._trials.finish, tools.recorder)
+        checkout, rev = None, self._baseline.rev or ""
+        if self._revision:
+            tools.scheduler.report(f"checking out {rev}")
+            with self._blaming("A"):
+                checkout = Checkout(self._revision, janitor)
+        trial = self._trials.make("A", janitor, [checkout.root] if checkout else [])
+        # torch keeps a built extension under its name alone, so A's would replace B's.
+        env = {"TORCH_EXTENSIONS_DIR": str(trial.shared / "extensions")} | self._a.launch.env
+        a = replace(self._a, launch=replace(self._a.launch, trial=trial, env=env))
+        b = replace(self._b, launch=replace(self._b.launch, trial=self._trials.make("B", janitor)))
+        if checkout:
+            with self._blaming("A"):
+                self._code = SideCode(checkout, rev, bool(self._baseline.python))
+                a, b = self._code.of_a(a), self._code.of_b(b)
+        return {"A": a, "B": b}
+
+    def _check_code(self, side: "SideRunner", loader: StudyLoader) -> None:
+        if self._code:
+            with self._blaming(side.name):
+                self._code.check_imports(side.name)
+                if side.name == "A":
+                    folder, events = Path(loader.launch.folder or "."), side.recorder.session.events
+                    self._code.check_builds(side.pool.pid, folder, events)
+
+    def _remarks(self) -> Iterator[str]:
+        if self._code:
+            yield from self._code.remarks
+            if not (self._baseline.env or self._baseline.python):
+                yield from filter(None, [self._code.nothing_differs()])
 
     def _load(
         self, name: str, loader: StudyLoader, tools: RunTools, pair: "WorkerPair"
@@ -118,7 +117,7 @@ class ABSource:
         whole, spec = tools.recorder, tools.recorder.session.spec
         tools.scheduler.report(f"loading {self._baseline.name_of(name)}")
         own = Session(spec.of_a() if name == "A" else spec)
-        recorder = SideRecorder(whole, own, wrapped=name == "A")
+        recorder = SideRecorder(whole, own, is_a=name == "A")
         started = next(each for each in whole.session.events if isinstance(each, Started))
         if name == "B":
             own.events.append(started)
@@ -128,7 +127,12 @@ class ABSource:
                 started = structs.replace(started, git_commit=commit, git_dirty=False)
             recorder.record(structs.replace(started, env=started.env | self._baseline.env))
         with self._blaming(name):
-            return SideRunner(name, loader.load(replace(tools, recorder=recorder)), recorder, pair)
+            loaded = loader.load(replace(tools, recorder=recorder))
+        if self._code:
+            recorder.moved = self._code.checkout.root, self._code.checkout.tree
+        side = pair.sides[name] = SideRunner(name, loaded, recorder, pair)
+        self._check_code(side, loader)
+        return side
 
 
 def _first_visits(pair: "WorkerPair", tools: RunTools) -> "list[Match]":

@@ -12,7 +12,7 @@ from ...session.session import Session
 from ...session.spec import Number
 from ...units import format_size
 from .effort import FIRST_VISIT
-from .long_turns import AT_CHEAPEST, AT_DEAREST, first_look, following_up
+from .long_runs import AT_CHEAPEST, AT_DEAREST, first_look, following_up
 from .plan import History, Key, Round, Stop, Visit, to_and_fro
 from .ranges import next_rung
 from .run_state import RunState
