@@ -15,8 +15,7 @@ import numpy as np
 from _common import sized
 
 from costtui.engine.analysis.analyser import Analyser
-from costtui.engine.session.events import Declared, Samples
-from costtui.engine.session.session import Session
+from costtui.engine.session.events import Declared, Samples, Session
 from costtui.engine.session.spec import PointSpec, SeriesSpec, Spec, StudySpec
 
 SERIES, SIZES = 4, [4**power for power in range(1, 9)]

@@ -4,21 +4,19 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ..session.events import Session
 from ..session.node import gpu_with_uuid
-from ..session.session import Session
 from ..session.spec import Number, StudySpec
 from .assemble import build_series, for_a_rerun
 from .causes import trace_file_findings
-from .device.findings import point_that_matters, series_findings
-from .device.node import POWER_CAPPED, node_findings
+from .device import POWER_CAPPED, node_findings, point_that_matters, series_findings
 from .digest import SessionDigest
 from .finding import Finding
 from .knobs import tune
 from .limits import limit_findings
 from .lines.findings import failed_at, steep_line, with_lines
 from .lines.profile import line_profile
-from .pitfalls import pitfall_findings
-from .pitfalls.contended import contention
+from .pitfalls import contention, pitfall_findings
 from .relations.relate import relate
 from .report import Device, Report
 from .scaling.findings import scaling_findings
@@ -27,7 +25,7 @@ from .severity import meaningless, rank_of_code
 from .steps.findings import script_findings
 from .steps.points import watched_run, watched_series
 from .steps.results import WatchedRun
-from .surfaces.tracker import SurfaceTracker
+from .surfaces.fit import SurfaceTracker
 from .tally import SeriesTally
 from .usage import rate
 

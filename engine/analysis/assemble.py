@@ -5,19 +5,21 @@ import statistics
 from collections.abc import Callable
 from dataclasses import replace
 
+from ..session.events import Streamed
 from ..session.spec import Number, SeriesSpec
 from ..stats.estimate import Estimate
-from .device.efficiency import usage_of
-from .device.history import History
+from ..stats.jackknife import mean_of
 from .digest import SessionDigest
-from .footprint.roofline import rates
 from .line_costs import LineCost
+from .roofline import rates
 from .scaling.model import fit_points, fit_series
 from .scaling.predict import split_at
-from .series import Fit, Point, Series
-from .sizing.streams import stream_of
+from .series import Fit, Point, Series, Stream
+from .usage import History, usage_of
 
 CUT_OFF = "not measured, because the run reached its time limit (--max-time)"
+
+ENOUGH_FOR_P99 = 100  # gaps; of fewer, the p99 is only the longest one
 
 
 def build_series(digest: SessionDigest, index: int, spec: SeriesSpec, timed: bool) -> Series:
@@ -142,3 +144,8 @@ def for_a_rerun(series: Series, wander: float) -> Series:
         and replace(series.lines, lines=tuple(map(widen_line, series.lines.lines))),
         at_one_speed=series,
     )
+
+
+def stream_of(event: Streamed) -> Stream:
+    first, gap = (mean_of(each) if each else None for each in (event.firsts, event.gaps))
+    return Stream(event.items, first, gap, event.gap_p99, event.gaps_seen)

@@ -18,11 +18,10 @@ from ..units import (
     parse_size,
     parse_time,
 )
-from .footprint.memory import MemoryModel
-from .footprint.roofline import per_second
+from .memory import MemoryModel, largest, reach
 from .report import Report
+from .roofline import per_second
 from .series import Point
-from .sizing.search import largest, reach
 from .surfaces import Grid
 from .whatif import named_sizes, predict_grid
 

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
+import numpy as np
+
+from ..session.spec import Number
 from ..stats.estimate import Estimate
 from ..units import TIME, Quantity
 from .scaling.predict import curve, predict
@@ -15,6 +18,8 @@ Mode = Literal["time", "per-unit", "throughput", "residuals"]
 MODES: tuple[Mode, ...] = ("time", "per-unit", "throughput", "residuals")
 
 CURVE_POINTS = 48  # smooth at 200 columns, where a segment is about four cells long
+
+MARGIN = 4  # times, on either side of the points and of the roof's corner
 
 
 @dataclass(frozen=True)
@@ -121,3 +126,24 @@ def _finite(points: Iterable[PlotPoint | None]) -> tuple[PlotPoint, ...]:
         for point in points
         if point and math.isfinite(point.size) and math.isfinite(point.value)
     )
+
+
+@dataclass(frozen=True)
+class Roofline:
+    points: dict[Number | None, PlotPoint]  # by size
+    roof: tuple[PlotPoint, ...]
+
+
+def roofline(series: Series) -> Roofline | None:
+    """The roof is that of the last point's mix of data types."""
+    points, peak, bandwidth = {}, None, None
+    for point in series.points:
+        if (rates := point.rates) and rates.intensity and rates.flop_rate:
+            points[point.size] = PlotPoint(rates.intensity, rates.flop_rate.value)
+            peak, bandwidth = rates.peak_flop_rate, rates.bandwidth
+    if not (peak and bandwidth):
+        return None
+    spanned = [peak / bandwidth, *(each.size for each in points.values())]
+    steps = np.geomspace(min(spanned) / MARGIN, max(spanned) * MARGIN, CURVE_POINTS).tolist()
+    roof = (PlotPoint(at, min(peak, at * bandwidth)) for at in sorted([*steps, spanned[0]]))
+    return Roofline(points, tuple(roof))

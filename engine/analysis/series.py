@@ -11,9 +11,9 @@ from ..stats.estimate import Estimate
 from ..stats.stalls import Recurring
 from ..stats.trend import PLAIN_RISE, Accumulation
 from ..units import TIME, Quantity
-from .footprint.memory import MemoryModel, Peak
-from .footprint.roofline import Rates, per_second
 from .line_costs import LineProfile
+from .memory import MemoryModel, Peak
+from .roofline import Rates, per_second
 from .usage import Usage
 
 Shape = Literal["linear", "piecewise", "nonlinear", "undetermined"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from .device.findings import point_that_matters
+from .device import point_that_matters
 from .finding import CODES, SERIOUS, Finding
 from .report import Report
 

@@ -8,14 +8,14 @@ from ..errors import InputError
 from ..session.spec import Number, Params
 from ..stats.estimate import Estimate
 from ..units import PARAMETER, format_size, parse_count, parse_size
-from .footprint.memory import Peak
+from .memory import Peak
 from .relations.models import predict_model
 from .report import Report
 from .surfaces import Grid, Surface
 from .surfaces.fit import named as sizes_text
 from .surfaces.grid import is_size
+from .surfaces.model import GridPrediction
 from .surfaces.predict import on_series, on_surface
-from .surfaces.results import GridPrediction
 
 
 @dataclass(frozen=True)

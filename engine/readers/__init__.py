@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ..session.session import Session
+    from ..session.events import Session
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError
-from ..session.events import Declared, Described, Ended, Event, Remark, Traced
-from ..session.session import Session
+from ..session.events import Declared, Described, Ended, Event, Remark, Session, Traced
 from ..session.spec import Spec, StudySpec
 from ..traces import is_trace, read_trace, summarise_recording
 from ..unpack import content, head

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ..session import schema
-from ..session.events import Ended, Event
+from ..session.events import Ended, Event, Session
 from ..session.files import write_atomically
 from ..session.journal import refuse_if_running
-from ..session.session import Session
 from ..session.spec import Limit
 from ..session.store import remember
 

@@ -9,10 +9,9 @@ from .. import unpack
 from ..errors import InputError
 from ..readers import ReadOptions, read_file
 from ..session import schema, store
-from ..session.events import Started
+from ..session.events import Session, Started
 from ..session.files import being_written
 from ..session.masking import without_secrets
-from ..session.session import Session
 from .feed import Feed
 
 POLL = 0.25

@@ -7,9 +7,8 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from ..secrets import Secrets
-from ..session.events import Ended, Event
+from ..session.events import Ended, Event, Session
 from ..session.masking import masked
-from ..session.session import Session
 
 EventT = TypeVar("EventT", bound=Event)
 

@@ -11,11 +11,10 @@ from msgspec.structs import replace
 
 from ..errors import InputError
 from ..session import schema, store
-from ..session.events import Ended, Printed
+from ..session.events import Ended, Printed, Session
 from ..session.files import check_writable
 from ..session.journal import Journal, refuse_if_running
 from ..session.masking import known_secrets, masked, repeatable
-from ..session.session import Session
 from ..session.spec import Spec
 from .ab.source import ABSource
 from .control import Control, Halted

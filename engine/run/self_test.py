@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from ..analysis.report import Report
 from ..analysis.series import Point, Series
 from ..analysis.usage import GOOD_EFFICIENCY, LOW_EFFICIENCY, Usage
+from ..session.events import Session
 from ..session.node import Gpu, GpuReading
-from ..session.session import Session
 from ..session.spec import Options
 from ..stats.estimate import Estimate, ratio, weighted_sum
 from ..traces.summary import NOTHING_RAN

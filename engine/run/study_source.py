@@ -14,10 +14,9 @@ import msgspec
 from ..declare.study import Study
 from ..errors import InputError
 from ..probe.worker.protocol import Failure, Load, Loaded
-from ..session.events import Declared, Described, Printed, Remark, Started
+from ..session.events import Declared, Described, Printed, Remark, Session, Started
 from ..session.masking import masked
 from ..session.node import Node
-from ..session.session import Session
 from ..session.spec import Spec, StudySpec
 from .recorder import Recorder
 from .source import RunTools

@@ -1,5 +1,6 @@
-"""Everything that can happen in a session. Times are seconds and sizes of memory are bytes."""
+"""A session, and everything that can happen in one. Times are seconds and memory is bytes."""
 
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..probe.inspectors.records import Cause, DeviceMemory, Holder, Work
@@ -7,7 +8,7 @@ from ..probe.worker.protocol import BackToBack, FailureKind, FirstCall
 from .activity import DeviceActivity
 from .lines import LineLook, LineSite
 from .node import GpuReading, Node
-from .spec import Number, Params, Record, StudySpec
+from .spec import Number, Params, Record, Spec, StudySpec
 from .steps import Apart, CpuUse, LineTotal, SlowStep, StepGroup, StepKind
 
 Status = Literal["running", "complete", "stopped", "interrupted"]
@@ -333,3 +334,21 @@ KnownEvent = (
     | OfA
 )
 Event = KnownEvent | Unrecognised
+
+
+@dataclass(eq=False)
+class Session:
+    """Events are only ever appended, so any thread may read up to the length that it sees."""
+
+    spec: Spec
+    events: list[Event] = field(default_factory=list)
+
+    @property
+    def study(self) -> StudySpec | None:
+        """None until the study has loaded."""
+        return next((event.study for event in self.events if isinstance(event, Declared)), None)
+
+    @property
+    def elapsed(self) -> float:
+        """How much of the run's time limit has been used."""
+        return next((e.elapsed for e in reversed(self.events) if isinstance(e, Progress)), 0.0)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ..errors import InputError
 from . import schema
+from .events import Session
 from .files import publish, try_lock, write_all, write_atomically
-from .session import Session
 from .store import is_running, stop_file
 
 SYNC_EVERY = 1.0  # seconds; other nodes see only what has been synced

@@ -12,8 +12,7 @@ from msgspec.structs import replace
 
 from ..errors import InputError
 from ..secrets import MASK, Secrets, is_secret
-from .events import Exited, SourceFile
-from .session import Session
+from .events import Exited, Session, SourceFile
 from .spec import KnobSpec, OptionSpec, Record, Spec, StudySpec
 
 RecordT = TypeVar("RecordT", bound=Record)

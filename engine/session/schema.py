@@ -28,12 +28,12 @@ from .events import (
     OfA,
     OfRun,
     Samples,
+    Session,
     Status,
     Steps,
     Traced,
     Unrecognised,
 )
-from .session import Session
 from .spec import Spec, StudySpec
 
 VERSION = 2  # 2 adds events and fields to 1

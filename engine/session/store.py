@@ -13,9 +13,8 @@ import platformdirs
 from .. import unpack
 from ..errors import InputError
 from . import schema
-from .events import Ended, Event, Started, Status
+from .events import Ended, Event, Session, Started, Status
 from .files import being_written
-from .session import Session
 from .spec import Spec
 
 MAX_BYTES = 2 << 30  # about 150 million samples

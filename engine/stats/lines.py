@@ -8,7 +8,6 @@ import numpy as np
 from .arrays import Floats, median
 from .estimate import Estimate
 from .jackknife import Z95, Jackknife, t95
-from .regimes import best_lines, moments
 
 # Alignment and cache effects put sure deviations of a few percent on any real line. A model is
 # not asked to follow those.
@@ -20,6 +19,12 @@ FEW_BENDS = 3  # fewer show only the curve's own shape
 MANY_BENDS = 8  # from here a cliff or a spike no longer moves their median much
 NOISE_PER_BEND = 0.02  # it takes many bends to show that much noise, and not a shape, is at work
 SPIKE = 1.25  # times the slower of a point's two neighbours
+
+# Residuals count as scatter only beyond this multiple of the variance that noise explains, since
+# noise alone exceeds its own variance in half of all fits.
+NOISE_ALLOWANCE = 2.0
+# Repeats have already shown the noise, which is worth this many more residuals.
+FREEDOM_FROM_REPEATS = 2
 
 
 @dataclass(frozen=True)
@@ -99,13 +104,6 @@ class FitInput:
         return np.asarray(np.maximum(widths, least))  # a few rounds may agree by luck
 
 
-# Residuals count as scatter only beyond this multiple of the variance that noise explains, since
-# noise alone exceeds its own variance in half of all fits.
-NOISE_ALLOWANCE = 2.0
-# Repeats have already shown the noise, which is worth this many more residuals.
-FREEDOM_FROM_REPEATS = 2
-
-
 @dataclass(frozen=True)
 class FittedTerm:
     """A quantity that is a weighted sum of the points' times."""
@@ -121,6 +119,27 @@ class Line:
     slope: float
     gradients: Floats  # of the intercept and the slope, a column each
     scatter: float | None  # relative half-width of points about the line, beyond known noise
+
+
+def moments(x: Floats, y: Floats, sigma: Floats) -> Floats:
+    """The terms whose sums over a span decide its line. `x` may have leading dimensions."""
+    one, x, y = 1 / sigma, x / sigma, y / sigma
+    return np.stack(np.broadcast_arrays(one * one, one * x, x * x, one * y, x * y, y * y))
+
+
+def best_lines(sums: Floats) -> tuple[Floats, Floats, Floats]:
+    """Intercepts, slopes and chi-squareds of the best non-negative lines, from summed moments."""
+    s, sx, sxx, sy, sxy, syy = sums
+    with np.errstate(all="ignore"):
+        level, through_zero = np.maximum(sy / s, 0), np.maximum(sxy / sxx, 0)
+        variance = sxx - sx * (sx / s)
+        slope = (sxy - sx * (sy / s)) / variance
+        intercept = (sy - slope * sx) / s
+        free = (variance > 1e-12 * sxx) & (slope >= 0) & (intercept >= 0)
+        flat = level * sy >= through_zero * sxy
+        intercept = np.where(free, intercept, np.where(flat, level, 0.0))
+        slope = np.where(free, slope, np.where(flat, 0.0, through_zero))
+        return intercept, slope, np.maximum(syy - intercept * sy - slope * sxy, 0)
 
 
 def fit_line(data: FitInput, x: Floats, span: slice) -> Line:

@@ -3,8 +3,7 @@
 import random
 
 from costtui.engine.run.feed import Feed
-from costtui.engine.session.events import Declared, Ended, OfA, Samples, Started
-from costtui.engine.session.session import Session
+from costtui.engine.session.events import Declared, Ended, OfA, Samples, Session, Started
 from costtui.engine.session.spec import Baseline, Spec, StudySpec
 from tests.reports.planted import NODE, sized
 

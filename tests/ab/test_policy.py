@@ -6,8 +6,7 @@ from collections import Counter
 from costtui.engine.run.scheduler import in_order
 from costtui.engine.run.steering.pairs import FirstVisitPolicy, Match, PairPolicy
 from costtui.engine.run.steering.plan import Stop
-from costtui.engine.session.events import Failed, OfA, Remark, Samples
-from costtui.engine.session.session import Session
+from costtui.engine.session.events import Failed, OfA, Remark, Samples, Session
 from costtui.engine.session.spec import Baseline, Options, Spec
 from tests.scaling.machine import declare, line
 

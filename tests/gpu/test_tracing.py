@@ -10,9 +10,8 @@ from costtui.engine.run.node import sampler
 from costtui.engine.run.passes import PassTools, Turn
 from costtui.engine.run.passes.kernels import KernelTraces
 from costtui.engine.run.recorder import Recorder
-from costtui.engine.session.events import Samples, Telemetry, Traced, Window
+from costtui.engine.session.events import Samples, Session, Telemetry, Traced, Window
 from costtui.engine.session.node import Gpu, GpuReading
-from costtui.engine.session.session import Session
 from costtui.engine.session.spec import Spec
 from tests.run.harness import codes, events, until
 

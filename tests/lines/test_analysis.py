@@ -9,11 +9,10 @@ from pytest import approx
 from costtui import InputError
 from costtui.engine.analysis.analyser import analyse
 from costtui.engine.analysis.compare import compare
-from costtui.engine.analysis.lines.shares import shares_at
+from costtui.engine.analysis.lines.profile import shares_at
 from costtui.engine.session import schema
-from costtui.engine.session.events import Samples
+from costtui.engine.session.events import Samples, Session
 from costtui.engine.session.lines import LineLook
-from costtui.engine.session.session import Session
 from costtui.tui import document as tables
 from costtui.tui.exports import render
 from costtui.tui.exports.json import comparison_data, report_data

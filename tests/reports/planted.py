@@ -17,12 +17,12 @@ from costtui.engine.session.events import (
     Printed,
     Remark,
     Samples,
+    Session,
     Started,
     Traced,
 )
 from costtui.engine.session.node import Gpu, Node
 from costtui.engine.session.schema import encode_document
-from costtui.engine.session.session import Session
 from costtui.engine.session.spec import (
     BudgetSpec,
     DerivedSpec,

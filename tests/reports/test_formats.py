@@ -14,8 +14,7 @@ from rich.cells import cell_len
 from costtui.engine.analysis.analyser import analyse
 from costtui.engine.analysis.finding import Finding
 from costtui.engine.run.follow import open_feed
-from costtui.engine.session.events import Samples
-from costtui.engine.session.session import Session
+from costtui.engine.session.events import Samples, Session
 from costtui.engine.session.spec import Spec
 from costtui.engine.stats.estimate import Estimate
 from costtui.tui import document as tables

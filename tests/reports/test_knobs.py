@@ -5,8 +5,7 @@ import msgspec
 import pytest
 
 from costtui.engine.analysis.analyser import analyse
-from costtui.engine.session.events import Failed, Samples
-from costtui.engine.session.session import Session
+from costtui.engine.session.events import Failed, Samples, Session
 from costtui.engine.session.spec import Options
 from costtui.tui import document as tables
 from costtui.tui.document.knobs import other_knob_effects

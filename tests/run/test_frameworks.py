@@ -15,8 +15,7 @@ from costtui.engine.run.run import make_spec
 from costtui.engine.run.target import resolve
 from costtui.engine.run.workers.output import Log
 from costtui.engine.run.workers.pool import Launch, WorkerPool
-from costtui.engine.session.events import Failed, Printed, Samples
-from costtui.engine.session.session import Session
+from costtui.engine.session.events import Failed, Printed, Samples, Session
 from costtui.engine.session.spec import Options
 from costtui.engine.traces import summarise_file
 from tests.run.harness import (

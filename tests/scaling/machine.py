@@ -12,8 +12,7 @@ from costtui.engine.analysis.analyser import analyse
 from costtui.engine.run.scheduler import in_order
 from costtui.engine.run.steering.plan import Stop
 from costtui.engine.run.steering.sizes import SizePolicy
-from costtui.engine.session.events import Added, Declared, Ended, Failed, Prepared, Samples
-from costtui.engine.session.session import Session
+from costtui.engine.session.events import Added, Declared, Ended, Failed, Prepared, Samples, Session
 from costtui.engine.session.spec import Options, PointSpec, SeriesSpec, Spec, StudySpec
 
 SIZES = tuple(4**power for power in range(1, 9))

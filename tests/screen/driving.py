@@ -9,7 +9,7 @@ from textual import events
 from textual.keys import key_to_character
 
 from costtui.engine.errors import InputError
-from costtui.engine.session.session import Session
+from costtui.engine.session.events import Session
 from costtui.tui.app.application import Application
 from costtui.tui.app.launch import GC_THRESHOLDS
 from costtui.tui.app.pictures import PICTURES

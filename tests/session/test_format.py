@@ -10,9 +10,8 @@ from costtui import InputError
 from costtui.engine.analysis.analyser import Analyser, analyse
 from costtui.engine.run.follow import open_feed
 from costtui.engine.session import schema
-from costtui.engine.session.events import Printed, Samples
+from costtui.engine.session.events import Printed, Samples, Session
 from costtui.engine.session.files import write_atomically
-from costtui.engine.session.session import Session
 from costtui.engine.session.store import read_session
 from costtui.tui.exports import render
 

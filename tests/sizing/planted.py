@@ -6,7 +6,7 @@ from costtui.engine.analysis.analyser import analyse
 from costtui.engine.probe.inspectors.records import DeviceMemory, Footprint, Holder, LiveBytes, Work
 from costtui.engine.run.passes.footprints import moments_that_matter
 from costtui.engine.session import events as ev
-from costtui.engine.session.session import Session
+from costtui.engine.session.events import Session
 from costtui.engine.session.spec import PointSpec, SeriesSpec, Spec, StudySpec
 
 MIB = 1 << 20

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
+from costtui.engine.analysis.capacity import memory_plot, next_holder, room
 from costtui.engine.analysis.plan import Limits, plans, typed_limits
-from costtui.engine.analysis.sizing.capacity import memory_plot, next_holder, room
 from costtui.engine.analysis.whatif import what_if
 from costtui.engine.errors import InputError
 from costtui.engine.probe.inspectors.records import DeviceMemory

@@ -4,8 +4,7 @@ from itertools import product
 
 from costtui.engine.analysis.analyser import analyse
 from costtui.engine.analysis.whatif import predict_grid
-from costtui.engine.session.events import Declared, Ended, Samples
-from costtui.engine.session.session import Session
+from costtui.engine.session.events import Declared, Ended, Samples, Session
 from costtui.engine.session.spec import Options, PointSpec, SeriesSpec, Spec, StudySpec
 from tests.scaling.machine import Machine, drive
 

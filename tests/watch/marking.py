@@ -7,7 +7,7 @@ from costtui.engine.probe.watch import marks
 from costtui.engine.run.watch.process import WatchedProcess
 from costtui.engine.run.watch.source import plan_runs
 from costtui.engine.session import events as ev
-from costtui.engine.session.session import Session
+from costtui.engine.session.events import Session
 from costtui.engine.session.spec import Options, Program, Spec, Watch
 
 MS = 1_000_000

@@ -153,6 +153,15 @@ def test_no_bend_rests_on_runs_that_waited_for_a_core(waiting, shape):
     assert report_of(*runs, settings={"n": "1,2,4,8,16"}).series[0].fit.shape == shape
 
 
+@pytest.mark.parametrize(("waiting", "named"), [(0, True), (0.5, False)])
+def test_odd_stalls_are_no_cost_of_a_loop_that_waits_for_a_core(waiting, named):
+    script, chance = Marking(), random.Random(0)
+    for _ in range(150):
+        now = script.step(backward=12 + 60 * (chance.random() < 0.1)).now
+        script.note(marks.READING, now, now, round(waiting * now), 1000, None, None)
+    assert ("recurring-cost" in [each.code for each in report_of(script).findings]) == named
+
+
 def test_sizes_that_a_run_meets_are_fitted_only_if_they_vary_enough():
     def fit(least):
         script, chance = Marking(), random.Random(1)

@@ -16,7 +16,7 @@ from ...engine.analysis.plots import resample
 from ...engine.analysis.report import Device
 from ...engine.analysis.steps.results import WatchedRun
 from ...engine.analysis.surfaces.fit import WORST_MISS
-from ...engine.analysis.surfaces.heat import Cell, HeatMap
+from ...engine.analysis.surfaces.predict import Cell, HeatMap
 from ...engine.stats.estimate import Estimate
 from ...engine.units import format_size
 from .. import document as tables

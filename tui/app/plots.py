@@ -9,12 +9,11 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from ...engine.analysis.knobs.evidence import as_change
-from ...engine.analysis.plots import Mode, PlotData, PlotPoint, plot_data, predicted_point
+from ...engine.analysis.capacity import memory_plot
+from ...engine.analysis.knobs import as_change
+from ...engine.analysis.plots import Mode, PlotData, PlotPoint, plot_data, predicted_point, roofline
 from ...engine.analysis.scaling.predict import CostSplit, break_even_size, split_at
 from ...engine.analysis.series import Series
-from ...engine.analysis.sizing.capacity import memory_plot
-from ...engine.analysis.sizing.roof import roofline
 from ...engine.nouns import plural
 from ...engine.stats.estimate import Estimate
 from ...engine.units import MEMORY, TIME, format_bytes

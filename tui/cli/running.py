@@ -24,8 +24,7 @@ from ...engine.run.run import Run
 from ...engine.run.watch.runner import POLL
 from ...engine.run.watch.script import Job
 from ...engine.run.watch.signals import HARMLESS, PASSED_ON, SENDING, handling
-from ...engine.session.events import Event, Failed, Noticed, Printed, Remark, StepsFound
-from ...engine.session.session import Session
+from ...engine.session.events import Event, Failed, Noticed, Printed, Remark, Session, StepsFound
 from ..document import compared
 from ..document.findings import breaches
 from ..document.names import at_size

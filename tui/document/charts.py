@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...engine.analysis.capacity import memory_plot, room
 from ...engine.analysis.compare import Comparison
-from ...engine.analysis.plots import PlotData, plot_data
+from ...engine.analysis.plots import PlotData, Roofline, plot_data, roofline
 from ...engine.analysis.report import Report
-from ...engine.analysis.sizing.capacity import memory_plot, room
-from ...engine.analysis.sizing.roof import Roofline, roofline
 from ...engine.session.steps import PHASES
 from ...engine.units import Quantity, format_bytes
 from ..text import clean, format_decimal, format_params

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...engine.analysis.compare import ABReport, Change, Comparison, Pair
 from ...engine.analysis.compare.gate import surely_changed
 from ...engine.analysis.compare.results import Verdict
-from ...engine.analysis.knobs.evidence import as_change
+from ...engine.analysis.knobs import as_change
 from ...engine.analysis.report import Report
 from ...engine.units import format_bytes
 from ..text import format_cost, format_share, format_time

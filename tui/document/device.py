@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from ...engine.analysis.footprint.roofline import Rates
 from ...engine.analysis.report import Report
+from ...engine.analysis.roofline import Rates
 from ...engine.analysis.series import Point, Series
 from ...engine.probe.worker.protocol import BANDWIDTH
 from ...engine.session.activity import DeviceActivity

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ...engine.analysis.assemble import ENOUGH_FOR_P99
 from ...engine.analysis.plots import plot_data
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Point, Series
-from ...engine.analysis.sizing.streams import ENOUGH_FOR_P99
 from ...engine.stats.estimate import Estimate
 from ...engine.units import TIME, Quantity
 from ..text import format_count

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
-from ...engine.analysis.footprint.memory import Curve, peak_of
+from ...engine.analysis.capacity import next_holder, room
+from ...engine.analysis.memory import Curve, peak_of, reach
 from ...engine.analysis.plan import Limits, Plan, declared_plans
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Series
-from ...engine.analysis.sizing.capacity import next_holder, room
-from ...engine.analysis.sizing.search import reach
 from ...engine.analysis.whatif import Answer
 from ...engine.probe.inspectors.records import Holder
 from ...engine.stats.estimate import Estimate

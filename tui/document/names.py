@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from ...engine.analysis.device.findings import point_that_matters
+from ...engine.analysis.device import point_that_matters
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Point, Series
 from ...engine.session.spec import Number

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...engine.analysis.report import Report
 from ...engine.analysis.surfaces import Surface
 from ...engine.analysis.surfaces.fit import term_name
-from ...engine.analysis.surfaces.heat import Cell, HeatMap, evenly, heat_map, slices
+from ...engine.analysis.surfaces.predict import Cell, HeatMap, evenly, heat_map, slices
 from ...engine.units import format_size
 from ..text import format_change, format_label, format_params, format_share, format_time
 from . import cells

@@ -14,7 +14,7 @@ from ...engine.analysis.report import Report
 from ...engine.analysis.series import Point, Series
 from ...engine.analysis.steps.results import WatchedRun
 from ...engine.analysis.surfaces import Surface
-from ...engine.analysis.surfaces.heat import MOST_SIZES, Cell, HeatMap, evenly, heat_map
+from ...engine.analysis.surfaces.predict import MOST_SIZES, Cell, HeatMap, evenly, heat_map
 from ...engine.errors import InputError
 from ...engine.run.watch.script import Terminal
 from ...engine.session.node import Gpu, GpuReading

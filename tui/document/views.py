@@ -9,11 +9,11 @@ from dataclasses import replace
 
 from ...engine.analysis.knobs import Trial, Tuning
 from ...engine.analysis.line_costs import LineCost
-from ...engine.analysis.lines.functions import by_function
+from ...engine.analysis.lines.profile import by_function
+from ...engine.analysis.plots import roofline
 from ...engine.analysis.relations.results import Budget
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Point
-from ...engine.analysis.sizing.roof import roofline
 from ...engine.analysis.steps.results import WatchedRun
 from ...engine.analysis.usage import Rating
 from ...engine.session.node import Node

@@ -11,7 +11,7 @@ from ...engine.errors import InputError
 
 if TYPE_CHECKING:
     from ...engine.analysis.report import Report
-    from ...engine.session.session import Session
+    from ...engine.session.events import Session
 
 LOG_WIDTH = 80  # of a text report, unless a terminal shows it
 

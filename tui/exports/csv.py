@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Point
-from ...engine.session.events import Added, Launched, Samples, Steps
-from ...engine.session.session import Session
+from ...engine.session.events import Added, Launched, Samples, Session, Steps
 from ...engine.session.spec import Params, Value
 from ...engine.session.steps import PHASES
 from ...engine.stats.estimate import Estimate

@@ -5,17 +5,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from ...engine.analysis.capacity import room
 from ...engine.analysis.compare import Change, Comparison, Pair
 from ...engine.analysis.finding import Finding
-from ...engine.analysis.footprint.memory import Peak
 from ...engine.analysis.knobs import Tuning
 from ...engine.analysis.line_costs import LineCost, LineProfile
+from ...engine.analysis.memory import Peak
 from ...engine.analysis.plan import Plan, declared_plans
 from ...engine.analysis.relations.results import Budget, BudgetTerms, Model
 from ...engine.analysis.report import Device, Report
 from ...engine.analysis.scaling.answers import growth_verdict
 from ...engine.analysis.series import Fit, Point, Series
-from ...engine.analysis.sizing.capacity import room
 from ...engine.analysis.steps.results import WatchedRun
 from ...engine.analysis.surfaces import Surface
 from ...engine.analysis.usage import Usage

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ...errors import InputError
-from ...session.events import Ended, OfA
-from ...session.session import Session
+from ...session.events import Ended, OfA, Session
 from ..analyser import Analyser
 from ..report import Report
 from .pairs import compare

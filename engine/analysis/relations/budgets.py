@@ -5,9 +5,20 @@ from collections.abc import Sequence
 from ...session.spec import BudgetSpec, Number
 from ...stats.estimate import Estimate, weighted_sum
 from ..series import Point, Series
-from .lines import add_fits, fit_along, fit_sum
 from .results import Budget, BudgetTerms, Part
-from .sums import CostAtSize, Counted, add, counted, excludes, read, read_point, times
+from .sums import (
+    CostAtSize,
+    Counted,
+    add,
+    add_fits,
+    counted,
+    excludes,
+    fit_along,
+    fit_sum,
+    read,
+    read_point,
+    times,
+)
 
 # A part timed alone never costs quite what it does in place, so a smaller remainder says little.
 UNEXPLAINED_SHARE = 0.10

@@ -9,9 +9,8 @@ from ...units import format_number, format_seconds
 from ..finding import Finding
 from ..series import Fit, Series
 from .budgets import is_unexplained
-from .lines import fit_sum
 from .results import Budget, Model, Ratio
-from .sums import add_at, counted, excludes, leading, place, spell
+from .sums import add_at, counted, excludes, fit_sum, leading, place, spell
 
 # Shares of a gap: a smaller term is not worth naming, and with more left over the terms mislead.
 LEAST_NAMED, MOST_UNNAMED = 0.1, 0.35

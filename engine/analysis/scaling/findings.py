@@ -11,7 +11,7 @@ from ...session.spec import Number
 from ...session.steps import PHASE_NAMES
 from ...stats.arrays import SIGMA_PER_MAD, Floats, median
 from ...stats.estimate import Estimate, ratio
-from ...stats.growth import LEAST_DROP, largest_drop
+from ...stats.shape import LEAST_DROP, largest_drop
 from ...units import format_number, format_seconds, format_size
 from ..finding import Finding, Said
 from ..series import Fit, Series, slowing
@@ -32,6 +32,20 @@ LOGARITHMS = {
     (0.0, 0.25): ("log {n}", "math.log2({n})"),
 }
 FAMILIAR = {0.5: "√{n}", 1.5: "{n}^1.5", 2.0: "{n}²", 3.0: "{n}³", 4.0: "{n}⁴"}
+
+LEAST_ROUNDS = 8  # fewer cannot tell a trend from chance
+NOISY = 0.1  # from round to round; ±5% then takes 16 rounds a size, and far more for a term
+NOISY_ALONE = 0.3  # the same for one size among steady ones, which has more chances to pass
+WILD, WILD_ROUNDS = 0.7, 3  # rounds a factor of two apart are plain even in a short run
+OTHER_SPEEDS = 0.25  # between the slowest and the fastest tenth of the rounds
+DRIFT = 0.05  # between the first and last third of a run: as much as the default precision
+SURE = 4.0  # standard errors; the question is asked again as every run goes on
+LAXER = 0.7  # of a threshold, for a finding that already stands
+QUIETER = "Use a quieter node or pinned cores, or allow a longer --max-time."
+
+MANY_LAUNCHES = 10  # at some 5 µs each, fewer cost no more than the call into the framework
+MOST = 0.5  # of the fixed cost
+MORE_WORK = "Do more work in each call, or move what does not depend on the size out of the call."
 
 
 def scaling_findings(
@@ -208,18 +222,6 @@ def _sublinear(
     return message, "A faster device will not help much; more work in each call is cheap.", None
 
 
-LEAST_ROUNDS = 8  # fewer cannot tell a trend from chance
-NOISY = 0.1  # from round to round; ±5% then takes 16 rounds a size, and far more for a term
-NOISY_ALONE = 0.3  # the same for one size among steady ones, which has more chances to pass
-WILD, WILD_ROUNDS = 0.7, 3  # rounds a factor of two apart are plain even in a short run
-OTHER_SPEEDS = 0.25  # between the slowest and the fastest tenth of the rounds
-DRIFT = 0.05  # between the first and last third of a run: as much as the default precision
-SURE = 4.0  # standard errors; the question is asked again as every run goes on
-LAXER = 0.7  # of a threshold, for a finding that already stands
-
-QUIETER = "Use a quieter node or pinned cores, or allow a longer --max-time."
-
-
 def _unsteady(found: Estimated, before: frozenset[str]) -> dict[str, Said]:
     """`drift` or `noisy`, where the machine limits what can be said. One of them says enough."""
     times = found.times
@@ -259,12 +261,6 @@ def _drift(slowness: Floats, lax: float) -> str | None:
     change = math.expm1(last - first)
     how = f"{change:.0%} more" if change > 0 else f"{-change:.0%} less"
     return f"Calls took {how} time at the end of the run than at its start."
-
-
-MANY_LAUNCHES = 10  # at some 5 µs each, fewer cost no more than the call into the framework
-MOST = 0.5  # of the fixed cost
-
-MORE_WORK = "Do more work in each call, or move what does not depend on the size out of the call."
 
 
 def _fixed(fit: Fit | None) -> float | None:

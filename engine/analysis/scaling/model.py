@@ -9,7 +9,6 @@ import numpy as np
 from ...session.spec import Number
 from ...stats.arrays import Floats
 from ...stats.estimate import Estimate, half_width, ratio
-from ...stats.growth import Growth, falls, find_growth
 from ...stats.jackknife import Z95
 from ...stats.lines import (
     LARGEST,
@@ -23,7 +22,7 @@ from ...stats.lines import (
     half_widths,
     terms,
 )
-from ...stats.regimes import split
+from ...stats.shape import Growth, falls, find_growth, split
 from ...units import format_size
 from ..series import Fit, Holdout, Knot, Point, Regime, Shape, slowing
 from ..tally import SeriesTally
@@ -36,6 +35,9 @@ MINOR_SHARE, WIDE = 0.25, 0.1
 UNSEEN_BEND = 0.004
 BEND_ROUNDS = 3  # the fewest whose median survives a hiccup
 MOST_NAMED = 4
+
+LEAST_LEAN = 0.5  # without repeats, noise is only a guess, and real bends pass for it
+MOST_EXACT = 32  # knots whose intervals are worked out; in a denser sweep the rest lie between
 
 
 @dataclass(frozen=True)
@@ -270,10 +272,6 @@ def _tidy(size: float, like: list[Number]) -> Number:
     if all(float(other).is_integer() for other in like):
         return max(1, round(size))
     return float(f"{size:.2g}")
-
-
-LEAST_LEAN = 0.5  # without repeats, noise is only a guess, and real bends pass for it
-MOST_EXACT = 32  # knots whose intervals are worked out; in a denser sweep the rest lie between
 
 
 def knots_on_line(data: FitInput, line: Line) -> tuple[Knot, ...]:

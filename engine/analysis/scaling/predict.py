@@ -16,6 +16,10 @@ from ..series import Fit, Knot, Series
 LARGEST = 1e30  # an extrapolation beyond this is no answer
 ROUNDING = 1e-7  # relative; work is converted from sizes, so a knot may be missed by this much
 
+# Work may be a power of the size, a line in it, or exponential in it: (size, work) as logarithms.
+LAWS = ((True, True), (False, False), (False, True))
+TINY = 1e-300
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -132,11 +136,6 @@ def _beyond(fit: Fit, last_work: float, last: Floats, work: Floats) -> Floats:
         folds = fit.log_growth * (work - last_work) / fit.exponent.value
     grown: Floats = floor + np.maximum(last - floor, 0) * np.exp(exponents * folds)
     return grown
-
-
-# Work may be a power of the size, a line in it, or exponential in it: (size, work) as logarithms.
-LAWS = ((True, True), (False, False), (False, True))
-TINY = 1e-300
 
 
 def work_at(knots: Sequence[Knot], sizes: Floats) -> Floats:

@@ -9,10 +9,9 @@ from pathlib import PurePath
 from ...session.spec import Number
 from ...session.steps import PHASE_NAMES, PHASES
 from ...units import format_seconds, format_size
-from ..device.findings import RECURRING, point_that_matters
+from ..device import RECURRING, point_that_matters
 from ..finding import Finding, Where
-from ..pitfalls.growing import growing_state
-from ..pitfalls.recurring import recurring_cost
+from ..pitfalls import growing_state, recurring_cost
 from ..series import Point, Series
 from ..usage import GOOD_EFFICIENCY, LOW_EFFICIENCY
 from .results import WatchedRun
@@ -23,6 +22,12 @@ HELD_UP = 0.1  # of a step, that the other ranks wait longer than the slow one
 LEAST_STEPS = 5
 
 _Said = tuple[str, str] | tuple[str, str, Where | None]
+
+INPUT_BOUND = 0.15  # of a step; collating a batch in memory takes less
+LEAST_WAIT = 5e-4  # seconds; fetching a batch from a worker takes about this long
+SPARE = 1.25  # times the workers that would just keep up
+MOST_WORKERS = 32
+WORTH_IT = 1.05
 
 
 def run_findings(run: RunTally, summary: WatchedRun, cores: float | None) -> Iterator[Finding]:
@@ -179,13 +184,6 @@ def script_findings(
             key = (one.code, one.size) if one.code == "point-failed" else one.code
             told[key] = replace(one, message=message)
     return list(told.values())
-
-
-INPUT_BOUND = 0.15  # of a step; collating a batch in memory takes less
-LEAST_WAIT = 5e-4  # seconds; fetching a batch from a worker takes about this long
-SPARE = 1.25  # times the workers that would just keep up
-MOST_WORKERS = 32
-WORTH_IT = 1.05
 
 
 def input_bound(point: Point, process: ProcessTally, cores: float | None) -> tuple[str, str] | None:

@@ -23,6 +23,14 @@ COVERED = 0.8  # of the steps, that those sizes must hold
 LEAST_READINGS = 2  # of NVML
 REST_ONLY = "only the rest of a step is sampled by line, so its other phases are unattributed"
 
+_NAMES: dict[Apart, str] = {
+    "compile": "compilation",
+    "evaluation": "evaluation",
+    "checkpoint": "checkpoints",
+    "unsteady": "unsteady steps",
+}
+KILLED = 128  # plus the signal, as a shell gives it
+
 
 def watched_series(
     spec: SeriesSpec, runs: Sequence[RunTally], sources: Mapping[str, str], live: bool
@@ -176,15 +184,6 @@ def _with_lines(
     inspected = Inspected(series=0, sites=places, looks=tuple(looks), problem=REST_ONLY)
     means = replace(series, points=tuple(replace(each, recurring=()) for each in series.points))
     return replace(series, lines=line_profile(means, inspected, sources))
-
-
-_NAMES: dict[Apart, str] = {
-    "compile": "compilation",
-    "evaluation": "evaluation",
-    "checkpoint": "checkpoints",
-    "unsteady": "unsteady steps",
-}
-KILLED = 128  # plus the signal, as a shell gives it
 
 
 def watched_run(run: RunTally, params: Params, live: bool) -> WatchedRun:

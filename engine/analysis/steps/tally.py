@@ -7,7 +7,7 @@ from ...session import events as ev
 from ...session.node import Gpu, gpu_with_uuid
 from ...session.rows import step_row
 from ...session.steps import NO_TIME, Apart, StepGroup
-from ..pitfalls.contended import LOST_SHARE
+from ..pitfalls import LOST_SHARE
 from ..tally import PointTally
 from .results import StepSlice, merged
 

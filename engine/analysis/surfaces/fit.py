@@ -7,18 +7,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...session.spec import Number, StudySpec
+from ...session.spec import Number, Spec, StudySpec
 from ...stats.arrays import Floats, median
 from ...stats.estimate import Estimate, half_width
 from ...stats.jackknife import Z95
 from ...stats.lines import LARGEST, SMALLEST, TOLERANCE
 from ...units import format_seconds, format_size
 from ..series import Series
-from .grid import Grid, Sizes
-from .model import SurfaceModel, variables
-from .results import Surface, SurfaceCheck, SurfaceTerm
-from .sampling import Key, Sampling, checks_among
-from .terms import LEAST_ON_FLOOR, choose
+from .grid import Grid, Key, Sampling, Sizes, checks_among, grids, sampling
+from .model import (
+    LEAST_ON_FLOOR,
+    Surface,
+    SurfaceCheck,
+    SurfaceModel,
+    SurfaceTerm,
+    choose,
+    variables,
+)
 
 LEAST_POINTS = 6  # three terms, two points to judge them by, and one for the check
 MOST_FITTED = 1000  # points; more would only make the search for terms slow
@@ -189,3 +194,29 @@ def _misses(
     where = named(dict(zip(surface.grid.axes, surface.grid.place(*seen[worst]), strict=True)))
     text = f"the best formula misses {where} by {misses[worst]:.0%}"
     yield float(misses[worst] - widths[worst]) / WORST_MISS, text
+
+
+class SurfaceTracker:
+    def __init__(self, spec: Spec, study: StudySpec) -> None:
+        self.study, self.grids = study, tuple(grids(study))
+        self._plans = [(g, sampling(spec, study, g)) for g in self.grids if len(g.axes) > 1]
+        self._spared = {key for _, plan in self._plans if plan for key in plan.spared}
+        self._fitted: dict[int, tuple[list[Series], Surface]] = {}
+
+    def without_spared(self, index: int, series: Series) -> Series:
+        """A point that steering leaves out is not one that is missing."""
+        if not self._spared:
+            return series
+        points = tuple(
+            point
+            for point in series.points
+            if point.samples or point.error or (index, point.size) not in self._spared
+        )
+        return replace(series, points=points)
+
+    def surfaces(self, series: Sequence[Series]) -> tuple[Surface, ...]:
+        for at, (grid, plan) in enumerate(self._plans):
+            members = {index: series[index] for index in grid.series}
+            if at not in self._fitted or self._fitted[at][0] != [*members.values()]:
+                self._fitted[at] = [*members.values()], fit_surface(self.study, grid, members, plan)
+        return tuple(surface for _, surface in self._fitted.values())

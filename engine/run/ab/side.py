@@ -19,10 +19,10 @@ from ...session.events import (
     Printed,
     Remark,
     Samples,
+    Session,
     SourceFile,
     Unrecognised,
 )
-from ...session.session import Session
 from ..control import GoOn, Halted
 from ..node.sampler import Sampler
 from ..passes import PASSES, PassTools, Turn

@@ -10,8 +10,7 @@ from msgspec import structs
 
 from ...declare.study import Study
 from ...errors import InputError
-from ...session.events import Remark, Started
-from ...session.session import Session
+from ...session.events import Remark, Session, Started
 from ...session.spec import Spec
 from ..isolation.trial import Trials
 from ..janitor import Janitor

@@ -13,7 +13,7 @@ import numpy as np
 import platformdirs
 from msgspec.structs import replace
 
-from ...analysis.footprint.memory import Place, fit_curves
+from ...analysis.memory import Place, fit_curves
 from ...analysis.surfaces.grid import Grid, grids
 from ...probe.inspectors import host
 from ...probe.inspectors.records import Footprint, LiveBytes

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from ...session.session import Session
+from ...session.events import Session
 from ...session.spec import StudySpec
 from ...units import format_seconds
 from .plan import History, Key, Round, Stop, Visit, to_and_fro

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ...analysis.compare import Pair
 from ...analysis.compare.paired import LEAST_PAIRS
 from ...analysis.compare.sides import ABAnalyser
-from ...session.session import Session
+from ...session.events import Session
 from ...session.spec import Number
 from ...units import format_size
 from .effort import FIRST_VISIT

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from ...session.events import Added, Exited, Failed, Prepared, Samples
-from ...session.session import Session
+from ...session.events import Added, Exited, Failed, Prepared, Samples, Session
 from ...session.spec import Number
 
 Key = tuple[int, Number | None]  # a point: the index of its series, and its size

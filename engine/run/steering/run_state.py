@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from ...analysis.tally import Tallies
-from ...session.events import AtPoint, Failed, Progress, Samples, Traced, Window
-from ...session.session import Session
+from ...session.events import AtPoint, Failed, Progress, Samples, Session, Traced, Window
 from ...session.spec import Number
 from ...stats.trend import CONFIRM
 from .effort import DEFAULT_TIMEOUT, PROCESS_ROUNDS, RETRIES, VISIT, effort_of

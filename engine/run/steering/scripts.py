@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...probe.worker.programs import describe_exit
-from ...session.session import Session
+from ...session.events import Session
 from ...session.spec import Number
 from .plan import History, Round, Stop, Visit
 

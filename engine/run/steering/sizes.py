@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ...session.session import Session
+from ...session.events import Session
 from ...session.spec import Number
 from .allocation import allocate
 from .effort import DEFAULT_PRECISION, FIRST_VISIT, HOPELESS, PATIENCE, PROCESS_ROUNDS, VISIT

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from ...analysis.series import Series
 from ...analysis.surfaces import Grid, grids
 from ...analysis.surfaces.fit import fit_surface
-from ...analysis.surfaces.sampling import Sampling, sampling
-from ...session.session import Session
+from ...analysis.surfaces.grid import Sampling, sampling
+from ...session.events import Session
 from ...session.spec import StudySpec
 from .run_state import RunState
 from .series_state import SeriesState

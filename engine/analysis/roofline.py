@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ...probe.inspectors.records import Work
-from ...probe.worker.protocol import BANDWIDTH
-from ...session.events import Weighed
-from ...stats.estimate import Estimate, ratio
+from ..probe.inspectors.records import Work
+from ..probe.worker.protocol import BANDWIDTH
+from ..session.events import Weighed
+from ..stats.estimate import Estimate, ratio
 
 Bound = Literal["overhead", "memory", "compute", "above-peak"]
 

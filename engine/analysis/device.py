@@ -1,18 +1,18 @@
-"""Findings about one series: failures, compilation, and an idle device."""
+"""Findings about the device and the node: failures, compilation, idling, throttling and threads."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ...session.events import Failed
-from ...session.spec import Number
-from ...units import format_seconds, format_size
-from ..causes import cause_findings, idle_cause
-from ..finding import Finding
-from ..series import Point, Series
-from ..sizing.findings import what_would_fit
-from ..usage import LOW_EFFICIENCY
-from .history import History
+from ..session.events import Failed
+from ..session.node import Node
+from ..session.spec import Number
+from ..units import format_seconds, format_size
+from .capacity import what_would_fit
+from .causes import cause_findings, idle_cause
+from .finding import Finding
+from .series import Point, Series
+from .usage import LOW_EFFICIENCY, History
 
 Histories = Mapping[Number | None, History]
 
@@ -27,6 +27,14 @@ _AFTER_FAILURE = {
     "timeout": "Raise --timeout if it is only slow, or use smaller sizes.",
     "wrong-result": "Do not use this configuration; it is left out of every ranking.",
 }
+
+# The share of visits that must be marked for a finding. Fewer cannot move a median, and marked
+# visits are measured again in any case.
+MIN_MARKED = 0.05
+POWER_CAPPED = (
+    "The GPU reached its power cap, which is normal under a heavy load. Its times are those at the "
+    "clock that the cap allows."
+)
 
 
 def point_that_matters(series: Series, at: Number | None) -> Point | None:
@@ -140,3 +148,44 @@ def _idle(series: Series, point: Point) -> tuple[str, str]:
         f"The GPU {evidence} (nvml, coarse).",
         "Give it more work per call: batch, fuse small operations, or use CUDA graphs.",
     )
+
+
+def node_findings(
+    histories: Sequence[Histories],
+    node: Node | None,
+    ranks: int | None,
+    throttles: Mapping[int, set[str]],
+) -> Iterator[Finding]:
+    """`throttles` holds the reasons seen on each GPU that the run uses."""
+    points = [history for series in histories for history in series.values()]
+    visits = sum(each.visits for each in points if each.latest and each.latest.gpu_uuid)
+    throttled = sum(each.marks["throttled"] for each in points)
+    shared = sum(each.marks["gpu-shared"] for each in points)
+    if visits and throttled > MIN_MARKED * visits:
+        reasons = ", ".join(sorted({reason for each in throttles.values() for reason in each}))
+        yield Finding(
+            "throttled",
+            None,
+            f"The GPU lowered its clock ({reasons or 'reason unknown'}) during "
+            f"{throttled / visits:.0%} of the visits. Their samples are kept and marked.",
+            "Check cooling and the power limit, or lock the clock with nvidia-smi -lgc.",
+        )
+    if visits and shared > MIN_MARKED * visits:
+        yield Finding(
+            "gpu-shared",
+            None,
+            f"Another process held the GPU during {shared / visits:.0%} of the visits. "
+            "Their samples are kept and marked.",
+            "Find a free GPU with `costtui doctor`, and pick it with --device cuda:N.",
+        )
+    threads = max((each.latest.threads or 0 for each in points if each.latest), default=0)
+    cores, ranks = node and node.usable_cores, ranks or 1
+    if isinstance(cores, int | float) and cores and threads * ranks > math.ceil(cores):
+        asking = f"{ranks} ranks of {threads} threads" if ranks > 1 else f"{threads} threads"
+        yield Finding(
+            "oversubscribed",
+            None,
+            f"{asking} compete for the {cores:g} cores that affinity and the cgroup quota allow.",
+            f"Set OMP_NUM_THREADS={max(1, int(cores // ranks))} (for JAX, narrow the affinity "
+            "with taskset), or ask for more cores.",
+        )

@@ -1,15 +1,16 @@
-"""One series' memory against what its device has."""
+"""One series' memory and FLOPs against what its device has, and what that adds to findings."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...probe.inspectors.records import Holder
-from ...session.spec import Number
-from ...units import MEMORY
-from ..plots import CURVE_POINTS, PlotData, PlotPoint
-from ..series import Series
-from .search import largest, reach
+from ..probe.inspectors.records import Holder
+from ..session.spec import Number
+from ..units import MEMORY, format_bytes, format_number, format_size
+from .finding import Said
+from .memory import largest, reach
+from .plots import CURVE_POINTS, PlotData, PlotPoint
+from .series import Series
 
 LEAST_REACH = 8  # times the largest size; the plot goes on this far where the device is no limit
 APART = 1.02  # another operation is said to take the peak over only if it holds this much more
@@ -75,3 +76,39 @@ def memory_plot(series: Series) -> tuple[PlotData, tuple[PlotPoint, ...]]:
 
 def _weighed(series: Series) -> list[Number]:
     return [p.size for p in series.points if p.size and p.weighed and not p.weighed.problem]
+
+
+def what_would_fit(series: Series, failed: float | None) -> str | None:
+    """The next step after running out of memory at that size."""
+    found = room(series)
+    if found is None or failed is None or not (peak := series.peak_memory(failed)):
+        return None
+    needs = f"By the sizes that ran, it needs {format_bytes(peak.needed.value)}"
+    has = f"the device has {format_bytes(found.capacity)}"
+    if found.size is None:
+        return f"{needs}, and {has}: free memory on the device."
+    if found.size >= failed:
+        return (
+            f"{needs}, and {has}. Look for another process on the device, or for memory that "
+            "the set-up takes."
+        )
+    return f"{needs}, and {has}. Up to {series.axis}={format_size(found.size)} would fit."
+
+
+def above_peak(series: Series) -> Said | None:
+    above = [p for p in series.points if p.rates and p.rates.bound == "above-peak"]
+    if not above or not (rates := above[-1].rates):
+        return None
+    share, what = max(
+        (rates.compute_share or 0.0, "FLOP/s"), (rates.memory_share or 0.0, "memory bandwidth")
+    )
+    at = f" at {series.axis}={format_size(above[-1].size)}" if series.axis else ""
+    message = (
+        f"By its count, a call{at} reaches {format_number(share, 2)} times "
+        f"this device's peak {what}. Either the work has vanished, or the count is wrong."
+    )
+    step = (
+        "Check that the result is returned and depends on the inputs. A compiler also works out "
+        "constants in advance, and does repeated work once."
+    )
+    return message, step, above[-1].size

@@ -1,1 +1,0 @@
-"""How the calls used their device, and what the node did to them."""
