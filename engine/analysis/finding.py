@@ -47,7 +47,14 @@ Said = tuple[str, str, Number | None]  # the evidence, the next step, and the si
 class Where:
     file: str
     line: int
-    text: str | None = None  # the line and its part in the finding, unless the message has them
+    # Unless the message has them: how the line is named, its code, and its part in the finding.
+    place: str = ""
+    source: str = ""
+    said: str = ""
+
+    @property
+    def text(self) -> str:
+        return "   ".join(filter(None, (self.place, self.source, self.said)))
 
 
 @dataclass(frozen=True)

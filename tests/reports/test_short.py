@@ -166,8 +166,8 @@ def test_other_sessions_fit_a_narrow_terminal(session):
 
 def test_findings_with_one_cause_are_told_once_and_json_keeps_them_all():
     here, there = (
-        Where("a.py", 1, "a.py:1   sleep(1)   sleeps"),
-        Where("a.py", 9, "a.py:9   g()   x"),
+        Where("a.py", 1, "a.py:1", "sleep(1)", "sleeps"),
+        Where("a.py", 9, "a.py:9", "g()", "x"),
     )
     findings = (
         Finding("fixed-cost-dominates", "step", "It is fixed.", "Batch.", 0, where=here),

@@ -79,7 +79,7 @@ class StopOrLeave(RemoteScreen[bool], ModalScreen[bool]):
     def compose(self) -> ComposeResult:
         choices = [
             line(("l", KEY), "  Leave it running, unwatched. Its output goes on in a file."),
-            line(("s", KEY), "  Stop it with SIGINT, as ctrl+c would."),
+            line(("s", KEY), "  Stop it, as ctrl+c would."),
         ]
         title = partial(heading, "Stop the script, or leave it running?")
         yield VerticalGroup(Drawing(title, *choices, line("Either way, the session is saved.")))

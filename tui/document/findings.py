@@ -48,12 +48,7 @@ def _evidence(report: Report, finding: Finding, symptoms: list[Finding]) -> Evid
 
 
 def _source_line(where: Where) -> SourceLine | None:
-    """The engine joins the three parts with three spaces. A plain sentence is all in the first."""
-    if not where.text:
-        return None
-    place, _, rest = clean(where.text).partition("   ")
-    source, _, said = rest.rpartition("   ")
-    return SourceLine(place, source, said)
+    return SourceLine(*map(clean, (where.place, where.source, where.said))) if where.text else None
 
 
 def told_once(alert: Alert) -> list[Evidence]:

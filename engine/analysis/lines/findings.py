@@ -103,8 +103,8 @@ def _where(line: LineCost, said: str) -> Where:
     source = source if len(source) <= LONGEST_SOURCE else source[: LONGEST_SOURCE - 1] + "…"
     route = max(line.routes, key=lambda each: each.of_fixed)
     shared = len(line.routes) > 1 and route.callers
-    text = f"{line.place}   {source}   {said}" + (f", from {route.callers[-1]}" if shared else "")
-    return Where(line.place.file, line.place.line, text)
+    said += f", from {route.callers[-1]}" if shared else ""
+    return Where(line.place.file, line.place.line, str(line.place), source, said)
 
 
 def _lines(series: Series) -> Sequence[LineCost]:
