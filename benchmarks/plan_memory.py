@@ -28,7 +28,7 @@ STUDY = """
 """
 TOY_STUDY = """
     import torch
-    def step(batch): return lambda: torch.empty(batch, 1 << 20, device="cuda").add_(1)
+    def step(batch): return lambda: torch.empty(batch, 1 << 20, device="cuda").add_(1).numel()
 """
 
 

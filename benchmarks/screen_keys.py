@@ -95,7 +95,7 @@ def live(size):
                 terminal.read(0.005)
             times.append(arrived - start)
             terminal.read(sized(0.7, toy=0))
-        assert "x stop" in terminal.text, f"the run ended too soon:\n{terminal.text}"
+        terminal.wait_for("x stop", 10)  # or the run has ended too soon
     return keys, times
 
 

@@ -36,7 +36,7 @@ def main(arguments):
     with Pty("run", *arguments, *limits, size=SIZE) as terminal:
         terminal.wait_for("●")
         rate, cpu = watch(terminal, SECONDS)
-        assert "x stop" in terminal.text, f"the run ended too soon:\n{terminal.text}"
+        terminal.wait_for("x stop", 10)  # or the run has ended too soon
         terminal.send("q")
         terminal.exit_status()
     print(
