@@ -96,6 +96,7 @@ def test_a_sampler_on_a_thread_ends_by_itself_and_restores_the_switch_interval()
     gc.collect()  # it takes no sample while a collection is near
     sampler.start_thread(time.monotonic_ns() + 60 * 10**9, 3, lambda: 0, pytest.fail)
     until(lambda: not sampler.running)
+    sampler.stop(wait=True)
     here = sys._getframe().f_code.co_name
     assert len(found) == 3 and all(here in each for each in found)
     assert sys.getswitchinterval() == usual

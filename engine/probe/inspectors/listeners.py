@@ -25,10 +25,10 @@ class Collections:
     """
 
     def __init__(self, after_each: Callable[[], object] | None = None) -> None:
-        self._stamps: deque[int] = deque(maxlen=2 * MOST_COLLECTIONS)  # their starts and ends
+        self.untaken: deque[int] = deque(maxlen=2 * MOST_COLLECTIONS)  # their starts and ends
         self._total = 0
         # The collector calls `getattr(clock, "start", info)`, and the property appends the time.
-        stamps = map(self._stamps.append, iter(monotonic_ns, None))
+        stamps = map(self.untaken.append, iter(monotonic_ns, None))
         stamp = property(functools.partial(next, stamps))
         clock = type("Clock", (), {"start": stamp, "stop": stamp})()
         self._callbacks: list[Callable[..., object]] = [functools.partial(getattr, clock)]
@@ -44,14 +44,14 @@ class Collections:
     def take(self) -> list[int]:
         """The nanoseconds of each collection that has ended since the last were taken."""
         taken = []
-        while len(self._stamps) > 1:
-            taken.append(-self._stamps.popleft() + self._stamps.popleft())
+        while len(self.untaken) > 1:
+            taken.append(-self.untaken.popleft() + self.untaken.popleft())
         return taken
 
     @property
     def total(self) -> int:
         """The nanoseconds of all so far, for a reader that does not `take` them."""
-        if self._stamps:
+        if self.untaken:
             self._total += sum(self.take())
         return self._total
 

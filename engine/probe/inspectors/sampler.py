@@ -35,6 +35,7 @@ THREAD_INTERVAL, TIMER_INTERVAL = 1_000_000, 313_000
 LONGEST_INTERVAL = 10  # times the mean
 # faulthandler's timer cannot be set anew for each sample, so it has an odd period, between these.
 DUMP_INTERVALS = (137_000, 2_003_000)
+MOST_DUMPED = 100  # frames; faulthandler leaves out those further from the innermost
 INTERVAL_PER_DUMP = 8  # writing a deep stack takes a while, and must not crowd out the call
 # Seconds that the sampling thread waits before it asks for the GIL. With Python's 5 ms, it would
 # mostly get it from a line that lets it go, and that line would be billed for those before it.
@@ -63,7 +64,7 @@ class StackSampler:
         self._on_sample = on_sample
         self._random = random.Random(0)  # the user's own generator must not move
         self._mean = self._due = 0
-        self._open = False
+        self.running = False
         self._thread_alive = _thread.allocate_lock()
         self._switch = (0.0, 0.0)  # the usual interval, and ours as Python has rounded it
 
@@ -76,10 +77,6 @@ class StackSampler:
     def _take(self, frame: FrameType | None, late: int) -> None:
         """Native code delays a sample, which then stands for the delay too."""
         self._on_sample(lines_of(frame), self._mean + max(0, late))
-
-    @property
-    def running(self) -> bool:
-        return self._open and self._thread_alive.locked()
 
     def start_thread(
         self,
@@ -94,7 +91,7 @@ class StackSampler:
         """
         if not self._thread_alive.acquire(blocking=False):
             return
-        self._open = True
+        self.running = True
         arguments = _thread.get_ident(), end, most, wanted_since, failed
         # The thread inherits this mask, so that it takes none of the user's signals.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -115,7 +112,7 @@ class StackSampler:
         sys.setswitchinterval(SWITCH_INTERVAL)
         self._switch = usual, sys.getswitchinterval()
         try:
-            while self._open and most and monotonic_ns() < end:
+            while self.running and most and monotonic_ns() < end:
                 sleep(self._plan_next(THREAD_INTERVAL))
                 if (since := wanted_since()) is not None and not _collection_is_near():
                     late, most = monotonic_ns() - max(self._due, since), most - 1
@@ -123,22 +120,17 @@ class StackSampler:
         except Exception:  # the user's code has replaced something that this uses
             failed()
         finally:
-            self._restore_switch()
+            self.stop()
             self._thread_alive.release()
 
     def stop(self, wait: bool = False) -> None:
         """Call it again later: the user's code may have saved our switch interval, to put back."""
-        self._open = False
-        if not self._thread_alive.locked():
-            self._restore_switch()
-        elif wait and self._thread_alive.acquire(timeout=0.2):
+        self.running = False
+        if sys.getswitchinterval() == self._switch[1]:
+            sys.setswitchinterval(self._switch[0])
+        if wait and self._thread_alive.locked() and self._thread_alive.acquire(timeout=0.2):
             self._thread_alive.release()
             sleep(0.001)  # Python 3.12 warns of a fork while the thread is on its way out
-
-    def _restore_switch(self) -> None:
-        usual, ours = self._switch
-        if sys.getswitchinterval() == ours:
-            sys.setswitchinterval(usual)
 
     @contextlib.contextmanager
     def on_timer(self, timer: Timer) -> Iterator[None]:
@@ -149,17 +141,17 @@ class StackSampler:
             if frame and frame.f_lineno == frame.f_code.co_firstlineno and frame.f_lasti < PROLOGUE:
                 frame = frame.f_back  # it has only just been entered, so the time was its caller's
             self._take(frame, late - lost(late))
-            signal.setitimer(timer[1], self._plan_next(TIMER_INTERVAL) * self._open)
+            signal.setitimer(timer[1], self._plan_next(TIMER_INTERVAL) * self.running)
 
         hide_from_dynamo(on_signal, with_callees=True)
         with waits_for_a_core() as lost:
-            self._open = True
+            self.running = True
             signal.signal(timer[0], on_signal)
             signal.setitimer(timer[1], self._plan_next(TIMER_INTERVAL))
             try:
                 yield
             finally:
-                self._open = False
+                self.running = False
                 signal.setitimer(timer[1], 0)
                 signal.signal(timer[0], signal.SIG_DFL)
 

@@ -164,7 +164,7 @@ class MarkLog:
 
     def mark(self, kind: int, *details: Any) -> int:
         now = self.marked_at = monotonic_ns()
-        for took in self._collections.take():
+        for took in self._collections.take() if self._collections.untaken else ():
             if took > LONG_COLLECTION and self._worked:
                 self.note(marks.COLLECTED, took)
         mark = [kind, now, *details]

@@ -20,7 +20,7 @@ from ...errors import InputError
 from ..inspectors import devices, host
 from ..inspectors.causes import CauseFinder
 from ..inspectors.profilers import TorchProfiler, tracing_kernels
-from ..inspectors.sampler import StackSampler, free_timer
+from ..inspectors.sampler import MOST_DUMPED, StackSampler, free_timer
 from ..inspectors.tracer import LineCounts, LineTracer
 from ..inspectors.user_code import Line, Stack, UserCode
 from .prepare import Ready
@@ -133,23 +133,17 @@ class LineInspector:
         if timer.team.barrier:
             timer.team.barrier()
 
-        def finished() -> None:
+        def finished_call() -> None:
             result = call()
             if timer.wait:
                 timer.wait(result)
 
-        return finished
+        return finished_call
 
-    def _under(
-        self,
-        inspector: AbstractContextManager[Record],
-        calls: int = 1,
-        direct: Callable[[], object] | None = None,
-    ) -> Record:
-        call = self._next_call(direct)
+    def _under(self, inspector: AbstractContextManager[Record]) -> Record:
+        call = self._next_call()
         with inspector as record:
-            for _ in range(calls):
-                call()
+            call()
         self._timer.beat()
         return record
 
@@ -200,7 +194,11 @@ class LineInspector:
         )
 
     def _on_sample(self, lines: Iterable[Line], nanoseconds: int) -> None:
-        self._samples[self._user_code.stack(lines)] += nanoseconds
+        """Only a stack that passes through a call counts, and not one of the untimed step."""
+        lines = list(lines)
+        cut_off = self._direct and len(lines) >= MOST_DUMPED
+        if cut_off or any(function == "finished_call" for _, _, function in lines):
+            self._samples[self._user_code.stack(lines)] += nanoseconds
 
     def _by_sampling(self, calls: int) -> _Seen:
         timer, direct = free_timer(), self._direct
@@ -209,11 +207,13 @@ class LineInspector:
             return _Seen("sampler", caveat=f"{why}, and uses both timer signals")
         self._samples.clear()
         stepped = self._timer.before or self._timer.team.barrier
-        for count in [1] * calls if stepped else [calls]:
-            if direct:
-                self._under(self._sampler.at_instructions(timer, self._depth), count, direct)
-            else:
-                self._under(self._sampler.on_timer(timer), count)
+        sampler = self._sampler
+        with sampler.at_instructions(timer, self._depth) if direct else sampler.on_timer(timer):
+            for count in [1] * calls if stepped else [calls]:
+                call = self._next_call(direct)
+                for _ in range(count):
+                    call()
+                self._timer.beat()
         scale = self._timer.per_call / max(self._samples.total(), 1)
         seen = _Seen("sampler", {stack: scale * each for stack, each in self._samples.items()})
         if self._wait:
