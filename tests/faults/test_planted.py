@@ -40,9 +40,11 @@ def test_what_recurs_within_100_calls_is_found_at_every_size_and_predicted(every
 
 
 def test_a_size_too_slow_to_show_the_cost_borrows_it_with_a_wide_interval():
-    series, _ = run(lambda n: 1e-3 * n, Machine(stall=(100, 0.5)), sizes=(1, 2, 400))
+    machine = Machine(stall=(100, 0.5), call_noise=0.001, visit_noise=0.001)
+    series, _ = run(lambda n: 1e-3 * n, machine, sizes=(1, 2, 400))
     slow = series.points[-1]
-    assert slow.calls < 100 and holds(slow.cost, 0.405)
+    assert slow.calls < 100 and slow.cost.value == pytest.approx(0.405, rel=0.002)
+    assert holds(slow.cost, 0.401)
     assert series.points[0].cost.value == pytest.approx(6e-3, rel=0.02)
 
 

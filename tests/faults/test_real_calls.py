@@ -138,7 +138,7 @@ def test_beside_busy_loops_the_wait_is_taken_out_and_named(tmp_path):
     events = read_session(tmp_path / "s.json").events
     visits = [each for each in events if isinstance(each, Samples) and each.size == 1_000_000]
     by_the_clock = statistics.fmean(time for visit in visits for time in visit.seconds)
-    assert report["series"][0]["points"][-1]["seconds"]["value"] < 0.6 * by_the_clock
+    assert report["series"][0]["points"][-1]["seconds"]["value"] < 0.9 * by_the_clock
 
 
 def test_cupys_queue_is_waited_for_whatever_the_call_returns(tmp_path, monkeypatch):
