@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from costtui.engine.analysis.analyser import analyse
+from costtui.engine.analysis.plan import plans, typed_limits
 from costtui.engine.errors import InputError
 from costtui.engine.run.follow import open_feed
 from costtui.engine.session.events import Progress
@@ -18,6 +19,7 @@ from costtui.tui.exports import FORMATS, render
 from tests.lines.planting import planted
 from tests.screen import reports
 from tests.screen.driving import StillFeed, showing, using
+from tests.sizing import planted as sizing
 
 
 @pytest.fixture(autouse=True)
@@ -247,6 +249,15 @@ async def test_what_if_answers_as_you_type_and_marks_extrapolation():
         assert "?" in user.sees.partition("What if")[0]
         assert "is not a size" in await user.press("q")
         assert "What if" not in await user.press("escape")
+
+
+async def test_what_if_finds_the_largest_size_within_limits():
+    async with showing(sizing.on_a_gpu()) as user:
+        await user.press("w")
+        await user.paste("memory=512M")
+        plan = plans(user.app.feed.report(), *typed_limits("memory=512M"))[0]
+        assert user.app.screen_stack[-2].state.selection.what_if in plan.sizes.values()
+        assert "memory" in user.sees.partition("What if")[2].splitlines()[1]
 
 
 async def test_saving_asks_before_it_replaces_a_file(tmp_path):

@@ -1,6 +1,6 @@
 """What the dashboard asks for: a size to predict, a file to write, a session to compare with."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ from ...engine.session.store import recent
 from .. import document as tables
 from .. import exports as reports
 from ..document.blocks import Note, Paragraph, Table
+from ..document.view_blocks import with_tones
 from ..document.view_state import ViewState, neighbour
 from ..document.views import prepare
 from ..plot.palette import BOLD, FAINT, WARNING
@@ -132,7 +133,10 @@ def _answer(state: ViewState, text: str) -> tuple[Table, list[dict[str, Number]]
         return not (series and plan.case == series.case and series.params.items() <= given.items())
 
     found = sorted(plans(report, words, limits), key=other)[:MOST_ANSWERS]
-    return replace(tables.plans(found, limits), title=""), [one.sizes for one in found]
+    table = _with_warnings(
+        tables.plans(found, limits), (p.extrapolated or not p.fits for p in found)
+    )
+    return table, [one.sizes for one in found]
 
 
 def _predictions(state: ViewState, answers: list[Answer]) -> Table:
@@ -140,10 +144,16 @@ def _predictions(state: ViewState, answers: list[Answer]) -> Table:
     series, models = state.series, {model.name for model in state.report.models}
     own = (series.case, series.params) if series else None
     first = sorted(answers, key=lambda a: (a.case not in models, (a.case, a.params) != own))
-    table = replace(tables.predictions(first[:MOST_ANSWERS]), title="")
+    shown = first[:MOST_ANSWERS]
+    table = _with_warnings(tables.predictions(shown), (one.extrapolated for one in shown))
     if len(first) > MOST_ANSWERS:
         table = replace(table, notes=(Note(f"and {len(first) - MOST_ANSWERS} more"),))
     return table
+
+
+def _with_warnings(table: Table, doubtful: Iterable[bool]) -> Table:
+    """Without its title, since the dialog has one."""
+    return with_tones(replace(table, title=""), ("warning" if one else "plain" for one in doubtful))
 
 
 def _advice(state: ViewState, error: InputError, typed: bool) -> Iterator[Paragraph]:

@@ -1,7 +1,7 @@
 """The blocks that only the dashboard has: those that offer a choice, or are drawn to its size."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ...engine.run.watch.script import Terminal
@@ -95,3 +95,9 @@ class Output:
 
 
 ViewBlock = Table | Paragraph | Verbatim | Heading | Listing | Picture | Output
+
+
+def with_tones(table: Table, tones: Iterable[Tone]) -> Table:
+    """One for each row."""
+    rows = (replace(row, tone=tone) for row, tone in zip(table.rows, tones, strict=True))
+    return replace(table, rows=tuple(rows))

@@ -24,7 +24,17 @@ from . import cells, compared, steps
 from .blocks import Column, Paragraph, Row, Table, Tone, make_table, number
 from .context import moment
 from .surfaces import evidence, surface_terms
-from .view_blocks import Changes, Choice, Heading, Listing, Output, Picture, Span, ViewBlock
+from .view_blocks import (
+    Changes,
+    Choice,
+    Heading,
+    Listing,
+    Output,
+    Picture,
+    Span,
+    ViewBlock,
+    with_tones,
+)
 from .view_state import (
     ViewState,
     format_percent,
@@ -68,7 +78,7 @@ def overview(state: ViewState) -> Blocks:
         yield from _fits(state)
     if any(device.activity.timeline for device in report.devices):
         yield Picture("timeline", state)
-    yield _toned(tables.devices(report), (_RATINGS[one.rating] for one in report.devices))
+    yield with_tones(tables.devices(report), (_RATINGS[one.rating] for one in report.devices))
     yield state.of_report(tables.best_configurations)
     yield from _findings(state)
     if not _has_plot(report):
@@ -155,7 +165,7 @@ def compare(state: ViewState) -> Blocks:
         yield from state.of_report(tables.residual_grids)
         yield state.of_report(tables.best_by_size)
     broken = (one.holds is False for one in report.ratios)
-    yield _toned(tables.ratios(report), ("warning" if one else "plain" for one in broken))
+    yield with_tones(tables.ratios(report), ("warning" if one else "plain" for one in broken))
 
 
 def log(state: ViewState) -> Blocks:
@@ -259,11 +269,6 @@ def _text(id: str, text: str) -> Paragraph:
 
 def _note(id: str, text: str) -> Paragraph:
     return Paragraph(id, clean(text), role="note")
-
-
-def _toned(table: Table, tones: Iterable[Tone]) -> Table:
-    rows = (replace(row, tone=tone) for row, tone in zip(table.rows, tones, strict=True))
-    return replace(table, rows=tuple(rows))
 
 
 def _has_steady_step(run: WatchedRun) -> bool:
@@ -540,7 +545,7 @@ def _effects(report: Report, tuning: Tuning) -> Listing:
     lesser = (replace(one, priority=one.priority or 1) for one in table.columns[BEFORE_BARS:])
     pairs = zip(trials, table.rows, strict=True)
     table = replace(
-        _toned(table, ("good" if trial is tuning.best else row.tone for trial, row in pairs)),
+        with_tones(table, ("good" if trial is tuning.best else row.tone for trial, row in pairs)),
         title=table.title + f" ({place + 1} of {len(every)})" * (len(every) > 1),
         columns=(*table.columns[:BEFORE_BARS], *lesser),
     )
