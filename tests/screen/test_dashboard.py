@@ -12,7 +12,7 @@ from costtui.engine.errors import InputError
 from costtui.engine.run.follow import open_feed
 from costtui.engine.session.events import Progress
 from costtui.tui import document as tables
-from costtui.tui.app.table import can_be_sorted, sorted_rows
+from costtui.tui.app.table import ReportTable, can_be_sorted, sorted_rows
 from costtui.tui.document import cells
 from costtui.tui.document.blocks import Column, Row, make_table, number
 from costtui.tui.exports import FORMATS, render
@@ -167,6 +167,15 @@ async def test_f_moves_to_the_next_table_where_the_keys_then_act():
         assert user.rows[user.rows.index(user.row_with("util▾")) + 1].startswith("5 ")
         assert "util▾" in await user.press("1", "5")
         assert "wall time" in await user.press("f")
+
+
+async def test_a_table_is_filled_even_if_its_place_is_asked_for_before_it_is_laid_out():
+    async with showing(reports.running()) as user:
+        await user.press("pagedown")  # after scrolling, Textual places widgets when it is asked
+        user.app.screen.select(view="Log")
+        assert all(table.region is not None for table in user.app.screen.query(ReportTable))
+        await user.app.caught_up()
+        assert "study.py" in user.row_with("target  ")
 
 
 async def test_a_table_that_is_too_wide_scrolls_sideways():

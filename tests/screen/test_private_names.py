@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from textual._compositor import Compositor
 from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
 from textual.screen import Screen
@@ -21,11 +22,13 @@ TUI = Path(costtui.tui.__file__).parent
 USED = {
     App: ["_batch_count", "_close_messages_no_wait", "_display", "_driver", "_exception"],
     Screen: ["_callbacks", "_compositor", "_compositor_refresh", "_dirty_widgets", "_is_mounted"],
+    Compositor: ["_full_map"],
     DataTable: ["_update_dimensions"],
     LinuxDriver: ["_disable_mouse_support", "_enable_mouse_support", "_file"],
 }
 USED[App] += ["_fatal_error", "_handle_exception", "_registry"]
 USED[Screen] += ["_layout_required", "_layout_updates", "_repaint_required", "_scroll_required"]
+USED[Screen] += ["_refresh_layout"]
 USED[LinuxDriver] += ["_must_signal_resume", "_sigcont_application"]
 LISTED = {name for names in USED.values() for name in names}
 

@@ -17,9 +17,9 @@ from typing import Any, Generic, TypeVar
 from rich.console import COLOR_SYSTEMS, Console, RenderableType
 from rich.terminal_theme import TerminalTheme
 from textual import events
-from textual._compositor import ChopsUpdate, CompositorUpdate, LayoutUpdate
+from textual._compositor import ChopsUpdate, CompositorMap, CompositorUpdate, LayoutUpdate
 from textual.app import App
-from textual.geometry import Region
+from textual.geometry import Region, Size
 from textual.screen import Screen
 from textual.strip import Strip
 from textual.widget import Widget
@@ -202,6 +202,17 @@ class RemoteApp(App[None]):
 
 class RemoteScreen(Screen[R], Generic[R]):
     app: RemoteApp
+    _last_places: "CompositorMap | None" = None
+
+    def _refresh_layout(self, size: Size | None = None, scroll: bool = False) -> None:
+        """Compares every widget's place with the one that it had after the last pass.
+
+        Textual also places widgets between passes, when one is asked for its region. Such a widget
+        would not count as new or resized in the next pass, and would never get its `Resize`.
+        """
+        self._compositor._full_map = self._last_places or {}
+        super()._refresh_layout(size)
+        self._last_places = self._compositor._full_map
 
     def _compositor_refresh(self) -> None:
         """Textual draws after every pass of layout, and a new view takes three or four."""
