@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -12,6 +13,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # Or each process that a test starts would compile costtui anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+# See fewer_collections.pth. A test of the collector takes the fixture `usual_collections`.
+os.environ["COSTTUI_TESTS_FEWER_COLLECTIONS"] = "1"
+gc.set_threshold(50_000)
 
 # A shell ignores SIGINT in what it starts in the background, and our jobs would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -35,6 +40,11 @@ def user_folders(tmp_path_factory):
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def usual_collections(monkeypatch):
+    monkeypatch.delenv("COSTTUI_TESTS_FEWER_COLLECTIONS")
 
 
 @pytest.fixture(scope="session")

@@ -21,9 +21,9 @@ LEAST_ROUNDS = 5  # from which the rounds' slowness can be told from noise
 MEDIAN_ERROR = 1.25  # times the standard error of a mean, for normal noise
 QUARTILE_PER_SIGMA = 1.15  # the upper quartile of the deviations, for normal noise
 # A short run sees a small part of a slow drift, and all of a sudden step. So a rerun is allowed the
-# geometric mean of this and of how much the blocks of rounds differ: 2.5% for 0.25%, 25% for 25%.
+# geometric mean of this and of how much the blocks of rounds differ: 3% for 0.2%, and 30% for 20%.
 # It is the least with which intervals hold under the slow drift of benchmarks/simulations.py.
-SEEN_WHOLE = 0.25
+SEEN_WHOLE = 0.45
 SHORT_RUN = 1.0  # seconds of calls; a longer run has seen more of the drift, and is allowed less
 
 
@@ -160,6 +160,9 @@ def _times(table: Table, replicates: Jackknife, errors: Floats) -> Times:
 
 def _wander(slowness: Floats, seconds: float) -> float:
     """How far the machine's speed in a rerun may be from this run's, as a logarithm."""
-    found = jackknife(slowness[:, None], np.ones((len(slowness), 1)))
+    # A running median of three, since a speed that held for a single round is no drift.
+    padded = np.concatenate([slowness[2:3], slowness, slowness[-3:-2]])
+    held = np.sort([padded[:-2], padded[1:-1], padded[2:]], axis=0)[1]
+    found = jackknife(held[:, None], np.ones((len(held), 1)))
     seen = float(found.errors[0] * np.sqrt(found.blocks[0]))
     return math.sqrt(SEEN_WHOLE * seen * SHORT_RUN / max(seconds, SHORT_RUN))

@@ -1,5 +1,6 @@
 """Calls that a plain timing gets wrong, run for real. The inputs are in `code/`."""
 
+import functools
 import os
 import statistics
 import subprocess
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from costtui.engine.probe.worker.prepare import _same_result
 from costtui.engine.session.events import Samples
 from costtui.engine.session.store import read_session
 from tests.run.harness import cli, measure, report_of, write_study
@@ -32,7 +34,7 @@ def test_a_stall_in_every_tenth_call_is_a_part_of_the_time():
     assert "ms every 10 calls" in found["every_tenth"]["recurring-cost"].message
 
 
-def test_full_collections_are_named_as_the_cause():
+def test_full_collections_are_named_as_the_cause(usual_collections):
     series, found = run("recurring.py", "collector", settings={"n": "4000"}, no_trace=True)
     (point,) = series["collector"].points
     assert point.recurring[0].cause == "gc" and point.cost.value > 1.5 * point.spread.median
@@ -164,6 +166,21 @@ def test_a_dropped_collective_is_reported(tmp_path):
     """
     report = measure(write_study(tmp_path, body), device="cpu", no_trace=True)
     assert [each.series for each in report.findings if each.code == "unfinished-work"] == [0]
+
+
+def test_looking_for_a_cache_never_holds_two_results():
+    class Result:
+        alive = 0
+
+        def __init__(self):
+            Result.alive += 1
+            assert Result.alive == 1
+
+        def __del__(self):
+            Result.alive -= 1
+
+    assert not _same_result(Result)
+    assert _same_result(functools.cache(Result))
 
 
 def test_a_call_that_the_time_limit_cuts_off_is_named(tmp_path):

@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import pytest
 
@@ -14,6 +15,7 @@ GERMAN = LONG_TABLE.replace(",", ";").replace(".", ",")
 AS_SAVED = {
     "clean": LONG_TABLE,
     "gzipped": gzip.compress(LONG_TABLE.encode()),
+    "runs numbered as floats": re.sub(r"(?m),(\d),(?=[^,]*$)", r",\1.0,", LONG_TABLE),
     "tabs": LONG_TABLE.replace(",", "\t"),
     "semicolons": LONG_TABLE.replace(",", ";"),
     "decimal commas": GERMAN,

@@ -89,7 +89,7 @@ def test_intervals_hold_the_truth_within_and_beyond_the_grid():
             assert found.extrapolated == (batch > 32 or seq > 2048)
             held.append(holds(found.seconds, attention(batch, seq)))
             widths += [found.seconds.high / found.seconds.value - 1] * (not found.extrapolated)
-    assert np.mean(held) >= 0.95 and np.median(widths) < 0.1
+    assert np.mean(held) >= 0.95 and np.median(widths) < 0.12
 
 
 def test_two_values_of_an_axis_leave_its_shape_open():

@@ -5,6 +5,7 @@ import functools
 import gc
 import inspect
 import math
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -266,7 +267,8 @@ def _same_result(again: Callable[[], Any]) -> bool:
     """Whether two calls return one object, as a cache does. Python shares small integers anyway."""
     first = again()
     shared = first is None or (isinstance(first, int) and abs(first) <= 256)
-    return not shared and again() is first
+    # One that only we hold is in no cache, and there may be no room for a second beside it.
+    return not shared and sys.getrefcount(first) > 2 and again() is first
 
 
 def _arguments(timed: Timed) -> Arguments | None:

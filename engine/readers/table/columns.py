@@ -149,7 +149,9 @@ def _counts_repetitions(column: InputColumn) -> bool:
     """A column named `run` counts repetitions, unless it holds names such as before and after."""
     if not column.header.means_repetition:
         return False
-    stems = {re.sub(r"\d+$", "", cell).strip(" #_-").lower() for cell in column.cells if cell}
+    stems = {
+        re.sub(r"\d+(\.0+)?$", "", cell).strip(" #_-").lower() for cell in column.cells if cell
+    }
     return all(not stem or ColumnTitle(stem).means_repetition or stem == "r" for stem in stems)
 
 
