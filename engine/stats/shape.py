@@ -166,7 +166,7 @@ def _steadily_steep(x: Floats, excess: Floats) -> bool:
 
 
 def _growth(data: FitInput, floor: float, tail: int) -> Growth | None:
-    """None if the exponent may be 1 after all."""
+    """None if the exponent may be 1 after all, or so little below it that a cache explains it."""
     count = len(data.work)
     # The upper half, by count and by span: a range may end in several sizes close together.
     halfway = np.searchsorted(data.work, math.sqrt(data.work[tail] * data.work[-1]))
@@ -177,7 +177,8 @@ def _growth(data: FitInput, floor: float, tail: int) -> Growth | None:
     if (
         exponent.low is not None
         and exponent.high is not None
-        and exponent.low <= 1 <= exponent.high
+        and exponent.low <= 1
+        and exponent.high >= SURELY_CONCAVE
     ):
         return None
     if len(x) > 2 and exponent.value > MAYBE_EXPONENTIAL:

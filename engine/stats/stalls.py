@@ -22,6 +22,7 @@ GAP_SLACK = 0.12  # of the period; a collector or a timer does not count calls e
 NEGLIGIBLE = 0.01  # of a point's time
 # How many stalls show that they recur: in step or with a known cause, long ones, and short ones.
 FEW, SOME, MANY = 3, 4, 8
+LEAST_SPAN = 24  # calls, over which a few must keep in step
 SHORT, LONG = 1e-3, 5e-3  # seconds; the machine's own hiccups are seldom longer than the second
 ONE_OFF = 3.0  # times the third longest stall, from which the longest two are one-offs
 
@@ -198,11 +199,14 @@ def _in_step(group: list[Stall], last: int) -> tuple[Recurring, list[Stall]] | N
             continue
         gaps = [b.call - a.call for a, b in pairwise(stalls)]
         period, batch = statistics.median_low(gaps), max(each.batch for each in stalls)
-        slack = max(GAP_SLACK * period, batch * (batch > 1))
+        # The kernel's timer also makes short stalls nearly in step, so those must be exactly so.
+        loose = typical >= SHORT or _cause(stalls) is not None
+        slack = max(GAP_SLACK * period * loose, batch * (batch > 1))
         regular = [gap for gap in gaps if abs(gap - period) <= slack]
         steady = period >= 2 * batch and len(regular) >= MOSTLY * len(gaps)
-        # A few short stalls fall in step by chance.
-        sure = len(stalls) >= MANY or _cause(stalls) or all(map(_stands_out, stalls))
+        # A few stalls fall in step by chance if they are short, or close together.
+        unlikely = len(stalls) * period >= LEAST_SPAN and all(map(_stands_out, stalls))
+        sure = len(stalls) >= MANY or _cause(stalls) or unlikely
         if steady and sure and last - stalls[-1].call <= 2 * period + slack:
             every = statistics.fmean(regular)
             error = _deviation(regular) / every * float(t95(len(regular))) / len(gaps) ** 0.5

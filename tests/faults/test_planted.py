@@ -1,5 +1,6 @@
 """The same kinds on a pretend clock, where the truth is exact, and claims that need evidence."""
 
+import itertools
 import random
 
 import pytest
@@ -95,6 +96,16 @@ def test_stalls_too_short_and_irregular_for_a_name_are_in_the_time_all_the_same(
     series, findings = examine(visits(declare((1,)), samples))
     assert series.points[0].cost.value == pytest.approx(series.points[0].spread.mean, rel=1e-3)
     assert holds(series.points[0].cost, 1.2e-3) and "recurring-cost" not in findings
+
+
+@pytest.mark.parametrize(("gaps", "named"), [((28,), True), ((26, 29, 27, 28, 30), False)])
+def test_short_stalls_that_are_only_nearly_in_step_are_the_kernels_timer(gaps, named):
+    slow = set(itertools.accumulate(gaps * 20))
+
+    def samples(size, index):
+        return [3e-4 + 8e-4 * (40 * index + at in slow) for at in range(40)]
+
+    assert ("recurring-cost" in examine(visits(declare((1,)), samples))[1]) == named
 
 
 def test_a_stall_in_visits_of_one_call_is_not_taken_for_a_neighbour():

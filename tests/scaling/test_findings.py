@@ -101,6 +101,28 @@ def test_growth_that_is_not_linear_comes_with_a_hint(growth, hint):
     assert hint in findings["not-linear"].next_step
 
 
+def test_a_bend_whose_exponent_may_be_near_one_is_no_law():
+    def codes(scatter):
+        factors = [1 + scatter * each for each in (-1, 1, 0, -1, 1)]
+        sizes = (1, 4, 16, 64)
+        return table(sizes, [[(1 + n**0.5) * 1e-3 * each for each in factors] for n in sizes])[1]
+
+    assert "not-linear" in codes(0.001) and "not-linear" not in codes(0.2)
+
+
+@pytest.mark.parametrize(("per_unit", "named"), [((5, 7, 10, 13), False), ((5, 10, 20, 40), True)])
+def test_over_a_narrow_sweep_outgrowing_a_cache_is_no_law(per_unit, named):
+    sizes = (30, 60, 120, 240)
+    times = [1e-6 * size * each for size, each in zip(sizes, per_unit, strict=True)]
+    assert ("not-linear" in table(sizes, times)[1]) == named
+
+
+def test_a_narrow_sweep_cannot_show_a_law_that_is_slower_than_linear():
+    sizes = (16, 32, 64, 128)
+    assert "not-linear" not in table(sizes, [1e-4 * n**0.5 for n in sizes])[1]
+    assert "not-linear" in table(sizes, [1e-4 * n**2 for n in sizes])[1]
+
+
 def test_exponential_growth_is_called_that():
     _, findings = table(range(4, 20), [1e-6 + 1e-9 * 2**n for n in range(4, 20)])
     assert "exponentially" in findings["not-linear"].message

@@ -25,7 +25,8 @@ MARGIN = 0.2  # relative: an estimate this far past a threshold needs no interva
 MOSTLY_WAIT = 0.5  # with less of the fixed cost left back to back, the wait is its cause
 SETTLED_ROUNDS = 3  # a live run's shape is not judged on fewer
 NEAR_EXPONENT = 0.04  # relative; caches bend a familiar law this far beyond any interval
-CLIFF_SPAN = 16  # of sizes; within it, linear code that leaves a cache can pass for a power law
+CACHE_MISSES = 3.0  # times as long, that a unit of work can take once it leaves a cache
+CLIFF_SPAN = 16  # of work; within it, linear code that leaves a cache can pass for a power law
 NEAR_MEASURED = "Predict only near the sizes that were measured, or add the one that you need."
 LOGARITHMS = {
     (1.0, 1.2): ("{n} log {n}", "{n} * math.log2({n})"),
@@ -126,7 +127,7 @@ def _fixed_cost(series: Series, fit: Fit, at: Number | None, before: frozenset[s
 
 
 def _not_linear(series: Series, fit: Fit) -> Said | None:
-    if fit.exponent is None:
+    if fit.exponent is None or _may_be_linear(fit, fit.exponent):
         return None
     name, power, size = series.axis or "n", fit.exponent.value, fit.knots[-1].size
     declared = any(not math.isclose(knot.size, knot.work) for knot in fit.knots)
@@ -148,13 +149,16 @@ def _not_linear(series: Series, fit: Fit) -> Said | None:
     step = advice_on_exponent(
         fit.exponent, math.log(b.work / a.work) / math.log(b.size / a.size), name
     )
-    if size < CLIFF_SPAN * fit.knots[0].size:
-        step += (
-            " Check first with a wider sweep: over so few sizes, outgrowing a cache looks alike."
-        )
     if series.noun == "step":  # a script has nowhere to declare its work
         step = NEAR_MEASURED
     return f"{message}, so no line describes it.", step, size
+
+
+def _may_be_linear(fit: Fit, exponent: Estimate) -> bool:
+    """Whether linear code could give this exponent over so narrow a sweep: one below 1 as its
+    kernels gain efficiency, or one above as it outgrows a cache."""
+    span, least = fit.knots[-1].work / fit.knots[0].work, exponent.low or exponent.value
+    return span < CLIFF_SPAN and span ** (least - 1) < CACHE_MISSES
 
 
 def advice_on_exponent(exponent: Estimate, factor: float, name: str) -> str:

@@ -91,6 +91,9 @@ class LineInspector:
         if timer.per_call < 1e6:
             self._bare()  # other points have had the caches
         seen = None if self._sampled else self._by_tracing(calls)
+        if seen is None and self._wait and not self._sampled:
+            # The sampler cannot follow a queue, so one slow moment must not decide for it.
+            seen = self._by_tracing(calls)
         if seen is None:
             self._sampled, seen = True, self._by_sampling(max(1, round(calls)))
         if request.causes:
