@@ -165,6 +165,4 @@ def _wander(slowness: Floats, seconds: float) -> float:
     held = np.sort([padded[:-2], padded[1:-1], padded[2:]], axis=0)[1]
     found = jackknife(held[:, None], np.ones((len(held), 1)))
     seen = float(found.errors[0] * np.sqrt(found.blocks[0]))
-    fastest = math.log(np.exp(held).mean()) - held.min()  # a rerun may have that speed throughout
-    allowed = max(math.sqrt(SEEN_WHOLE * seen), float(fastest))
-    return allowed * math.sqrt(SHORT_RUN / max(seconds, SHORT_RUN))
+    return math.sqrt(SEEN_WHOLE * seen * SHORT_RUN / max(seconds, SHORT_RUN))
