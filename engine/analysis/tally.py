@@ -188,7 +188,10 @@ class SeriesTally:
         if self._estimated is None and (columns := self._columns()):
             own = list(columns.values())
             estimator = {"turns": in_turns, "steps": one_by_one, "repetitions": of_repetitions}
-            times = estimator[self.design](table_of(own, self.stride))
+            # Only sizes that took turns share their rounds, and so must be merged alike.
+            times = estimator[self.design](
+                table_of(own, self.stride if self.design == "turns" else 1)
+            )
             times = times.doubted(*np.array([(each.below, each.above) for each in own]).T)
             places = {size: at for at, size in enumerate(columns)}
             self._estimated = Estimated(times, places, own, times.estimates())

@@ -3,8 +3,9 @@ import pytest
 
 from costtui.engine.analysis.assemble import for_a_rerun
 from costtui.engine.analysis.series import Series
-from costtui.engine.analysis.tally import MOST_ROUNDS, Tallies
+from costtui.engine.analysis.tally import MOST_ROUNDS, PointTally, SeriesTally, Tallies
 from costtui.engine.session.events import Samples
+from costtui.engine.session.rows import Row
 from costtui.engine.stats.estimate import half_width
 from tests.scaling.machine import holds
 
@@ -95,6 +96,17 @@ def test_a_long_run_keeps_a_bounded_table_and_goes_on_narrowing():
     assert len(long[0].points[8].cells) <= MOST_ROUNDS
     widths = [half_width(each[0].point(8, 8).cost) for each in (short, long)]
     assert widths[1] < widths[0] / 3 and long[0].point(8, 8).rounds == 20_000
+
+
+def test_a_rare_size_of_a_long_job_keeps_its_interval():
+    def steps(count):
+        point = PointTally()
+        for index, seconds in enumerate(noise(count).tolist()):
+            point.add(Row(0, index, 1, seconds, 1, [seconds]))
+        return point
+
+    cost = SeriesTally({1: steps(6), 2: steps(4000)}).point(1, 1).cost
+    assert cost.low is not None and cost.low < cost.value < cost.high
 
 
 def test_reading_along_the_way_changes_nothing():
