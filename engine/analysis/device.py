@@ -131,7 +131,8 @@ def _idle(series: Series, point: Point) -> tuple[str, str]:
     usage = point.usage
     assert usage.efficiency is not None and point.cost
     percent = 100 * usage.efficiency
-    share = "under 1%" if percent < 1 else f"{math.floor(percent)}%"
+    # As the tables round it, so that the two agree.
+    share = "under 1%" if percent < 1 else f"{percent:.{1 if percent < 9.95 else 0}f}%"
     where = f" at {series.axis}={format_size(point.size)}" if series.axis else ""
     queued = point.back_to_back if usage.method == "kernel-trace" else None
     wall, how = format_seconds((queued or point.cost).value), ", back to back" * bool(queued)

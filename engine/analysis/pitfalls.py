@@ -65,7 +65,7 @@ LEAST_SECONDS = 0.1  # of calls; in less, a single turn of another process is a 
 def pitfall_findings(index: int, series: Series, histories: Histories) -> Iterator[Finding]:
     said = {
         "unfinished-work": unfinished_work(series, histories),
-        "vanished-work": vanished_work(series, histories) or above_peak(series),
+        "vanished-work": vanished_work(series, histories) or _too_fast(series, histories),
         "growing-state": growing_state(series),
         "recurring-cost": recurring_cost(series),
     }
@@ -104,6 +104,15 @@ def vanished_work(series: Series, histories: Histories) -> Said | None:
         return None
     threads = histories[seen[-1][0].size].threads
     return _first_only(series, seen) or _compiled_away(series, seen, threads)
+
+
+def _too_fast(series: Series, histories: Histories) -> Said | None:
+    """The operations of eager torch were counted as they ran, so none of them can have vanished. A
+    call that beats the peak with those has only found a better kernel than the peak's."""
+    latest = (histories[point.size].latest for point in series.points)
+    compiled = any(point.weighed and point.weighed.eager for point in series.points)
+    eager = not compiled and all(each.framework == "torch" for each in latest if each)
+    return None if eager else above_peak(series)
 
 
 def _first_only(series: Series, seen: list[Seen]) -> Said | None:

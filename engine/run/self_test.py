@@ -86,6 +86,8 @@ class Observed:
         self.device = self.series("matmul").points[0].usage.device
 
     def series(self, case: str) -> Series:
+        if case not in self._series:
+            raise Undecided("skipped", f"{case} was not measured")
         return self._series[case]
 
     def point(self, case: str) -> Point:
@@ -251,6 +253,18 @@ def _small_kernel(evidence: Observed) -> Judgement:
     return near_one(share, TOLERANCE, disturbed, measured)
 
 
+def _overlap(evidence: Observed) -> Judgement:
+    """A run of such calls is only two or three long, so filling the queue is much of it."""
+    ours, device = evidence.queued("host_then_matmul"), evidence.queued("matmul")
+    longer = max(device.value, float(evidence.point("host_then_matmul").figures["host"]))
+    measured = f"{format_seconds(ours.value)} against {format_seconds(longer)}"
+    disturbed = evidence.disturbed("host_then_matmul", "matmul")
+    busy = any(each.code == "contended" for each in evidence.report.findings)
+    if busy and evidence.point("host_then_matmul").back_to_back is None:
+        return Judgement("skipped", measured, BUSY_NODE)
+    return near_one(weighted_sum([(1 / longer, ours)]), TOLERANCE, disturbed, measured)
+
+
 def _budget(evidence: Observed) -> Judgement:
     cases = ("one_product", "two_products", "seven_products")
     for case in cases:
@@ -295,6 +309,7 @@ _CHECKS: tuple[tuple[str, str, Callable[[Observed], Judgement]], ...] = (
     ("item-loop", f"under {LOW_EFFICIENCY:.0%}, host-sync", _items),
     ("pageable-upload", "every byte in the trace", _upload),
     ("back-to-back", "a small kernel's time in a loop", _small_kernel),
+    ("back-to-back-ms", "the longer of host and device time", _overlap),
     ("budget", "100% of the whole", _budget),
     ("out-of-memory", "that point fails alone", _recovery),
     ("gpu-identity", "the GPU that took the data", _identity),

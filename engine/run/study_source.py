@@ -13,6 +13,7 @@ import msgspec
 
 from ..declare.study import Study
 from ..errors import InputError
+from ..probe.worker.loader import digest
 from ..probe.worker.protocol import Failure, Load, Loaded
 from ..session.events import Declared, Described, Printed, Remark, Session, Started
 from ..session.masking import masked
@@ -27,7 +28,7 @@ from .target import Target, resolve
 from .workers.interpreter import choose_python, device_environment
 from .workers.output import Log
 from .workers.pool import Launch, WorkerPool
-from .workers.runner import ProgramPoints, WorkerRunner
+from .workers.runner import ProgramPoints, WorkerRunner, imported
 
 if TYPE_CHECKING:
     from .passes import PassTools
@@ -55,6 +56,7 @@ class StudyLoader:
         recorder, options = tools.recorder, tools.recorder.session.spec.options
         if self.launch.python != sys.executable and not options.python:
             recorder.record(Remark(text=f"Using the active environment: {self.launch.python}"))
+        _check_same_modules(recorder.session)
         load = Load(
             self.target.loadable,
             options.quick,
@@ -137,6 +139,12 @@ def _check_same_study(before: StudySpec, now: StudySpec) -> None:
         _refuse("the study", [f"{now.file or now.name} has been edited"])
     if (before.series, before.ranks) != (now.series, now.ranks):
         _refuse("the study", ["it declares other cases or sizes"])
+
+
+def _check_same_modules(session: Session) -> None:
+    """A file that is gone may have been generated. If the study needs it, its import fails."""
+    edited = (file for file, was in imported(session).items() if digest(file) not in (was, None))
+    _refuse("the code", (f"{file} has been edited" for file in edited))
 
 
 def _check_same_software(session: Session, facts: dict[str, str]) -> None:

@@ -45,6 +45,12 @@ class Described(Stamped, frozen=True, kw_only=True):
     facts: dict[str, str]
 
 
+class Imported(Stamped, frozen=True, kw_only=True):
+    """The user's modules that a worker has imported. Later ones add to earlier ones."""
+
+    digests: dict[str, str]  # by file
+
+
 class Added(AtPoint, frozen=True, kw_only=True):
     """A size that the planner chose within a range."""
 
@@ -308,6 +314,7 @@ KnownEvent = (
     Started
     | Declared
     | Described
+    | Imported
     | Added
     | Prepared
     | Samples

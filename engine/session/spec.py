@@ -179,5 +179,6 @@ class StudySpec(Record, frozen=True, kw_only=True):
     plans: tuple[PlanSpec, ...] = ()
     options: tuple[OptionSpec, ...] = ()
     ranks: int | None = None
+    lead: int | None = None  # the series that a report opens with, where a file settles that
     file: str | None = None
     source: str | None = None

@@ -222,6 +222,21 @@ def _declare_products(study: ct.Study, on: _Operations, side: int) -> None:
         return lambda: on.block(call())
 
     @study.case()
+    def host_then_matmul() -> ct.Timed:
+        """The two halves add up in one call, and overlap in a loop."""
+        _need_gpu(on)
+        product = chain(side)
+        host = _fastest(product, on)
+
+        def call() -> Any:
+            end = time.thread_time() + host
+            while time.thread_time() < end:
+                pass
+            return product()
+
+        return ct.Timed(call, figures={"host": host})
+
+    @study.case()
     def one_product() -> Callable[[], Any]:
         return chain(side // 4)
 

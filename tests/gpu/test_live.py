@@ -22,6 +22,12 @@ SHORT_KERNELS = """
     def whole(): return lambda: [stand_in.launch(8e-6) for _ in range(75)]
     study.budget("all", total=whole, parts=75 * kernel)
 """
+HALF_AND_HALF = """
+    import time, torch, stand_in
+    def f(n):
+        time.sleep(n * 1e-3)
+        stand_in.launch(n * 1e-3)
+"""
 SHORT_LAYERS = """
     import torch, stand_in
     class Layer(torch.nn.Module):
@@ -137,6 +143,13 @@ def test_without_a_driver_the_reason_is_given_and_the_cpu_is_sampled(gpu):
     report = run_on(gpu, "def f(n): pass").report()
     assert report.started.node.no_gpu == "the NVIDIA driver is not loaded"
     assert report.telemetry[-1].memory_used and not report.telemetry[-1].gpus
+
+
+def test_milliseconds_of_host_and_device_work_overlap_back_to_back(gpu):
+    """With the queue's filling in it, no run could take under 30 ms a call."""
+    feed = run_on(gpu, HALF_AND_HALF, "--no-trace", sizes="20")
+    runs = [each.back_to_back for each in events(feed, Samples) if each.back_to_back]
+    assert {each.calls for each in runs} == {2} and min(each.seconds for each in runs) < 0.026
 
 
 def test_short_kernels_and_their_budgets_are_taken_back_to_back(gpu):

@@ -62,6 +62,7 @@ def test_it_runs_on_the_stand_in_and_saves_its_report(gpu, tmp_path):
     saved = json.loads(file.read_text())
     certain = ("item-loop", "pageable-upload", "matmul-peak", "out-of-memory", "gpu-identity")
     assert {verdicts(saved["checks"])[f"torch {name}"] for name in certain} == {"pass"}
+    assert next(each for each in saved["checks"] if each["name"].endswith("-ms"))["measured"]
     assert "Stand-in 1" in str(saved["node"])
     assert analyse(schema.decode(json.dumps(saved["sessions"]["torch"]).encode())).series
 

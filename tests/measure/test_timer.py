@@ -120,6 +120,19 @@ def test_calls_are_timed_with_a_wait_and_back_to_back_and_an_empty_wait_is_known
     assert timer.empty_wait() == pytest.approx(10e-6)
 
 
+@pytest.mark.parametrize(("host", "kernel"), [(5, 5), (2, 5), (5, 2), (40, 30), (1, 1)])
+def test_host_and_device_overlap_in_a_run_of_only_two_calls(host, kernel):
+    device = Queue([])
+
+    def call():
+        device.work(host * MS)
+        device.queued = max(device.queued, device.now) + kernel * MS
+
+    timer = device.timer(call, wait=device.wait)
+    timer.warm_up(MS)
+    assert timer.back_to_back(4 * MS).seconds == pytest.approx(max(host, kernel) * 1e-3)
+
+
 def test_a_call_that_leaves_nothing_to_wait_for_is_not_timed_twice():
     bench = Bench(itertools.repeat(MS))
     timer = bench.timer(wait=lambda result: None)

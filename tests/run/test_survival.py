@@ -120,13 +120,16 @@ def test_a_signal_to_the_whole_job_is_no_failure_of_the_point(tmp_path, monkeypa
 KNOBS = """
     study = ct.Study("s")
     @study.case(k=ct.Knob([1, 2, 3, 4]))
-    def f(k): return ct.Command(["sleep", "0.1"])
+    def f(k):
+        from naps import SECONDS
+        return ct.Command(["sleep", SECONDS])
 """
 
 
 @pytest.fixture
 def stopped(tmp_path, monkeypatch):
     monkeypatch.setattr(knobs, "MAX_REPLICATES", 2)
+    (tmp_path / "naps.py").write_text("SECONDS = 0.1")
     run = start(write_study(tmp_path, KNOBS), tmp_path / "s.json", quick=True, max_time=1000)
     until(lambda: len(events(run, Samples)) >= 3)
     run.interrupt()
@@ -153,9 +156,21 @@ def test_resuming_measures_only_what_is_missing(stopped):
 
 def test_resuming_is_refused_after_an_edit_and_the_file_is_left_alone(stopped, tmp_path):
     saved = stopped.path.read_bytes()
-    write_study(tmp_path, KNOBS.replace("0.1", "0.2"))
-    assert "has been edited" in resumed(stopped.path).error
+    (tmp_path / "naps.py").write_text("SECONDS = 0.25")
+    assert "naps.py has been edited" in resumed(stopped.path).error
+    (tmp_path / "naps.py").write_text("SECONDS = 0.1")
+    write_study(tmp_path, KNOBS.replace("sleep", "echo"))
+    assert "study.py has been edited" in resumed(stopped.path).error
     assert stopped.path.read_bytes() == saved
+
+
+def test_a_fresh_worker_does_not_measure_a_module_that_was_edited_meanwhile(tmp_path):
+    (tmp_path / "naps.py").write_text("SECONDS = 0.1")
+    run = start(write_study(tmp_path, KNOBS), tmp_path / "s.json", quick=True, processes=50)
+    until(lambda: events(run, Samples))
+    (tmp_path / "naps.py").write_text("SECONDS = 0.0001")
+    assert run.wait(60) and "naps.py was edited" in run.report().ended
+    assert min(min(each.seconds) for each in events(run, Samples)) >= 0.1
 
 
 def test_resuming_is_refused_on_other_hardware(stopped):

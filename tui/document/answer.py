@@ -6,7 +6,8 @@ from ...engine.analysis.compare import Comparison, Pair
 from ...engine.analysis.finding import DOUBTS, SERIOUS
 from ...engine.analysis.knobs import recommend
 from ...engine.analysis.report import Report
-from ...engine.analysis.series import Point, Series
+from ...engine.analysis.scaling.predict import predict
+from ...engine.analysis.series import Fit, Point, Series
 from ...engine.session.spec import StudySpec, Term
 from ...engine.units import TIME
 from ..text import clean, format_amount, format_cost, format_rate, format_share, format_time
@@ -21,8 +22,9 @@ from .knobs import best_by_size, best_configurations
 from .lines import about_lines, changed_lines
 from .measured import derived_points, single_points
 from .memory import study_plans
-from .names import at_size, headline_point, label, listing
+from .names import asked_point, at_size, headline_point, label, listing
 from .relations import models, telling_budgets
+from .rivals import beside_rivals
 from .scaling import fits
 from .steps import headline_run, phase_name, phases, step_figures
 from .surfaces import surfaces
@@ -132,6 +134,7 @@ def lead_series(report: Report) -> int | None:
 
 def _wholes(report: Report) -> Iterator[list[int]]:
     if study := report.study:
+        yield [] if study.lead is None else [study.lead]
         yield [at for plan in study.plans for at in plan.totals]
         chosen = recommend(report.tunings, report.spec.options.at)
         yield [each.deciding.best.series for each in chosen if each.deciding.best]
@@ -149,39 +152,58 @@ def _related(study: StudySpec) -> set[int]:
 
 def _cost(report: Report, lead: int | None) -> str:
     series = None if lead is None else report.series[lead]
-    point = headline_point(report, series) if series else None
+    point = asked_point(report, series) if series else None
     if lead is None or series is None or point is None:
         return _without_times(report)
     name = at_size(label(series, report), point.size, series.axis)
-    text = f"{name} takes {format_amount(point.cost, series.quantity)}{_terms(series, point)}."
-    if run := headline_run(report, lead):
-        text += "".join(f" That is {rate}." for rate in step_figures(run)[1:2])
-    return f"{text} {series.fit.caveat}" if series.fit and series.fit.caveat else text
+    said = [f"{name} takes {_amount(series, point)}{_terms(series, point)}."]
+    if (run := headline_run(report, lead)) and point.samples:
+        said += [f"That is {rate}." for rate in step_figures(run)[1:2]]
+    if rivals := beside_rivals(report, lead):
+        said.append(rivals)
+    if series.fit and series.fit.caveat:
+        said.append(series.fit.caveat)
+    return " ".join(said)
+
+
+def _amount(series: Series, point: Point) -> str:
+    amount = format_amount(point.cost, series.quantity)
+    if any(each.size == point.size and each.cost for each in series.points):
+        return amount
+    found = predict(series, point.size or 0)
+    return f"{amount} ({'extrapolated' if found and found.extrapolated else 'interpolated'})"
 
 
 def _terms(series: Series, point: Point) -> str:
     """Only on a straight line do the two terms add up to the time."""
     fit, unit = series.fit, series.unit or series.axis
-    if fit is None or not (fit.fixed and fit.marginal):
+    if fit is None or fit.fixed is None:
         return ""
-    if fit.shape == "nonlinear":
-        return ", and does not grow in a straight line"
     if point.cost and (fit.fixed.high or 0) > UNSPLIT * point.cost.value:
         return ", and it is too uncertain how much of that is fixed"
     fixed = format_amount(fit.fixed, series.quantity)
+    if fit.shape == "nonlinear":
+        return f": {fixed} fixed, and the rest {_growth(series, fit)}"
+    if fit.marginal is None:
+        return ""
     if unit == "B" and series.quantity == TIME:
         return f": a latency of {fixed}, and a bandwidth of {format_rate(fit.marginal, unit)}"
     marginal = format_cost(fit.marginal, unit, series.quantity)
-    whole = fit.fixed.value + fit.marginal.value * (point.work or 0)
-    if (
-        point.cost
-        and abs(whole - point.cost.value) > ADDS_UP * point.cost.value
-        and fit.shape != "piecewise"
-    ):
-        return ""
     if fit.shape == "piecewise":
         return f": {fixed} fixed at the smallest sizes, and {marginal} at the largest"
+    whole = fit.fixed.value + fit.marginal.value * (point.work or 0)
+    if point.cost and abs(whole - point.cost.value) > ADDS_UP * point.cost.value:
+        return ""
     return f": {fixed} fixed, plus {marginal}"
+
+
+def _growth(series: Series, fit: Fit) -> str:
+    if fit.log_growth is not None:
+        return "grows exponentially"
+    if fit.exponent is None:
+        return "does not grow in a straight line"
+    declared = any(knot.size != knot.work for knot in fit.knots[-2:])
+    return f"grows as {'work' if declared else series.axis}^{fit.exponent.value:.2f}"
 
 
 def _without_times(report: Report) -> str:

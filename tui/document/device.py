@@ -21,6 +21,7 @@ from .names import at_size, grouped_notes, headline_point, headline_points, labe
 
 LONGEST_KERNEL_NAME = 80  # templated names run to thousands of characters
 TIMELINE_WIDTH = 100  # on a page, where no terminal sets it
+UNFUSED = 1.5  # times the least traffic, from which fusing a call's operations is worth advising
 _LEVELS = "▁▂▃▄▅▆▇█"
 _METHODS = {
     "kernel-trace": "kernel-trace: time with a kernel, copy or memset running ÷ time back to back.",
@@ -303,14 +304,25 @@ def distance_points(report: Report, index: int) -> Table:
 def _rate_cells(rates: Rates | None) -> list[Cell]:
     if rates is None:
         return [UNKNOWN] * len(_RATES)
+    moved, share = bare(rates.byte_rate), rates.memory_share
+    bound = _BOUNDS.get(rates.bound) or str(rates.bound)
+    if _is_unfused(rates):
+        share, bound = rates.traffic_share, "memory, unfused"
+        moved = (share or 0.0) * (rates.bandwidth or 0.0)
     return [
         cells.decimal(rates.flops),
         cells.decimal(bare(rates.flop_rate)),
         cells.share(rates.compute_share),
-        cells.decimal(bare(rates.byte_rate)),
-        cells.share(rates.memory_share),
-        _BOUNDS.get(rates.bound) or str(rates.bound),
+        cells.decimal(moved),
+        cells.share(share),
+        bound,
     ]
+
+
+def _is_unfused(rates: Rates) -> bool:
+    """Whether it is bound by the results that its operations pass on, not by its own data."""
+    passed_on = (rates.traffic_share or 0) > UNFUSED * (rates.memory_share or 0)
+    return rates.bound == "memory" and passed_on
 
 
 def _about_peaks(points: Sequence[Point]) -> Iterator[str]:
@@ -328,7 +340,14 @@ def _about_peaks(points: Sequence[Point]) -> Iterator[str]:
         ]
         if said:
             yield f"Measured peak of {device}: {', '.join(said)}."
-    if any((p.rates.memory_share or 0) > 1.05 for p in points if p.rates):
+    known = [point.rates for point in points if point.rates]
+    if unfused := [format_share(each.memory_share) for each in known if _is_unfused(each)]:
+        yield (
+            "Unfused: the bytes are all that its operations read and write, one by one. Fused, it "
+            f"would need only {listing(unfused)} of the bandwidth."
+        )
+    shares = (each.traffic_share if _is_unfused(each) else each.memory_share for each in known)
+    if any((share or 0) > 1.05 for share in shares):
         yield "Data that stays in a cache can pass the bandwidth."
     if uncounted:
         yield f"FLOPs leave out {listing(name for name, _ in uncounted.most_common())}."
@@ -342,7 +361,7 @@ def bound_text(rates: Rates) -> str:
     match rates.bound:
         case "compute":
             return f"Bound by compute, at {compute} of the peak."
-        case "memory" if (rates.traffic_share or 0) > 1.5 * (rates.memory_share or 0):
+        case "memory" if _is_unfused(rates):
             return (
                 f"Bound by memory: its operations move {traffic} of the bandwidth, where "
                 f"{memory} would do. Fusing them would gain."
@@ -352,7 +371,7 @@ def bound_text(rates: Rates) -> str:
         case "overhead":
             return "Bound by overhead: the time goes to fixed cost, or to issuing tiny operations."
         case "above-peak":
-            return "Above the peak: either the work has vanished, or the count is wrong."
+            return "Above the measured peak: the peak or the count is wrong, or work has vanished."
     if rates.bandwidth is None:
         return "The device's peak was not measured."
     return "Far from both peaks, so the time goes to something that was not counted."

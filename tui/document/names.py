@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from ...engine.analysis.device import point_that_matters
 from ...engine.analysis.report import Report
+from ...engine.analysis.scaling.predict import predict
 from ...engine.analysis.series import Point, Series
 from ...engine.session.spec import Number
 from ...engine.stats.estimate import Estimate
@@ -76,6 +77,14 @@ def trouble(point: Point) -> str | None:
 
 def headline_point(report: Report, series: Series) -> Point | None:
     return point_that_matters(series, report.spec.options.at)
+
+
+def asked_point(report: Report, series: Series) -> Point | None:
+    """At the very size of `--at`: by the fit, and so with no samples, if that was not measured."""
+    at, point = report.spec.options.at, headline_point(report, series)
+    failed = any(each.size == at and each.error for each in series.points)
+    found = predict(series, at) if at and point and point.size != at and not failed else None
+    return Point(found.size, found.work, cost=found.cost) if found else point
 
 
 def headline_points(report: Report) -> list[tuple[int, Series, Point]]:

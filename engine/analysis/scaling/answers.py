@@ -9,6 +9,8 @@ import numpy as np
 from ...session.spec import Number
 from ...stats.arrays import Floats
 from ...stats.estimate import Estimate, ratio
+from ..device import point_that_matters
+from ..roofline import Bound
 from ..series import Fit, Series
 from .predict import as_estimate, predict, size_at, times_at, work_at
 
@@ -145,5 +147,14 @@ def growth_verdict(series: Series, at: Number | None = None) -> Verdict | None:
     scaling = final_scaling(series, at)
     if scaling is None or not (series.fit and series.fit.fixed and series.fit.sure):
         return None
-    slow = scaling.time.value < LATENCY_BOUND * scaling.work
-    return "latency-bound" if slow else "throughput-bound"
+    if scaling.time.value < LATENCY_BOUND * scaling.work:
+        return "latency-bound"
+    # Time also follows the work where each unit brings its own launch or wait, on an idle device.
+    point = point_that_matters(series, at)
+    idle = point and (point.usage.rating == "low" or bound_at(series, at) == "overhead")
+    return None if idle else "throughput-bound"
+
+
+def bound_at(series: Series, at: Number | None) -> Bound | None:
+    point = point_that_matters(series, at)
+    return point.rates.bound if point and point.rates else None

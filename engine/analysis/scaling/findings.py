@@ -17,7 +17,7 @@ from ..finding import Finding, Said
 from ..series import Fit, Series, slowing
 from ..tally import Estimated, SeriesTally
 from ..usage import Usage
-from .answers import DOMINANT_SHARE, LATENCY_BOUND, dominated_until, final_scaling
+from .answers import DOMINANT_SHARE, LATENCY_BOUND, bound_at, dominated_until, final_scaling
 from .model import gather
 from .predict import predict
 
@@ -43,6 +43,7 @@ DRIFT = 0.05  # between the first and last third of a run: as much as the defaul
 SURE = 4.0  # standard errors; the question is asked again as every run goes on
 LAXER = 0.7  # of a threshold, for a finding that already stands
 QUIETER = "Use a quieter node or pinned cores, or allow a longer --max-time."
+RUN_AGAIN = "Measure again on a quieter node or on pinned cores, or with more repetitions."
 
 MANY_LAUNCHES = 10  # at some 5 µs each, fewer cost no more than the call into the framework
 MOST = 0.5  # of the fixed cost
@@ -66,7 +67,7 @@ def scaling_findings(
             dominated = found["fixed-cost-dominates"] is not None
             found["sublinear"] = _sublinear(series, at, dominated, before)
     if estimated and comparable and not slowing(series.points):
-        found |= _unsteady(estimated, before)
+        found |= _unsteady(estimated, before, QUIETER if tally.design == "turns" else RUN_AGAIN)
     return [
         Finding(code, series.case, said[0], said[1], index, said[2])
         for code, said in found.items()
@@ -223,10 +224,12 @@ def _sublinear(
         f"From {_named(series, scaling.start)}, {scaling.work:.3g}× the work takes only "
         f"{scaling.time.value:.2f}× the time: it is latency-bound, not throughput-bound."
     )
+    if bound_at(series, at) in ("memory", "compute"):  # as when each call reads all the weights
+        return message, "More work in each call is cheap.", None
     return message, "A faster device will not help much; more work in each call is cheap.", None
 
 
-def _unsteady(found: Estimated, before: frozenset[str]) -> dict[str, Said]:
+def _unsteady(found: Estimated, before: frozenset[str], quieter: str) -> dict[str, Said]:
     """`drift` or `noisy`, where the machine limits what can be said. One of them says enough."""
     times = found.times
     if message := _drift(times.slowness, LAXER if "drift" in before else 1.0):
@@ -237,13 +240,13 @@ def _unsteady(found: Estimated, before: frozenset[str]) -> dict[str, Said]:
         ordered, tenth = np.sort(times.slowness), max(1, len(times.slowness) // 10)
         if (speeds := math.exp(ordered[-1 - tenth] - ordered[tenth])) > 1 + OTHER_SPEEDS * lax:
             message = f"The machine's speed changed by {speeds:.1f}× during the run."
-            return {"noisy": (f"{message} The intervals allow for that.", QUIETER, None)}
+            return {"noisy": (f"{message} The intervals allow for that.", quieter, None)}
     sure = (times.rounds >= LEAST_ROUNDS) | ((times.rounds >= WILD_ROUNDS) & (times.jitter > WILD))
     jitter = np.where(sure, times.jitter, 0.0)
     worst = int(jitter.argmax())
     if sure.mean() >= 0.5 and (typical := median(jitter[sure])) > NOISY * lax:
         message = f"The same call varies by {math.expm1(typical):.0%} from round to round."
-        return {"noisy": (message, QUIETER, None)}
+        return {"noisy": (message, quieter, None)}
     if jitter[worst] > NOISY_ALONE * lax:
         size, varies = format_size(list(found.places)[worst]), math.expm1(jitter[worst])
         message = f"At {size} the same call varies by {varies:.0%} from round to round."

@@ -31,6 +31,8 @@ from .predict import predict_from
 # A term is not pinned down when it is a minor part of the time even where it counts most, and its
 # interval is wide: it is then the difference of larger numbers, at the mercy of any slight bend.
 MINOR_SHARE, WIDE = 0.25, 0.1
+# Of the time: a term that may be off by more than this leaves room for any bend.
+VAGUE = 0.5
 # Of the time: a bend this slight hides in any sweep, and moves a term by as much.
 UNSEEN_BEND = 0.004
 BEND_ROUNDS = 3  # the fewest whose median survives a hiccup
@@ -103,15 +105,17 @@ def fit_series(
 
 def _with_evidence(data: FitInput, fit: Fit, points: Sequence[Point], measured: bool) -> Fit:
     """A bend is claimed only if it remains without the points that are too weak to show one."""
-    fitted = [point for point in points if point.size in data.sizes]
+    known = set(data.sizes)
+    fitted = [point for point in points if point.size in known]
     if fit.shape not in ("piecewise", "nonlinear"):
-        return replace(fit, sure=not any(each.contended for each in fitted))
+        return replace(fit, sure=fit.sure and not any(each.contended for each in fitted))
     if measured:
         weak = [each.size for each in fitted if each.contended or each.rounds < BEND_ROUNDS]
     else:  # in another tool's file, neighbouring sizes can vouch for one another
         lone = {regime.first for regime in fit.regimes if regime.first == regime.last}
         weak = [each.size for each in fitted if each.size in lone and each.samples == 1]
-    rest = gather(point for point in fitted if point.size not in weak) if weak else None
+    known.difference_update(weak)
+    rest = gather(point for point in fitted if point.size in known) if weak else None
     if not weak or (rest and solve(rest).fit.shape in ("piecewise", "nonlinear")):
         return fit
     sizes = ", ".join(map(format_size, weak[:MOST_NAMED])) + ", ..." * (len(weak) > MOST_NAMED)
@@ -179,6 +183,10 @@ def _of_lines(data: FitInput, lines: list[Line]) -> Solution:
     elif lines[-1].span.start == len(x) - 1 and not too_small:
         add = format_size(2 * sizes[-1])
         caveats.append(f"The marginal cost rests on the largest size alone: add {add}.")
+    ends = (fixed, abs(data.costs[0])), (marginal, abs(data.costs[-1] / x[-1]))
+    vague = len(lines) == 1 and not caveats and any(_is_vague(*end) for end in ends)
+    if vague:
+        caveats.append("The times are too uncertain to show the shape: measure more of them.")
     shape: Shape = "undetermined" if caveats else "linear"
     if len(lines) == 1:
         knots = knots_on_line(data, lines[0])
@@ -196,8 +204,15 @@ def _of_lines(data: FitInput, lines: list[Line]) -> Solution:
         ),
         caveat=" ".join(caveats) or None,
         knots=knots,
+        sure=not vague,
     )
     return Solution(fit, fixed, marginal)
+
+
+def _is_vague(term: FittedTerm, whole: float) -> bool:
+    """By its upper end, since the lower one stops at zero."""
+    estimate = term.estimate
+    return estimate.high is not None and estimate.high - estimate.value > VAGUE * whole
 
 
 def _of_growth(data: FitInput, growth: Growth, lines: list[Line]) -> Solution:

@@ -5,6 +5,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from ..inspectors import devices, host
@@ -96,7 +97,9 @@ def _in_torch(device: str, kind: str, size: int) -> Step:
     corner = torch.randn(SIDES[0], SIDES[0], generator=dice, device="cpu").to(device, dtype)
     left = corner.repeat(size // SIDES[0], size // SIDES[0])
     right, result = left.clone(), torch.empty_like(left)
-    return lambda: torch.mm(left, right, out=result)
+    # A layer multiplies by its weights transposed, which on a CPU can be many times as fast.
+    steps = [partial(torch.mm, left, each, out=result) for each in (right, right.T)]
+    return min(steps, key=lambda step: min(_timed(step, 1), _timed(step, 1)))
 
 
 def _in_jax(device: str, kind: str, size: int) -> Step:

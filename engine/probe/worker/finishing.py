@@ -81,9 +81,12 @@ class Finisher:
             return self._consume
         return None
 
-    def _consume(self, items: Iterator[Any]) -> Any:
+    def _consume(self, source: Iterator[Any]) -> Any:
         """Only the last item is kept, as a loop over them would."""
-        part = itertools.islice(items, ENDLESS) if self._first else items
+        # An iterator that a queue feeds blocks if it is asked again after its end. `islice` never
+        # does that.
+        items = itertools.islice(source, None)
+        part: Iterator[Any] = itertools.islice(items, ENDLESS) if self._first else items
         self.iterators += self._first
         if self.on_item:
             part = self._announced(part, self.on_item)
@@ -97,7 +100,7 @@ class Finisher:
         self.promised = promised
         if self._first and next(items, self) is not self:
             raise InputError(
-                f"the call returned a {type(items).__name__} that does not end: "
+                f"the call returned a {type(source).__name__} that does not end: "
                 "return a part of it, with itertools.islice"
             )
         return last

@@ -7,6 +7,7 @@ import inspect
 import pickle
 import re
 import sys
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -17,7 +18,8 @@ from ...declare.axes import Size, Value, Variants, classify, is_number
 from ...declare.study import Case, Study
 from ...declare.timed import Command
 from ...errors import InputError
-from .protocol import CommandLine, Loadable, PickledStudy
+from ..inspectors.user_code import UserCode
+from .protocol import CommandLine, Loadable, PickledStudy, StudyFile
 
 
 def load(target: Loadable) -> Study:
@@ -35,6 +37,40 @@ def load(target: Loadable) -> Study:
     else:
         module = _import_file(path, target.source)
     return _pick(module, target.module or path.name, target.name)
+
+
+class Modules:
+    """The user's imported modules, by which the engine tells that the code has stayed the same."""
+
+    def __init__(self, user_code: UserCode, target: Loadable) -> None:
+        self._user_code, self._names, self._unsent = user_code, set[str](), dict[str, str]()
+        # Every worker is sent the same text of the study, whatever becomes of its file.
+        self._study = target.path if isinstance(target, StudyFile) else None
+        self._look()  # now, since a set-up may take long enough for an edit
+
+    def new(self) -> dict[str, str]:
+        """By file, the digests that have not been given before."""
+        self._look()
+        found, self._unsent = self._unsent, {}
+        return found
+
+    def _look(self) -> None:
+        for name in sys.modules.keys() - self._names:
+            self._names.add(name)
+            # A lazy module would load if it were asked in the usual way.
+            spec = inspect.getattr_static(sys.modules.get(name), "__spec__", None)
+            located = isinstance(spec, importlib.machinery.ModuleSpec) and spec.has_location
+            file = spec.origin if spec and located else None
+            if file and file != self._study and file in self._user_code and (found := digest(file)):
+                self._unsent[file] = found
+
+
+def digest(file: str) -> str | None:
+    """None if it cannot be read."""
+    try:
+        return f"{zlib.crc32(Path(file).read_bytes()):08x}"
+    except OSError:
+        return None
 
 
 def _import_module(name: str, path: Path, source: str) -> ModuleType:

@@ -326,6 +326,7 @@ class Beat:
 @dataclass(frozen=True)
 class Facts:
     facts: dict[str, str]
+    modules: dict[str, str]  # by file: digests of the user's modules that are newly imported
 
 
 @dataclass(frozen=True)

@@ -144,7 +144,8 @@ class Timer:
         wait(call())
         total, compiled = self.team.slowest([self.clock() - start, self.compiles() - compiles])
         # One call of the run pays for filling the queue and for the wait, as each timed one does.
-        self._queued = (total - waited) / (count - 1) if total > 2 * waited else total / count
+        # That is never half of the run, which bounds what noise in `waited` can take off.
+        self._queued = max((total - waited) / (count - 1), total / (2 * count))
         return None if compiled else BackToBack(count, self._queued / 1e9)
 
     def _overlaps(self) -> bool:

@@ -125,6 +125,7 @@ class Worker:
             raise InputError("--device: the study's Python sees no such GPU; run `costtui doctor`")
         self._series = expand(study, request.settings, request.only)
         self._user_code = _user_code(request.include)
+        self._modules = loader.Modules(self._user_code, request.target)
         preparer = Preparer(self._team, self._send, request.cold)
         self._setups = Setups(self._series, preparer, self._team)
         return p.Loaded(
@@ -232,9 +233,10 @@ class Worker:
         ready = self._setups.get(key)
         if not known:
             self._peaks = host.HighWater(), host.HighWater()
-        if not known and (facts := placement.facts()) != self._facts:
-            self._facts = facts
-            self._send(p.Facts(facts))
+            facts, modules = placement.facts(), self._modules.new()
+            if modules or facts != self._facts:
+                self._facts = facts
+                self._send(p.Facts(facts, modules))
         return ready
 
 

@@ -24,6 +24,8 @@ class RunState:
             if study
             else []
         )
+        for series in self.series_states:
+            series.include(self.options.at or 0)
         self.rounds: dict[int, set[int]] = {}  # by process
         self._budgets = study.budgets if study else ()
         self._by_index = {series.index: series for series in self.series_states}

@@ -55,6 +55,13 @@ class SeriesState:
         self.credit = 0.0
         self.spared: set[Number] = set()  # sizes that the surface of its grid stands in for
 
+    def include(self, size: Number) -> None:
+        """Makes it one of the sizes that a range grows through, if it lies within that range."""
+        low, high = self.spec.size_range or (size, size)
+        whole = float(low).is_integer() and float(high).is_integer()
+        if low < size < high and (float(size).is_integer() or not whole):
+            self.points.setdefault(size, PointState(None, False))
+
     def live(self) -> dict[Number | None, PointState]:
         return {
             size: point

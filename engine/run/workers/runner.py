@@ -17,10 +17,12 @@ from ...session.events import (
     Event,
     Executed,
     Failed,
+    Imported,
     Noticed,
     Prepared,
     Remark,
     Samples,
+    Session,
 )
 from ...session.node import Gpu, gpu_with_uuid
 from ...session.spec import Number, Params, StudySpec
@@ -206,6 +208,7 @@ class WorkerRunner:
             series, size = key = waiting[0].key
             if isinstance(reply, p.Facts):
                 self._record(Described(facts=reply.facts))
+                self._check_modules(reply.modules)
             elif isinstance(reply, p.Warmed):
                 self._record(Prepared(series=series, size=size, **vars(reply)))
                 self._check_device(series, reply.device)
@@ -214,6 +217,15 @@ class WorkerRunner:
             else:
                 self._take(waiting.popleft(), reply, round_, since)
             since = self._recorder.now()
+
+    def _check_modules(self, digests: dict[str, str]) -> None:
+        """A worker that restarts imports the user's modules as they are by then."""
+        known = imported(self._recorder.session)
+        for file in digests.keys() & known.keys():
+            if digests[file] != known[file]:
+                raise Halted("stopped", f"stopped, since {file} was edited during the run")
+        if new := {file: each for file, each in digests.items() if file not in known}:
+            self._record(Imported(digests=new))
 
     def _worth_retrying(self, key: Key, failure: p.Failure) -> bool:
         """The kernel may have killed the worker for the other set-ups that it held."""
@@ -271,6 +283,12 @@ class WorkerRunner:
     def _record(self, event: Event) -> None:
         self._recorder.record(event)
         self.history.catch_up()
+
+
+def imported(session: Session) -> dict[str, str]:
+    """The digest of each of the user's modules, as it was when it was first measured."""
+    events = (each for each in session.events if isinstance(each, Imported))
+    return {file: digest for each in events for file, digest in each.digests.items()}
 
 
 def _samples(timings: p.Timings, visit: Visit, round_: Round) -> Samples:
