@@ -9,7 +9,7 @@ from ..session.node import gpu_with_uuid
 from ..session.spec import Number, StudySpec
 from .assemble import build_series, for_a_rerun
 from .causes import trace_file_findings
-from .device import POWER_CAPPED, node_findings, point_that_matters, series_findings
+from .device import POWER_CAPPED, node_findings, series_findings
 from .digest import SessionDigest
 from .finding import Finding
 from .knobs import tune
@@ -20,7 +20,7 @@ from .pitfalls import contention, pitfall_findings
 from .relations.relate import relate
 from .report import Device, Report
 from .scaling.findings import scaling_findings
-from .series import Series
+from .series import Series, point_that_matters
 from .severity import meaningless, rank_of_code
 from .steps.findings import script_findings
 from .steps.points import watched_run, watched_series

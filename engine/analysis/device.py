@@ -11,7 +11,7 @@ from ..units import format_seconds, format_size
 from .capacity import what_would_fit
 from .causes import cause_findings, idle_cause
 from .finding import Finding
-from .series import Point, Series
+from .series import Point, Series, point_that_matters
 from .usage import LOW_EFFICIENCY, History
 
 Histories = Mapping[Number | None, History]
@@ -35,14 +35,6 @@ POWER_CAPPED = (
     "The GPU reached its power cap, which is normal under a heavy load. Its times are those at the "
     "clock that the cap allows."
 )
-
-
-def point_that_matters(series: Series, at: Number | None) -> Point | None:
-    """The measured point nearest to `--at`, or else the largest."""
-    measured = [point for point in series.points if point.cost and not point.error]
-    if at is None:
-        return measured[-1] if measured else None
-    return min(measured, key=lambda point: abs((point.size or 0) - at), default=None)
 
 
 def series_findings(

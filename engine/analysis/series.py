@@ -158,6 +158,14 @@ class Series:
         return " ".join([self.case, *(f"{name}={value}" for name, value in self.params.items())])
 
 
+def point_that_matters(series: Series, at: Number | None) -> Point | None:
+    """The measured point nearest to `--at`, or else the largest."""
+    measured = [point for point in series.points if point.cost and not point.error]
+    if at is None:
+        return measured[-1] if measured else None
+    return min(measured, key=lambda point: abs((point.size or 0) - at), default=None)
+
+
 def slowing(points: Sequence[Point]) -> list[Point]:
     """The points whose time grows with their calls. One that grew a little among many is chance."""
     found = [each for each in points if each.accumulation and each.accumulation.seconds]

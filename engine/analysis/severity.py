@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from .device import point_that_matters
 from .finding import CODES, SERIOUS, Finding
 from .report import Report
+from .series import point_that_matters
 
 _IDLE_CODES = ("low-efficiency", "host-sync")
 _SHAPE = ("fixed-cost-dominates", "not-linear", "non-monotonic", "sublinear")

@@ -53,7 +53,7 @@ def test_the_headline_compares_variants_but_not_one_that_is_wrong():
     said = cost(variants(*costs[:3]))
     assert said.startswith("f mode=b") and said.index("mode=c") < said.index("mode=a")
     assert "(4.00× faster)" in said and "(2.00× faster)" in said
-    assert "mode=d" not in cost(variants(*costs, extra=[wrong]))
+    assert "faster" not in cost(variants(*costs, extra=[wrong]))
     assert "Of 5 others, f mode=d" in cost(variants(*costs, costs[0], costs[0]))
 
 

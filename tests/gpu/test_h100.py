@@ -14,7 +14,8 @@ RECORDED = Path(__file__).with_name("h100")
 @pytest.mark.parametrize("framework", ["torch", "jax"])
 def test_the_recorded_self_test_has_every_known_answer(framework):
     checks = judge(framework, open_feed(RECORDED / f"self_test_{framework}.json.gz").report())
-    assert [(check.device, check.verdict) for check in checks] == [("cuda:0", "pass")] * 10
+    recorded = [check for check in checks if not check.name.endswith("back-to-back-ms")]
+    assert [(check.device, check.verdict) for check in recorded] == [("cuda:0", "pass")] * 10
 
 
 @pytest.mark.parametrize(

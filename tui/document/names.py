@@ -3,10 +3,9 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from ...engine.analysis.device import point_that_matters
 from ...engine.analysis.report import Report
 from ...engine.analysis.scaling.predict import predict
-from ...engine.analysis.series import Point, Series
+from ...engine.analysis.series import Point, Series, point_that_matters
 from ...engine.session.spec import Number
 from ...engine.stats.estimate import Estimate
 from ...engine.units import format_size

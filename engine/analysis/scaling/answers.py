@@ -9,9 +9,8 @@ import numpy as np
 from ...session.spec import Number
 from ...stats.arrays import Floats
 from ...stats.estimate import Estimate, ratio
-from ..device import point_that_matters
 from ..roofline import Bound
-from ..series import Fit, Series
+from ..series import Fit, Series, point_that_matters
 from .predict import as_estimate, predict, size_at, times_at, work_at
 
 DOMINANT_SHARE = 0.25  # of a call's time, above which fixed cost dominates

@@ -9,10 +9,10 @@ from pathlib import PurePath
 from ...session.spec import Number
 from ...session.steps import PHASE_NAMES, PHASES
 from ...units import format_seconds, format_size
-from ..device import RECURRING, point_that_matters
+from ..device import RECURRING
 from ..finding import Finding, Where
 from ..pitfalls import growing_state, recurring_cost
-from ..series import Point, Series
+from ..series import Point, Series, point_that_matters
 from ..usage import GOOD_EFFICIENCY, LOW_EFFICIENCY
 from .results import WatchedRun
 from .tally import LEAST_WALL, ProcessTally, RunTally
