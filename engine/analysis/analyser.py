@@ -3,11 +3,13 @@
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from ..session.events import Session
 from ..session.node import gpu_with_uuid
 from ..session.spec import Number, StudySpec
-from .assemble import build_series, for_a_rerun
+from .assemble import build_series, for_a_rerun, widened
+from .breakdown import breakdown_of
 from .causes import trace_file_findings
 from .device import POWER_CAPPED, node_findings, series_findings
 from .digest import SessionDigest
@@ -15,6 +17,7 @@ from .finding import Finding
 from .knobs import tune
 from .limits import limit_findings
 from .lines.findings import failed_at, steep_line, with_lines
+from .lines.origins import BySize, at_their_origins, lines_of_steps
 from .lines.profile import line_profile
 from .pitfalls import contention, pitfall_findings
 from .relations.relate import relate
@@ -28,6 +31,8 @@ from .steps.results import WatchedRun
 from .surfaces.fit import SurfaceTracker
 from .tally import SeriesTally
 from .usage import rate
+
+MOVED = 0.02
 
 
 def analyse(session: Session) -> Report:
@@ -48,6 +53,7 @@ class Analyser:
         self._series: dict[int, Series] = {}  # with intervals for comparing within the run
         self._shown: dict[int, Series] = {}  # with intervals for a rerun
         self._runs: dict[int, WatchedRun] = {}
+        self._divided: dict[int, tuple[object, Series]] = {}  # with what its parts rest on
         self._tracker: SurfaceTracker | None = None
         self._findings: dict[int, list[Finding]] = {}
         self._results = Report(session.spec, "running")  # the part that only samples change
@@ -77,6 +83,7 @@ class Analyser:
             study=digest.study,
             findings=tuple(sorted(findings, key=rank_of_code)),
             devices=tuple(self._devices()),
+            operators=trace.operators if trace else (),
             trace_problem=trace.problem if trace else None,
             cache=digest.facts.get("cache") if spec.reader else _cache(self._session),
             started=digest.started,
@@ -100,8 +107,9 @@ class Analyser:
         digest, options = self._digest, self._session.spec.options
         series = build_series(digest, index, study.series[index], options.max_time is not None)
         series = self._tracker_of(study).without_spared(index, series)
-        if inspected := digest.inspected.get(index):
-            series = replace(series, lines=line_profile(series, inspected, digest.sources))
+        series = self._with_parts(
+            index, series, digest.tallies[index], digest.dissected.get(index, {})
+        )
         histories = {point.size: digest.histories[index][point.size] for point in series.points}
         live, before = digest.ended is None, self._standing(index)
         found = [
@@ -116,10 +124,42 @@ class Analyser:
         digest, declared, live = self._digest, study.series[index], self._digest.ended is None
         runs = {at: run for at, run in digest.runs.items() if run.launched.series == index}
         self._runs |= {at: watched_run(run, declared.params, live) for at, run in runs.items()}
-        series, tally = watched_series(declared, list(runs.values()), digest.sources, live)
+        series, tally, dissected = watched_series(declared, [*runs.values()], digest.sources, live)
+        series = self._with_parts(index, series, tally, dissected)
         cores = digest.started.node.usable_cores if digest.started else None
         told = [(run, self._runs[at]) for at, run in runs.items()]
         return series, tally, script_findings(told, series, self._session.spec.options.at, cores)
+
+    def _with_parts(self, index: int, series: Series, tally: SeriesTally, found: BySize) -> Series:
+        """Dividing a call takes far longer than fitting it, and the job may need that core. So in a
+        live run the parts stand until there is news of them, or the whole has moved."""
+        digest, inspected = self._digest, self._digest.inspected.get(index)
+        seconds = {point.size: point.cost.value for point in series.points if point.cost}
+        found = {size: each for size, each in found.items() if each and size in seconds}
+        if not (inspected or found):
+            return series
+        facts = [(p.size, p.weighed, p.usage.operators) for p in series.points]
+        basis = inspected, found, digest.sources, facts
+        if digest.ended is None and (known := self._divided.get(index)) and known[0] == basis:
+            before = {point.size: point.cost.value for point in known[1].points if point.cost}
+            if all(abs(before.get(size, 0) - now) <= MOVED * now for size, now in seconds.items()):
+                return replace(series, lines=known[1].lines, breakdown=known[1].breakdown)
+        whole = {
+            size: own for size, each in found.items() if (own := [d for d in each if d.pieces])
+        }
+        if inspected:
+            inspected = at_their_origins(inspected, whole)
+        elif whole:
+            inspected = lines_of_steps(whole, seconds)
+        estimated, at = tally.estimated(), self._session.spec.options.at
+        widen = partial(widened, estimated.times.wander if estimated else 0.0)
+        series = replace(
+            series,
+            lines=line_profile(series, inspected, digest.sources) if inspected else series.lines,
+            breakdown=breakdown_of(series, found, at, digest.sources, widen),
+        )
+        self._divided[index] = basis, series
+        return series
 
     def _standing(self, index: int) -> frozenset[str]:
         """The codes that a live screen is showing for a series."""

@@ -4,13 +4,14 @@ import math
 import statistics
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from ..session.events import Streamed
 from ..session.spec import Number, SeriesSpec
 from ..stats.estimate import Estimate
 from ..stats.jackknife import mean_of
 from .digest import SessionDigest
-from .line_costs import LineCost
+from .part_costs import LineCost
 from .roofline import rates
 from .scaling.model import fit_points, fit_series
 from .scaling.predict import split_at
@@ -105,20 +106,23 @@ def _fit_of(points: tuple[Point, ...], part: Callable[[Point], Estimate | None])
     return fit_points(parts) if len(parts) > 1 else None
 
 
+def widened(wander: float, estimate: Estimate) -> Estimate:
+    value, low, high = estimate.value, estimate.low, estimate.high
+    if low is None or high is None:
+        return estimate
+    down = max(value - low, value * -math.expm1(-wander))
+    up = max(high - value, value * math.expm1(wander))
+    # A cost that was surely above zero is so at any speed.
+    return Estimate(value, max(value - down, low * math.exp(-wander)), value + up)
+
+
 def for_a_rerun(series: Series, wander: float) -> Series:
     """Widens its intervals by how far the machine's speed may move, which is a logarithm. The
     series as it was stays in `at_one_speed`."""
     if not wander:
         return series
 
-    def widen(estimate: Estimate) -> Estimate:
-        value, low, high = estimate.value, estimate.low, estimate.high
-        if low is None or high is None:
-            return estimate
-        down = max(value - low, value * -math.expm1(-wander))
-        up = max(high - value, value * math.expm1(wander))
-        # A cost that was surely above zero is so at any speed.
-        return Estimate(value, max(value - down, low * math.exp(-wander)), value + up)
+    widen = partial(widened, wander)
 
     def widen_point(point: Point) -> Point:
         cost, queued = point.cost, point.back_to_back

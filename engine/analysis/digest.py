@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ..session import events as ev
 from ..session.events import Foreseen, Traced, Weighed
+from ..session.parts import Dissection
 from ..session.spec import Number, StudySpec
 from .memory import MemoryModel, Place
 from .steps.tally import RunTallies
@@ -69,6 +70,7 @@ class SessionDigest:
     progress: ev.Progress | None = None
     file_trace: ev.Traced | None = None
     inspected: dict[int, ev.Inspected] = field(default_factory=dict)
+    dissected: dict[int, dict[Number | None, list[Dissection]]] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)
     facts: dict[str, str] = field(default_factory=dict)
     remarks: dict[str, None] = field(default_factory=dict)
@@ -84,6 +86,9 @@ class SessionDigest:
         if self.memory and isinstance(event, ev.Weighed | ev.Foreseen | ev.Traced):
             self.changed.update(self.memory.add(event))
         match event:
+            case ev.Dissected():
+                self.dissected.setdefault(event.series, {})[event.size] = [event.dissection]
+                self.changed.add(event.series)
             case ev.AtPoint() | ev.Traced():
                 self._add_at_point(event)
             case ev.OfRun():
@@ -102,7 +107,7 @@ class SessionDigest:
                 self.changed.add(event.series)
             case ev.SourceFile():
                 self.sources = self.sources | {event.file: event.text}
-                self.changed.update(self.inspected)
+                self.changed.update(self.inspected, self.dissected)
             case ev.Progress():
                 self.progress = event
             case ev.Printed():

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..session.activity import DeviceActivity
+from ..session.activity import DeviceActivity, OperatorTotal
 from ..session.events import Executed, Progress, Started, Status, Telemetry
 from ..session.spec import Spec, StudySpec
 from .finding import Finding
@@ -40,6 +40,7 @@ class Report:
     tunings: tuple[Tuning, ...] = ()
     interactions: tuple[Interaction, ...] = ()
     devices: tuple[Device, ...] = ()
+    operators: tuple[OperatorTotal, ...] = ()  # of a trace file, in all
     watched: tuple[WatchedRun, ...] = ()  # one for each run of a watched script
     trace_problem: str | None = None  # why a trace file gives no efficiency
     mean_efficiency: float | None = None  # over compute-bound series, at the size that matters

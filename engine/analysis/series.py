@@ -11,8 +11,8 @@ from ..stats.estimate import Estimate
 from ..stats.stalls import Recurring
 from ..stats.trend import PLAIN_RISE, Accumulation
 from ..units import TIME, Quantity
-from .line_costs import LineProfile
 from .memory import MemoryModel, Peak
+from .part_costs import Breakdown, LineProfile
 from .roofline import Rates, per_second
 from .usage import Usage
 
@@ -125,6 +125,7 @@ class Series:
     device_fit: Fit | None = None  # of the device's busy time
     back_to_back_fit: Fit | None = None  # where calls were timed both ways
     lines: LineProfile | None = None
+    breakdown: Breakdown | None = field(default=None, repr=False)
     memory: MemoryModel | None = field(default=None, repr=False)  # of its whole grid
     phase_fits: dict[str, Fit] = field(default_factory=dict)  # of a watched step
     quantity: Quantity = TIME  # of every cost in its points and fits

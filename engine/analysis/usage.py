@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ..declare.axes import typical
-from ..session.activity import DeviceActivity
+from ..session.activity import DeviceActivity, OperatorTotal
 from ..session.events import (
     AtPoint,
     Failed,
@@ -65,6 +65,7 @@ class Usage:
     peak_memory: int | None = None
     joules_per_work: float | None = None
     activity: DeviceActivity | None = None  # totals over `traced_calls` calls
+    operators: tuple[OperatorTotal, ...] = ()  # of the kernel trace
     traced_calls: int | None = None
 
 
@@ -169,7 +170,7 @@ def usage_of(history: History, wall: float | None) -> Usage:
         traceable = prepared.device.startswith("cuda")
         usage = replace(usage, caveat="not traced" if traceable else "only GPUs are traced")
     else:
-        usage = _from_trace(usage, history.traced, wall)
+        usage = from_trace(usage, history.traced, wall)
     # 0% beside an empty trace means that the call never touched the GPU, not that it waits on it.
     if usage.efficiency is None and window and window.utilisation:
         caveat = f"coarse: NVML counts any running kernel as a busy GPU ({usage.caveat})"
@@ -181,7 +182,7 @@ def _with(usage: Usage, efficiency: float, method: Method) -> Usage:
     return replace(usage, efficiency=efficiency, method=method, rating=rate(efficiency))
 
 
-def _from_trace(usage: Usage, traced: Traced, wall: float | None) -> Usage:
+def from_trace(usage: Usage, traced: Traced, wall: float | None) -> Usage:
     usage = replace(usage, peak_memory=traced.peak_memory or usage.peak_memory)
     if traced.problem or not traced.devices or traced.calls < 1:
         return replace(usage, caveat=traced.problem or "the trace is empty")
@@ -194,6 +195,7 @@ def _from_trace(usage: Usage, traced: Traced, wall: float | None) -> Usage:
         copies=activity.copies / calls,
         host_syncs=None if activity.host_syncs is None else activity.host_syncs / calls,
         activity=activity,
+        operators=traced.operators,
         traced_calls=calls,
     )
     if not wall:

@@ -89,7 +89,7 @@ def _trace(path: Path) -> tuple[Reading, list[Event]]:
     remarks = [*trace.remarks, *filter(None, [summary.caveat])]
     return Reading(trace.format, facts=trace.facts, remarks=remarks), [
         Declared(study=StudySpec(name=path.name, series=())),
-        Traced(devices=summary.devices, problem=summary.problem),
+        Traced(devices=summary.devices, problem=summary.problem, operators=summary.operators),
     ]
 
 

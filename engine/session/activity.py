@@ -11,6 +11,18 @@ class KernelTotal(Record, frozen=True, kw_only=True):
     block: tuple[int, ...] | None = None
 
 
+class OperatorTotal(Record, frozen=True, kw_only=True):
+    """In seconds for each traced call, or for the whole of a trace file."""
+
+    name: str
+    calls: float
+    host: float  # its own time, without the operators that it calls
+    shapes: tuple[tuple[int, ...], ...] = ()  # with which it spent the most of that
+    device: float | None = None  # of its kernels and copies
+    gaps: float | None = None  # for which the device was idle just before those
+    kernels: tuple[KernelTotal, ...] = ()
+
+
 class CopyTotal(Record, frozen=True, kw_only=True):
     direction: str  # "to device", "to host", "on device", "peer" or "other"
     count: int

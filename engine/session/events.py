@@ -5,9 +5,10 @@ from typing import Any, Literal
 
 from ..probe.inspectors.records import Cause, DeviceMemory, Holder, Work
 from ..probe.worker.protocol import BackToBack, FailureKind, FirstCall
-from .activity import DeviceActivity
+from .activity import DeviceActivity, OperatorTotal
 from .lines import LineLook, LineSite
 from .node import GpuReading, Node
+from .parts import Dissection
 from .spec import Number, Params, Record, Spec, StudySpec
 from .steps import Apart, CpuUse, LineTotal, SlowStep, StepGroup, StepKind
 
@@ -120,6 +121,7 @@ class Traced(Stamped, frozen=True, kw_only=True):
     calls: int = 1
     peak_memory: int | None = None
     problem: str | None = None  # why the trace cannot give an efficiency
+    operators: tuple[OperatorTotal, ...] = ()
 
 
 class Window(AtPoint, frozen=True, kw_only=True):
@@ -177,6 +179,12 @@ class Inspected(Stamped, frozen=True, kw_only=True):
     sites: tuple[LineSite, ...] = ()
     looks: tuple[LineLook, ...] = ()
     problem: str | None = None  # why there are no looks, or no more
+
+
+class Dissected(AtPoint, frozen=True, kw_only=True):
+    """Some calls, by line, module and operator."""
+
+    dissection: Dissection
 
 
 class SourceFile(Stamped, frozen=True, kw_only=True, tag="source"):
@@ -245,6 +253,24 @@ class Steps(OfRun, frozen=True, kw_only=True):
     use: CpuUse | None = None
     memory: int | None = None  # allocated on a CUDA device, or else resident
     peak_memory: int | None = None  # on a CUDA device, since the start
+
+
+class StepsDissected(OfRun, frozen=True, kw_only=True):
+    """Some steps of about one size, by line, module and operator. A later window replaces them."""
+
+    process: int
+    number: int  # of the window
+    band: int = 0
+    dissection: Dissection
+
+
+class StepsTraced(OfRun, frozen=True, kw_only=True):
+    """A kernel trace of some steps."""
+
+    process: int
+    steps: int
+    devices: tuple[DeviceActivity, ...]
+    operators: tuple[OperatorTotal, ...] = ()
 
 
 class Exited(OfRun, frozen=True, kw_only=True):
@@ -325,12 +351,15 @@ KnownEvent = (
     | Foreseen
     | Streamed
     | Inspected
+    | Dissected
     | SourceFile
     | Executed
     | Launched
     | StepsFound
     | ProcessSeen
     | Steps
+    | StepsDissected
+    | StepsTraced
     | Exited
     | Noticed
     | Remark

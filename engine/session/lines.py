@@ -12,6 +12,7 @@ class LineSite(Record, frozen=True, kw_only=True):
     line: int
     function: str
     caller: int | None = None  # an earlier site of the same event
+    backward: bool = False  # it stands for the backward work that the line gives rise to
 
 
 class LineLook(Record, frozen=True, kw_only=True):

@@ -17,6 +17,7 @@ from ..errors import InputError
 from .events import (
     AtPoint,
     Declared,
+    Dissected,
     Ended,
     Event,
     Executed,
@@ -31,6 +32,7 @@ from .events import (
     Session,
     Status,
     Steps,
+    StepsDissected,
     Traced,
     Unrecognised,
 )
@@ -208,6 +210,8 @@ def _check(session: Session) -> None:
             raise InputError("the session is damaged: it holds impossible counts or times of steps")
         if isinstance(event, Inspected) and not _sites_exist(event):
             raise InputError("the session is damaged: it refers to a line that it lacks")
+        if isinstance(event, Dissected | StepsDissected) and not event.dissection.is_whole():
+            raise InputError("the session is damaged: it refers to a part of a step that it lacks")
 
 
 def _steps_add_up(event: Steps) -> bool:

@@ -38,6 +38,7 @@ class Options(Record, frozen=True, kw_only=True):
     no_trace: bool = False  # timing alone, with no inspection pass
     full_grid: bool = False  # measure every point, even where a surface could stand in
     include: tuple[str, ...] = ()  # installed packages that count as the user's code
+    kernels: bool = False  # trace a watched job's kernels, which may slow it for good
     limits: tuple[Limit, ...] = ()
     in_place: bool = False  # a trial writes the user's own files
 

@@ -14,7 +14,7 @@ NO_TIME: Phases = (0.0, 0.0, 0.0, 0.0, 0.0)
 
 StepKind = Literal["forward", "jitted", "backward", "optimizer", "named"]
 # "unsteady" is the warm-up, and the usual part of each step that one of the others fell into.
-Apart = Literal["compile", "evaluation", "checkpoint", "unsteady"]
+Apart = Literal["compile", "evaluation", "checkpoint", "unsteady", "inspection"]
 
 
 class StepGroup(Record, frozen=True, kw_only=True):

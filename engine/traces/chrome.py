@@ -10,7 +10,7 @@ from msgspec import Raw
 from ..errors import InputError
 from ..probe.inspectors.profilers import PAUSE_MARK
 from ..probe.worker.protocol import LINE_MARK
-from .trace import LATEST, HostCall, Interval, Kind, Trace, call_kind, copy_direction
+from .trace import LATEST, HostCall, Interval, Kind, Operator, Trace, call_kind, copy_direction
 
 # The names without "gpu_" are those of 2021. Annotations, syncs and overhead also lie on the
 # device's rows, but they cover its idle gaps, so they must stay out.
@@ -21,6 +21,7 @@ _KINDS: dict[str, Kind] = {
     "gpu_memset": "memset",
     "memset": "memset",
 }
+_OPERATORS = {"cpu_op", "operator"}
 _RUNTIME = {"cuda_runtime", "cuda_driver", "runtime"}
 _CONTROLS_AS_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
 _EMPTY = Raw(b"{}")
@@ -47,12 +48,25 @@ class _Args(msgspec.Struct):
     bytes: int | None = None
 
 
+class _Dims(msgspec.Struct):
+    dims: Raw = msgspec.field(default=Raw(b"[]"), name="Input Dims")
+
+
 class _File(msgspec.Struct, rename="camel"):
     trace_events: list[_Event | None]
     device_properties: Any = None
 
 
 _decode_args = msgspec.json.Decoder(_Args, strict=False).decode
+_decode_dims = msgspec.json.Decoder(_Dims).decode
+
+
+@lru_cache(4096)
+def _shapes(text: bytes) -> tuple[tuple[int, ...], ...]:
+    """Of the arguments that are single tensors."""
+    listed = msgspec.json.decode(text)
+    lists = (each for each in (listed if type(listed) is list else ()) if type(each) is list)
+    return tuple(tuple(each) for each in lists if each and all(type(n) is int for n in each))
 
 
 def read_chrome(data: bytes) -> Trace:
@@ -70,6 +84,9 @@ def read_chrome(data: bytes) -> Trace:
                 correlation = _decode_args(event.args).correlation
                 call = HostCall(*_span(event), kind_of_call(name), str(event.tid), correlation)
                 trace.host_calls.append(call)
+            elif category in _OPERATORS and not name.startswith("ProfilerStep#"):
+                shapes = _shapes(bytes(_decode_dims(event.args).dims))
+                trace.operators.append(Operator(*_span(event), str(event.tid), name, shapes))
             elif name.startswith("ProfilerStep#") and not category.startswith("gpu"):
                 trace.steps += 1
             elif name == PAUSE_MARK and not category.startswith("gpu"):

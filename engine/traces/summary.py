@@ -7,11 +7,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import InputError
-from ..session.activity import DeviceActivity
+from ..session.activity import DeviceActivity, OperatorTotal
 from ..unpack import content, head
 from .activity import device_activity
 from .chrome import read_chrome
+from .jax_spans import operators_on_cpu
 from .nsys import MAGIC, read_nsys
+from .operators import operator_totals
 from .trace import MAX_BYTES, HostCall, Interval, Trace
 from .xplane import is_xplane, read_xplane
 
@@ -29,6 +31,7 @@ class Summary:
     caveat: str | None = None  # a flaw that leaves the figures standing
     idle: bool = False  # the profiler worked, and the calls gave the GPU nothing to do
     trace: Trace | None = field(default=None, repr=False)  # a run's, cut down to its calls
+    operators: tuple[OperatorTotal, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,10 @@ def read_trace(path: Path) -> Trace:
     if start.startswith(MAGIC):
         trace = read_nsys(path)
     else:
-        trace = (read_xplane if is_xplane(start) else read_chrome)(content(path, MAX_BYTES))
+        data = content(path, MAX_BYTES)
+        trace = read_xplane(data) if is_xplane(start) else read_chrome(data)
+        if is_xplane(start) and not trace.intervals:
+            trace.operators = operators_on_cpu(data)
     # CUPTI gives an operation no end if tracing stopped first. It then counts as lost.
     trace.intervals = [op for op in trace.intervals if op.end >= op.start]
     return trace
@@ -76,17 +82,20 @@ def summarise_file(path: Path | str, calls: int | None = None) -> Summary:
     elif not problem and leading == 0:
         # A lost copy has no launch to show that it is missing. Lost warm-up kernels are the sign.
         problem = "the trace has lost its leading kernels, and perhaps the call's first operations"
-    return Summary(device_activity(trace, calls), problem, trace=trace)
+    operators = () if problem else operator_totals(trace, calls or 1)
+    return Summary(device_activity(trace, calls), problem, trace=trace, operators=operators)
 
 
 def summarise_recording(trace: Trace) -> Summary:
     """Someone's own recording. It is judged over its own span, so its ends may be cut anywhere."""
-    loss = _find_loss(trace)
+    loss, operators = _find_loss(trace), operator_totals(trace)
     devices = device_activity(trace, max(trace.steps, 1))
+    if operators and not (trace.intervals or loss.launches):  # it ran on a CPU
+        return Summary(devices, None, operators=operators)
     if empty := _empty(trace, loss.launches):
         return Summary(devices, empty)
     if not loss.lost:
-        return Summary(devices, None)
+        return Summary(devices, None, operators=operators)
     if loss.inside > TOLERABLE_LOSS * (loss.launches - loss.lost):
         return Summary(devices, _lost(loss.lost, loss.launches))
     effect = (
@@ -97,7 +106,7 @@ def summarise_recording(trace: Trace) -> Summary:
     caveat = (
         f"The trace has no kernel for {loss.lost:,} of its {loss.launches:,} launches: {effect}."
     )
-    return Summary(devices, None, caveat)
+    return Summary(devices, None, caveat, operators=operators)
 
 
 def _empty(trace: Trace, launches: int) -> str | None:
@@ -134,7 +143,8 @@ def _cut_to_calls(trace: Trace) -> tuple[Trace, int]:
 
     intervals = list(filter(counts, trace.intervals))
     calls = [call for call in trace.host_calls if call.start >= begin]
-    cut = replace(trace, intervals=intervals, host_calls=calls, calls_end=end)
+    operators = [each for each in trace.operators if begin <= each.start < end]
+    cut = replace(trace, intervals=intervals, host_calls=calls, operators=operators, calls_end=end)
     return cut, len(trace.intervals) - len(intervals)
 
 

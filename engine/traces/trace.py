@@ -38,11 +38,22 @@ class HostCall(NamedTuple):
     correlation: Hashable = None
 
 
+class Operator(NamedTuple):
+    """One call of a framework's operator, on the same clock."""
+
+    start: int
+    end: int
+    thread: Hashable
+    name: str
+    shapes: tuple[tuple[int, ...], ...] = ()
+
+
 @dataclass
 class Trace:
     format: str
     intervals: list[Interval] = field(default_factory=list)
     host_calls: list[HostCall] = field(default_factory=list)
+    operators: list[Operator] = field(default_factory=list)
     steps: int = 0  # as many as the profiler marked
     pauses: list[int] = field(default_factory=list)  # midpoints of the pauses around a run's calls
     line_marks: list[tuple[int, int]] = field(default_factory=list)  # (time, line's index)

@@ -9,84 +9,92 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..probe.inspectors.profilers import PAUSE_MARK
+from .protobuf import Message
 from .trace import HostCall, Interval, Trace, call_kind, copy_direction
-
-_VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
 
 _SPACE_PLANES, _SPACE_ERRORS = 1, 2
 _PLANE_NAME, _PLANE_LINES, _PLANE_EVENT_TYPES, _PLANE_STAT_TYPES = 2, 3, 4, 5
 _LINE_NAME, _LINE_START_NS, _LINE_EVENTS = 2, 3, 4
 _EVENT_TYPE, _EVENT_OFFSET_PS, _EVENT_DURATION_PS, _EVENT_STATS = 1, 2, 3, 4
 _TYPE_NAME, _TYPE_STATS = 2, 5
-_STAT_TYPE, _STAT_UNSIGNED, _STAT_SIGNED, _STAT_TEXT, _STAT_REFERENCE = 1, 3, 4, 5, 7
+_STAT_TYPE, _STAT_UNSIGNED, _STAT_SIGNED, _STAT_TEXT, _STAT_BYTES, _STAT_REFERENCE = (
+    1,
+    3,
+    4,
+    5,
+    6,
+    7,
+)
 
 # A file starts with its first plane, and that with its id (left out when 0) and its name.
 _START = re.compile(
     rb"\n[\x80-\xff]{0,5}[\0-\x7f](\x08[\x80-\xff]{0,9}[\0-\x7f])?\x12[\1-\x7f][/A-Z]"
 )
-_GPU = re.compile(r"/device:GPU:(\d{1,9})\b")
+STREAMS, _PROGRAMS = "Stream #", "/host:metadata"
+GPU_PLANE = re.compile(r"/device:GPU:(\d{1,9})\b")
 
 
-class _Message:
-    """A protocol buffer's fields by number. Raises ValueError for bytes that are not one."""
-
-    __slots__ = ("_numbers", "_parts")
-
-    def __init__(self, data: memoryview) -> None:
-        self._numbers: dict[int, int] = {}
-        self._parts: dict[int, list[memoryview]] = {}
-        at = 0
-        while at < len(data):
-            key, at = _varint(data, at)
-            wire_type = key & 7
-            if wire_type == _VARINT:
-                self._numbers[key >> 3], at = _varint(data, at)
-            elif wire_type == _BYTES:
-                length, at = _varint(data, at)
-                self._parts.setdefault(key >> 3, []).append(data[at : at + length])
-                at += length
-            elif wire_type in (_FIXED64, _FIXED32):
-                at += 8 if wire_type == _FIXED64 else 4
-            else:
-                raise ValueError(f"wire type {wire_type}")
-        if at > len(data):
-            raise ValueError("a field runs past the end")
-
-    def has(self, field: int) -> bool:
-        return field in self._numbers or field in self._parts
-
-    def number(self, field: int) -> int:
-        """As a signed 64-bit integer."""
-        value = self._numbers.get(field, 0)
-        return value - (1 << 64) if value >> 63 else value
-
-    def text(self, field: int) -> str:
-        return str(self._parts[field][-1], "utf-8", "replace") if field in self._parts else ""
-
-    def messages(self, field: int) -> Iterator["_Message"]:
-        return map(_Message, self._parts.get(field, ()))
-
-    def mapping(self, field: int) -> dict[int, "_Message"]:
-        """A map from integers to messages."""
-        entries = self.messages(field)
-        return {entry.number(1): value for entry in entries for value in entry.messages(2)}
-
-
-def _varint(data: memoryview, at: int) -> tuple[int, int]:
-    value = 0
-    for index, byte in enumerate(data[at : at + 10]):
-        value |= (byte & 0x7F) << 7 * index
-        if byte < 0x80:
-            return value & (1 << 64) - 1, at + index + 1
-    raise ValueError("a number does not end")
-
-
-class _Event(NamedTuple):
+class Event(NamedTuple):
     start: int
     end: int
     name: str
     line: str
-    stats: dict[str, str]
+    message: Message
+    plane: "_Names"
+
+    def stat(self, name: str) -> str:
+        """Empty if it has none. Stats are read only when asked for, since most are of no use."""
+        return self.plane.stat(self.message, name) or ""
+
+    def has(self, name: str) -> bool:
+        return self.plane.stat(self.message, name) is not None
+
+
+class _Names:
+    """What a plane's events refer to by number."""
+
+    def __init__(self, plane: Message) -> None:
+        kinds = plane.mapping(_PLANE_STAT_TYPES)
+        self._stats = {key: kind.text(_TYPE_NAME) for key, kind in kinds.items()}
+        self.types = {
+            key: (kind.text(_TYPE_NAME), self._read(kind, _TYPE_STATS))
+            for key, kind in plane.mapping(_PLANE_EVENT_TYPES).items()
+        }
+        self._latest: tuple[Message | None, dict[str, str]] = None, {}
+
+    def stat(self, event: Message, name: str) -> str | None:
+        if self._latest[0] is not event:
+            shared = self.types.get(event.number(_EVENT_TYPE), ("", {}))[1]
+            self._latest = event, shared | self._read(event, _EVENT_STATS)
+        return self._latest[1].get(name)
+
+    def _read(self, owner: Message, field: int) -> dict[str, str]:
+        stats = {}
+        for stat in owner.messages(field):
+            if stat.has(_STAT_REFERENCE):
+                value = self._stats.get(stat.number(_STAT_REFERENCE), "")
+            elif stat.has(_STAT_TEXT):
+                value = stat.text(_STAT_TEXT)
+            else:
+                value = str(stat.number(_STAT_UNSIGNED) or stat.number(_STAT_SIGNED))
+            stats[self._stats.get(stat.number(_STAT_TYPE), "")] = value
+        return stats
+
+
+def planes_of(space: Message) -> list[tuple[str, Message]]:
+    return [(plane.text(_PLANE_NAME), plane) for plane in space.messages(_SPACE_PLANES)]
+
+
+def programs_of(planes: list[tuple[str, Message]]) -> dict[str, Message]:
+    """The compiled programs that a trace holds, by name."""
+    listed = (plane.mapping(_PLANE_EVENT_TYPES) for name, plane in planes if name == _PROGRAMS)
+    return {
+        kind.text(_TYPE_NAME): stat.message(_STAT_BYTES)
+        for kinds in listed
+        for kind in kinds.values()
+        for stat in kind.messages(_TYPE_STATS)
+        if stat.has(_STAT_BYTES)
+    }
 
 
 def is_xplane(head: bytes) -> bool:
@@ -96,17 +104,17 @@ def is_xplane(head: bytes) -> bool:
 def read_xplane(data: bytes) -> Trace:
     trace = Trace("JAX trace")
     try:
-        space = _Message(memoryview(data))
-        planes = [(plane.text(_PLANE_NAME), plane) for plane in space.messages(_SPACE_PLANES)]
+        space = Message(memoryview(data))
+        planes = planes_of(space)
         for name, plane in planes:
-            if gpu := _GPU.match(name):
+            if gpu := GPU_PLANE.match(name):
                 # The other lines (XLA Ops, Steps...) are derived: they repeat work, or cover gaps.
-                found = (_interval(event, int(gpu[1])) for event in _events(plane, "Stream #"))
+                found = (_interval(event, int(gpu[1])) for event in events_of(plane, STREAMS))
                 trace.intervals += filter(None, found)
         kernels = {op.name for op in trace.intervals if op.kind == "kernel"}
         for name, plane in planes:
             if name.startswith("/host:") and trace.intervals:
-                events = list(_events(plane))
+                events = list(events_of(plane))
                 trace.host_calls += _launches(events, kernels)
                 trace.pauses += [(e.start + e.end) // 2 for e in events if e.name == PAUSE_MARK]
     except ValueError as error:
@@ -125,42 +133,27 @@ def read_xplane(data: bytes) -> Trace:
     return trace
 
 
-def _events(plane: _Message, line_prefix: str = "") -> Iterator[_Event]:
-    names = {key: kind.text(_TYPE_NAME) for key, kind in plane.mapping(_PLANE_STAT_TYPES).items()}
-    types = {
-        key: (kind.text(_TYPE_NAME), _stats(kind, _TYPE_STATS, names))
-        for key, kind in plane.mapping(_PLANE_EVENT_TYPES).items()
-    }
+def events_of(plane: Message, line_prefix: str = "") -> Iterator[Event]:
+    names = _Names(plane)
     for line in plane.messages(_PLANE_LINES):
-        line_name = line.text(_LINE_NAME)
+        line_name, origin = line.text(_LINE_NAME), line.number(_LINE_START_NS)
         if not line_name.startswith(line_prefix):
             continue
         for event in line.messages(_LINE_EVENTS):
-            name, shared = types.get(event.number(_EVENT_TYPE), ("", {}))
-            start = line.number(_LINE_START_NS) + event.number(_EVENT_OFFSET_PS) // 1000
+            name = names.types.get(event.number(_EVENT_TYPE), ("", {}))[0]
+            start = origin + event.number(_EVENT_OFFSET_PS) // 1000
             end = start + event.number(_EVENT_DURATION_PS) // 1000
-            yield _Event(start, end, name, line_name, shared | _stats(event, _EVENT_STATS, names))
+            yield Event(start, end, name, line_name, event, names)
 
 
-def _stats(owner: _Message, field: int, names: dict[int, str]) -> dict[str, str]:
-    stats = {}
-    for stat in owner.messages(field):
-        if stat.has(_STAT_REFERENCE):
-            value = names.get(stat.number(_STAT_REFERENCE), "")
-        elif stat.has(_STAT_TEXT):
-            value = stat.text(_STAT_TEXT)
-        else:
-            value = str(stat.number(_STAT_UNSIGNED) or stat.number(_STAT_SIGNED))
-        stats[names.get(stat.number(_STAT_TYPE), "")] = value
-    return stats
-
-
-def _interval(event: _Event, device: int) -> Interval | None:
-    correlation = event.stats.get("correlation_id")
+def _interval(event: Event, device: int) -> Interval | None:
+    correlation = event.stat("correlation_id") or None
     op = Interval(event.start, event.end, device, "kernel", event.name, correlation)
-    if (details := event.stats.get("kernel_details")) is not None:
+    if event.has("kernel_details"):
+        details = event.stat("kernel_details")
         return op._replace(grid=_numbers("grid", details), block=_numbers("block", details))
-    if (details := event.stats.get("memcpy_details")) is not None:
+    if event.has("memcpy_details"):
+        details = event.stat("memcpy_details")
         size = _numbers("size", details)
         return op._replace(
             kind="copy",
@@ -168,7 +161,7 @@ def _interval(event: _Event, device: int) -> Interval | None:
             bytes=size[0] if size else None,
             pageable=True if ":pageable" in details else False if ":pinned" in details else None,
         )
-    return op._replace(kind="memset") if "memset_details" in event.stats else None
+    return op._replace(kind="memset") if event.has("memset_details") else None
 
 
 def _numbers(key: str, details: str) -> tuple[int, ...] | None:
@@ -177,11 +170,11 @@ def _numbers(key: str, details: str) -> tuple[int, ...] | None:
     return tuple(map(int, match[1].split(","))) if match else None
 
 
-def _launches(events: list[_Event], kernels: set[str]) -> Iterator[HostCall]:
+def _launches(events: list[Event], kernels: set[str]) -> Iterator[HostCall]:
     for event in events:
-        if "correlation_id" in event.stats:
+        if event.has("correlation_id"):
             # A launch is named after the runtime's function or, more often, after its kernel.
             kind = "launch" if event.name in kernels else call_kind(event.name)
             if kind in ("launch", "begin-capture", "end-capture"):
-                correlation = event.stats["correlation_id"]
+                correlation = event.stat("correlation_id")
                 yield HostCall(event.start, event.end, kind, event.line, correlation)

@@ -55,7 +55,12 @@ STEP_ROWS = 4  # under the chart of steps, for its legend and figures
 TIMELINE_MARGIN = 6  # cells
 TALLEST_TIMELINE = 8  # rows
 _KERNELS, _COPIES = series_style(0), series_style(1)
-_APART = {"compile": "compiled", "checkpoint": "saved", "evaluation": "evaluated"}
+_APART = {
+    "compile": "compiled",
+    "checkpoint": "saved",
+    "evaluation": "evaluated",
+    "inspection": "inspected",
+}
 
 
 def _series_name(state: ViewState, rows: int, width: int) -> list[Text]:

@@ -172,6 +172,11 @@ def watch(
     fail_on: FailOn = None,
     limits: Limits = None,
     in_place: InPlace = False,
+    include: Include = None,
+    no_trace: Annotated[bool, flag("--no-trace", "Timing alone: inspect no step.")] = False,
+    kernels: Annotated[
+        bool, flag("--kernels", "Trace a job's GPU kernels too. That may slow it for good.")
+    ] = False,
     plain: Plain = False,
     full: Full = False,
     ascii: Ascii = False,
@@ -194,7 +199,7 @@ def watch(
     from ...engine.run.watch.source import WatchSource
     from ...engine.session.spec import Options, Program, Watch
     from ...engine.units import parse_size
-    from ..request import duration, parse_limits
+    from ..request import comma_separated, duration, parse_limits
 
     if command or not context.obj:
         raise InputError(
@@ -209,6 +214,9 @@ def watch(
         max_time=duration("--max-time", max_time),
         limits=parse_limits(limits or ()),
         in_place=in_place,
+        include=tuple(comma_separated(include or ())),
+        no_trace=no_trace,
+        kernels=kernels,
     )
     for limit in options.limits:
         if limit.case.split()[0] != "step":

@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import islice
 
 from ...engine.analysis.compare import Change, Pair
-from ...engine.analysis.line_costs import LineCost, LineProfile
 from ...engine.analysis.lines.findings import what_it_does
+from ...engine.analysis.part_costs import LineCost, LineProfile
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Series
 from ...engine.session.spec import Number

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from ...engine.analysis.compare import ABReport, Comparison, Pair, compare
 from ...engine.analysis.knobs import Tuning
-from ...engine.analysis.line_costs import LineCost
+from ...engine.analysis.part_costs import LineCost
 from ...engine.analysis.plots import Mode
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Point, Series

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ...engine.analysis.knobs import Trial, Tuning
-from ...engine.analysis.line_costs import LineCost
 from ...engine.analysis.lines.profile import by_function
+from ...engine.analysis.part_costs import LineCost
 from ...engine.analysis.plots import roofline
 from ...engine.analysis.relations.results import Budget
 from ...engine.analysis.report import Report

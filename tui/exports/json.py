@@ -9,8 +9,15 @@ from ...engine.analysis.capacity import room
 from ...engine.analysis.compare import Change, Comparison, Pair
 from ...engine.analysis.finding import Finding
 from ...engine.analysis.knobs import Tuning
-from ...engine.analysis.line_costs import LineCost, LineProfile
 from ...engine.analysis.memory import Peak
+from ...engine.analysis.part_costs import (
+    Breakdown,
+    LineCost,
+    LineProfile,
+    ModuleCost,
+    OperatorCost,
+    Place,
+)
 from ...engine.analysis.plan import Plan, declared_plans
 from ...engine.analysis.relations.results import Budget, BudgetTerms, Model
 from ...engine.analysis.report import Device, Report
@@ -122,7 +129,7 @@ def _finding(report: Report, finding: Finding) -> Json:
 
 
 def _series(series: Series, at: float | None) -> Json:
-    profile = series.lines or LineProfile()
+    profile, parts = series.lines or LineProfile(), series.breakdown or Breakdown()
     return {
         **_pick(series, "case params axis unit"),
         "points": [_point(point) for point in series.points],
@@ -137,17 +144,62 @@ def _series(series: Series, at: float | None) -> Json:
         }
         if series.phase_fits
         else None,
-        "lines": [_line(line) for line in profile.lines],
+        "lines": [_line(line, at) for line in profile.lines],
         "unattributed": {
             "fixed": profile.unattributed_fixed,
             "marginal": profile.unattributed_marginal,
         },
         "lines_caveat": profile.caveat,
+        "modules": [_module(each) for each in parts.modules],
+        "operators": [_operator(each) for each in parts.operators],
+        "breakdown": series.breakdown and _breakdown(series.breakdown),
         "memory": _memory(series),
     }
 
 
-def _line(line: LineCost) -> Json:
+def _breakdown(parts: Breakdown) -> Json:
+    targets = [
+        {
+            **_pick(each, "kind name module most_gain"),
+            **_pick(each.cost, "seconds share"),
+            "where": _where(each.place),
+        }
+        for each in parts.targets
+    ]
+    known = "size seconds inspected in_modules in_operators flop_rate peak_flop_rate problem caveat"
+    return {**_pick(parts, known), "targets": targets}
+
+
+def _where(place: Place | None) -> Json | None:
+    return _pick(place, "file line") if place else None
+
+
+def _module(module: ModuleCost) -> Json:
+    return {
+        "name": module.name,
+        "class": module.kind,
+        **_pick(module.cost, "forward backward"),
+        **_pick(module.cost.terms, "fixed marginal exponent"),
+        "saved_bytes": module.saved_bytes,
+    }
+
+
+def _operator(operator: OperatorCost) -> Json:
+    traced = operator.traced
+    return {
+        **_pick(operator, "name calls"),
+        **_pick(operator.cost, "seconds backward"),
+        **_pick(operator.cost.terms, "fixed marginal exponent"),
+        "shapes": operator.uses[0].shapes if operator.uses else (),
+        **_pick(operator, "module flop_rate"),
+        "where": _where(next(iter(operator.places), None)),
+        "lines": [_where(place) for place in operator.places],
+        "kernels": traced and _each(traced.kernels, "name count seconds"),
+        "gaps": traced and traced.gaps,
+    }
+
+
+def _line(line: LineCost, at: float | None) -> Json:
     sizes = [
         {
             "size": size,
@@ -161,6 +213,7 @@ def _line(line: LineCost) -> Json:
     return {
         **_pick(line.place, "file line function"),
         **_pick(line, "source fixed marginal exponent cause detail"),
+        **_pick(line.nearest(at), "backward inclusive"),
         "points": sizes,
     }
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...engine.analysis.line_costs import Place
+from ...engine.analysis.part_costs import Place
 from ...engine.analysis.report import Report
 from ...engine.errors import InputError
 from ..document.context import title

@@ -26,7 +26,13 @@ PHASE_MARKS = dict(
         strict=True,
     )
 )
-APART_MARKS = {"compile": "C", "checkpoint": "S", "evaluation": "E", "unsteady": "·"}
+APART_MARKS = {
+    "compile": "C",
+    "checkpoint": "S",
+    "evaluation": "E",
+    "unsteady": "·",
+    "inspection": "i",
+}
 MARGIN = 9
 HEADROOM = 2.5  # times the median column, above which one is cut off
 

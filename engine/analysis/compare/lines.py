@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from ...stats.estimate import Estimate, weighted_sum
-from ..line_costs import LineCost
+from ..part_costs import LineCost
 from ..series import Series
 from .results import Change, LineChange, Pair
 from .verdict import RERUN_SHARE, weigh

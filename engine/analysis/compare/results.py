@@ -6,7 +6,7 @@ from typing import Literal
 
 from ...session.spec import Number
 from ...stats.estimate import Estimate
-from ..line_costs import LineCost
+from ..part_costs import LineCost
 from ..scaling.answers import Crossover
 from ..series import Series
 

@@ -8,7 +8,7 @@ from ...session.events import Failed
 from ...stats.estimate import Estimate
 from ...units import format_seconds
 from ..finding import Finding, Where
-from ..line_costs import LineCost
+from ..part_costs import LineCost
 from ..scaling.findings import advice_on_exponent
 from ..series import Series
 

@@ -2,26 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ...session.events import Inspected
 from ...session.lines import LineLook, LineSite
 from ...session.spec import Number
 from ...stats.estimate import Estimate, half_width, weighted_sum
-from ...stats.jackknife import mean_of
-from ..line_costs import LineAtSize, LineCost, LineProfile, Place, Route
-from ..scaling.model import fit_points, fit_straight
+from ..part_costs import LineAtSize, LineCost, LineProfile, Place, Route
 from ..series import Point, Series
+from .terms import UNSEEN, PartTerms, cost_of, share_of, usual_cost, value_of
 
-HICCUP = 0.05  # of a call: a look this far from the others may have been disturbed
 HOST_BOUND = 0.9  # with this much of its work done beside the host's, a device holds nothing up
 
-MINOR = (
-    0.02  # a line under this share at every size gets one straight line, with no search for more
-)
 EXPLAINS = 0.4  # of a line's time, that a cause must take; the two come from different calls
-NEARLY_ALL = 0.8
-UNSEEN = 1e-4  # of a call: what a line that was not seen at a size is taken to be below
 NO_LINES = (
     "the call runs none of your Python lines, only compiled or library code "
     "(--include PACKAGE shows a library's)"
@@ -33,6 +26,7 @@ class SharesAtSize:
     """Keys are groups of sites: the lines."""
 
     of_site: dict[int, float]
+    by_site: list[dict[int, float]]  # in each look
     of_line: dict[int, Estimate]
     host: dict[int, float]  # seconds per call, before any overlap is taken out
     device: dict[int, float] | None
@@ -48,13 +42,13 @@ def shares_at(looks: Sequence[LineLook], line_of: Sequence[int], call: float) ->
     by_site = [_shares(look, device, call) for look, device in zip(timed, devices, strict=True)]
     by_line = [_summed(each, line_of) for each in by_site]
     lines = {
-        line: _estimate([each.get(line, 0.0) for each in by_line]) for line in set().union(*by_line)
+        line: share_of([each.get(line, 0.0) for each in by_line]) for line in set().union(*by_line)
     }
     host, device = (_summed(_mean(each), line_of) for each in ([e.host for e in timed], devices))
     # The host's part is no longer than the timed call, however slow the inspected ones were.
     scale = min(1.0, call / (sum(host.values()) or call or 1.0))
     host = {line: scale * time for line, time in host.items()}
-    return SharesAtSize(_mean(by_site), lines, host, device if any(devices) else None)
+    return SharesAtSize(_mean(by_site), by_site, lines, host, device if any(devices) else None)
 
 
 def _shares(look: LineLook, device: dict[int, float], call: float) -> dict[int, float]:
@@ -98,11 +92,6 @@ def _mean(rows: Sequence[dict[int, float]]) -> dict[int, float]:
     return {key: sum(row.get(key, 0.0) for row in rows) / len(rows) for key in set().union(*rows)}
 
 
-def _estimate(shares: list[float]) -> Estimate:
-    found = mean_of(shares, HICCUP)
-    return replace(found, high=found.high and min(1.0, found.high))
-
-
 def line_profile(series: Series, inspected: Inspected, sources: Mapping[str, str]) -> LineProfile:
     looks: dict[Number | None, list[LineLook]] = defaultdict(list)
     for look in inspected.looks:
@@ -114,14 +103,16 @@ def line_profile(series: Series, inspected: Inspected, sources: Mapping[str, str
         return LineProfile(caveat=caveat or NO_LINES)
     fitter = _Fitter(series, inspected, points, looks, sources)
     lines = [line for at in range(len(fitter.places)) if (line := fitter.line(at))]
-    fixed, marginal = _terms(series)
+    fixed, marginal, _ = fitter.terms.whole
     ends = points[0], points[-1]
-    lines.sort(key=lambda line: -sum(line.sizes[p.size].cost.value / _value(p.cost) for p in ends))
+    lines.sort(
+        key=lambda line: -sum(line.sizes[p.size].cost.value / value_of(p.cost) for p in ends)
+    )
     return LineProfile(
         tuple(lines),
         _remainder(fixed, [line.fixed for line in lines]),
         _remainder(marginal, [line.marginal for line in lines]),
-        sum(line.nearest(None).cost.value for line in lines) / _value(points[-1].cost),
+        sum(line.nearest(None).cost.value for line in lines) / value_of(points[-1].cost),
         tuple(dict.fromkeys(look.method for look in inspected.looks)),
         caveat,
     )
@@ -129,17 +120,6 @@ def line_profile(series: Series, inspected: Inspected, sources: Mapping[str, str
 
 def _timed(looks: Sequence[LineLook]) -> bool:
     return any(look.method != "kernel-trace" for look in looks)
-
-
-def _value(estimate: Estimate | None) -> float:
-    return max(estimate.value, 1e-30) if estimate else 1e-30
-
-
-def _terms(series: Series) -> tuple[Estimate | None, Estimate | None]:
-    """A series with one point has no marginal cost, and all of its time counts as fixed."""
-    if len(series.points) == 1:
-        return series.points[0].cost, None
-    return (series.fit.fixed, series.fit.marginal) if series.fit else (None, None)
 
 
 def _remainder(whole: Estimate | None, parts: Sequence[Estimate | None]) -> Estimate | None:
@@ -165,17 +145,24 @@ class _Fitter:
         sources: Mapping[str, str],
     ) -> None:
         self._sites, self._points, self._looks = inspected.sites, points, looks
-        self._terms, self._alone = _terms(series), len(series.points) == 1
-        piecewise = series.fit and series.fit.shape == "piecewise"
-        self._last_regime = series.fit.regimes[-1] if series.fit and piecewise else None
+        self.terms = PartTerms(series, points)
         self._sources = {file: text.split("\n") for file, text in sources.items()}
         numbers: dict[tuple[str, int], int] = {}
         self._line_of = [numbers.setdefault((s.file, s.line), len(numbers)) for s in self._sites]
         self._sites_of: list[list[int]] = [[] for _ in numbers]
         for site, line in enumerate(self._line_of):
             self._sites_of[line].append(site)
+        self._below: list[list[int]] = [[] for _ in numbers]  # its sites, and those that they call
+        lines_above: list[set[int]] = []
+        for site, record in enumerate(self._sites):
+            callers = set() if record.caller is None else lines_above[record.caller]
+            lines_above.append(callers | {self._line_of[site]})
+            for line in lines_above[site]:
+                self._below[line].append(site)
         self.places = [_place(self._sites[sites[0]]) for sites in self._sites_of]
-        self._shares = [shares_at(looks[p.size], self._line_of, _usual(p).value) for p in points]
+        self._shares = [
+            shares_at(looks[p.size], self._line_of, usual_cost(p).value) for p in points
+        ]
         slow = next((look.slow for look in inspected.looks if look.slow), None)
         stalls = [point.recurring[0] for point in series.points if point.recurring]
         # The slowest inspected call may have met a hiccup of the machine's instead.
@@ -186,9 +173,10 @@ class _Fitter:
     def line(self, at: int) -> LineCost | None:
         pairs = list(zip(self._points, self._shares, strict=True))
         sizes = {point.size: self._at_size(at, point, shares) for point, shares in pairs}
-        largest = max(sizes[point.size].cost.value / _value(point.cost) for point in self._points)
+        largest = max(sizes[point.size].cost.value / value_of(point.cost) for point in self._points)
         cause, waits = self._cause(at, sizes)
-        if largest < UNSEEN and not waits:
+        below = sum(self._shares[-1].of_site.get(site, 0.0) for site in self._below[at])
+        if max(largest, below) < UNSEEN and not waits:
             return None
         place = self.places[at]
         text = self._sources.get(place.file, [])
@@ -201,7 +189,7 @@ class _Fitter:
         return LineCost(
             place,
             (text[place.line - 1].strip() or None) if 0 < place.line <= len(text) else None,
-            *self._fit(sizes, minor=largest < MINOR),
+            *self.terms.fit({size: each.cost for size, each in sizes.items()}),
             cause=cause,
             detail=max(filter(None, details), key=len, default=None)
             if cause == "compile"
@@ -213,65 +201,30 @@ class _Fitter:
         )
 
     def _at_size(self, at: int, point: Point, shares: SharesAtSize) -> LineAtSize:
-        share, usual = shares.of_line.get(at, Estimate(0.0, 0.0, UNSEEN)), _usual(point)
-        cost = Estimate(share.value * usual.value)
-        if (own := half_width(share)) is not None and (whole := half_width(usual)) is not None:
-            half = ((own * usual.value) ** 2 + (share.value * whole) ** 2) ** 0.5
-            cost = Estimate(cost.value, max(0.0, cost.value - half), cost.value + half)
+        cost = cost_of(point, shares.of_line.get(at, Estimate(0.0, 0.0, UNSEEN)))
         if at == self._slow and point.recurring:
             cost = weighted_sum([(1.0, cost), (1.0, point.recurring[0].per_call)])
+
+        def of_sites(sites: list[int]) -> Estimate:
+            looks = [sum(look.get(site, 0.0) for site in sites) for look in shares.by_site]
+            return cost_of(point, share_of(looks))
 
         def count(name: str) -> float | None:
             found = [each for look in self._looks[point.size] if (each := getattr(look, name))]
             return sum(found[0].get(site, 0.0) for site in self._sites_of[at]) if found else None
 
         device = None if shares.device is None else shares.device.get(at, 0.0)
-        return LineAtSize(cost, shares.host.get(at, 0.0), device, count("hits"), count("launches"))
-
-    def _fit(
-        self, sizes: Mapping[Number | None, LineAtSize], minor: bool
-    ) -> tuple[Estimate | None, Estimate | None, Estimate | None]:
-        """The line has a term only where its series has."""
-        if self._alone:
-            return next(iter(sizes.values())).cost, None, None
-        if len(sizes) == 1:
-            return self._fixed_from_one_size(next(iter(sizes.values())).cost), None, None
-        points = [
-            Point(p.size, p.work, cost=_at_least(sizes[p.size].cost, UNSEEN * _value(p.cost)))
-            for p in self._points
-        ]
-        fit = fit_straight(points) if minor else fit_points(points)
-        if fit is None:
-            return None, None, None
-        straight = fit if fit.fixed and fit.marginal else fit_straight(points) or fit
-        last = fit_straight(points[-2:]) if fit.exponent else straight
-        fixed, marginal = fit.fixed or straight.fixed, fit.marginal or (last or straight).marginal
-        marginal = self._marginal_in_last_regime(points, fixed) or marginal
-        return self._terms[0] and fixed, self._terms[1] and marginal, fit.exponent
-
-    def _marginal_in_last_regime(
-        self, points: Sequence[Point], fixed: Estimate | None
-    ) -> Estimate | None:
-        """A line's wider intervals can hide a step that its series has, and takes its term from."""
-        if (regime := self._last_regime) is None:
-            return None
-        inside = [p for p in points if p.size is not None and p.size >= regime.first]
-        if len(inside) > 1:
-            return fit.marginal if (fit := fit_straight(inside)) else None
-        if regime.first != regime.last or not inside or fixed is None:
-            return None
-        cost, work = inside[0].cost, inside[0].work
-        if cost is None or not work or cost.value < fixed.value:
-            return None
-        return weighted_sum([(1 / work, cost), (-1 / work, fixed)])
-
-    def _fixed_from_one_size(self, cost: Estimate) -> Estimate | None:
-        """Where there was time for one size only, and nearly all of its call is fixed cost."""
-        fixed, whole = self._terms[0], _value(self._points[0].cost)
-        if fixed is None or fixed.value < NEARLY_ALL * whole:
-            return None
-        rest, value = abs(whole - fixed.value), cost.value * fixed.value / whole
-        return Estimate(value, max(0.0, value - rest), value + rest)
+        backward = [site for site in self._sites_of[at] if self._sites[site].backward]
+        calls_others = len(self._below[at]) > len(self._sites_of[at])
+        return LineAtSize(
+            cost,
+            shares.host.get(at, 0.0),
+            device,
+            count("hits"),
+            count("launches"),
+            backward=of_sites(backward),
+            inclusive=of_sites(self._below[at]) if calls_others else cost,
+        )
 
     def _cause(
         self, at: int, sizes: Mapping[Number | None, LineAtSize]
@@ -297,7 +250,11 @@ class _Fitter:
         for shares in (self._shares[0], self._shares[-1]):
             own = [shares.of_site.get(site, 0.0) for site in sites]
             parts.append([each / sum(own) if sum(own) else 1 / len(own) for each in own])
-        return tuple(map(Route, map(self._callers, sites), *parts))
+        routes: dict[tuple[Place, ...], tuple[float, float]] = {}
+        for callers, small, large in zip(map(self._callers, sites), *parts, strict=True):
+            before = routes.get(callers, (0.0, 0.0))  # its backward work has a site of its own
+            routes[callers] = before[0] + small, before[1] + large
+        return tuple(Route(callers, *shares) for callers, shares in routes.items())
 
     def _callers(self, site: int) -> tuple[Place, ...]:
         chain, caller = [], self._sites[site].caller
@@ -309,24 +266,6 @@ class _Fitter:
 
 def _place(site: LineSite) -> Place:
     return Place(site.file, site.line, site.function)
-
-
-def _usual(point: Point) -> Estimate:
-    """Inspected calls are usual ones, so their shares are of the time without recurring costs."""
-    assert point.cost
-    if not point.recurring:
-        return point.cost
-    value = max(0.0, point.cost.value - sum(each.per_call.value for each in point.recurring))
-    half = value / _value(point.cost) * (half_width(point.cost) or 0.0)
-    return Estimate(value, value - half, value + half)
-
-
-def _at_least(cost: Estimate, floor: float) -> Estimate:
-    """A fit weighs by relative error, so a line that is all but absent must not look precise."""
-    if cost.low is None or cost.high is None:
-        return replace(cost, value=max(cost.value, floor / 100))
-    value = max(cost.value, floor / 100)
-    return Estimate(value, min(cost.low, value - floor), max(cost.high, value + floor))
 
 
 def by_function(lines: Sequence[LineCost]) -> list[LineCost]:
@@ -361,4 +300,5 @@ def _at_size(parts: Sequence[LineAtSize]) -> LineAtSize:
         None if parts[0].device is None else sum(part.device or 0.0 for part in parts),
         None,
         sum(part.launches or 0.0 for part in parts) or None,
+        backward=_total([part.backward for part in parts]),
     )

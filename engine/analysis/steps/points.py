@@ -4,15 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ...probe.worker.programs import describe_exit
-from ...session.events import Inspected
+from ...session.events import Inspected, Traced
 from ...session.lines import LineLook, LineSite
+from ...session.parts import Dissection
 from ...session.spec import Number, Params, SeriesSpec
 from ...session.steps import PHASES, Apart
 from ..lines.profile import line_profile
 from ..scaling.model import fit_points, fit_series, fit_straight
 from ..series import Fit, Point, Series
 from ..tally import SeriesTally
-from ..usage import Usage, rate
+from ..usage import Usage, from_trace, rate
 from .results import RankStep, RunPart, WatchedRun
 from .tally import ProcessTally, RunTally, SteadySteps
 
@@ -28,13 +29,15 @@ _NAMES: dict[Apart, str] = {
     "evaluation": "evaluation",
     "checkpoint": "checkpoints",
     "unsteady": "unsteady steps",
+    "inspection": "inspected steps",
 }
 KILLED = 128  # plus the signal, as a shell gives it
 
 
 def watched_series(
     spec: SeriesSpec, runs: Sequence[RunTally], sources: Mapping[str, str], live: bool
-) -> tuple[Series, SeriesTally]:
+) -> tuple[Series, SeriesTally, dict[Number | None, list[Dissection]]]:
+    """With the dissections of each size."""
     by_size = {run.launched.size: run for run in runs}
     leader = runs[-1].leader if runs else None
     axis, natural = spec.axis, _natural_sizes(leader) if leader and not spec.axis else None
@@ -47,18 +50,27 @@ def watched_series(
             for size in bands
         ]
         leaders: list[ProcessTally | None] = [leader] * len(points)
+        dissected = {
+            size: [one.dissection for one in leader.dissected if leader.bands.get(one.band) is own]
+            for size, own in bands.items()
+        }
     else:
         chosen = {each.size: by_size.get(each.size) for each in spec.points}
         leaders = [run.leader if run else None for run in chosen.values()]
         stepping = zip(chosen, leaders, strict=True)
         tally = SeriesTally({size: one.steady for size, one in stepping if one})
         points = [_run_point(tally, size, run, live) for size, run in chosen.items()]
+        dissected = {
+            size: [each.dissection for each in one.dissected]
+            for size, one in zip(chosen, leaders, strict=True)
+            if one
+        }
     fit = fit_series(tally, points)
     series = Series(
         spec.case, spec.params, axis, spec.unit, tuple(points), fit, spec.baseline, noun="step"
     )
     series = replace(series, phase_fits=_phase_fits(points, fit) if fit and fit.knots else {})
-    return _with_lines(series, leaders, sources), tally
+    return _with_lines(series, leaders, sources), tally, dissected
 
 
 def steady_point(process: ProcessTally, size: Number | None) -> Point:
@@ -77,7 +89,7 @@ def _point(tally: SeriesTally, size: Number | None, process: ProcessTally) -> Po
         grown = replace(grown, seconds=None) if grown.bytes else None
     return replace(
         point,
-        usage=_usage(process),
+        usage=_usage(process, None if _varies(process) else point.cost.value),
         contended=process.contended,
         phases={name: each for name, each in point.phases.items() if name not in unknown},
         accumulation=grown,
@@ -134,7 +146,7 @@ def utilisation(process: ProcessTally) -> float | None:
     return total / readings if readings >= LEAST_READINGS else None
 
 
-def _usage(process: ProcessTally) -> Usage:
+def _usage(process: ProcessTally, seconds: float | None) -> Usage:
     device = process.seen.device
     waits = process.waits.total() / process.counted if process.counted else None
     usage = Usage(device=device, peak_memory=process.peak_memory, host_syncs=waits)
@@ -143,6 +155,11 @@ def _usage(process: ProcessTally) -> Usage:
             return usage
         share = min(1.0, (process.cpu + process.waited) / process.wall)
         return replace(usage, efficiency=share, method="cpu-time", rating=rate(share))
+    if (traced := process.traced) and seconds:
+        event = Traced(devices=traced.devices, operators=traced.operators, calls=traced.steps)
+        # The trace also holds the waits with which it was opened and closed.
+        if (found := replace(from_trace(usage, event, seconds), host_syncs=waits)).efficiency:
+            return found
     if (busy := utilisation(process)) is None:
         return replace(usage, caveat="NVML needs two seconds of steady steps on end")
     caveat = "coarse: NVML counts any running kernel as a busy GPU"
@@ -166,7 +183,7 @@ def _phase_fits(points: Sequence[Point], whole: Fit) -> dict[str, Fit]:
 def _with_lines(
     series: Series, leaders: Sequence[ProcessTally | None], sources: Mapping[str, str]
 ) -> Series:
-    """The sampled lines share out the rest of a step, and go through the fit of any other lines."""
+    """Where a step could not be followed, sampled lines share out what is in no other phase."""
     sites: dict[tuple[str, int, str], int] = {}
     looks = []
     for point, leader in zip(series.points, leaders, strict=True):

@@ -43,6 +43,8 @@ class ProcessTally:
         self.lines: defaultdict[tuple[str, int, str], float] = defaultdict(float)
         self.waits: Counter[tuple[str, int]] = Counter()
         self.counted = 0
+        self.dissected: list[ev.StepsDissected] = []  # in the latest window
+        self.traced: ev.StepsTraced | None = None
         self.wall = self.cpu = self.waited = 0.0
         self.memory: int | None = None
         self.peak_memory: int | None = None
@@ -144,6 +146,13 @@ class RunTallies(dict[int, RunTally]):
             run.processes[event.process].seen = event
         elif isinstance(event, ev.Steps) and event.process in run.processes:
             run.processes[event.process].add(event)
+        elif isinstance(event, ev.StepsTraced) and event.process in run.processes:
+            run.processes[event.process].traced = event
+        elif isinstance(event, ev.StepsDissected) and (one := run.processes.get(event.process)):
+            one.dissected = [
+                *(each for each in one.dissected if each.number == event.number),
+                event,
+            ]
 
     def add_telemetry(self, event: ev.Telemetry, gpus: tuple[Gpu, ...]) -> None:
         run = next(reversed(self.values()), None)

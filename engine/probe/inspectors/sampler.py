@@ -57,6 +57,15 @@ def free_timer() -> Timer | None:
     return None
 
 
+def start_quiet_thread(run: Callable[..., object], *arguments: object) -> None:
+    """`threading` does not list it, and it inherits a mask, so that it takes no signal."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        _thread.start_new_thread(run, arguments)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 class StackSampler:
     """`on_sample` is given a stack's lines, innermost first, and the nanoseconds it stands for."""
 
@@ -92,13 +101,7 @@ class StackSampler:
         if not self._thread_alive.acquire(blocking=False):
             return
         self.running = True
-        arguments = _thread.get_ident(), end, most, wanted_since, failed
-        # The thread inherits this mask, so that it takes none of the user's signals.
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        try:
-            _thread.start_new_thread(self._run_thread, arguments)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        start_quiet_thread(self._run_thread, _thread.get_ident(), end, most, wanted_since, failed)
 
     def _run_thread(
         self,

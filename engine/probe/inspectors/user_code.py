@@ -35,16 +35,17 @@ _STARTED = time.time()
 class UserCode:
     """The files outside the standard library, installed packages and costtui."""
 
-    def __init__(self, included: Sequence[str] = (PRESETS,)) -> None:
-        """`included` holds paths that count as the user's, wherever they are."""
-        self._included = tuple(included)
-        self._others = ("<", COSTTUI, sysconfig.get_paths()["stdlib"] + os.sep)
+    def __init__(self, included: Sequence[str] = (PRESETS,), others: Sequence[str] = ()) -> None:
+        """`included` holds paths that count as the user's, wherever they are. `others` are those
+        of another interpreter's `UserCode`."""
+        self.included = tuple(included)
+        self.others = tuple(others) or ("<", COSTTUI, sysconfig.get_paths()["stdlib"] + os.sep)
         self._known: dict[str, bool] = {}
 
     def __contains__(self, file: str) -> bool:
         if file not in self._known:
-            self._known[file] = file.startswith(self._included) or not (
-                file.startswith(self._others) or is_installed(file)
+            self._known[file] = file.startswith(self.included) or not (
+                file.startswith(self.others) or is_installed(file)
             )
         return self._known[file]
 
@@ -90,8 +91,11 @@ def extended(stack: Stack, line: Line) -> Stack:
     return (*stack, line)
 
 
-def package_paths(name: str) -> list[str]:
-    """Where an installed package is, without importing any but a dotted name's parents."""
+def package_paths(name: str, loaded: bool = False) -> list[str]:
+    """Where an installed package is. Unless it must be `loaded`, a dotted name's parents are
+    imported."""
+    if loaded and name not in sys.modules:
+        return []
     try:
         spec = importlib.util.find_spec(name)
     except (ImportError, ValueError):

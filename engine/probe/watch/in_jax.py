@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import inspect
 import itertools
 import sys
 import weakref
@@ -32,7 +33,7 @@ def hook_jax(log: MarkLog, jax: Any) -> None:
         array._value = property(log.spanning(array._value.fget, marks.RESULT, _TOP))
     log.compilations.on_jax_compiled = lambda took: log.note(marks.COMPILED, took)
     log.compilations.join_jax()
-    log.unfinished = calls.unfinished
+    log.unfinished, log.wait_for_queue = calls.unfinished, calls.wait
     log.facts.append(lambda: {"jax": jax.__version__, **calls.placement})
 
 
@@ -90,6 +91,8 @@ class _JaxCalls:
         return outer + log.enter(marks.JITTED, describe, args, kwargs)
 
     def leave(self, spans: int, given: Any, result: Any) -> None:
+        if self.log.inspection.window:  # so that its time is not that of a later line
+            _wait_for(self._jax.tree_util.tree_leaves(result))
         self.log.leave()
         try:
             self._queued(self._key, given, result)
@@ -150,6 +153,9 @@ class _JaxCalls:
         elif not self.placement:
             self.placement = {"device": name}
 
+    def wait(self) -> None:
+        _wait_for([witness() for witnesses in self._results for witness in witnesses])
+
     def unfinished(self) -> int:
         """Calls finish in order. A result that was donated, or let go, cannot be asked."""
         results, finished = self._results, 0
@@ -165,6 +171,15 @@ class _JaxCalls:
         for _ in range(finished):
             results.popleft()
         return len(results) if any(results) else 0
+
+
+def _wait_for(leaves: list[Any]) -> None:
+    """Past our own hook, since this is no wait of the script's. It will meet any error itself."""
+    array = sys.modules["jax._src.array"].ArrayImpl
+    for leaf in leaves:
+        if type(leaf) is array:
+            with contextlib.suppress(RuntimeError):  # it has failed, or has been donated
+                inspect.unwrap(array.block_until_ready)(leaf)
 
 
 def _bytes(leaf: Any) -> int:

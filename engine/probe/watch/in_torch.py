@@ -13,11 +13,13 @@ from typing import Any
 from ..inspectors.devices import torch_identity, torch_memory
 from ..inspectors.listeners import Collections, Compilations
 from ..inspectors.sampler import StackSampler
+from ..inspectors.torch_kernels import listen_to_dynamo
 from ..inspectors.user_code import COSTTUI, hide_from_dynamo
 from ..unseen import calling, replace
 from . import marks
 from .log import MarkLog
 from .marks import BACKWARD, CHECKPOINT, DATA, FORWARD, NAMED, OPTIMIZER, OTHER, PEERS
+from .windows import Dissection
 
 # Phases nest: Lightning and L-BFGS run forward and backward inside the optimiser's step, and a
 # compiled or distributed wrapper runs the whole step inside its forward.
@@ -81,6 +83,7 @@ def hook_dynamo(log: MarkLog, dynamo: Any) -> None:
     """A compiled function is a forward pass. No frame of ours may become a graph of its own."""
     torch, frames = sys.modules["torch"], dynamo.eval_frame
     _hide_our_frames(log)
+    listen_to_dynamo()
     made, applied = frames.OptimizeContext.__init__, frames.OptimizeContext.__call__
     of_step: weakref.WeakSet[Any] = weakref.WeakSet()  # contexts that compile --step's function
 
@@ -126,7 +129,7 @@ def hook_dynamo(log: MarkLog, dynamo: Any) -> None:
 
 
 def _hide_our_frames(log: MarkLog) -> None:
-    hooks = (MarkLog, DeviceClock, type(log.inspection), type(log.step), _TorchCalls)
+    hooks = (MarkLog, DeviceClock, Dissection, type(log.inspection), type(log.step), _TorchCalls)
     ours = (*hooks, Collections, Compilations, StackSampler)
     methods = (each for one in ours for each in vars(one).values() if hasattr(each, "__code__"))
     # The code of a decorated method is its decorator's, which the script may use too.

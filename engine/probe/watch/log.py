@@ -51,6 +51,7 @@ class MarkLog:
         self.facts: list[Callable[[], dict[str, Any]]] = []  # asked at each reading
         self.is_helper: Callable[[], bool] = lambda: False  # as a DataLoader's worker is
         self.unfinished: Callable[[], int] = int  # jitted calls
+        self.wait_for_queue: Callable[[], object] = int  # until there are none
         self.compilations, self._collections = Compilations(), Collections()
         self._start()
         os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
@@ -78,7 +79,7 @@ class MarkLog:
         self._told: dict[str, Any] = {}
 
     def _before_fork(self) -> None:
-        self.inspection.close()
+        self.inspection.close("the script forked")
 
     def _after_fork(self) -> None:
         off, compiles = self.inside == OFF, self.inspection.compiles
@@ -131,7 +132,10 @@ class MarkLog:
                 if self._may_halt:
                     self._halt()
                 self._worked = True
-            self.mark(kind, *(describe(args, kwargs) if describe else ()))
+            details = describe(args, kwargs) if describe else ()
+            if kind == self.inspection.anchor:
+                self.inspection.at_anchor(details[0] if details else None)
+            self.mark(kind, *details)
             self._outer.append(self.inside)
             self.inside = kind
         except Exception as error:
@@ -218,6 +222,11 @@ class MarkLog:
             return
         if os.access(end := self._folder / marks.END_FILE, os.F_OK):
             self._halt_after = int(end.read_text())
+        asked = self._folder / f"{self._name}{marks.ASK_SUFFIX}"
+        if not (last or self.inspection.window) and os.access(asked, os.F_OK):
+            ask = marks.Ask(*json.loads(asked.read_bytes()))
+            asked.unlink()
+            self.inspection.hear(ask, asked.with_suffix(f".{ask.number}{marks.FOUND_SUFFIX}"))
         if now >= self._read_at or last:
             self._read_at = now + READ_EVERY
             self._read(now)
@@ -272,13 +281,22 @@ class MarkLog:
             self.fail(error)
 
     def fail(self, error: Exception) -> None:
-        if _is_from_signal_handler(error):
-            raise error
+        self.raise_if_theirs(error)
         if self.inside != OFF:
             with contextlib.suppress(Exception):
                 said = f"{type(error).__name__}: {error}"
                 (self._folder / marks.FAULT_FILE).write_text(said, errors="replace")
         self._turn_off()
+
+    def raise_if_theirs(self, error: Exception) -> None:
+        """A handler of the script's may raise at any moment, also while a hook is running."""
+        handlers = map(signal.getsignal, signal.valid_signals())
+        codes = {getattr(getattr(each, "func", each), "__code__", None) for each in handlers}
+        trace = error.__traceback__
+        while trace and trace.tb_frame.f_code not in codes:
+            trace = trace.tb_next
+        if trace:
+            raise error
 
     def _turn_off(self) -> None:
         self.inside, self._marks = OFF, []
@@ -292,13 +310,3 @@ class _Span:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SimpleNamespace, ()
-
-
-def _is_from_signal_handler(error: Exception) -> bool:
-    """A handler of the script's may raise at any moment, also while a hook is running."""
-    handlers = map(signal.getsignal, signal.valid_signals())
-    codes = {getattr(getattr(each, "func", each), "__code__", None) for each in handlers}
-    trace = error.__traceback__
-    while trace and trace.tb_frame.f_code not in codes:
-        trace = trace.tb_next
-    return trace is not None

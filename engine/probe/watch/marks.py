@@ -4,10 +4,30 @@ Each process appends lines of marks, as JSON, to `NAME.0.marks`, `NAME.1.marks` 
 folder that costtui has made. Unlike a pipe, a file cannot block its writer or break under it.
 """
 
+from typing import NamedTuple
+
 LOCK_FILE = "watching"  # locked for as long as costtui reads the marks
 END_FILE = "end"  # asks a trial to halt after its step; it holds the kind of span that ends one
 FAULT_FILE = "fault"  # why some process's hooks are off
 SUFFIX = ".marks"
+ASK_SUFFIX = ".ask"  # of NAME.ask, which holds an `Ask`. The result goes to NAME.NUMBER.found
+FOUND_SUFFIX = ".found"
+DISSECT, KERNELS, SAMPLE = "dissect", "kernels", "sample"
+
+
+class Ask(NamedTuple):
+    """costtui asks a process to inspect some steps."""
+
+    number: int
+    what: str
+    kind: int  # with `key`, the span that starts once in each step
+    key: int | None
+    device: str
+    steps: int
+    seconds: float  # after which it gives up
+    kernels: bool  # whether CUPTI may be attached
+    include: list[str]
+
 
 # Spans. The second item is the time in nanoseconds at which the device, or without one the host,
 # got there. Spans nest, and LEAVE or ABANDON ends the innermost.
@@ -44,6 +64,8 @@ SYNC = 30  # [kind, file, line]
 REMARK = 31  # [kind, text]
 RAISED = 32  # [kind, the exception that ended the process]
 HALTED = 33  # as END_FILE asked
+INSPECTING = 34  # [kind, the number of an `Ask`], as each of its window's steps starts
+INSPECTED = 35  # [kind, that number, why there is no result]
 
 # JAX blocks a call when about 32 are queued. No more than this many are ever said to be unfinished,
 # and this many means that it is not known which are.

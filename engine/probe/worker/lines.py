@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 from ...errors import InputError
 from ..inspectors import devices, host
 from ..inspectors.causes import CauseFinder
+from ..inspectors.dissector import OWN_TRACER, Dissector, recorder_for
 from ..inspectors.profilers import TorchProfiler, tracing_kernels
 from ..inspectors.sampler import MOST_DUMPED, StackSampler, free_timer
 from ..inspectors.tracer import LineCounts, LineTracer
@@ -26,6 +27,7 @@ from ..inspectors.user_code import Line, Stack, UserCode
 from .prepare import Ready
 from .protocol import (
     LINE_MARK,
+    DissectPoint,
     InspectLines,
     LineMethod,
     LineTimes,
@@ -46,6 +48,7 @@ LEAST_LIMIT = 20_000_000  # nanoseconds that any traced call may take
 MOST_CORRECTION = 3.0  # times the calibrated cost: library code also runs slower under a tracer
 SLIGHT = 0.15  # of a slow call: up to here the calibrated cost will do, with no bare call to check
 DISTURBED = 1.25  # times the median call, beyond which a traced one is left out
+MOST_SLOWED, LEAST_DISSECTING = 8, 1.0  # times its calls, and seconds, that a dissection may take
 LEAST_SHARE, MOST_SITES = 5e-5, 3000
 
 Record = TypeVar("Record")
@@ -68,7 +71,7 @@ class LineInspector:
 
     def __init__(self, ready: Ready, user_code: UserCode) -> None:
         self._timer, self._user_code, placement = ready.timer, user_code, ready.placement
-        self._tracer = LineTracer(user_code)
+        self._placement, self._tracer = placement, LineTracer(user_code)
         self._causes = CauseFinder(user_code, placement.device != "cpu", ready.timer.compiles)
         self._sampler, self._samples = StackSampler(self._on_sample), Counter[Stack]()
         self._wait: Callable[[], object] | None = None  # for the device, between two lines
@@ -128,6 +131,31 @@ class LineInspector:
             call()
         devices.drain()
         return TraceFile(str(file), 1, None)
+
+    def dissect(self, request: DissectPoint) -> TraceFile:
+        """Every rank makes the calls, and the first alone is followed."""
+        timer, file = self._timer, Path(request.folder) / "recording"
+        recorder = recorder_for(self._placement.framework, self._placement.device)
+        limit = request.calls * (LEAST_LIMIT + MOST_SLOWED * timer.per_call) / 1e9
+        dissector = Dissector(recorder, self._user_code, limit + LEAST_DISSECTING)
+        if sys.gettrace():
+            recorder.recording.problem = OWN_TRACER
+        elif timer.team.leads:
+            dissector.open()
+        try:
+            for _ in range(request.calls):
+                call = self._next_call()
+                dissector.begin()
+                call()
+                dissector.end()
+                timer.beat()
+                if not timer.team.share(dissector.has_room):
+                    break
+        finally:
+            dissector.close()
+        if timer.team.leads:
+            recorder.write(file)
+        return TraceFile(str(file), request.calls, None)
 
     def _next_call(self, direct: Callable[[], object] | None = None) -> Callable[[], None]:
         """Makes the untimed step, and gives a call that leaves the device idle."""

@@ -98,6 +98,14 @@ class TraceLines(PointRequest):
 
 
 @dataclass(frozen=True)
+class DissectPoint(PointRequest):
+    """Answered by `TraceFile`, which holds a `Recording`."""
+
+    folder: str
+    calls: int
+
+
+@dataclass(frozen=True)
 class WeighPoint(PointRequest):
     """Answered by `Footprint`."""
 
@@ -142,6 +150,7 @@ Request = (
     | TracePoint
     | InspectLines
     | TraceLines
+    | DissectPoint
     | WeighPoint
     | CompileAhead
     | MeasureCeiling

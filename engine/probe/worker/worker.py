@@ -21,6 +21,7 @@ from ..inspectors.jax_counter import scratch_ahead
 from ..inspectors.ledger import Ledger
 from ..inspectors.profilers import keep_command_buffers
 from ..inspectors.records import Footprint
+from ..inspectors.torch_kernels import listen_to_dynamo
 from ..inspectors.user_code import PRESETS, UserCode, package_paths, source_of
 from . import ceilings, inspection, loader, placement, programs
 from . import protocol as p
@@ -50,6 +51,7 @@ def serve(address: str) -> None:
     context.current.in_worker = True
     context.current.device = os.environ.pop("COSTTUI_DEVICE", None)
     keep_command_buffers()
+    listen_to_dynamo()
 
     def send(message: p.Reply) -> None:
         if channel:
@@ -100,6 +102,8 @@ class Worker:
                 return self._inspector(request).look(request)
             case p.TraceLines():
                 return self._inspector(request).trace(request)
+            case p.DissectPoint():
+                return self._inspector(request).dissect(request)
             case p.WeighPoint():
                 return self._weigh(request)
             case p.CompileAhead():

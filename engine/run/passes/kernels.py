@@ -109,6 +109,7 @@ class KernelTraces(WorkerPass):
                     calls=reply.calls if reply else 1,
                     peak_memory=reply.peak_memory if reply else None,
                     problem=summary.problem,
+                    operators=summary.operators,
                 )
                 self.record(traced)
                 self._traced.add(key)

@@ -4,18 +4,23 @@ import itertools
 import math
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 from ...probe.inspectors.records import Cause
 from ...probe.worker.protocol import (
     AskSources,
+    DissectPoint,
     Failure,
     InspectLines,
     LineTimes,
     SourceTexts,
+    TraceFile,
     TraceLines,
 )
-from ...session.events import Inspected, SourceFile
+from ...session.events import Dissected, Inspected, SourceFile
 from ...session.lines import LineLook, LineSite
+from ...session.parts import Dissection
+from ...traces.dissection import Recorded
 from ...traces.lines import DeviceWork, work_by_mark
 from ..steering.plan import Key
 from .base import NO_TIME, OTHER_ENV, SLOWED, WorkerPass, ends_first
@@ -27,6 +32,8 @@ SHARE_OF_RUN, LEAST_SECONDS = 0.2, 2.3
 KEPT = 0.6  # of that time, however long those before it have taken
 FOR_KERNELS = 0.5  # of the pass, on a GPU
 ROUNDS = 5
+SHARE_DISSECTING, LEAST_DISSECTING, GRACE = 0.1, 1.5, 3.0  # of the run, and seconds
+DISSECT_FOR, FEWEST_CALLS, MOST_CALLS = 0.1, 4, 7  # seconds of calls at each size, within these
 LOOK_SECONDS = (0.004, 0.08)  # the shortest and the longest that a look is asked to take
 
 
@@ -55,9 +62,11 @@ class Lines(WorkerPass):
         self.allow(budget - for_kernels)
         try:
             self._look_in_rounds(points, 0.7 * budget / ROUNDS / max(len(points), 1))
+            left = self.left + for_kernels
+            self._dissect(points)
             self._keep_sources()
             if on_gpu:
-                self._join_kernels(on_gpu, self.left + for_kernels)
+                self._join_kernels(on_gpu, left)
             for found in self._found.values():
                 found.problem = found.problem or (None if found.looks else NO_TIME)
         finally:  # what has been seen is kept, also if the run is stopped
@@ -81,6 +90,32 @@ class Lines(WorkerPass):
                 found.problem = f"the call failed under inspection: {reply.message}"
             else:
                 found.add(key, reply, causes)
+
+    def _dissect(self, points: list[Key]) -> None:
+        """It has time of its own. Without a time limit, a series' two ends go ahead in any case."""
+        keys = [key for key in points if self.prepared[key].framework and self._found[key[0]].looks]
+        of_jax = (self.prepared[key] for key in keys if self.prepared[key].framework == "jax")
+        if self.turn.left == math.inf and any(each.device != "cpu" for each in of_jax):
+            NvmlWindows(self.tools).run(self.turn)  # JAX's profiler attaches CUPTI
+        hurried = self.options.max_time is not None
+        self.allow(max(LEAST_DISSECTING, SHARE_DISSECTING * self.turn.elapsed))
+        for key in keys:
+            call, sizes = self._calls[key], [size or 0 for at, size in keys if at == key[0]]
+            calls = min(max(round(DISSECT_FOR / call), FEWEST_CALLS), MOST_CALLS)
+            calls = min(calls, max(1, math.floor(self.left / len(sizes) / SLOWED / call)))
+            needed = not hurried and (key[1] or 0) in (min(sizes), max(sizes))
+            if SLOWED * call > self.left + needed * max(GRACE, self.turn.elapsed / 2):
+                continue
+            if not self.go_on("dividing a call by module and operator"):
+                return
+            with self.tools.pool.temporary_folder() as folder:
+                reply = self.ask(DissectPoint(*key, folder, calls), TraceFile)
+                if isinstance(reply, Failure):
+                    found = Dissection(problem=f"the call failed under inspection: {reply.message}")
+                else:
+                    found = Recorded(Path(reply.path)).dissection(call)
+            self.record(Dissected(series=key[0], size=key[1], dissection=found))
+            self._found[key[0]].others += found.sites
 
     def _until_slow(self, key: Key) -> int:
         """Enough calls to meet a recurring cost, at one size of a series that has one."""
@@ -113,7 +148,7 @@ class Lines(WorkerPass):
     def _keep_sources(self) -> None:
         wanted: dict[str, list[int]] = {}
         for found in self._found.values():
-            for site in found.records:
+            for site in (*found.records, *found.others):
                 wanted.setdefault(site.file, []).append(site.line)
         if (study := self.tools.runner.study).source is not None:
             wanted.pop(study.file or "", None)  # the session has it, from when the run began
@@ -128,6 +163,7 @@ class SeriesLooks:
 
     sites: dict[tuple[str, int, str, int | None], int] = field(default_factory=dict)
     records: list[LineSite] = field(default_factory=list)
+    others: list[LineSite] = field(default_factory=list)  # of its dissections
     looks: list[LineLook] = field(default_factory=list)
     problem: str | None = None
     # For each size, where the sites of its latest reply are in `records`.

@@ -31,6 +31,14 @@ class _Group:
     most: float = 0.0
 
 
+def band_of(elements: int) -> int:
+    return elements and 1 + round(BANDS_PER_DOUBLING * math.log2(elements))
+
+
+def _middle(recent: deque[tuple[float, list[float]]]) -> tuple[float, list[float]]:
+    return sorted(recent)[(len(recent) - 1) // 2]
+
+
 def _seconds(times: list[float]) -> Phases:
     return cast(Phases, tuple(round(each) / 1e9 for each in times))
 
@@ -38,10 +46,12 @@ def _seconds(times: list[float]) -> Phases:
 class StepBlocks:
     def __init__(self, run: int, process: int, most_steady: int | None) -> None:
         self.count = self.steady = 0
+        self.made = 0  # with those that came after there were enough
+        self._inspected = 0
         self.resolution = 200  # an event holds this fraction of the steps before it
         self._run, self._process, self._most_steady = run, process, most_steady
         self._recent: dict[int, deque[tuple[float, list[float]]]] = {}
-        self._usual: float | None = None
+        self.usual: float | None = None
         self._before: frozenset[Apart] = frozenset()  # what the last step held
         self._random = random.Random(0)
         self._clear()
@@ -62,9 +72,20 @@ class StepBlocks:
     def enough(self) -> bool:
         """A script whose steps never settle, as when each one compiles, has to end too."""
         most = self._most_steady
-        return most is not None and (self.steady >= most or self.count >= 3 * most + 20)
+        return most is not None and (
+            self.steady >= most or self.count - self._inspected >= 3 * most + 20
+        )
+
+    @property
+    def varies(self) -> bool:
+        return len(self._recent) > 1
+
+    def usual_in(self, band: int) -> float:
+        """That of the nearest band that has had a steady step."""
+        return _middle(self._recent[min(self._recent, key=lambda each: abs(each - band))])[0]
 
     def add(self, step: Stretch) -> Steps | None:
+        self.made += 1
         if self.enough:
             return None
         time, held = sum(step.phases), frozenset(step.apart)
@@ -79,14 +100,17 @@ class StepBlocks:
         if step.waits is not None:
             self._counted += 1
             self._waits += step.waits
-        if step.steady and habit and step.waits is None and self.count > WARM_UP:
+        self._inspected += step.inspected
+        watched = step.inspected or step.waits is not None
+        if step.steady and habit and not watched and self.count > WARM_UP:
             self._add_steady(step, time)
         else:
-            excess = max(0.0, time - self._usual) if self._usual and step.apart else 0.0
+            excess = max(0.0, time - self.usual) if self.usual and step.apart else 0.0
             if excess:  # such as the metrics of an evaluation
                 self._apart[max(step.apart, key=step.apart.__getitem__)] += excess
-            self._apart["unsteady"] += time - excess
-            self._times["unsteady"] += 1
+            kind: Apart = "inspection" if step.inspected else "unsteady"
+            self._apart[kind] += time - excess
+            self._times[kind] += 1
         full = self._count >= self.count // self.resolution
         long = self._time * self.resolution > LONGEST_BLOCK * 200
         return self.take() if full or long or self.enough else None
@@ -98,7 +122,7 @@ class StepBlocks:
             self._time += time
 
     def _add_steady(self, step: Stretch, time: float) -> None:
-        band = step.elements and 1 + round(BANDS_PER_DOUBLING * math.log2(step.elements))
+        band = band_of(step.elements)
         group = self._groups[band]
         group.count += 1
         group.rows += step.rows
@@ -115,8 +139,8 @@ class StepBlocks:
             self._lines[file, line, function] += sampled
         recent = self._recent.get(band) or self._recent.setdefault(band, deque(maxlen=RECENT))
         recent.append((time, step.phases))
-        usual, phases = sorted(recent)[(len(recent) - 1) // 2]
-        self._usual = usual
+        usual, phases = _middle(recent)
+        self.usual = usual
         if time > max(SLOW * usual, usual + LEAST_EXCESS) and len(self._slow) < MOST_SLOW:
             slow = SlowStep(
                 place=self._steady,

@@ -56,6 +56,7 @@ class Stretch:
     lines: list[tuple[str, int, str, int]] = field(default_factory=list)
     waits: Counter[tuple[str, int]] | None = None  # for the device, if they were counted throughout
     steady: bool = True
+    inspected: bool = False
 
     def absorb(self, later: "Stretch") -> None:
         for at in range(5):
@@ -70,6 +71,7 @@ class Stretch:
         both = self.waits is not None and later.waits is not None
         self.waits = (self.waits or Counter()) + (later.waits or Counter()) if both else None
         self.steady = self.steady and later.steady
+        self.inspected |= later.inspected
 
 
 class QueuedSteps:
@@ -110,6 +112,7 @@ class QueuedSteps:
             _, rows, elements = steps.popleft()
             step = Stretch([each / count for each in pool.phases], rows=rows, elements=elements)
             step.steady = pool.steady and (count == 1 or not pool.apart)
+            step.inspected = pool.inspected
             if place == count - 1:
                 step.apart, step.lines, step.collecting = pool.apart, pool.lines, pool.collecting
             self._emit(step, time - round(sum(step.phases) * (count - 1 - place)))
@@ -135,7 +138,8 @@ class StepCutter:
         self.disturbed = True  # since the reader last cleared it
         self._spans: list[_Span] = [(marks.OTHER, None, OTHER, False)]
         self._time: int | None = None
-        self._open, self._counting = Stretch(), False
+        self._open, self._counting, self._inspecting = Stretch(), False, False
+        self.elements = 0  # of the batch that the latest mark has brought
         self._done: tuple[Stretch, int] | None = None
         self._begun = False
         self._loading = 0.0  # since the last span of another kind
@@ -149,8 +153,13 @@ class StepCutter:
         self._named_is_new = False  # the named function has made no jitted call yet
         self._last_wait: tuple[Stretch, int] | None = None
 
+    @property
+    def anchor(self) -> tuple[int, int | None]:
+        """The kind and the key of a span that starts once in each step."""
+        return self._closes, self.last_cycle[-1] if self.last_cycle else self.rule.function
+
     def add(self, mark: Mark) -> None:
-        kind = mark[0]
+        kind, self.elements = mark[0], 0
         if kind >= marks.FIRST_NOTE:
             self._note(mark)
             return
@@ -223,6 +232,7 @@ class StepCutter:
             self._sized, self.tokens = key, bool(flags & marks.TOKENS)
             self._open.rows += rows
             self._open.elements += elements
+            self.elements = elements
         return FORWARD
 
     def _begin(self) -> None:
@@ -256,6 +266,7 @@ class StepCutter:
 
     def _cut(self) -> Stretch:
         part, self._open = self._open, Stretch(waits=Counter() if self._counting else None)
+        self._open.inspected = self._inspecting
         return part
 
     def _close(self) -> None:
@@ -301,6 +312,9 @@ class StepCutter:
             self._counting, between_steps = mark[1], not any(step.phases)
             step.steady = step.steady and between_steps
             step.waits = Counter() if self._counting and between_steps else None
+        elif kind in (marks.INSPECTING, marks.INSPECTED):
+            self._inspecting, self.disturbed = kind == marks.INSPECTING, True
+            step.inspected |= self._inspecting
         elif kind == marks.SYNC and step.waits is not None:
             step.waits[mark[1], mark[2]] += 1
 

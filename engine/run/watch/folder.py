@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import shutil
 from collections.abc import Iterator
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from ...probe.watch import marks
 from ...session.events import Noticed
 from ..recorder import Recorder
 from .cutter import Mark
+from .inspections import Inspections
 from .process import WatchedProcess
 
 READ_BYTES = 1 << 20  # of one process at a time, so that catching up takes little memory
@@ -89,6 +91,7 @@ class MarkReader:
     ) -> None:
         self.folder, self._record, self._named = folder, recorder.record, named
         self._run, self._launched, self._most_steady = run, launched, most_steady
+        self._options = recorder.session.spec.options
         self._processes: dict[str, WatchedProcess] = {}
         self.processes = self._processes.values()
         self.fault: str | None = None  # why the hooks turned themselves off
@@ -98,13 +101,16 @@ class MarkReader:
         new = False
         for name, batch in self.folder.read():
             if name not in self._processes:
+                number, trial = len(self._processes), bool(self._most_steady)
+                stem = self.folder.path / name
                 self._processes[name] = WatchedProcess(
                     self._run,
-                    len(self._processes),
+                    number,
                     self._launched,
                     self._record,
                     self._named,
                     self._most_steady,
+                    partial(Inspections, stem, self._run, number, self._options, trial),
                 )
             self._processes[name].add(batch)
             new = True
@@ -137,6 +143,8 @@ class MarkReader:
         if self.fault and self._most_steady:
             return True  # its steps would never be counted
         stepping = [each for each in self.processes if each.blocks.count]
+        if any(each.inspections and each.inspections.due for each in stepping if not each.ended):
+            return False
         ranks = [each for each in stepping if each.rank is not None]
         if ranks:
             return all(each.blocks.enough for each in ranks)

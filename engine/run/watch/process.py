@@ -7,11 +7,21 @@ from typing import Any
 
 from ...errors import InputError
 from ...probe.watch import marks
-from ...session.events import Described, Event, ProcessSeen, Remark, SourceFile, Steps, StepsFound
+from ...session.events import (
+    Described,
+    Event,
+    ProcessSeen,
+    Remark,
+    SourceFile,
+    Steps,
+    StepsDissected,
+    StepsFound,
+)
 from ...session.steps import StepKind
 from ..target import read_source
 from .blocks import WARM_UP, StepBlocks
 from .cutter import LAST_SPAN, Mark, StepCutter, StepRule, Stretch
+from .inspections import Inspections
 
 ORDER: tuple[StepKind, ...] = ("forward", "jitted", "backward", "optimizer", "named")
 ENOUGH_CALLS = 4  # of one module or jitted function, with no backward pass, to be a loop
@@ -109,10 +119,12 @@ class WatchedProcess:
         record: Callable[[Event], object],
         named: str | None = None,
         most_steady: int | None = None,
+        inspecting: Callable[[Callable[[Event], object]], Inspections] | None = None,
     ) -> None:
         self._run, self._number, self._launched, self._record = run, number, launched, record
         self._named, self._most_steady = named, most_steady
         self._chooser = StepChooser(named is not None)
+        self.inspections = inspecting and inspecting(self._with_sources)
         self._held: list[Mark] = []  # to be cut again, while the rule may still change
         self._cutter: StepCutter | None = None
         self.blocks = StepBlocks(run, number, most_steady)
@@ -124,7 +136,7 @@ class WatchedProcess:
         self._seen: ProcessSeen | None = None
         self._reading: Mark | None = None
         self._files: set[str] = set()
-        self._found = self._finished = self.halted = False
+        self._found = self._finished = self.halted = self.ended = False
         self.raised: str | None = None  # the exception that ended it
         if self._chooser.rule:
             self._start_cutting()
@@ -146,6 +158,7 @@ class WatchedProcess:
             if kind >= marks.FIRST_NOTE:
                 self._note(mark)
             self.batches += kind == marks.DATA
+            self.ended |= kind == marks.EXIT
             if not chooser.settled:
                 self._held.append(mark)
                 if (kind in _STARTS and chooser.see(mark)) or (
@@ -155,6 +168,11 @@ class WatchedProcess:
                     continue
             if self._cutter:
                 self._cutter.add(mark)
+                if self.inspections and (kind >= marks.INSPECTING or self._cutter.elements):
+                    self.inspections.see(mark, self._cutter.elements)
+        if self.inspections and self._cutter and not self.rank:
+            cutter, device = self._cutter, self._facts.get("device", "cpu")
+            self.inspections.after_steps(self.blocks, cutter.anchor, device, cutter.queue.used)
         if len(self._held) > MOST_HELD:
             del self._held[: MOST_HELD // 2]
 
@@ -166,6 +184,8 @@ class WatchedProcess:
             self._held = []
         self.blocks = StepBlocks(self._run, self._number, self._most_steady)
         self._cutter = StepCutter(self._chooser.rule, self._step, held)
+        if self.inspections:
+            self.inspections.restart()
         for mark in held:
             self._cutter.add(mark)
 
@@ -204,9 +224,14 @@ class WatchedProcess:
         return f"one call of {self._named}" if kind == "named" else "one backward pass"
 
     def _keep(self, event: Steps | None) -> None:
-        if event is None or not self._found:
-            return
-        for file in {line.file for line in event.lines} - self._files:
+        if event and self._found:
+            self._with_sources(event)
+
+    def _with_sources(self, event: Event) -> None:
+        files = {line.file for line in event.lines} if isinstance(event, Steps) else set()
+        if isinstance(event, StepsDissected):
+            files = {site.file for site in event.dissection.sites}
+        for file in sorted(files - self._files):
             self._files.add(file)
             if not self.rank and (text := _text_of(Path(file))):
                 self._record(SourceFile(file=file, text=text))

@@ -1,0 +1,172 @@
+"""Asks one of a script's processes to inspect some steps, and records what it finds."""
+
+import contextlib
+import json
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ...probe.watch import marks
+from ...session.events import KnownEvent, Remark, StepsDissected, StepsTraced
+from ...session.parts import Dissection
+from ...session.spec import Options
+from ...traces import summarise_file
+from ...traces.dissection import Recorded
+from .blocks import StepBlocks, band_of
+from .cutter import Mark
+
+# A window has as many steps as fill this many seconds, within these. The first is not used.
+WINDOW, FEWEST, MOST = 0.6, 4, 9
+LONG_STEP, OF_LONG_STEPS = 3.0, 2  # seconds; where steps are longer, it has only so many
+OF_VARIED_STEPS = 3  # times as many, where batches differ in size
+SLOWED, LEAST_LIMIT = 4.0, 3.0  # a window gives up after so many times its steps, and seconds
+TRIES = 3  # an evaluation or a compilation may fall into a window
+# A job is inspected again whenever it has made this many times the steps, but not within so many
+# seconds. That costs less and less, and yet a long job is not known by its first steps alone.
+AGAIN_AT, AGAIN_AFTER = 8, 60.0
+UNANSWERED = 50  # steps, and this many seconds, after which no answer is waited for
+PATIENCE = 5.0
+TRACED_STEPS = 2
+
+Anchor = tuple[int, int | None]  # the kind and key of the span that starts once in each step
+
+
+@dataclass
+class _Asked:
+    ask: marks.Ask
+    at: float
+    step: int
+    batches: list[int] = field(default_factory=list)  # the elements of each of the window's steps
+
+
+class Inspections:
+    """`stem` is the process's name in the marks' folder. A `trial` may be slowed for good, once it
+    has made its steps."""
+
+    def __init__(
+        self,
+        stem: Path,
+        run: int,
+        process: int,
+        options: Options,
+        trial: bool,
+        record: Callable[[KnownEvent], object],
+    ) -> None:
+        self._stem, self._run, self._process = stem, run, process
+        self._options, self._trial, self._record = options, trial, record
+        self._number = 0
+        self.restart()
+
+    def restart(self) -> None:
+        """What a step is has changed, so an answer to an earlier question is of no use."""
+        self._asked: _Asked | None = None
+        self._wanted = deque([marks.DISSECT] * (not self._options.no_trace))
+        self._tries = self._dissected_at = 0
+        self._dissected = time.monotonic()
+        self._traces_kernels = not self._options.no_trace and (self._trial or self._options.kernels)
+        self._asking = False
+
+    @property
+    def due(self) -> bool:
+        """Whether a trial has to go on for it."""
+        return self._asking and bool(self._asked or self._wanted)
+
+    def after_steps(self, blocks: StepBlocks, anchor: Anchor, device: str, jitted: bool) -> None:
+        self._device, torch_on_gpu = device, device.startswith("cuda") and not jitted
+        self._blocks, self._asking, now = blocks, bool(blocks.steady), time.monotonic()
+        if asked := self._asked:
+            late = now > asked.at + PATIENCE + 2 * asked.ask.seconds
+            if late and blocks.made > asked.step + UNANSWERED:
+                self.restart()
+                self._wanted.clear()
+                self._traces_kernels = False
+            return
+        if self._traces_kernels and torch_on_gpu and (blocks.enough or not self._trial):
+            self._traces_kernels = False
+            self._wanted.append(marks.KERNELS)
+        again = 0 < AGAIN_AT * self._dissected_at <= blocks.made and not self._trial
+        if again and now > self._dissected + AGAIN_AFTER and not self._wanted:
+            self._wanted.append(marks.DISSECT)
+        if self._wanted and blocks.usual:
+            self._ask(self._wanted.popleft(), anchor, blocks.usual / 1e9)
+
+    def _ask(self, what: str, anchor: Anchor, usual: float) -> None:
+        steps = min(max(FEWEST, round(WINDOW / usual)), MOST)
+        steps *= OF_VARIED_STEPS if self._blocks.varies and usual < WINDOW else 1
+        steps = OF_LONG_STEPS if usual > LONG_STEP else steps
+        self._number += 1
+        ask = marks.Ask(
+            self._number,
+            what,
+            *anchor,
+            self._device,
+            steps=TRACED_STEPS if what == marks.KERNELS else steps,
+            seconds=SLOWED * steps * usual + LEAST_LIMIT,
+            kernels=self._trial or self._options.kernels,
+            include=list(self._options.include),
+        )
+        with contextlib.suppress(OSError):
+            (draft := self._stem.with_suffix(".asking")).write_text(json.dumps(ask))
+            draft.replace(self._stem.with_suffix(marks.ASK_SUFFIX))
+            self._asked = _Asked(ask, time.monotonic(), self._blocks.made)
+
+    def see(self, mark: Mark, elements: int) -> None:
+        """`elements` are those of the batch that this mark has brought, if any."""
+        asked = self._asked
+        if mark[0] == marks.INSPECTING and asked and mark[1] == asked.ask.number:
+            asked.batches.append(0)
+        elif asked and asked.batches and elements:
+            asked.batches[-1] += elements
+        elif mark[0] == marks.INSPECTED:
+            file = self._stem.with_suffix(f".{mark[1]}{marks.FOUND_SUFFIX}")
+            if asked and mark[1] == asked.ask.number:
+                self._asked = None
+                self._answered(asked, file, mark[2])
+            for each in file.parent.glob(f"{file.stem}.*"):
+                each.unlink(missing_ok=True)
+
+    def _answered(self, asked: _Asked, file: Path, problem: str | None) -> None:
+        if asked.ask.what == marks.DISSECT:
+            self._dissection(asked, file, problem)
+        elif asked.ask.what == marks.KERNELS:
+            self._kernels(asked, file, problem)
+
+    def _dissection(self, asked: _Asked, file: Path, problem: str | None) -> None:
+        found = [(0, Dissection(problem=problem))] if problem else [*self._by_band(asked, file)]
+        whole = [(band, one) for band, one in found if one.pieces]
+        self._tries = 0 if whole else self._tries + 1
+        if whole or (self._tries == 1 and not self._dissected_at):
+            for band, one in whole or found[:1]:
+                known = {"run": self._run, "process": self._process, "number": asked.ask.number}
+                self._record(StepsDissected(**known, band=band, dissection=one))
+        if whole:
+            self._dissected_at, self._dissected = self._blocks.made, time.monotonic()
+        elif self._tries < TRIES:
+            self._wanted.append(marks.DISSECT)
+        elif not self._dissected_at:
+            self._wanted.append(marks.SAMPLE)
+        else:
+            self._dissected_at, self._tries = self._blocks.made, 0
+
+    def _by_band(self, asked: _Asked, file: Path) -> Iterator[tuple[int, Dissection]]:
+        recorded, bands = Recorded(file, serial=True), dict[int, list[int]]()
+        for at, elements in enumerate(asked.batches[: len(recorded.looks)]):
+            bands.setdefault(band_of(elements), []).append(at)
+        for band, chosen in bands.items() or [(0, [])]:
+            yield band, recorded.dissection(self._blocks.usual_in(band) / 1e9, chosen)
+
+    def _kernels(self, asked: _Asked, file: Path, problem: str | None) -> None:
+        summary = None if problem else summarise_file(file, asked.ask.steps)
+        if summary and not (problem := summary.problem):
+            traced = StepsTraced(
+                run=self._run,
+                process=self._process,
+                steps=asked.ask.steps,
+                devices=summary.devices,
+                operators=summary.operators,
+            )
+            self._record(traced)
+        else:
+            self._record(Remark(text=f"The step's kernels are not known: {problem}."))

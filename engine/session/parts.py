@@ -1,0 +1,69 @@
+"""What a dissection found: some steps or calls, cut into pieces by line, module and operator."""
+
+from ..probe.inspectors.recording import Shapes
+from .lines import LineSite
+from .spec import Record
+
+WHOLE = 10**6  # shares are in parts of this, which keeps them short
+
+
+class ModuleSite(Record, frozen=True, kw_only=True):
+    """A module, as called from one other."""
+
+    name: str
+    kind: str | None = None  # its class
+    caller: int | None = None  # an earlier one of the same dissection
+
+
+class OperatorSite(Record, frozen=True, kw_only=True):
+    """An operator, with one set of shapes."""
+
+    name: str
+    shapes: Shapes = ()
+    # In each call, of matrix products, convolutions and attention. None if it has some that could
+    # not be counted.
+    flops: float | None = 0.0
+
+
+class Piece(Record, frozen=True, kw_only=True, array_like=True):
+    """The time that has one line, module and operator. Numbers are places in the dissection."""
+
+    site: int | None  # the line that it counts towards
+    ran_at: int | None  # the line that was running, such as the one that calls `backward`
+    module: int | None
+    operator: int | None  # None for Python's own time, and for operators too small to list
+    backward: bool
+    calls: float  # of the operator, in a step. A fused kernel's are shared among its pieces
+    shares: tuple[int, ...]  # of each step, without the cost of looking
+
+
+class Dissection(Record, frozen=True, kw_only=True):
+    sites: tuple[LineSite, ...] = ()
+    modules: tuple[ModuleSite, ...] = ()
+    operators: tuple[OperatorSite, ...] = ()
+    pieces: tuple[Piece, ...] = ()
+    # By name, the bytes that a module and its children keep for the backward pass.
+    saved: dict[str, int] | None = None
+    precision: str | None = None  # of the matrix products
+    ceilings: dict[str, float] = {}  # the device's best rates, if they were known beforehand
+    problem: str | None = None  # why it has no pieces, or no operators
+    caveat: str | None = None
+
+    def is_whole(self) -> bool:
+        """Whether every place exists, as it may not in a damaged file."""
+        callers = [each.caller for each in self.sites], [each.caller for each in self.modules]
+        chains = all(
+            0 <= (to or 0) < at or to is None for one in callers for at, to in enumerate(one)
+        )
+        tables = self.sites, self.sites, self.modules, self.operators
+        return chains and all(
+            len(piece.shares) == len(self.pieces[0].shares) > 0
+            and 0 <= min(piece.shares) <= max(piece.shares) <= WHOLE
+            and all(
+                at is None or 0 <= at < len(table)
+                for at, table in zip(
+                    (piece.site, piece.ran_at, piece.module, piece.operator), tables, strict=True
+                )
+            )
+            for piece in self.pieces
+        )

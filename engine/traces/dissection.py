@@ -1,0 +1,304 @@
+"""Joins a recording's marks and operators into pieces, and takes the cost of looking out of them.
+
+Every moment of a step goes to exactly one piece, so that lines, modules and operators are three
+ways to divide the same whole.
+"""
+
+import bisect
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from ..probe.inspectors.recording import (
+    BEGIN,
+    END,
+    MARK,
+    SYNC,
+    XPLANE_SUFFIX,
+    Modules,
+    Origin,
+    Recording,
+)
+from ..probe.inspectors.user_code import Stack, UserCode
+from ..session.lines import LineSite
+from ..session.parts import WHOLE, Dissection, ModuleSite, OperatorSite, Piece
+from ..stats.arrays import Floats
+from . import jax_spans, torch_spans
+from .protobuf import Message
+from .spans import Span, Task, stretches
+
+# About what looking costs, in nanoseconds: for each event of the tracer, and for each start or end
+# of a span. These only say where the cost lies. Its size is fitted, within so many times these.
+TRACER_COST, EDGE_COST, GPU_EDGE_COST = 350, 1200, 5000
+LEAST_FACTOR, MOST_FACTOR = 0.5, 6.0
+KEPT = 0.03  # of a piece, whatever the correction: a tight loop is up to 30 times slower traced
+DISTURBED = 1.25  # times the median step, beyond which one is left out
+LISTED = 5e-4  # of a step, from which an operator is listed
+NO_STEP = "no whole step could be followed"
+
+
+class _Key(NamedTuple):
+    """A piece."""
+
+    stack: Stack
+    ran_at: Stack
+    modules: Modules
+    operator: OperatorSite | None
+    backward: bool
+
+
+class _Work(NamedTuple):
+    """A task with its times replaced by the origins that the host was at then, as places."""
+
+    operator: OperatorSite | None
+    parts: int  # the id of its parts, since they are slow to hash
+    during: int | None  # in a node of the backward pass: where that was called
+    cause: int | None
+
+
+@dataclass
+class _Look:
+    """One step. The values are nanoseconds, calls, the cost of looking, and hidden nanoseconds."""
+
+    amounts: defaultdict[tuple[int, _Work], list[float]] = field(
+        default_factory=lambda: defaultdict(lambda: [0.0] * 4)
+    )
+
+
+class Recorded:
+    """`serial` says that the host waited after each JAX call, which it would not otherwise do."""
+
+    def __init__(self, file: Path, serial: bool = False) -> None:
+        try:
+            self._read(file, serial)
+        except (OSError, ValueError, LookupError, msgspec.DecodeError) as error:
+            self._recording = Recording(problem=f"what was recorded could not be read ({error})")
+            self.looks: list[_Look] = []
+
+    def _read(self, file: Path, serial: bool) -> None:
+        self._recording = recording = msgspec.json.decode(file.read_bytes(), type=Recording)
+        self._user_code, self._serial = UserCode(recording.included, recording.others), serial
+        own = sorted(
+            (e.start, e.end) for e in recording.events if recording.names[e.name][0] == MARK
+        )
+        spans: list[Span] = []
+        self._made: dict[int, int] = {}
+        if recording.framework == "torch":
+            spans, self._made = torch_spans.spans_of(recording)
+        elif (trace := file.with_suffix(XPLANE_SUFFIX)).exists():
+            found = jax_spans.spans_of(Message(memoryview(trace.read_bytes())))
+            if any(mark.kind == END for mark in recording.marks[: len(found.marks)]):
+                spans, own, recording.precision = found.spans, found.marks, found.precision
+        self._marks = recording.marks[: len(own)]
+        self._starts = [start for start, _ in own]
+        self._parts = {id(span.task.parts): span.task.parts for span in spans} | {0: ()}
+        self.looks = list(self._cut(own[: len(self._marks)], spans))
+
+    def _origin_at(self, time: int) -> int:
+        at = bisect.bisect(self._starts, time, hi=len(self._marks))
+        return self._marks[at - 1].origin if at else 0
+
+    def _work(self, task: Task) -> _Work:
+        node, parts = task.node, id(task.parts) if task.parts else 0
+        during = self._origin_at(node.began) if node else None
+        time = node.made if node else task.launched
+        return _Work(task.operator, parts, during, None if time is None else self._origin_at(time))
+
+    def _cut(self, marks: list[tuple[int, int]], spans: list[Span]) -> Iterator[_Look]:
+        on_jax, works = self._recording.framework == "jax", [self._work(s.task) for s in spans]
+        rank = 1 if on_jax else len(spans) + 1
+        # A mark that takes no time on a device's clock must still be met.
+        every = [*spans, *(Span(a, max(b, a + 1), rank, Task()) for a, b in marks)]
+        edge = GPU_EDGE_COST if self._recording.on_gpu and not on_jax else EDGE_COST
+        python, idle = list[tuple[list[float], int]](), _Work(None, 0, None, None)
+        look, origin, passed, backlog = None, 0, 0, 0.0
+        uncounted = {at for at, span in enumerate(spans) if span.counts}
+        for start, end, open_ in stretches(every):
+            while passed < len(marks) and marks[passed][0] <= start:
+                mark, passed = self._marks[passed], passed + 1
+                took = sum(time for _, time in python)
+                for amounts, time in python:
+                    amounts[2] += TRACER_COST * mark.events * time / took
+                python, origin, backlog = [], mark.origin, backlog * (mark.kind != SYNC)
+                if mark.kind == END and look:
+                    yield look
+                look = _Look() if mark.kind == BEGIN else None if mark.kind == END else look
+            if look is None or (open_ and open_[0] >= len(spans)):
+                continue
+            for at in open_:
+                amounts = look.amounts[origin, works[at]]
+                amounts[0] += (end - start) / len(open_)
+                amounts[1] += at in uncounted
+                amounts[2] += edge * (not on_jax)
+                uncounted.discard(at)
+                if spans[at].task.is_python:
+                    python.append((amounts, end - start))
+            if open_:
+                backlog += (end - start) * (on_jax and self._serial)
+            else:
+                amounts, hidden = look.amounts[origin, idle], min(end - start, backlog)
+                amounts[0], amounts[2] = amounts[0] + end - start, amounts[2] + edge
+                amounts[3], backlog = amounts[3] + hidden, backlog - hidden
+                python.append((amounts, end - start))
+
+    def dissection(self, usual: float, chosen: Sequence[int] | None = None) -> Dissection:
+        """Of the `chosen` steps, or of all. `usual` is the seconds of one that is not inspected."""
+        recording = self._recording
+        looks = self.looks if chosen is None else [self.looks[at] for at in chosen]
+        looks = looks[len(looks) > 2 and looks[0] is self.looks[0] :]  # all is new in the first
+        totals = [sum(each[0] for each in look.amounts.values()) for look in looks]
+        limit = DISTURBED * sorted(totals)[(len(totals) - 1) // 2] if looks else 0.0
+        looks = [look for look, total in zip(looks, totals, strict=True) if 0 < total <= limit]
+        if not looks:
+            return Dissection(problem=recording.problem or NO_STEP)
+        keys = {key: at for at, key in enumerate({key: 0 for one in looks for key in one.amounts})}
+        amounts = np.zeros((4, len(keys), len(looks)))
+        for column, look in enumerate(looks):
+            amounts[:, [keys[key] for key in look.amounts], column] = np.array(
+                [*look.amounts.values()]
+            ).T
+        on_device = np.array([work.operator is not None for _, work in keys])
+        times = _without_overlap(
+            _corrected(amounts, usual * 1e9), amounts[3], on_device, usual * 1e9
+        )
+        rows = np.column_stack([amounts[1].mean(axis=1), times / times.sum(axis=0)])
+        listed = Counter[str]()
+        for (_, work), row in zip(keys, rows, strict=True):
+            if work.operator:
+                listed[work.operator.name] += row[1:].mean() + bool(work.operator.flops)
+        pieces: dict[_Key, Floats] = {}
+        for (origin, work), row in zip(keys, rows, strict=True):
+            kept = work.operator and listed[work.operator.name] >= LISTED
+            for key, weight in self._keys(origin, work if kept else work._replace(operator=None)):
+                pieces[key] = pieces.get(key, 0.0) + weight * row
+        has_operators = any(key.operator for key in pieces)
+        return replace(
+            _tables(pieces),
+            saved=self._saved(),
+            precision=recording.precision,
+            problem=None if has_operators else recording.problem,
+            caveat=recording.caveat if has_operators else None,
+        )
+
+    def _keys(self, at: int, work: _Work) -> Iterator[tuple[_Key, float]]:
+        origins, backward = self._recording.origins, work.during is not None
+        stack, modules = origins[at]
+        ran_at = stack
+        if work.cause is not None and work.during is not None:
+            # Lines and modules that run within a node, as in a checkpoint, keep their own time.
+            during, cause = origins[work.during], origins[work.cause]
+            stack = cause.stack if stack == during.stack else stack
+            modules = cause.modules if modules == during.modules else modules
+        elif work.cause is not None:
+            stack, modules = origins[work.cause]
+            ran_at = stack
+        if not (parts := self._parts[work.parts]):
+            yield _Key(stack, ran_at, modules, work.operator, backward), 1.0
+        for weight, inner, in_backward in parts:
+            own = self._within(Origin(stack, modules), inner)
+            yield (
+                _Key(own.stack, ran_at, own.modules, work.operator, backward or in_backward),
+                weight,
+            )
+
+    def _within(self, outer: Origin, inner: Origin) -> Origin:
+        """`inner` is from when a function was compiled, and may repeat the lines that called it."""
+        lines = tuple(line for line in inner.stack if line[0] in self._user_code)
+        stack = outer.stack
+        if self._recording.framework == "jax":
+            callers = {(file, function) for file, _, function in stack}
+            shared = [at for at, line in enumerate(lines) if (line[0], line[2]) in callers]
+            lines = lines[shared[-1] + 1 :] if shared else lines
+        elif lines and stack and stack[-1][0] == lines[0][0] and lines[0][2] in stack[-1][2]:
+            stack = stack[:-1]  # Dynamo's rewritten copy of the same function
+        prefix = outer.modules[-1][0] if outer.modules else ""
+        named = ((".".join(filter(None, (prefix, name))), kind) for name, kind in inner.modules)
+        return Origin((*stack, *lines), tuple(dict((*outer.modules, *named)).items()))
+
+    def _saved(self) -> dict[str, int] | None:
+        """The most in any one backward pass. A compiled function does not say whose its are."""
+        most = Counter[str]()
+        for by_node in self._recording.saved:
+            own = Counter[str]()
+            for node in by_node.keys() & self._made.keys():
+                for name, _ in self._recording.origins[self._origin_at(self._made[node])].modules:
+                    own[name] += by_node[node]
+            most |= own
+        if self._recording.kernels or self._recording.framework != "torch":
+            return dict(most) or None
+        seen = {name: 0 for origin in self._recording.origins for name, _ in origin.modules}
+        return seen | most if self._recording.saved else None
+
+
+def _corrected(amounts: Floats, usual: float) -> Floats:
+    """Takes off as much as the inspected steps took longer, from where the looking was done."""
+    times, costs, hidden = amounts[0], amounts[2], amounts[3]
+
+    def less(factor: float) -> Floats:
+        left: Floats = np.maximum(times - factor * costs, KEPT * times)
+        return left
+
+    low, high, wanted = LEAST_FACTOR, MOST_FACTOR, usual * times.shape[1]
+    if hidden.any():  # the steps took longer for another reason too
+        return less(1.0)
+    for _ in range(12):
+        middle = (low + high) / 2
+        low, high = (middle, high) if less(middle).sum() > wanted else (low, middle)
+    return less(low)
+
+
+def _without_overlap(times: Floats, hidden: Floats, on_device: Floats, usual: float) -> Floats:
+    """Where host and device would have worked side by side, the one that delays the step counts."""
+    hidden = np.minimum(hidden, times)
+    overlap = min(times.sum() - usual * times.shape[1], hidden.sum())
+    if overlap <= 0:
+        return times
+    device = times * on_device[:, None]
+    shorter = hidden if 2 * device.sum() >= times.sum() else device
+    left: Floats = times - shorter * min(1 - KEPT, overlap / shorter.sum())
+    return left
+
+
+def _tables(pieces: dict[_Key, Floats]) -> Dissection:
+    stacks, chains = dict[Stack, int](), dict[Modules, int]()
+    operators: dict[OperatorSite, int] = {}
+    listed = []
+    for key, row in pieces.items():
+        shares = tuple(np.rint(row[1:] * WHOLE).astype(int).tolist())
+        if any(shares) or key.operator:
+            operator = operators.setdefault(key.operator, len(operators)) if key.operator else None
+            piece = Piece(
+                site=_place(stacks, key.stack),
+                ran_at=_place(stacks, key.ran_at),
+                module=_place(chains, key.modules),
+                operator=operator,
+                backward=key.backward,
+                calls=round(float(row[0]), 3) * bool(key.operator),
+                shares=shares,
+            )
+            listed.append(piece)
+    return Dissection(
+        sites=tuple(
+            LineSite(file=s[-1][0], line=s[-1][1], function=s[-1][2], caller=stacks.get(s[:-1]))
+            for s in stacks
+        ),
+        modules=tuple(
+            ModuleSite(name=m[-1][0], kind=m[-1][1], caller=chains.get(m[:-1])) for m in chains
+        ),
+        operators=tuple(operators),
+        pieces=tuple(listed),
+    )
+
+
+def _place(known: dict[Any, int], chain: tuple[Hashable, ...]) -> int | None:
+    """Its beginnings get their places first."""
+    if chain and chain not in known:
+        _place(known, chain[:-1])
+        known[chain] = len(known)
+    return known.get(chain)

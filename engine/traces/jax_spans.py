@@ -1,0 +1,103 @@
+"""The operations in a JAX trace as spans, each with what its program says of it."""
+
+import bisect
+import re
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass, field
+
+from ..errors import InputError
+from ..probe.inspectors.recording import MARK
+from ..session.parts import OperatorSite
+from .hlo import HOLDS_OTHERS, Operation, Program, plain_name
+from .protobuf import Message
+from .spans import Span, Task
+from .trace import Operator
+from .xplane import GPU_PLANE, STREAMS, Event, events_of, planes_of, programs_of
+
+# Ranks. The host's marks come below these, since a device goes on working during them.
+IN_A_LOOP, WORKING = 2, 3
+_ENDS = "end: "  # a CPU operation that is handed to other threads ends with this event
+_LAUNCH = re.compile(r"PjitFunction\((.*)\)")
+
+
+@dataclass
+class JaxSpans:
+    spans: list[Span] = field(default_factory=list)
+    marks: list[tuple[int, int]] = field(default_factory=list)
+    precision: str | None = None  # of most of the arithmetic
+
+
+def spans_of(space: Message) -> JaxSpans:
+    """Raises ValueError or IndexError for a trace that is damaged."""
+    planes = planes_of(space)
+    on_host = [e for name, plane in planes if name.startswith("/host:C") for e in events_of(plane)]
+    on_host.sort(key=lambda event: event.start)
+    gpus = ([*events_of(plane, STREAMS)] for name, plane in planes if GPU_PLANE.match(name))
+    on_gpu = next(filter(None, gpus), None)
+    found, programs = JaxSpans(), _Programs(programs_of(planes))
+    started: defaultdict[str, deque[int]] = defaultdict(deque)
+    others = set[str]()  # names of events that are no operations, whose details need no reading
+    for event in on_host:
+        if event.name == MARK:
+            found.marks.append((event.start, event.end))
+        elif event.name.startswith(_ENDS):
+            if waiting := started.get(event.name.removeprefix(_ENDS)):
+                span = found.spans[at := waiting.popleft()]
+                found.spans[at] = span._replace(end=max(span.end, event.end))
+        elif launch := _LAUNCH.fullmatch(event.name):
+            programs.launches[plain_name(launch[1])].append(event.start)
+        elif not on_gpu and event.name not in others:
+            if event.stat("hlo_op"):
+                started[event.name].append(len(found.spans))
+                found.spans.append(programs.span(event))
+            else:
+                others.add(event.name)
+    found.spans += map(programs.span, on_gpu or ())
+    found.precision = next((kind for kind, _ in programs.arithmetic.most_common(1)), None)
+    return found
+
+
+def operators_on_cpu(data: bytes) -> list[Operator]:
+    """Of someone's own trace. None lies within another, so each gets a thread to itself."""
+    try:
+        spans = spans_of(Message(memoryview(data))).spans
+    except (ValueError, IndexError) as error:
+        raise InputError(f"the trace is cut short or damaged ({error}): export it again") from None
+    return [
+        Operator(span.start, span.end, at, operator.name, operator.shapes)
+        for at, span in enumerate(spans)
+        if span.rank == WORKING and (operator := span.task.operator)
+    ]
+
+
+class _Programs:
+    def __init__(self, protos: dict[str, Message]) -> None:
+        """`protos` are by names such as "jit_step(12)"."""
+        self._protos = {name[name.rfind("(") + 1 : -1]: one for name, one in protos.items()}
+        self._read: dict[str, Program] = {}
+        self.launches: defaultdict[str, list[int]] = defaultdict(list)  # times, by function
+        self.arithmetic = Counter[str]()
+
+    def span(self, event: Event) -> Span:
+        operation = self._operation(event)
+        times = self.launches.get(plain_name(event.stat("hlo_module").removeprefix("jit_")), [])
+        launched = times[at - 1] if (at := bisect.bisect(times, event.start)) else None
+        if operation is None:
+            name = re.sub(r"[._]\d+$", "", event.name)[:80]
+            task = Task(OperatorSite(name=name, flops=None), launched=launched, is_python=False)
+            return Span(
+                event.start, event.end, IN_A_LOOP if name in HOLDS_OTHERS else WORKING, task
+            )
+        if operation.precision:
+            self.arithmetic[operation.precision] += round(operation.operator.flops or 0)
+        task = Task(operation.operator, operation.parts, launched=launched, is_python=False)
+        return Span(event.start, event.end, IN_A_LOOP if operation.holds_others else WORKING, task)
+
+    def _operation(self, event: Event) -> Operation | None:
+        if (number := event.stat("program_id")) not in self._protos:
+            return None
+        if number not in self._read:
+            self._read[number] = Program(self._protos[number])
+        # Within a CUDA graph, `hlo_op` names the whole graph.
+        program = self._read[number]
+        return program.operation(event.name) or program.operation(event.stat("hlo_op"))
