@@ -161,4 +161,6 @@ def test_shared_traces_raise_the_right_findings(shared_data, name, codes, words)
     report = analyse(read_file(shared_data / "traces" / name))
     assert {finding.code for finding in report.findings} == codes
     assert all(word in report.findings[0].message for word in words)
-    assert (report.trace_problem is not None) == ("no_gpu" in name)
+    assert report.trace_problem is None
+    assert bool(report.devices) != ("no_gpu" in name)
+    assert bool(report.operators) == name.startswith("torch")
