@@ -57,7 +57,7 @@ def next_holder(series: Series, end: Number) -> tuple[Number, Holder] | None:
 
 
 def memory_plot(series: Series) -> tuple[PlotData, tuple[PlotPoint, ...]]:
-    """Peaks, carried on until the device is full, and on a GPU what they take of it in all."""
+    """Peaks, carried on until the device is full, and what they take of it in all."""
     sizes, found = _weighed(series), room(series)
     if not sizes:
         return PlotData("time", quantity=MEMORY), ()

@@ -28,6 +28,10 @@ from .whatif import named_sizes, predict_grid
 Limiter = Literal["memory", "latency", "range"]
 
 _LIMIT = re.compile(r"(?<!\S)(?:--)?(memory|latency)(?:\s*(?:<=|[=<])\s*|\s+|$)(\S*)")
+TENSORS_ALONE = (
+    "this counts tensors alone: the process, which takes much more, was not measured. "
+    "Run the case alone, with no --max-time"
+)
 BETTER = 1.05  # the throughput of a smaller size is told from this many times the plan's
 
 
@@ -74,7 +78,7 @@ class Plan:
     unit: str
     seconds: Estimate | None = None
     peak_memory: Estimate | None = None
-    needed_memory: Estimate | None = None  # with a GPU's reserve and context
+    needed_memory: Estimate | None = None  # all that the GPU, or on the CPU the process, must hold
     throughput: Estimate | None = None
     extrapolated: bool = False
     notes: tuple[str, ...] = ()  # clauses
@@ -200,7 +204,10 @@ class _Search:
             room = model.device.capacity
             if room and peak.needed.value > room:
                 notes.append(f"that is more memory than this device's {format_bytes(room)}")
-            if model.eager and model.measured(model.largest) is None:
+            on_cpu = any(point.usage.device == "cpu" for point in self.points.values())
+            if self.limits.memory and on_cpu and not model.process:
+                notes.append(TENSORS_ALONE)
+            if model.eager and model.measured(model.largest) is None and not model.process:
                 notes.append("memory was seen with torch.compile off, which usually needs more")
         return Plan(
             case,

@@ -138,6 +138,7 @@ class Moment(Record, frozen=True, kw_only=True):
     holder: Holder
     bytes: int
     scratch: int = 0  # the part that a compiled program uses inside itself
+    kernel: int = 0  # on the CPU, what the operation itself took beside those bytes
 
 
 class Weighed(AtPoint, frozen=True, kw_only=True):
@@ -151,6 +152,7 @@ class Weighed(AtPoint, frozen=True, kw_only=True):
     eager: bool = False  # torch.compile had to be off for the operations to be seen
     ceilings: dict[str, float] = {}  # the device's best rates: by data type, and "bandwidth"
     beyond_caches: int | None = None  # bytes with which the bandwidth was measured
+    blocks: dict[int, int] = {}  # on the CPU: the bytes that the call makes, by size of buffer
 
 
 class Foreseen(Stamped, frozen=True, kw_only=True):

@@ -23,8 +23,11 @@ def footprint(lines, *sizes):
     return Footprint(held=0, moments=moments)
 
 
-def session(batches, lengths=(), *, seconds, lines=None, device=None, work=None, ceilings=None):
-    """`seconds`, `work` and the laws in `lines` take the batch, and the length if there is one."""
+def session(
+    batches, lengths=(), *, seconds, lines=None, device=None, work=None, ceilings=None, blocks=None
+):
+    """`seconds`, `work`, `blocks`, the laws in `lines` and a `device` that is a function take the
+    batch, and the length if there is one."""
     others = [(length,) for length in lengths] or [()]
     series = tuple(
         SeriesSpec(
@@ -48,7 +51,8 @@ def session(batches, lengths=(), *, seconds, lines=None, device=None, work=None,
             series=places[place],
             size=place[0],
             moments=moments,
-            device=device or DeviceMemory(),
+            device=device(*place) if callable(device) else device or DeviceMemory(),
+            blocks=blocks(*place) if blocks else {},
             work=work(*place) if work else None,
             ceilings=ceilings or {},
             beyond_caches=256 * MIB,

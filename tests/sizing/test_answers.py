@@ -121,6 +121,42 @@ def test_on_a_gpu_a_plan_allows_for_the_reserve_and_the_context():
     assert len(data.points) == 4 and needed[0].value < 1024 * MIB < needed[-1].value
 
 
+def on_the_cpu(block, start=lambda n: None):
+    """A sample takes 4 MiB in buffers of that size, and malloc wastes 40% of it."""
+    return report(
+        (2, 4, 8, 16),
+        seconds=linear,
+        lines={10: lambda n: 4 * n * MIB},
+        blocks=lambda n: {block * n: 4 * n * MIB},
+        device=lambda n: DeviceMemory(
+            context=300 * MIB, resident=round((300 + 5.6 * n) * MIB), start=start(n)
+        ),
+    )
+
+
+@pytest.mark.parametrize(("block", "each"), [(1 << 14, 5.6), (1 << 20, 4)])
+def test_on_the_cpu_a_plan_is_for_the_process_whose_large_buffers_leave_no_holes(block, each):
+    found = on_the_cpu(block)
+    (plan,) = plans(found, [], Limits(memory=2048 * MIB))
+    takes = 300 + each * plan.sizes["batch"]
+    assert 0.9 * 2048 < takes < 0.98 * 2048
+    assert plan.needed_memory.value == pytest.approx(takes * MIB, rel=0.01)
+    assert peak(found, "16").needed.value == pytest.approx((300 + 5.6 * 16) * MIB)
+
+
+def test_a_higher_peak_outside_the_steps_binds_too():
+    loading = on_the_cpu(1 << 14, start=lambda n: 1500 * MIB)
+    assert not plans(loading, [], Limits(memory=1400 * MIB))[0].fits
+    assert plans(loading, [], Limits(memory=2048 * MIB))[0].sizes["batch"] > 280
+    evaluating = on_the_cpu(1 << 14, start=lambda n: (300 + 20 * n) * MIB)
+    assert plans(evaluating, [], Limits(memory=2048 * MIB))[0].sizes["batch"] == 87
+
+
+def test_the_doubt_of_two_sizes_is_not_about_the_weights():
+    found = report((4, 8), seconds=linear, lines={10: lambda n: 780 * MIB + 40_000 * n})
+    assert plans(found, [], Limits(memory=2048 * MIB))[0].sizes["batch"] > 400
+
+
 @pytest.mark.parametrize(
     ("words", "named"),
     [

@@ -1,6 +1,8 @@
 """The memory and the arithmetic of single calls, against formulas. These run in this process."""
 
 import functools
+import sys
+import types
 
 import jax
 import jax.numpy as jnp
@@ -20,10 +22,10 @@ from costtui.engine.probe.worker.timer import Timer
 KIB = 1024
 
 
-def weigh(call, framework="torch", seconds=60):
+def weigh(call, framework="torch", seconds=60, on_cpu=False):
     call()
     ready = Ready(Timer(call), Placement(framework), (call,))
-    return inspection.weigh(ready, Ledger(UserCode(), seconds))
+    return inspection.weigh(ready, Ledger(UserCode(), seconds, on_cpu))
 
 
 def flops(call, framework="torch"):
@@ -94,6 +96,40 @@ def test_the_least_bytes_are_the_inputs_that_are_read_and_the_results():
     assert chain.least_bytes == 8 * KIB and chain.traffic == 9 * 4 * KIB
     assert weigh(lambda: table(ids)).work.least_bytes == 80 + 2 * 10 * 64 * 4
     assert weigh(lambda: x[:KIB].add_(1)).work.least_bytes == 2 * KIB
+
+
+MODELS = {"mine": kib(8), "another variant's": kib(64)}
+
+
+@functools.cache
+def cached(name):
+    return MODELS[name].clone()
+
+
+def test_of_a_global_cache_or_dict_only_what_the_call_uses_counts():
+    cached("another variant's")
+    assert weigh(lambda: MODELS["mine"] + cached("mine")).held == 16 * KIB
+
+
+def test_before_torch_2_6_only_compiled_code_cannot_be_followed(monkeypatch):
+    frames, x = types.SimpleNamespace(FRAME_COUNTER=0), kib(1)
+    monkeypatch.delattr(torch.compiler, "set_stance")
+    monkeypatch.setitem(sys.modules, "torch._dynamo", sys.modules.get("torch._dynamo", frames))
+    monkeypatch.setitem(sys.modules, "torch._dynamo.convert_frame", frames)
+    assert peak(weigh(lambda: x + 1)) == 2 * KIB
+    frames.FRAME_COUNTER = 1
+    with pytest.raises(RuntimeError, match=r"only from torch 2\.6"):
+        weigh(lambda: x + 1)
+
+
+def test_scratch_space_inside_a_kernel_is_seen_on_the_cpu():
+    @torch.library.custom_op("sizing::wasteful", mutates_args=())
+    def wasteful(x: torch.Tensor) -> torch.Tensor:
+        return x + len(b"1" * (40 << 20)) % 2
+
+    x = kib(256)
+    (moment,) = weigh(lambda: wasteful(x), on_cpu=True).moments
+    assert moment.live == [512 * KIB] and 30 << 20 < moment.kernel < 50 << 20
 
 
 def test_the_peak_holds_the_points_own_data_and_names_its_line():

@@ -7,7 +7,7 @@ import pytest
 from costtui.engine.analysis.plan import Limits, plans
 from costtui.engine.analysis.whatif import what_if
 from costtui.engine.run import passes
-from costtui.engine.run.passes import footprints
+from costtui.engine.run.passes import footprints, processes
 from costtui.engine.run.passes.footprints import cache_file
 from costtui.engine.session.events import Progress
 from costtui.tui.exports.json import report_data
@@ -75,6 +75,40 @@ def test_the_planned_size_fits_a_gpu_and_a_tenth_more_says_what_would(gpu):  # n
     (failure,) = [each for each in report.findings if each.code == "point-failed"]
     fitting = int(failure.next_step.partition("Up to n=")[2].split()[0])
     assert size - 2 <= fitting < more
+
+
+def test_what_cublas_keeps_counts_once_at_every_size(gpu):  # noqa: F811
+    body = """
+        import torch
+        KEPT = torch.empty(32 << 20, dtype=torch.int8, device="cuda").untyped_storage()
+        def f(n):
+            x = torch.ones(n, 1 << 18, device="cuda")
+            return lambda: x + 1
+    """
+    gpu.configure(values=False, bandwidth=1e14)
+    report = gpu.run(
+        body, "--set", "n=2,4,8", target="f", without=["Lines", "NvmlWindows"]
+    ).report()
+    assert report.series[0].points[0].usage.peak_memory == 36 * MIB
+    assert what_if(report, ["n=1000"])[0].peak.bytes.value == pytest.approx(2032 * MIB)
+
+
+def test_a_variants_process_holds_no_other_variant(tmp_path, monkeypatch, only_footprints):
+    monkeypatch.setattr(passes, "PASSES", [footprints.Footprints, processes.ProcessMemory])
+    monkeypatch.setattr(footprints.Footprints, "_add_ceilings", lambda *_: None)
+    body = """
+        import functools, torch
+        study = ct.Study("s")
+        @functools.cache
+        def load(kind): return b"1" * ({"large": 400, "small": 1}[kind] << 20)
+        @study.case(n=[1, 2], kind=["large", "small"])
+        def f(n, kind):
+            data, x = load(kind), torch.ones(n, 256)
+            return lambda: x + len(data)
+    """
+    report = measure(write_study(tmp_path, body), python=preloaded.worker_python(tmp_path))
+    large, small = (series.peak_memory(2).needed.value for series in report.series)
+    assert 350 * MIB < large - small < 450 * MIB
 
 
 def test_the_ceilings_of_a_gpu_are_measured_once(gpu):  # noqa: F811

@@ -343,7 +343,7 @@ def peak_memory(state: ViewState, rows: int, width: int) -> list[Text]:
         line(("peak memory", BOLD), f" against {series.axis}"),
         line((marker, style), " measured"),
     ]
-    keys += [line(("⠒", FAINT), " with reserve and context")] * bool(needed)
+    keys += [line(("⠒", FAINT), " with all else that it needs")] * bool(needed)
     reach = [*data.curve, *needed]
     if capacity and data.curve:
         keys.append(line((CEILING, WARNING), f" capacity {format_bytes(capacity)}"))

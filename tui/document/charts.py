@@ -69,7 +69,7 @@ def memory_charts(report: Report) -> Iterator[Chart]:
             f"Peak memory of {label(series, report)}",
             clean(series.axis),
             (("", replace(data, device=needed) if level else replace(data, curve=measured)),),
-            dashed="with the allocator's reserve and the context",
+            dashed="with all else that it needs",
             level=level,
         )
 

@@ -9,7 +9,7 @@ from ...engine.analysis.plan import Limits, Plan, declared_plans
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Series
 from ...engine.analysis.whatif import Answer
-from ...engine.probe.inspectors.records import Holder
+from ...engine.probe.inspectors.records import DeviceMemory, Holder
 from ...engine.stats.estimate import Estimate
 from ...engine.units import MEMORY, format_bytes, format_size
 from ..text import format_label, format_sizes
@@ -68,6 +68,7 @@ def memory_points(report: Report, index: int) -> Table:
         number(series.axis or "size"),
         number("peak"),
         number("before the call", priority=3),
+        number("process", priority=1, sparse=True),
         number("reserve", priority=1, sparse=True),
         number("context", priority=1, sparse=True),
         Column("held by"),
@@ -76,9 +77,10 @@ def memory_points(report: Report, index: int) -> Table:
     for point in series.points:
         size, seen, peak = cells.size(point.size), point.weighed, point.usage.peak_memory
         if seen is None or seen.problem:
-            rows.append([size, trouble(point) or cells.memory(peak), *[UNKNOWN] * 4])
+            rows.append([size, trouble(point) or cells.memory(peak), *[UNKNOWN] * 5])
             continue
-        beyond = (seen.device.reserve, seen.device.context) if seen.device else (None, None)
+        device = seen.device or DeviceMemory()
+        beyond = (device.resident, device.reserve, device.context)
         top = max(seen.moments, key=lambda each: each.bytes, default=None)
         amounts = map(cells.memory, (peak or peak_of(seen), seen.held, *beyond))
         rows.append([size, *amounts, _holder(top.holder if top else None)])
@@ -108,6 +110,11 @@ def about_memory(series: Series) -> Iterator[str]:
         whose = "this device's" if series.points[0].usage.device != "cpu" else "the free"
         yield f"{size}{others} fits in {whose} {format_bytes(found.capacity)}."
     device = model.device
+    if device.resident:
+        yield (
+            f"At the largest size the whole process takes {format_bytes(device.resident)}, of "
+            f"which {cells.memory(device.context)} is the interpreter, libraries and other data."
+        )
     if device.reserve is not None:
         yield (
             f"The allocator's reserve adds {format_bytes(device.reserve)}, and the context "
@@ -170,7 +177,7 @@ def plans(found: Sequence[Plan], limits: Limits, title: str = "Largest size") ->
         Column("limited by"),
         number("time"),
         number("memory", sparse=True),
-        number("on the GPU", priority=1, sparse=True),
+        number("in all", priority=1, sparse=True),
         number("throughput"),
     ]
     notes = list[Note | str]()

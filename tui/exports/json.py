@@ -343,6 +343,7 @@ def _footprint(point: Point) -> Json:
             "held_by": _holder(top.holder if top else None),
             "reserve": seen.device and seen.device.reserve,
             "context": seen.device and seen.device.context,
+            "process": seen.device and seen.device.resident,
             "caveat": seen.problem,
         },
     }

@@ -1,6 +1,7 @@
 """What Linux says of this process: its memory, its room for more, and its waits for a core."""
 
 import contextlib
+import ctypes
 import os
 import re
 import resource
@@ -8,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from .records import Resident
 from .user_code import hide_from_dynamo
 
 _SCHEDSTAT = "/proc/thread-self/schedstat"
@@ -30,6 +32,30 @@ def _second_number(file: str) -> int | None:
 def held() -> int:
     """Resident bytes. 0 without /proc."""
     return (_second_number("/proc/self/statm") or 0) * resource.getpagesize()
+
+
+def peak() -> int:
+    """The most resident bytes since the start, or since `settle`."""
+    return _kilobytes("/proc/self/status", "VmHWM") or 0
+
+
+def settle() -> int | None:
+    """Returns freed memory to the system, starts `peak` anew, and gives it. None where it cannot.
+
+    Later allocations are slower for a while, so this is not for a job.
+    """
+    with contextlib.suppress(AttributeError):  # only glibc has it
+        ctypes.CDLL(None).malloc_trim(0)
+    with contextlib.suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+        return peak() or None
+    return None
+
+
+def measuring_resident() -> Callable[[], Resident | None]:
+    """Make some calls, and then call the function that this gives."""
+    earlier, settled, free = peak(), settle(), room()
+    return lambda: Resident(settled, peak(), earlier, free) if settled else None
 
 
 class HighWater:

@@ -60,7 +60,9 @@ def counting(ledger: Ledger, device: str, holders: Iterable[object]) -> Iterator
         ledger.uncounted.update(count.uncounted)
         ledger.constants += copied
         ledger.operations += 1
-        results = run()
+        taken = new + stats.temp_size_in_bytes
+        results, grew = ledger.run(name, [taken], lambda: jax.block_until_ready(run()))
+        ledger.in_kernel(grew - taken - copied)
         for array in given:
             if array.is_deleted():  # it was donated
                 ledger.free(id(array))

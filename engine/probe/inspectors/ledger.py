@@ -1,6 +1,7 @@
 """The accounts of one call: which buffers are alive, read and written, whatever the framework."""
 
 import dis
+import functools
 import gc
 import linecache
 import sys
@@ -10,15 +11,20 @@ import types
 import weakref
 import zlib
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from . import host
 from .records import Footprint, Holder, LiveBytes, Work
 from .user_code import COSTTUI, Line, UserCode, lines_of
 
 LONGEST_SOURCE = 200
+LEAST_OPERANDS = 128 << 10  # bytes; on less, a kernel's scratch space is a few pages
+MOST_BLOCKS = 24  # sizes of buffer that are kept
 TOO_MANY = "the call has too many operations to follow in the time that there was"
+
+_SHARED = (dict, type(functools.cache(int)))
 
 Lines = tuple[Line, ...]  # a library's too, innermost first
 
@@ -28,7 +34,7 @@ class _Buffer:
     bytes: int
     old: bool  # it was not made by one of the call's operations
     watch: weakref.ref[Any]
-    unseen_for: int = 0  # moments that had passed before an old one was first used
+    unseen_for: int | None = None  # moments that had passed when the call first used an old one
     read: dict[Hashable, int] = field(default_factory=dict)  # bytes, by view
     written: dict[Hashable, int] = field(default_factory=dict)
 
@@ -38,20 +44,24 @@ class _Moment:
     station: tuple[Lines, str, str | None]  # with the operation and the program
     live: int
     scratch: int
+    kernel: int = 0
 
 
 class Ledger:
     """A framework's `counting` fills it in. A buffer is an object that lives as its memory does.
 
-    After `seconds` it gives up, and lets the rest of the call run unwatched.
+    After `seconds` it gives up, and lets the rest of the call run unwatched. `on_cpu` has it
+    look at the process's own memory too.
     """
 
-    def __init__(self, user_code: UserCode, seconds: float) -> None:
-        self._user_code, self._seconds = user_code, seconds
+    def __init__(self, user_code: UserCode, seconds: float, on_cpu: bool = False) -> None:
+        self._user_code, self._seconds, self._on_cpu = user_code, seconds, on_cpu
         self._buffers: dict[int, _Buffer] = {}
         self._moments: list[_Moment] = []
+        self._blocks: Counter[int] = Counter()
+        self._growths: dict[Hashable, int] = {}  # of the process, by kernel
         self._live = self._held = self._read_and_freed = 0
-        self._freed = True  # since the last moment
+        self._begun, self._freed = False, True  # the latter since the last moment
         self.flops: Counter[str] = Counter()
         self.uncounted: Counter[str] = Counter()
         self.masked = self.traffic = self.operations = self.constants = 0
@@ -60,7 +70,7 @@ class Ledger:
         """Once the data that is already alive is noted. `nothing_seen` explains an empty ledger."""
         self._nothing_seen, self._thread = nothing_seen, threading.get_ident()
         self._held, self._end = self._live, time.monotonic() + self._seconds
-        self.given_up = False
+        self._begun, self.given_up = True, False
 
     def in_time(self) -> bool:
         self.given_up = self.given_up or time.monotonic() > self._end
@@ -71,7 +81,9 @@ class Ledger:
         key = id(buffer)
         if (known := self._buffers.get(key)) is None:
             watch = weakref.ref(buffer, lambda _: self.free(key))
-            known = self._buffers[key] = _Buffer(0, old, watch, len(self._moments) * old)
+            unseen_for = len(self._moments) if old and self._begun else None
+            known = self._buffers[key] = _Buffer(0, old, watch, unseen_for)
+            self._blocks[size] += 0 if old else size
         self._freed = self._freed or size < known.bytes
         self._live, known.bytes = self._live + size - known.bytes, size
 
@@ -89,6 +101,21 @@ class Ledger:
         elif view not in known.written:
             known.read[view] = size
 
+    def run(self, name: str, operands: list[int], kernel: Callable[[], Any]) -> tuple[Any, int]:
+        """Its result, and by how much the process grew meanwhile. On the CPU, only that shows the
+        scratch space inside a kernel. It is measured once for each name and sizes of operands."""
+        key = (name, *operands)
+        if not self._on_cpu or key in self._growths or sum(operands) < LEAST_OPERANDS:
+            return kernel(), self._growths.get(key, 0)
+        before = host.settle()
+        result = kernel()
+        self._growths[key] = host.peak() - before if before else 0
+        return result, self._growths[key]
+
+    def in_kernel(self, size: int) -> None:
+        """The latest moment's operation took this much for itself."""
+        self._moments[-1].kernel = size if size >= LEAST_OPERANDS else 0
+
     def moment(
         self, operation: str, program: str | None = None, more: int = 0, scratch: int = 0
     ) -> None:
@@ -97,7 +124,8 @@ class Ledger:
         An operation that is named as `mm in AddmmBackward` is shown by the second name.
         """
         moment = _Moment((self._stack(), operation, program), self._live + more + scratch, scratch)
-        if not self._freed and not self._moments[-1].station[2]:
+        self._blocks[scratch] += scratch
+        if not (self._freed or self._moments[-1].station[2] or self._moments[-1].kernel):
             self._moments.pop()  # all that was alive then still is, so it holds no size's peak
         self._moments.append(moment)
         self._freed = False
@@ -112,21 +140,25 @@ class Ledger:
         # A buffer that was first seen in the middle, and is still there, was there all along.
         late = Counter[int]()
         for each in alive:
-            late[min(each.unseen_for, len(self._moments))] += each.bytes * bool(each.unseen_for)
+            if each.unseen_for is not None:
+                late[min(each.unseen_for, len(self._moments))] += each.bytes
         held, stations = self._held + late.total(), dict[Any, LiveBytes]()
-        unseen = late.total()
+        unseen, kernels = late.total(), Counter[Any]()
         for index, moment in enumerate(self._moments):
             unseen -= late[index]
             if moment.station not in stations:
                 stations[moment.station] = self._station(*moment.station)
             stations[moment.station].live.append(moment.live + unseen)
             stations[moment.station].scratch.append(moment.scratch)
+            kernels[moment.station] = max(kernels[moment.station], moment.kernel)
         least = self._read_and_freed + self.constants
         least += sum(each.old * _touched(each, each.read) for each in alive)
         least += sum(_touched(each, each.written) for each in alive)
         flops = {kind: float(count) for kind, count in self.flops.items() if count}
         work = Work(flops, self.masked, least, self.traffic, self.operations, dict(self.uncounted))
-        return Footprint(None, held, list(stations.values()), work)
+        moments = [replace(each, kernel=kernels[key]) for key, each in stations.items()]
+        blocks = [[*each] for each in (+self._blocks).most_common(MOST_BLOCKS * self._on_cpu)]
+        return Footprint(None, held, moments, work, blocks=blocks)
 
     def _stack(self) -> Lines:
         """torch runs a GPU's backward pass on another thread, while the caller's waits."""
@@ -151,7 +183,10 @@ def _touched(buffer: _Buffer, views: dict[Hashable, int]) -> int:
 
 def reachable(roots: Iterable[Any]) -> dict[int, Any]:
     """What they refer to at any depth, by id. Modules and classes lead to everything, so they
-    are not entered, and a function leads only to the globals that it names."""
+    are not entered, and a function leads only to the globals that it names.
+
+    A global cache or dict is not entered either, since it often holds every variant's model.
+    """
     waiting = list(roots)
     found = {id(each): each for each in waiting}
     while waiting:
@@ -165,7 +200,8 @@ def reachable(roots: Iterable[Any]) -> dict[int, Any]:
 def _referents(value: Any) -> Iterator[Any]:
     if type(value) is types.FunctionType:
         yield from (value.__closure__, value.__defaults__, value.__kwdefaults__, value.__dict__)
-        yield from map(value.__globals__.get, _names(value.__code__))
+        named = map(value.__globals__.get, _names(value.__code__))
+        yield from (each for each in named if type(each) not in _SHARED)
     elif not issubclass(type(value), type | types.ModuleType | types.FrameType):
         plain = (int, float, str, bytes)
         yield from (each for each in gc.get_referents(value) if type(each) not in plain)

@@ -25,6 +25,7 @@ class LiveBytes:
     holder: Holder
     live: list[int]
     scratch: list[int]  # the part of each that a compiled program uses inside itself
+    kernel: int = 0  # on the CPU, the most that the operation itself took beside those bytes
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,19 @@ class DeviceMemory:
     capacity: int | None = None
     workspace: int | None = None  # the allocator's own peak less the tensors'
     reserve: int | None = None  # what the allocator held beyond its peak
-    context: int | None = None  # in use outside the allocator
+    context: int | None = None  # in use outside the allocator; on the CPU, beside the tensors
+    resident: int | None = None  # on the CPU, the whole process's peak during calls
+    start: int | None = None  # its peak before those calls, where that was clearly higher
+
+
+@dataclass(frozen=True)
+class Resident:
+    """The memory of a whole process around some calls."""
+
+    settled: int  # before them, with no freed memory kept
+    peak: int  # during them
+    earlier: int  # its peak before them
+    room: int | None  # for more than `settled`
 
 
 @dataclass(frozen=True)
@@ -59,6 +72,7 @@ class Footprint:
     work: Work | None = None
     device: DeviceMemory = DeviceMemory()
     eager: bool = False  # torch.compile had to be off for the operations to be seen
+    blocks: list[list[int]] = field(default_factory=list)  # a size of buffer, and all its bytes
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import importlib
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -60,9 +61,23 @@ def watching_operators(run: Callable[[Any, Any, dict[str, Any]], Any]) -> Iterat
             return run(operator, args, kwargs or {})
 
     with contextlib.ExitStack() as stack:
-        if "torch._dynamo" in sys.modules:  # compiled kernels name no operators
+        # Compiled kernels name no operators.
+        if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
             stack.enter_context(torch.compiler.set_stance("force_eager"))
+        elif has_compiled():
+            raise RuntimeError("compiled code can be followed only from torch 2.6")
         yield stack.enter_context(OperatorWatch())
+
+
+def live_tensors() -> list[Any]:
+    tensor = sys.modules["torch"].Tensor
+    return [each for each in gc.get_objects() if issubclass(type(each), tensor)]
+
+
+def has_compiled() -> bool:
+    """Whether torch.compile has met a function. Making an optimiser merely imports it."""
+    tools = sys.modules.get("torch._dynamo.convert_frame")
+    return bool(tools and tools.FRAME_COUNTER)
 
 
 class _Accountant:
@@ -95,7 +110,8 @@ class _Accountant:
         given = list(self._buffers([args, kwargs]))
         for _, storage in given:
             ledger.note(storage, storage.nbytes())
-        result = operator(*args, **kwargs)
+        operands = [storage.nbytes() for _, storage in given]
+        result, grew = ledger.run(name, operands, lambda: operator(*args, **kwargs))
         made = list(self._buffers(result))
         for _, storage in made:
             ledger.note(storage, storage.nbytes(), old=False)
@@ -105,6 +121,7 @@ class _Accountant:
             node = torch._C._current_autograd_node()
             within = f" in {node.name().rpartition('::')[2].rstrip('01')}" if node else ""
             ledger.moment(name.strip("_") + within)
+            ledger.in_kernel(grew - sum(storage.nbytes() for _, storage in new))
         changed = [args[at] if at < len(args) else kwargs.get(key) for at, key in written]
         changed = list(self._buffers(changed))
         if new or changed or (given and not made):

@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import functools
 import gc
 import random
 import sys
@@ -17,7 +18,7 @@ from typing import Any
 from ..inspectors import devices, host, jax_counter, torch_counter
 from ..inspectors.ledger import Ledger, reachable
 from ..inspectors.profilers import JaxProfiler, TorchProfiler, tracing_kernels
-from ..inspectors.records import DeviceMemory, Footprint
+from ..inspectors.records import DeviceMemory, Footprint, Resident
 from .prepare import Ready
 from .protocol import ItemTimes, TimeItems, TraceFile, TracePoint
 
@@ -25,6 +26,7 @@ TRACE_FOR = 30_000_000  # nanoseconds of calls: enough to average, far from CUPT
 MAX_TRACED_CALLS = 10
 NEGLIGIBLE = 0.02  # of the memory in use: so little of doubtful ownership is left in the figure
 BLOCK = 512  # bytes, to which torch's allocator rounds up
+FEWEST_CALLS, MOST_CALLS, CALLING = 2, 12, 1e9  # with nanoseconds; a heap takes some to settle
 MOST_YIELDING_CALLS = 200
 MOST_GAPS = 2000  # that are sent, chosen by chance
 
@@ -52,6 +54,13 @@ def weigh(ready: Ready, ledger: Ledger) -> Footprint:
     return replace(found, device=beyond, eager=ready.compiled and not on_jax)
 
 
+def resident(ready: Ready) -> Resident | None:
+    timer, read = ready.timer, host.measuring_resident()
+    for _ in range(max(FEWEST_CALLS, min(MOST_CALLS, int(CALLING / max(1.0, timer.per_call))))):
+        devices.drain(timer.call(*(timer.before() if timer.before else ())))
+    return read()
+
+
 def _beyond_tensors(ready: Ready, growth: int) -> DeviceMemory:
     """From one more call, unwatched, that starts with the allocator's cache empty."""
     cuda, timer, device = sys.modules["torch"].cuda, ready.timer, ready.placement.device
@@ -66,10 +75,30 @@ def _beyond_tensors(ready: Ready, growth: int) -> DeviceMemory:
     peak = cuda.max_memory_allocated(device)
     return DeviceMemory(
         capacity=total,
-        workspace=peak - before - growth,
+        workspace=peak - before - growth + _kept_by_libraries(device),
         reserve=cuda.max_memory_reserved(device) - peak,
         context=max(0, total - free - cuda.memory_reserved(device)),
     )
+
+
+@functools.cache
+def _kept_by_libraries(device: str) -> int:
+    """What the allocator has given out for no tensor, such as cuBLAS's 32 MiB for each stream."""
+    tensors = _storages(torch_counter.live_tensors(), device)
+    return max(0, (devices.torch_memory(device).in_use or 0) - sum(tensors.values()))
+
+
+def _storages(tensors: Iterable[Any], device: str) -> dict[int, int]:
+    """Bytes by address, of those on the device and of their gradients."""
+    found = {}
+    for tensor in tensors:
+        with contextlib.suppress(Exception):  # it has been freed, or has no plain storage
+            for each in (tensor, tensor.grad if tensor.is_leaf else None):
+                if each is not None and str(each.device) == device:
+                    storage = each.untyped_storage()
+                    if storage.device.type != "meta":  # as a compiler's fake tensors are
+                        found[storage.data_ptr()] = -(-storage.nbytes() // BLOCK) * BLOCK
+    return found
 
 
 def time_items(ready: Ready, request: TimeItems) -> ItemTimes:
@@ -158,6 +187,7 @@ class TorchPeak:
     def __init__(self, ready: Ready) -> None:
         self._torch, self._ready = sys.modules["torch"], ready
         self._device = device = ready.placement.device
+        self._storages = functools.partial(_storages, device=device)
         gc.collect()  # garbage that went during the calls would count towards their peak
         held = devices.torch_memory(device).in_use if device.startswith("cuda") else None
         self._foreign = None if held is None else self._find_foreign(held)
@@ -195,18 +225,6 @@ class TorchPeak:
         own = set(self._storages(each for each in tensors if id(each) in reached))
         others = [each for each in tensors if (at := self._storages([each])) and own.isdisjoint(at)]
         return [weakref.ref(each) for each in others], len(tensors) < len(found)
-
-    def _storages(self, tensors: Iterable[Any]) -> dict[int, int]:
-        """Bytes by address, of those on the device and of their gradients."""
-        found = {}
-        for tensor in tensors:
-            with contextlib.suppress(Exception):  # it has been freed, or has no plain storage
-                for each in (tensor, tensor.grad if tensor.is_leaf else None):
-                    if each is not None and str(each.device) == self._device:
-                        storage = each.untyped_storage()
-                        if storage.device.type != "meta":  # as a compiler's fake tensors are
-                            found[storage.data_ptr()] = -(-storage.nbytes() // BLOCK) * BLOCK
-        return found
 
     def _used_by_a_call(self) -> set[int] | None:
         """The addresses that its operators are given, in the backward pass too."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ...declare.axes import Number, Value
-from ..inspectors.records import Cause, Footprint, Operations
+from ..inspectors.records import Cause, Footprint, Operations, Resident
 
 Phase = Literal["import", "set-up", "call", "program"]  # each has its own time limit
 FailureKind = Literal["error", "memory", "crash", "timeout", "wrong-result", "skipped"]
@@ -113,6 +113,11 @@ class WeighPoint(PointRequest):
 
 
 @dataclass(frozen=True)
+class WeighProcess(PointRequest):
+    """With no other point's set-up alive. Answered by `ProcessWeight`."""
+
+
+@dataclass(frozen=True)
 class CompileAhead:
     """What a JAX program would need at sizes too large to run. Answered by `Scratch`."""
 
@@ -152,6 +157,7 @@ Request = (
     | TraceLines
     | DissectPoint
     | WeighPoint
+    | WeighProcess
     | CompileAhead
     | MeasureCeiling
     | TimeItems
@@ -289,6 +295,12 @@ class SourceTexts:
 
 
 @dataclass(frozen=True)
+class ProcessWeight:
+    resident: Resident | None  # None where the system does not tell
+    loaded: int  # resident bytes when the study had just loaded
+
+
+@dataclass(frozen=True)
 class Scratch:
     bytes: int | None
 
@@ -318,6 +330,7 @@ FinalReply = (
     | TraceFile
     | LineTimes
     | Footprint
+    | ProcessWeight
     | Scratch
     | Ceiling
     | ItemTimes

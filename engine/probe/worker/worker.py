@@ -106,6 +106,10 @@ class Worker:
                 return self._inspector(request).dissect(request)
             case p.WeighPoint():
                 return self._weigh(request)
+            case p.WeighProcess():
+                self._keep_only((request.series, request.size))
+                found_resident = inspection.resident(self._to_inspect(request))
+                return p.ProcessWeight(found_resident, self._loaded)
             case p.CompileAhead():
                 self._send(p.Beat("set-up"))
                 call = partial(call_once, self._series[request.series], request.sizes)
@@ -132,6 +136,7 @@ class Worker:
         self._modules = loader.Modules(self._user_code, request.target)
         preparer = Preparer(self._team, self._send, request.cold)
         self._setups = Setups(self._series, preparer, self._team)
+        self._loaded = host.held()
         return p.Loaded(
             study=describe(study, self._series),
             facts=placement.facts(),
@@ -204,7 +209,8 @@ class Worker:
 
         def attempt() -> Footprint:
             ready = self._to_inspect(request)
-            return inspection.weigh(ready, Ledger(self._user_code, request.seconds))
+            on_cpu = ready.placement.device == "cpu"
+            return inspection.weigh(ready, Ledger(self._user_code, request.seconds, on_cpu))
 
         try:
             return self._with_room((request.series, request.size), attempt)

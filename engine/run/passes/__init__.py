@@ -6,6 +6,7 @@ from .base import InspectionPass, PassTools, Turn
 from .footprints import Footprints
 from .kernels import KernelTraces, NvmlWindows
 from .lines import Lines
+from .processes import ProcessMemory
 from .streams import Streams
 
 __all__ = ["PASSES", "PassTools", "Turn"]
@@ -17,4 +18,5 @@ PASSES: tuple[Callable[[PassTools], InspectionPass], ...] = (
     Lines,
     KernelTraces,
     NvmlWindows,
+    ProcessMemory,
 )

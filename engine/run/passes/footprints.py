@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from ...analysis.memory import Place, fit_curves
 from ...analysis.surfaces.grid import Grid, grids
 from ...probe.inspectors import host
-from ...probe.inspectors.records import Footprint, LiveBytes
+from ...probe.inspectors.records import DeviceMemory, Footprint, LiveBytes, Resident
 from ...probe.worker.protocol import (
     BANDWIDTH,
     Ceiling,
@@ -27,11 +27,13 @@ from ...probe.worker.protocol import (
     WeighPoint,
 )
 from ...session.events import Described, Foreseen, Moment, Started, Weighed
+from ...session.spec import StudySpec
 from ..steering.plan import Key
 from .base import NO_TIME, OTHER_ENV, SLOWED, WorkerPass, ends_first
 
 SHARE_OF_RUN, LEAST_SECONDS = 0.15, 3.0  # at the most; a point takes one call, so less is usual
 GRACE = 5.0  # seconds past that, for a run without a time limit
+FOR_A_PLAN = 120.0  # the same where the study's own plan rests on it
 LEAST_LOOK = 2.0  # seconds, in which some ten thousand operations can be followed
 # Below these, a call is overhead on any device, and no ceiling is needed to say so.
 LEAST_FLOPS, LEAST_BYTES = 1e5, 1 << 16
@@ -48,6 +50,7 @@ ENDS = 48  # times that are kept at each end, of an operation in a loop whose le
 SPAN = (1 / 16, 4096)  # times the smallest and the largest size, over which peaks are sought
 PROBES = 400
 MOST = "most"
+HIGHER = 1.05  # a peak this many times that of the calls is not theirs
 
 
 class Footprints(WorkerPass):
@@ -59,10 +62,11 @@ class Footprints(WorkerPass):
     def look(self, points: list[Key]) -> None:
         self._calls, self._found = self.tools.call_times(), dict[Key, Footprint]()
         self._grids = grids(self.tools.runner.study)
+        planned = planned_series(self.tools.runner.study)
         self.allow(max(LEAST_SECONDS, SHARE_OF_RUN * self.turn.elapsed))
         try:
-            for key in ends_first(points, self._calls):
-                self._found[key] = self._weigh(key)
+            for key in sorted(ends_first(points, self._calls), key=lambda k: k[0] not in planned):
+                self._found[key] = self._weigh(key, key[0] in planned)
         finally:  # what has been seen is kept, also if the run is stopped
             events = dict(self._events())
             for event in events.values():
@@ -72,17 +76,18 @@ class Footprints(WorkerPass):
         for grid in self._grids:
             self._look_ahead(grid, events)
 
-    def _weigh(self, key: Key) -> Footprint:
+    def _weigh(self, key: Key, planned: bool) -> Footprint:
         if self.tools.runner.study.ranks:
             return Footprint(OF_RANKS)
         if not self.in_timing_worker(key):
             return Footprint(OTHER_ENV)
         # Every point counts towards a law, and one more call is little beside its timing.
         hurried, call = self.options.max_time is not None, SLOWED * self._calls[key]
-        late = self.left < (call if hurried else -max(GRACE, self.turn.elapsed / 2))
-        if late or not self.go_on("weighing memory and counting FLOPs"):
+        grace = 0.0 if hurried else FOR_A_PLAN if planned else max(GRACE, self.turn.elapsed / 2)
+        left = self.left + grace
+        if left < call * hurried or not self.go_on("weighing memory and counting FLOPs"):
             return Footprint(NO_TIME)
-        seconds = max(2 * call, self.left / 2 if hurried else LEAST_LOOK)
+        seconds = max(2 * call, left / 2, 0.0 if hurried else LEAST_LOOK)
         reply = self.ask(WeighPoint(*key, seconds), Footprint)
         return Footprint(reply.message) if isinstance(reply, Failure) else reply
 
@@ -97,21 +102,7 @@ class Footprints(WorkerPass):
         groups = [self._places(grid) for grid in self._grids]
         groups += [{(2,): k} for k, one in self._found.items() if k[1] is None and not one.problem]
         for places in filter(None, groups):
-            moments = moments_that_matter({at: self._found[key] for at, key in places.items()})
-            for place, key in places.items():
-                found = self._found[key]
-                yield (
-                    key,
-                    Weighed(
-                        series=key[0],
-                        size=key[1],
-                        held=found.held,
-                        moments=moments[place],
-                        work=found.work,
-                        device=found.device,
-                        eager=found.eager,
-                    ),
-                )
+            yield from weighed_events(places, self._found).items()
         earlier = self.tools.recorded(Weighed)
         for key, found in self._found.items():
             if found.problem and key not in earlier:
@@ -208,6 +199,10 @@ class Footprints(WorkerPass):
                 )
 
 
+def planned_series(study: StudySpec) -> set[int]:
+    return {series for plan in study.plans for series in plan.totals}
+
+
 def _factors(axes: int) -> list[tuple[int, ...]]:
     """Out along the diagonal, and then far along each axis."""
     return [
@@ -220,6 +215,38 @@ def _room(event: Weighed) -> int:
     """A set-up may build its inputs on the host, whichever device they are for."""
     limits = [host.room(), event.device.capacity if event.device else None]
     return min(filter(None, limits), default=0)
+
+
+def weighed_events(
+    places: Mapping[Place, Key], found: Mapping[Key, Footprint]
+) -> dict[Key, Weighed]:
+    """For the points of one grid."""
+    moments = moments_that_matter({place: found[key] for place, key in places.items()})
+    return {
+        key: Weighed(
+            series=key[0],
+            size=key[1],
+            held=found[key].held,
+            moments=moments[place],
+            work=found[key].work,
+            device=found[key].device,
+            eager=found[key].eager,
+            blocks={each[0]: each[1] for each in found[key].blocks},
+        )
+        for place, key in places.items()
+    }
+
+
+def with_process(weighed: Weighed, process: Resident, fresh: bool) -> Weighed:
+    """`fresh` says that the process has run nothing but this point."""
+    start = process.earlier if fresh and process.earlier > HIGHER * process.peak else None
+    device = DeviceMemory(
+        capacity=process.room and process.room + process.settled,
+        context=max(0, process.settled - weighed.held),
+        resident=process.peak,
+        start=start,
+    )
+    return replace(weighed, device=device)
 
 
 def moments_that_matter(footprints: Mapping[Place, Footprint]) -> dict[Place, tuple[Moment, ...]]:
@@ -236,6 +263,12 @@ def moments_that_matter(footprints: Mapping[Place, Footprint]) -> dict[Place, tu
     for moments in filter(None, every.values()):
         kept.add(max(moments, key=lambda each: each.bytes).key)
         kept.add(max(moments, key=lambda each: (each.scratch, each.bytes)).key)
+    # With its kernel's own scratch space, another moment may hold the peak, or grow the fastest.
+    ends = sorted(every.values(), key=lambda own: max((one.bytes for one in own), default=0))
+    least = {each.key: each.bytes + each.kernel for each in ends[0]}
+    if using := [each for each in ends[-1] if each.kernel]:
+        kept.add(max(using, key=lambda one: one.bytes + one.kernel).key)
+        kept.add(max(using, key=lambda one: one.bytes + one.kernel - least.get(one.key, 0)).key)
     return {place: tuple(one for one in each if one.key in kept) for place, each in every.items()}
 
 
@@ -249,9 +282,12 @@ def _of_station(station: LiveBytes, counts: set[int]) -> Iterator[Moment]:
         names = {at: at for at in range(-each_end, each_end)}
         names[MOST] = station.live.index(max(station.live))
     for name, at in names.items():
-        live, scratch = station.live[at], station.scratch[at]
         yield Moment(
-            key=f"{station.key}:{name}", holder=station.holder, bytes=live, scratch=scratch
+            key=f"{station.key}:{name}",
+            holder=station.holder,
+            bytes=station.live[at],
+            scratch=station.scratch[at],
+            kernel=station.kernel,
         )
 
 
