@@ -29,7 +29,7 @@ _TYPES = {10: "float16", 11: "float32", 12: "float64", 16: "bfloat16"}
 _LOCAL = 0xFFFFFFFF  # of an id; newer programs put their computation's in the other bits
 
 HOLDS_OTHERS = ("while", "conditional", "call")
-_PRODUCT_NAMES = ("dot_general", "conv_general_dilated")
+_PRODUCTS = {"dot": "dot_general", "convolution": "conv_general_dilated"}
 _FREE = frozenset(
     {"parameter", "constant", "bitcast", "broadcast", "reshape", "tuple", "get-tuple-element"}
 )
@@ -45,6 +45,7 @@ _NO_SCOPE = re.compile(
     r"while|body|cond|body_pred|branch_\d+_fun|closed_call|core_call|checkpoint|remat\d?|scan"
     r"|rematted_computation|custom_[jv][vj]p_call\w*|custom_lin|shard_map|pjit|.*->.*|"
 )
+_MODULE_CALL = re.compile(r"\b([A-Z]\w*)(?<!Fn)\.__call__$")  # NNX's transforms end in "Fn"
 _TRANSFORMED = re.compile(r"(\w+)\((.*)\)")
 _NAMES_A_FUNCTION = ("jit", "pjit", "pmap", "shard_map")
 
@@ -82,7 +83,7 @@ class _Instruction:
 
     @property
     def primitive(self) -> str:
-        name = self.path[-1].partition("[")[0]
+        name = _PRODUCTS.get(self.opcode) or self.path[-1].partition("[")[0]
         return self.opcode if _NO_SCOPE.fullmatch(name) or "(" in name else name
 
     @cached_property
@@ -97,7 +98,7 @@ class _Instruction:
             axes = self.message.message(_WINDOW).messages(_WINDOW_AXES)
             gaps = math.prod(each.number(_BASE_DILATION) or 1 for each in axes)
             return 2.0 * results * math.prod(shapes[1]) / max(1, shapes[1][axis]) / gaps
-        if self.opcode != "custom-call" or self.primitive not in _PRODUCT_NAMES:
+        if self.opcode != "custom-call" or self.primitive not in _PRODUCTS.values():
             return 0.0
         if self.primitive == "dot_general" and [*map(len, (*shapes, self.shape))] == [2, 2, 2]:
             return 2.0 * math.sqrt(results * math.prod(map(math.prod, shapes)))
@@ -200,8 +201,7 @@ class Program:
             stack = ((file, metadata.number(_SOURCE_LINE), ""),)
         scopes = _scopes(instruction.path[:-1])
         if not self._has_scopes:  # as with Flax's NNX: then the classes that were called must do
-            called = (name.removesuffix(".__call__") for *_, name in stack if ".__call__" in name)
-            scopes = [name.rpartition(".")[2] for name in called if name.isidentifier()]
+            scopes = [called[1] for *_, name in stack if (called := _MODULE_CALL.search(name))]
         modules: Modules = tuple(
             ("/".join(scopes[: at + 1]), re.sub(r"_\d+$", "", scope))
             for at, scope in enumerate(scopes)
