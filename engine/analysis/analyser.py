@@ -8,7 +8,7 @@ from functools import partial
 from ..session.events import Session
 from ..session.node import gpu_with_uuid
 from ..session.spec import Number, StudySpec
-from .assemble import build_series, for_a_rerun, widened
+from .assemble import build_series, for_a_rerun, widened, with_weights
 from .breakdown import breakdown_of
 from .causes import trace_file_findings
 from .device import POWER_CAPPED, node_findings, series_findings
@@ -125,7 +125,8 @@ class Analyser:
         runs = {at: run for at, run in digest.runs.items() if run.launched.series == index}
         self._runs |= {at: watched_run(run, declared.params, live) for at, run in runs.items()}
         series, tally, dissected = watched_series(declared, [*runs.values()], digest.sources, live)
-        series = self._with_parts(index, series, tally, dissected)
+        jax = any(self._runs[at].kind == "jitted" for at in runs)
+        series = self._with_parts(index, with_weights(digest, index, series, jax), tally, dissected)
         cores = digest.started.node.usable_cores if digest.started else None
         told = [(run, self._runs[at]) for at, run in runs.items()]
         return series, tally, script_findings(told, series, self._session.spec.options.at, cores)

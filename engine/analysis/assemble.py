@@ -11,6 +11,7 @@ from ..session.spec import Number, SeriesSpec
 from ..stats.estimate import Estimate
 from ..stats.jackknife import mean_of
 from .digest import SessionDigest
+from .memory import measured_peak
 from .part_costs import LineCost
 from .roofline import rates
 from .scaling.model import fit_points, fit_series
@@ -43,19 +44,32 @@ def build_series(digest: SessionDigest, index: int, spec: SeriesSpec, timed: boo
         back_to_back_fit=_fit_of(points, _queued) if any(p.back_to_back for p in points) else None,
         memory=digest.memory.of(index) if digest.memory else None,
     )
-    rated = (_with_rates(series, point, histories[point.size]) for point in points)
-    return replace(series, points=tuple(rated))
+    jax = {size for size, one in histories.items() if one.latest and one.latest.framework == "jax"}
+    return replace(series, points=tuple(_with_rates(series, p, p.size in jax) for p in points))
 
 
-def _with_rates(series: Series, point: Point, history: History) -> Point:
+def with_weights(digest: SessionDigest, index: int, series: Series, jax: bool) -> Series:
+    """A script's series, with what its trials have found of memory and FLOPs."""
+    points = []
+    for point in series.points:
+        history = digest.histories[index].get(point.size)
+        if history and history.weighed:
+            peak = point.usage.peak_memory or measured_peak(history.weighed)
+            usage = replace(point.usage, peak_memory=peak)
+            point = _with_rates(series, replace(point, weighed=history.weighed, usage=usage), jax)
+        points.append(point)
+    memory = digest.memory.of(index) if digest.memory else None
+    return replace(series, points=tuple(points), memory=memory)
+
+
+def _with_rates(series: Series, point: Point, jax: bool) -> Point:
     """By the time back to back, which leaves out the waits that only the timing needs."""
-    if not (point.weighed and (seconds := _queued(point)) and history.latest):
+    if not (point.weighed and (seconds := _queued(point))):
         return point
     split = None if point.size is None else split_at(series.queued, point.size)
     overhead = split.fixed_share if split else 0.0
     if point.usage.method == "kernel-trace" and point.efficiency is not None:
         overhead = max(overhead, 1 - point.efficiency)
-    jax = history.latest.framework == "jax"
     return replace(point, rates=rates(point.weighed, seconds, overhead, jax))
 
 

@@ -195,7 +195,8 @@ class MemoryModel:
             least = weighed[0] - bottom + real - weighed[1]
         slope = (gap - least) / max(1, peak_of(top) - bottom)
         grown = gap + slope * (value - peak_of(top))
-        if abs(gap - least) < SMALL_SEGMENT and not self.eager:  # blocks are rounded up
+        # Blocks are rounded up, and a peak from a script's start-up stands out less as sizes grow.
+        if gap - least < SMALL_SEGMENT and not self.eager:
             grown = gap
         return Estimate(value + grown, max(0, low + min(gap, grown)), high + max(gap, grown))
 

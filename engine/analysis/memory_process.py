@@ -56,7 +56,9 @@ class ProcessModel:
         else:
             before, after = (made * self._in_heap(base, base), self._in_heap(base, place))
             share = (max(0, reserve) + USUAL_RESERVE * NOISE) / (before + NOISE)
-            rest = max(0.0, reserve + share * (will_make * after - before))
+            rest = min(0, reserve) + max(
+                0.0, max(0, reserve) + share * (will_make * after - before)
+            )
         value = context + used + rest
         doubt = MORE_RESERVE * abs(rest) + MORE_OF_ALL * (used + rest)
         high = value + doubt + ((peak.high or peak.value) - peak.value) * (1 + rest / max(used, 1))

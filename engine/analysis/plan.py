@@ -32,6 +32,7 @@ TENSORS_ALONE = (
     "this counts tensors alone: the process, which takes much more, was not measured. "
     "Run the case alone, with no --max-time"
 )
+VARIED = "its batches differ in size, and one larger than those that were seen needs more"
 BETTER = 1.05  # the throughput of a smaller size is told from this many times the plan's
 
 
@@ -159,12 +160,17 @@ def _of_grid(
 
 
 def _why_not(report: Report, points: Mapping[tuple[Number, ...], Point]) -> str:
-    if report.spec.reader or report.spec.watch:
-        return "only `costtui run` does that"
+    if report.spec.reader:
+        return "only `costtui run` and `costtui watch --set` do that"
     if report.spec.options.no_trace:
         return "the run had --no-trace"
     problems = (each.weighed.problem for each in points.values() if each.weighed)
-    return next(filter(None, problems), "that needs a whole run of a torch or JAX call")
+    needs = (
+        "a trial that outlasts its --steps"
+        if report.spec.watch
+        else "a whole run of a torch or JAX call"
+    )
+    return next(filter(None, problems), f"that needs {needs}")
 
 
 @dataclass
@@ -207,6 +213,8 @@ class _Search:
             on_cpu = any(point.usage.device == "cpu" for point in self.points.values())
             if self.limits.memory and on_cpu and not model.process:
                 notes.append(TENSORS_ALONE)
+            if self.limits.memory and any(each.varied for each in model.points.values()):
+                notes.append(VARIED)
             if model.eager and model.measured(model.largest) is None and not model.process:
                 notes.append("memory was seen with torch.compile off, which usually needs more")
         return Plan(

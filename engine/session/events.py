@@ -152,6 +152,7 @@ class Weighed(AtPoint, frozen=True, kw_only=True):
     eager: bool = False  # torch.compile had to be off for the operations to be seen
     ceilings: dict[str, float] = {}  # the device's best rates: by data type, and "bandwidth"
     beyond_caches: int | None = None  # bytes with which the bandwidth was measured
+    varied: bool = False  # it is one of a script's steps, whose batches differ in size
     blocks: dict[int, int] = {}  # on the CPU: the bytes that the call makes, by size of buffer
 
 

@@ -7,8 +7,8 @@ import pytest
 from costtui.engine.analysis.plan import Limits, plans
 from costtui.engine.analysis.whatif import what_if
 from costtui.engine.run import passes
+from costtui.engine.run.ceilings import cache_file
 from costtui.engine.run.passes import footprints, processes
-from costtui.engine.run.passes.footprints import cache_file
 from costtui.engine.session.events import Progress
 from costtui.tui.exports.json import report_data
 from tests.gpu import preloaded

@@ -105,7 +105,9 @@ def _run_point(tally: SeriesTally, size: Number | None, run: RunTally | None, li
     leader, exited = run and run.leader, run and run.exited
     point = _point(tally, size, leader) if leader else Point(size, size)
     if exited and exited.failure and (point.cost is None or size is not None):
-        return Point(size, size, error=exited.failure[1])
+        return Point(
+            size, size, error=exited.failure[1], out_of_memory=exited.failure[0] == "memory"
+        )
     if exited and point.cost is None:
         return replace(point, skipped="no steady step was seen")
     if point.cost is None and not live:

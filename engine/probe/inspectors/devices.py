@@ -11,6 +11,8 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from .records import DeviceMemory
+
 MOST_LEAVES = 1000  # items looked at in each container of a result
 
 Fence = Callable[[], Any]  # queues a trivial computation on one device, and gives its result
@@ -149,6 +151,21 @@ def torch_wait(backend: Any) -> Callable[[Any], object]:
         return lambda _: backend.synchronize()
     indices = torch_devices(backend)
     return lambda _: [backend.synchronize(index) for index in indices]
+
+
+def beyond_torch_tensors(device: str, tensors: int) -> DeviceMemory:
+    """By the allocator's peak since its last reset, of which that many bytes were tensors."""
+    cuda = sys.modules["torch"].cuda
+    free, total = cuda.mem_get_info(device)
+    if torch_memory(device).in_use is None:
+        return DeviceMemory(capacity=total)
+    peak = cuda.max_memory_allocated(device)
+    return DeviceMemory(
+        capacity=total,
+        workspace=peak - tensors,
+        reserve=cuda.max_memory_reserved(device) - peak,
+        context=max(0, total - free - cuda.memory_reserved(device)),
+    )
 
 
 def empty_torch_cache() -> None:

@@ -22,6 +22,7 @@ from .user_code import COSTTUI, Line, UserCode, lines_of
 LONGEST_SOURCE = 200
 LEAST_OPERANDS = 128 << 10  # bytes; on less, a kernel's scratch space is a few pages
 MOST_BLOCKS = 24  # sizes of buffer that are kept
+OF_RANKS = "it is not followed on several ranks"
 TOO_MANY = "the call has too many operations to follow in the time that there was"
 
 _SHARED = (dict, type(functools.cache(int)))
@@ -57,20 +58,27 @@ class Ledger:
     def __init__(self, user_code: UserCode, seconds: float, on_cpu: bool = False) -> None:
         self._user_code, self._seconds, self._on_cpu = user_code, seconds, on_cpu
         self._buffers: dict[int, _Buffer] = {}
-        self._moments: list[_Moment] = []
-        self._blocks: Counter[int] = Counter()
         self._growths: dict[Hashable, int] = {}  # of the process, by kernel
-        self._live = self._held = self._read_and_freed = 0
-        self._begun, self._freed = False, True  # the latter since the last moment
-        self.flops: Counter[str] = Counter()
-        self.uncounted: Counter[str] = Counter()
-        self.masked = self.traffic = self.operations = self.constants = 0
+        self._live, self._begun = 0, False
+        self.start_over()
 
     def begin(self, nothing_seen: str) -> None:
         """Once the data that is already alive is noted. `nothing_seen` explains an empty ledger."""
         self._nothing_seen, self._thread = nothing_seen, threading.get_ident()
-        self._held, self._end = self._live, time.monotonic() + self._seconds
-        self._begun, self.given_up = True, False
+        self._end, self._begun, self.given_up = time.monotonic() + self._seconds, True, False
+        self.start_over()
+
+    def start_over(self) -> None:
+        """A new call starts, to which all that is alive is old."""
+        for each in list(self._buffers.values()):
+            each.old, each.unseen_for, each.read, each.written = True, None, {}, {}
+        self._moments: list[_Moment] = []
+        self._blocks: Counter[int] = Counter()
+        self._held, self._read_and_freed = self._live, 0
+        self._freed = True  # since the last moment
+        self.flops: Counter[str] = Counter()
+        self.uncounted: Counter[str] = Counter()
+        self.masked = self.traffic = self.operations = self.constants = 0
 
     def in_time(self) -> bool:
         self.given_up = self.given_up or time.monotonic() > self._end
@@ -114,7 +122,8 @@ class Ledger:
 
     def in_kernel(self, size: int) -> None:
         """The latest moment's operation took this much for itself."""
-        self._moments[-1].kernel = size if size >= LEAST_OPERANDS else 0
+        if size >= LEAST_OPERANDS:
+            self._moments[-1].kernel = max(self._moments[-1].kernel, size)
 
     def moment(
         self, operation: str, program: str | None = None, more: int = 0, scratch: int = 0
@@ -125,8 +134,10 @@ class Ledger:
         """
         moment = _Moment((self._stack(), operation, program), self._live + more + scratch, scratch)
         self._blocks[scratch] += scratch
-        if not (self._freed or self._moments[-1].station[2] or self._moments[-1].kernel):
-            self._moments.pop()  # all that was alive then still is, so it holds no size's peak
+        if not self._freed and not self._moments[-1].station[2]:
+            # All that was alive then still is, so it holds no size's peak but for its kernel.
+            gone = self._moments.pop()
+            moment.kernel = max(0, gone.live + gone.kernel - moment.live)
         self._moments.append(moment)
         self._freed = False
 

@@ -74,6 +74,10 @@ class Footprint:
     eager: bool = False  # torch.compile had to be off for the operations to be seen
     blocks: list[list[int]] = field(default_factory=list)  # a size of buffer, and all its bytes
 
+    @property
+    def peak(self) -> int:
+        return max([self.held, *(max(each.live) for each in self.moments)])
+
 
 @dataclass(frozen=True)
 class Operations:

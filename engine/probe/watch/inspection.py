@@ -17,7 +17,7 @@ from ..inspectors.causes import waits_for_cuda
 from ..inspectors.dissector import failure_of
 from ..inspectors.sampler import StackSampler
 from ..inspectors.user_code import PRESETS, Line, UserCode, lines_of, package_paths
-from . import marks, windows
+from . import marks, weighing, windows
 
 if TYPE_CHECKING:
     from .log import MarkLog
@@ -54,6 +54,9 @@ class Window(Protocol):
 WINDOWS: dict[str, Callable[[Opening], Window]] = {
     marks.DISSECT: windows.Dissection,
     marks.KERNELS: windows.KernelTrace,
+    marks.RESIDENT: weighing.ResidentMemory,
+    marks.WEIGH: weighing.StepLedger,
+    marks.CEILINGS: weighing.DeviceCeilings,
 }
 
 

@@ -13,6 +13,7 @@ SUFFIX = ".marks"
 ASK_SUFFIX = ".ask"  # of NAME.ask, which holds an `Ask`. The result goes to NAME.NUMBER.found
 FOUND_SUFFIX = ".found"
 DISSECT, KERNELS, SAMPLE = "dissect", "kernels", "sample"
+RESIDENT, WEIGH, CEILINGS = "resident", "weigh", "ceilings"  # only a trial is asked for these
 
 
 class Ask(NamedTuple):
@@ -27,6 +28,7 @@ class Ask(NamedTuple):
     seconds: float  # after which it gives up
     kernels: bool  # whether CUPTI may be attached
     include: list[str]
+    ceilings: list[str]  # the kinds to measure
 
 
 # Spans. The second item is the time in nanoseconds at which the device, or without one the host,

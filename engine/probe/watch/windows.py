@@ -53,10 +53,16 @@ class Dissection:
             self._opening.closed(None)
 
 
+def framework_of(ask: marks.Ask) -> str | None:
+    if ask.kind == marks.JITTED or (ask.kind == marks.NAMED and devices.started_jax()):
+        return "jax"
+    return "torch" if "torch" in sys.modules else None
+
+
 def _recorder(opening: "Opening") -> Recorder:
-    kind, device = opening.ask.kind, opening.ask.device
-    if kind != marks.JITTED and not (kind == marks.NAMED and devices.started_jax()):
-        return recorder_for("torch" if "torch" in sys.modules else None, device)
+    framework, device = framework_of(opening.ask), opening.ask.device
+    if framework != "jax":
+        return recorder_for(framework, device)
     spared = device != "cpu" and not opening.ask.kernels
     return Recorder(NO_KERNELS) if spared else recorder_for("jax", device)
 

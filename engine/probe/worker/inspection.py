@@ -49,8 +49,7 @@ def weigh(ready: Ready, ledger: Ledger) -> Footprint:
     elif on_jax:
         beyond = DeviceMemory(capacity=devices.jax_memory(devices.jax_gpu(device)).limit)
     else:
-        peak = max([found.held, *(max(each.live) for each in found.moments)])
-        beyond = _beyond_tensors(ready, peak - found.held)
+        beyond = _beyond_tensors(ready, found.peak - found.held)
     return replace(found, device=beyond, eager=ready.compiled and not on_jax)
 
 
@@ -66,19 +65,12 @@ def _beyond_tensors(ready: Ready, growth: int) -> DeviceMemory:
     cuda, timer, device = sys.modules["torch"].cuda, ready.timer, ready.placement.device
     arguments = timer.before() if timer.before else ()
     if (before := devices.torch_memory(device).in_use) is None:
-        return DeviceMemory(capacity=cuda.mem_get_info(device)[1])
+        return devices.beyond_torch_tensors(device, 0)
     devices.empty_torch_cache()
     cuda.reset_peak_memory_stats(device)
     timer.call(*arguments)
     devices.drain()
-    free, total = cuda.mem_get_info(device)
-    peak = cuda.max_memory_allocated(device)
-    return DeviceMemory(
-        capacity=total,
-        workspace=peak - before - growth + _kept_by_libraries(device),
-        reserve=cuda.max_memory_reserved(device) - peak,
-        context=max(0, total - free - cuda.memory_reserved(device)),
-    )
+    return devices.beyond_torch_tensors(device, before + growth - _kept_by_libraries(device))
 
 
 @functools.cache

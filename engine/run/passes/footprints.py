@@ -1,24 +1,17 @@
 """Finds the memory and the arithmetic of each point's call, and its device's best rates."""
 
-import contextlib
 import itertools
-import json
-import math
-import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
-import msgspec
 import numpy as np
-import platformdirs
 from msgspec.structs import replace
 
 from ...analysis.memory import Place, fit_curves
 from ...analysis.surfaces.grid import Grid, grids
 from ...probe.inspectors import host
-from ...probe.inspectors.records import DeviceMemory, Footprint, LiveBytes, Resident
+from ...probe.inspectors.ledger import OF_RANKS
+from ...probe.inspectors.records import DeviceMemory, Footprint, LiveBytes, Resident, Work
 from ...probe.worker.protocol import (
-    BANDWIDTH,
     Ceiling,
     CompileAhead,
     Failure,
@@ -26,8 +19,9 @@ from ...probe.worker.protocol import (
     Scratch,
     WeighPoint,
 )
-from ...session.events import Described, Foreseen, Moment, Started, Weighed
+from ...session.events import Foreseen, Moment, Weighed
 from ...session.spec import StudySpec
+from ..ceilings import SECONDS_EACH, Ceilings
 from ..steering.plan import Key
 from .base import NO_TIME, OTHER_ENV, SLOWED, WorkerPass, ends_first
 
@@ -35,16 +29,10 @@ SHARE_OF_RUN, LEAST_SECONDS = 0.15, 3.0  # at the most; a point takes one call, 
 GRACE = 5.0  # seconds past that, for a run without a time limit
 FOR_A_PLAN = 120.0  # the same where the study's own plan rests on it
 LEAST_LOOK = 2.0  # seconds, in which some ten thousand operations can be followed
-# Below these, a call is overhead on any device, and no ceiling is needed to say so.
-LEAST_FLOPS, LEAST_BYTES = 1e5, 1 << 16
 LEAST_SCRATCH = 1 << 16
 AHEAD_SECONDS = 12.0  # or this share of the run, if that is more
 AHEAD_SHARE = 0.3
 NEAR, FAR = 4, 12  # times the largest sizes
-OF_RANKS = "it is not followed on several ranks"
-# Of a ceiling.
-SECONDS_EACH = 1.0  # about what one takes to measure
-PASSED = 1.05  # a call this far over a stored ceiling shows that it was measured in a slow spell
 # Of the moments that may hold a peak.
 ENDS = 48  # times that are kept at each end, of an operation in a loop whose length is a size
 SPAN = (1 / 16, 4096)  # times the smallest and the largest size, over which peaks are sought
@@ -110,61 +98,23 @@ class Footprints(WorkerPass):
 
     def _add_ceilings(self, events: dict[Key, Weighed]) -> None:
         """They take a second each the first time, so the events are not kept waiting for them."""
-        prepared = self.prepared
-        groups: dict[object, list[Key]] = {}
+        groups: dict[object, dict[Key, Work]] = {}
         for key in sorted(events, key=self._calls.__getitem__):
-            groups.setdefault((prepared[key].framework, prepared[key].device), []).append(key)
-        for keys in groups.values():
-            works = {key: work for key in keys if (work := events[key].work)}
-            reached: dict[str, float] = {}
-            for key, work in works.items():
-                for kind, flops in work.flops.items():
-                    if flops >= LEAST_FLOPS:
-                        rate = (flops - work.masked) / self._calls[key]
-                        reached[kind] = max(reached.get(kind, 0.0), rate)
-                if work.least_bytes >= LEAST_BYTES or reached:
-                    reached[BANDWIDTH] = 0.0  # a call may pass it, by staying in a cache
-            found = {
-                kind: ceiling
-                for kind, rate in reached.items()
-                if (ceiling := self._ceiling(keys[0], kind, rate))
-            }
-            rates = {kind: each.rate for kind, each in found.items() if each.rate}
-            size = found[BANDWIDTH].size if BANDWIDTH in found else None
+            if work := events[key].work:
+                one = self.prepared[key]
+                groups.setdefault((one.framework, one.device), {})[key] = work
+        for works in groups.values():
+            one, session = self.prepared[first := next(iter(works))], self.tools.recorder.session
+            ceilings = Ceilings(session, str(one.framework), one.device, one.gpu_uuid, one.threads)
+            for kind in ceilings.wanted((work, self._calls[key]) for key, work in works.items()):
+                in_time = self.turn.left > 4 * SECONDS_EACH
+                if in_time and self.go_on(f"measuring the device's peak: {kind}"):
+                    found = self.ask(MeasureCeiling(*first, kind), Ceiling)
+                    if not isinstance(found, Failure):
+                        ceilings.keep(kind, found)
+            rates, size = ceilings.rates(), ceilings.beyond_caches()
             for key in works if rates else ():
                 self.record(replace(events[key], ceilings=rates, beyond_caches=size))
-
-    def _ceiling(self, key: Key, kind: str, reached: float) -> Ceiling | None:
-        """It is measured once, and kept in the user's cache folder. `reached` is the best rate that
-        the study's own calls have shown."""
-        name = self._ceiling_name(key, kind)
-        known = _stored_ceilings().get(name)
-        stale = not known or known.disturbed or reached > PASSED * (known.rate or 0)
-        wanted = stale and self.turn.left > 4 * SECONDS_EACH
-        if not (wanted and self.go_on(f"measuring the device's peak: {kind}")):
-            return known
-        found = self.ask(MeasureCeiling(*key, kind), Ceiling)
-        if isinstance(found, Failure) or not found.rate:
-            return known
-        if known and (known.rate or 0) > found.rate:
-            found = Ceiling(known.rate, known.size, known.disturbed and found.disturbed)
-        _store_ceiling(name, found)
-        return found
-
-    def _ceiling_name(self, key: Key, kind: str) -> str:
-        """All that a rate depends on. A home folder is often shared by unlike nodes."""
-        tools, facts, device = self.tools, dict[str, str](), ""
-        prepared, gpu = tools.runner.prepared[key], tools.runner.gpu_of(key)
-        for event in tools.recorder.session.events:
-            if isinstance(event, Described):
-                facts |= event.facts
-            elif isinstance(event, Started):
-                node = event.node
-                device = f"{node.host}, {node.cpu}, {node.usable_cores} cores"
-        if prepared.device != "cpu":
-            device += f", {prepared.gpu_uuid or prepared.device}, {gpu and gpu.power_limit} W"
-        settings = [f"{k} {v}" for k, v in facts.items() if k.startswith(str(prepared.framework))]
-        return ", ".join([kind, device, *sorted(settings)])
 
     def _look_ahead(self, grid: Grid, events: dict[Key, Weighed]) -> None:
         """XLA packs a program's buffers by no law that small sizes show, but it can be asked."""
@@ -309,28 +259,3 @@ def _holding_a_peak(every: Mapping[Place, list[Moment]], looping: set[str]) -> s
     best = np.round(amounts / np.maximum(amounts.max(axis=0), 1), 6).argmax(axis=0)
     keys = list(curves)
     return {keys[at] for at in set(best.tolist())}
-
-
-def cache_file() -> Path:
-    return platformdirs.user_cache_path("costtui") / "ceilings.json"
-
-
-def _stored_ceilings() -> dict[str, Ceiling]:
-    """A damaged file is only a cache that is empty."""
-    with contextlib.suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
-        stored = msgspec.json.decode(cache_file().read_bytes(), type=dict[str, Ceiling])
-        return {name: each for name, each in stored.items() if 0 < (each.rate or 0) < math.inf}
-    return {}
-
-
-def _store_ceiling(name: str, ceiling: Ceiling) -> None:
-    path = cache_file()
-    draft = path.with_suffix(f".{os.getpid()}")
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(
-            json.dumps(msgspec.to_builtins(_stored_ceilings() | {name: ceiling}), indent=1)
-        )
-        draft.replace(path)
-    with contextlib.suppress(OSError):
-        draft.unlink()

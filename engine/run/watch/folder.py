@@ -16,6 +16,7 @@ from ..recorder import Recorder
 from .cutter import Mark
 from .inspections import Inspections
 from .process import WatchedProcess
+from .weighing import Weighing
 
 READ_BYTES = 1 << 20  # of one process at a time, so that catching up takes little memory
 
@@ -88,10 +89,11 @@ class MarkReader:
         recorder: Recorder,
         named: str | None,
         most_steady: int | None,
+        weighing: Weighing,
     ) -> None:
         self.folder, self._record, self._named = folder, recorder.record, named
         self._run, self._launched, self._most_steady = run, launched, most_steady
-        self._options = recorder.session.spec.options
+        self._options, self._weighing = recorder.session.spec.options, weighing
         self._processes: dict[str, WatchedProcess] = {}
         self.processes = self._processes.values()
         self.fault: str | None = None  # why the hooks turned themselves off
@@ -110,7 +112,9 @@ class MarkReader:
                     self._record,
                     self._named,
                     self._most_steady,
-                    partial(Inspections, stem, self._run, number, self._options, trial),
+                    partial(
+                        Inspections, stem, self._run, number, self._options, trial, self._weighing
+                    ),
                 )
             self._processes[name].add(batch)
             new = True

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ...probe.watch import marks
 from ...session.events import KnownEvent, Remark, StepsDissected, StepsTraced
 from ...session.parts import Dissection
@@ -16,6 +18,7 @@ from ...traces import summarise_file
 from ...traces.dissection import Recorded
 from .blocks import StepBlocks, band_of
 from .cutter import Mark
+from .weighing import Weighing
 
 # A window has as many steps as fill this many seconds, within these. The first is not used.
 WINDOW, FEWEST, MOST = 0.6, 4, 9
@@ -52,11 +55,12 @@ class Inspections:
         process: int,
         options: Options,
         trial: bool,
+        weighing: Weighing,
         record: Callable[[KnownEvent], object],
     ) -> None:
         self._stem, self._run, self._process = stem, run, process
         self._options, self._trial, self._record = options, trial, record
-        self._number = 0
+        self._number, self._weighing = 0, weighing
         self.restart()
 
     def restart(self) -> None:
@@ -66,7 +70,7 @@ class Inspections:
         self._tries = self._dissected_at = 0
         self._dissected = time.monotonic()
         self._traces_kernels = not self._options.no_trace and (self._trial or self._options.kernels)
-        self._asking = False
+        self._asking, self._weighs = False, self._trial and not self._options.no_trace
 
     @property
     def due(self) -> bool:
@@ -76,12 +80,13 @@ class Inspections:
     def after_steps(self, blocks: StepBlocks, anchor: Anchor, device: str, jitted: bool) -> None:
         self._device, torch_on_gpu = device, device.startswith("cuda") and not jitted
         self._blocks, self._asking, now = blocks, bool(blocks.steady), time.monotonic()
+        self._weighing.jitted = jitted
         if asked := self._asked:
             late = now > asked.at + PATIENCE + 2 * asked.ask.seconds
             if late and blocks.made > asked.step + UNANSWERED:
                 self.restart()
                 self._wanted.clear()
-                self._traces_kernels = False
+                self._traces_kernels = self._weighs = False
             return
         if self._traces_kernels and torch_on_gpu and (blocks.enough or not self._trial):
             self._traces_kernels = False
@@ -89,6 +94,9 @@ class Inspections:
         again = 0 < AGAIN_AT * self._dissected_at <= blocks.made and not self._trial
         if again and now > self._dissected + AGAIN_AFTER and not self._wanted:
             self._wanted.append(marks.DISSECT)
+        last = blocks.enough and not self._wanted
+        if self._weighs and blocks.usual and (what := self._weighing.wanted(device, last)):
+            self._wanted.appendleft(what)
         if self._wanted and blocks.usual:
             self._ask(self._wanted.popleft(), anchor, blocks.usual / 1e9)
 
@@ -106,6 +114,7 @@ class Inspections:
             seconds=SLOWED * steps * usual + LEAST_LIMIT,
             kernels=self._trial or self._options.kernels,
             include=list(self._options.include),
+            ceilings=self._weighing.kinds,
         )
         with contextlib.suppress(OSError):
             (draft := self._stem.with_suffix(".asking")).write_text(json.dumps(ask))
@@ -132,6 +141,8 @@ class Inspections:
             self._dissection(asked, file, problem)
         elif asked.ask.what == marks.KERNELS:
             self._kernels(asked, file, problem)
+        elif asked.ask.what != marks.SAMPLE:
+            self._weighing.answered(asked.ask.what, file, problem, self._blocks)
 
     def _dissection(self, asked: _Asked, file: Path, problem: str | None) -> None:
         found = [(0, Dissection(problem=problem))] if problem else [*self._by_band(asked, file)]
@@ -140,7 +151,8 @@ class Inspections:
         if whole or (self._tries == 1 and not self._dissected_at):
             for band, one in whole or found[:1]:
                 known = {"run": self._run, "process": self._process, "number": asked.ask.number}
-                self._record(StepsDissected(**known, band=band, dissection=one))
+                rated = replace(one, ceilings=self._weighing.ceilings().rates())
+                self._record(StepsDissected(**known, band=band, dissection=rated))
         if whole:
             self._dissected_at, self._dissected = self._blocks.made, time.monotonic()
         elif self._tries < TRIES:

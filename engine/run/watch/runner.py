@@ -20,12 +20,13 @@ from ..janitor import Janitor
 from ..node.sampler import PERIOD
 from ..scheduler import thinning
 from ..source import RunTools
-from ..steering.plan import Round, Visit
+from ..steering.plan import Key, Round, Visit
 from ..steering.scripts import ScriptRun
 from ..workers.output import LINES_PER_SECOND, Log
 from .folder import MarkFolder, MarkReader
 from .script import Job, Script, Starter
 from .signals import IGNORED
+from .weighing import FAILED, Weighing
 
 POLL = 0.05
 # Seconds that a trial has to finish its step. It is longer in place, where it may be saving a file.
@@ -65,6 +66,7 @@ class ScriptRunner(ABC):
     def __init__(self, tools: RunTools, watching: Watching) -> None:
         self._recorder, self._sampler, self._watching = tools.recorder, tools.sampler, watching
         self._argv = {(run.series, run.size): run.argv for run in watching.runs}
+        self._weighings: dict[Key, Weighing] = {}
 
     def start(self, visit: Visit, process: int) -> None:  # noqa: B027
         """Its visit starts it."""
@@ -90,7 +92,11 @@ class ScriptRunner(ABC):
         run, argv, launched = round_.process, self._argv[visit.key], time.monotonic_ns()
         script, folder = self._launch(run, argv, stack)
         self._recorder.record(Launched(run=run, series=visit.series, size=visit.size, argv=argv))
-        marks = MarkReader(run, launched, folder, self._recorder, self._watching.named, visit.steps)
+        weighing, named = (
+            Weighing(self._recorder, run, visit.key, self._weighings),
+            self._watching.named,
+        )
+        marks = MarkReader(run, launched, folder, self._recorder, named, visit.steps, weighing)
         halt = None
         try:
             self._follow(script, marks, round_.doing, go_on)
@@ -104,6 +110,9 @@ class ScriptRunner(ABC):
         for process in marks.processes:
             process.finish()
         marks.check_hooks()
+        if weighing.following and ending.status and not ending.halt:  # its steps were all made
+            ending = Ending(None)
+            weighing.refuse(FAILED)
         failed = bool(ending.status) and not ending.halt
         tail = "" if ending.left_running else _last_words(script, marks)
         tail = self._watching.log.secrets.mask(tail)
