@@ -15,6 +15,7 @@ MIB = 1 << 20
 TORCH = """
 import itertools, sys, torch
 batch, device = int(sys.argv[1]), sys.argv[2]
+sys.settrace(lambda *_: None)  # which spares the time of a breakdown
 model = torch.nn.Linear(256, 512, bias=False, device=device)
 for step in itertools.count():
     model.zero_grad()
@@ -27,11 +28,11 @@ JAX = """
 import sys, jax, numpy
 @jax.jit
 def step(weights, x):
-    return weights, x @ weights
+    return weights * 1.0001, x @ weights
 weights = jax.device_put(numpy.ones((256, 512), "float32"))
 x = jax.device_put(numpy.ones((int(sys.argv[1]), 256), "float32"))
 for _ in range(int(sys.argv[2])):
-    jax.block_until_ready(step(weights, x))
+    weights, out = jax.block_until_ready(step(weights, x))
 """
 
 
@@ -49,7 +50,7 @@ def test_trials_give_the_law_of_the_peak_and_a_plan_for_the_process(tmp_path):
     assert point.weighed.work.flops == {"float32": 2 * 2 * 2048 * 256 * 512}
     (answer,) = what_if(report, ["n=100000"])
     assert answer.peak.bytes.high == pytest.approx(4 * (256 * 512 + 100_000 * 768), abs=64)
-    assert answer.peak.holder.line == 7
+    assert answer.peak.holder.line == 8
     (plan,) = plans(report, [], Limits(memory=2048 * MIB))
     assert plan.needed_memory.value > plan.peak_memory.value + 100 * MIB
     assert plan.limited_by == "memory" and not any("tensors alone" in each for each in plan.notes)
@@ -60,9 +61,9 @@ def test_a_jax_trial_measures_the_ceilings_that_a_job_then_has(tmp_path, monkeyp
     report = watch(tmp_path, JAX, "--steps 3", 1024, 10**9).report()
     (point,) = report.series[0].points
     assert point.rates.flops == 2 * 1024 * 256 * 512 and point.rates.peak_flop_rate
-    assert point.usage.peak_memory == pytest.approx(4 * (2 * 256 * 512 + 1024 * 768), abs=1024)
-    assert not any(each.code == "recompiles" for each in report.findings)
-    job = watch(tmp_path, JAX, "--max-time 3", 1024, 1000)
+    assert point.usage.peak_memory == pytest.approx(4 * (2 * 256 * 512 + 1024 * 1280), abs=1024)
+    assert not any("compil" in each.code for each in report.findings)
+    job = watch(tmp_path, JAX, "", 1024, 200)
     assert not events(job, Weighed)
     for event in events(job, StepsDissected):
         assert event.dissection.ceilings == point.weighed.ceilings

@@ -76,7 +76,7 @@ def counting(ledger: Ledger, device: str, holders: Iterable[object]) -> Iterator
 
     for array in arrays(reachable(holders).values()):
         ledger.note(array, _bytes(array))
-    array = None
+    array, holders = None, ()  # or none of them could be freed
     with _watching_programs(visit):
         ledger.begin(NO_PROGRAMS)
         yield

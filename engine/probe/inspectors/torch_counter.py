@@ -34,6 +34,7 @@ def counting(ledger: Ledger, device: str, holders: Iterable[object]) -> Iterator
     """The tensors that `holders` refer to count as alive from the start."""
     accountant = _Accountant(ledger, device)
     accountant.hold(reachable(holders))
+    del holders  # or none of them could be freed
     with watching_operators(accountant.run) as accountant.mode:
         ledger.begin(NO_OPERATIONS)
         yield
