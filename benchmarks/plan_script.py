@@ -7,7 +7,6 @@ SIZES, such as 4,8,16, are those of the trials. The bare run is ended after SECO
 arguments it plans a convolutional network of its own.
 """
 
-import contextlib
 import os
 import select
 import subprocess
@@ -36,8 +35,7 @@ while True:
 def peak_of(command, seconds):
     """The resident peak of a bare run, as the kernel has counted it."""
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    with contextlib.closing(open(os.pidfd_open(process.pid))) as ended:
-        select.select([ended], [], [], seconds)
+    select.select([os.pidfd_open(process.pid)], [], [], seconds)
     os.kill(process.pid, 9)
     return os.wait4(process.pid, 0)[2].ru_maxrss * 1024
 
