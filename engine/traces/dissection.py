@@ -8,6 +8,7 @@ import bisect
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,9 +85,7 @@ class Recorded:
     def _read(self, file: Path, serial: bool) -> None:
         self._recording = recording = msgspec.json.decode(file.read_bytes(), type=Recording)
         self._user_code, self._serial = UserCode(recording.included, recording.others), serial
-        own = sorted(
-            (e.start, e.end) for e in recording.events if recording.names[e.name][0] == MARK
-        )
+        own = [(e.start, e.end) for e in recording.events if recording.names[e.name][0] == MARK]
         spans: list[Span] = []
         self._made: dict[int, int] = {}
         if recording.framework == "torch":
@@ -95,6 +94,8 @@ class Recorded:
             found = jax_spans.spans_of(Message(memoryview(trace.read_bytes())))
             if any(mark.kind == END for mark in recording.marks[: len(found.marks)]):
                 spans, own, recording.precision = found.spans, found.marks, found.precision
+        # A mark on another of a GPU's streams may be reached before an earlier one.
+        own = [*accumulate(own, lambda a, b: (max(a[1], b[0]), max(a[1], b[1])))]
         self._marks = recording.marks[: len(own)]
         self._starts = [start for start, _ in own]
         self._parts = {id(span.task.parts): span.task.parts for span in spans} | {0: ()}

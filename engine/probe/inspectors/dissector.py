@@ -36,16 +36,24 @@ _COPIES_LOCALS, _OPTIMIZED = sys.version_info < (3, 11), inspect.CO_OPTIMIZED
 _JAX_WAITS = ("_value", "block_until_ready")
 
 
-def recorder_for(framework: str | None, device: str) -> Recorder:
-    """Where the code has a profiler of its own running, only its lines are followed."""
+def recorder_for(framework: str | None, device: str) -> Recorder | str:
+    """Or else why there can be none. Without a profiler, lines are timed by the host's clock."""
+    if sys.gettrace():
+        return OWN_TRACER
     if framework not in ("torch", "jax"):
         return Recorder()
-    if (jax_recorder if framework == "jax" else torch_recorder).is_profiling():
-        return Recorder(OWN_PROFILER)
-    if device != "cpu" and not device.startswith("cuda"):
-        return Recorder("operators are timed only on a CPU or a CUDA device")
-    make = jax_recorder.JaxRecorder if framework == "jax" else torch_recorder.TorchRecorder
-    return make(on_gpu=device != "cpu")
+    kind, _, index = device.partition(":")
+    if kind not in ("cpu", "cuda"):
+        return "operators are timed only on a CPU or a CUDA device"
+    if framework == "jax":
+        busy = jax_recorder.is_profiling()
+        return Recorder(OWN_PROFILER) if busy else jax_recorder.JaxRecorder(kind == "cuda")
+    if torch_recorder.is_profiling():
+        return Recorder(OWN_PROFILER) if kind == "cpu" else OWN_PROFILER
+    # torch's profiler would put its events on the current GPU, and so open a context there.
+    if kind == "cuda" and sys.modules["torch"].cuda.current_device() != int(index or 0):
+        return f"{device} is not the current GPU: choose it with CUDA_VISIBLE_DEVICES instead"
+    return torch_recorder.TorchRecorder(kind == "cuda")
 
 
 class _Code(NamedTuple):

@@ -68,29 +68,27 @@ class TorchRecorder(Recorder):
         self._lists = self._torch.autograd._disable_profiler_legacy()
 
     def collect(self) -> None:
+        """Only as far as the last whole step. Reading a CUDA event waits for it, and what comes
+        later may be a collective that is stuck."""
         lists, self._lists, self._modules = self._lists, [], {}
+        calls, recording = [call for thread in lists for call in _calls(thread)], self.recording
+        marks = [(start, end) for name, start, end in calls if name == MARK]
+        whole = [at for at, mark in enumerate(recording.marks[: len(marks)]) if mark.kind == END]
+        if not whole:
+            return
+        first, last = marks[0][0], marks[whole[-1]][1]
+        if any(start.device() != first.device() for start, _ in marks):
+            raise RuntimeError("the step changes its current GPU")
+        since = first.cuda_elapsed_us if recording.on_gpu else first.cpu_elapsed_us
         names: dict[tuple[str, Shapes], int] = {}
-        events, first = self.recording.events, None
-        for thread in lists:
-            pushed: dict[int, Any] = {}
-            for event in thread:
-                if (kind := event.kind()) == "push":
-                    pushed[event.handle()] = event
-                elif kind == "pop" and (start := pushed.pop(event.handle(), None)):
-                    if start.is_async() or (self.recording.on_gpu and start.device() < 0):
-                        continue
-                    first = first or start
-                    since = first.cpu_elapsed_us
-                    if self.recording.on_gpu:
-                        if not start.device() == event.device() == first.device():
-                            continue
-                        since = first.cuda_elapsed_us
-                    name = start.name(), tuple(tuple(each) for each in start.shapes() if each)
-                    times = round(since(start) * 1e3), round(since(event) * 1e3)
-                    node = start.sequence_nr(), start.fwd_thread_id(), start.flops()
-                    place = names.setdefault(name, len(names))
-                    events.append(Event(place, start.thread_id(), *times, *node))
-        self.recording.names = list(names)
+        for name, start, end in calls:
+            if last.cpu_elapsed_us(end) <= 0 and start.device() == end.device() == first.device():
+                shapes = tuple(tuple(each) for each in start.shapes() if each)
+                place = names.setdefault((name, shapes), len(names))
+                times = round(since(start) * 1e3), round(since(end) * 1e3)
+                node = start.sequence_nr(), start.fwd_thread_id(), start.flops()
+                recording.events.append(Event(place, start.thread_id(), *times, *node))
+        recording.names = list(names)
 
     # Modules
 
@@ -235,6 +233,18 @@ class TorchRecorder(Recorder):
                 storage = tensor.untyped_storage()
                 return storage.data_ptr(), storage.nbytes()
         return 0, 0
+
+
+def _calls(thread: list[Any]) -> Iterator[tuple[str, Any, Any]]:
+    """Names, with the events that start and end them. One that ends elsewhere is no time here."""
+    started = {}
+    for event in thread:
+        if (kind := event.kind()) == "push":
+            started[event.handle()] = event
+        elif (
+            kind == "pop" and (start := started.pop(event.handle(), None)) and not start.is_async()
+        ):
+            yield start.name(), start, event
 
 
 def _compiles_autograd() -> bool:

@@ -5,7 +5,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from ..inspectors import devices, torch_recorder
-from ..inspectors.dissector import OWN_PROFILER, OWN_TRACER, Dissector, recorder_for
+from ..inspectors.dissector import OWN_PROFILER, Dissector, recorder_for
 from ..inspectors.profilers import TorchProfiler, tracing_kernels
 from ..inspectors.recording import Recorder
 from . import marks
@@ -13,6 +13,7 @@ from . import marks
 if TYPE_CHECKING:
     from .inspection import Opening
 
+IN_BACKWARD = "its step starts inside a backward pass"
 NO_KERNELS = (
     "JAX shows its operations on a GPU only through CUPTI, which a job is spared: add --kernels, "
     "or make it a trial with --steps"
@@ -23,8 +24,8 @@ class Dissection:
     def __init__(self, opening: "Opening") -> None:
         self._opening, self._left = opening, opening.ask.steps
         log, recorder = opening.log, _recorder(opening)
-        if sys.gettrace() or not recorder.can_switch():
-            opening.closed(OWN_TRACER if sys.gettrace() else "its step starts in a backward pass")
+        if isinstance(recorder, str) or not recorder.can_switch():
+            opening.closed(recorder if isinstance(recorder, str) else IN_BACKWARD)
             return
         log.wait_for_queue()
         self._dissector = Dissector(
@@ -59,11 +60,11 @@ def framework_of(ask: marks.Ask) -> str | None:
     return "torch" if "torch" in sys.modules else None
 
 
-def _recorder(opening: "Opening") -> Recorder:
+def _recorder(opening: "Opening") -> Recorder | str:
     framework, device = framework_of(opening.ask), opening.ask.device
     if framework != "jax":
         return recorder_for(framework, device)
-    spared = device != "cpu" and not opening.ask.kernels
+    spared = device != "cpu" and not (opening.ask.kernels or sys.gettrace())
     return Recorder(NO_KERNELS) if spared else recorder_for("jax", device)
 
 

@@ -19,8 +19,9 @@ from typing import Any, TypeVar
 from ...errors import InputError
 from ..inspectors import devices, host
 from ..inspectors.causes import CauseFinder
-from ..inspectors.dissector import OWN_TRACER, Dissector, recorder_for
+from ..inspectors.dissector import Dissector, recorder_for
 from ..inspectors.profilers import TorchProfiler, tracing_kernels
+from ..inspectors.recording import Recorder
 from ..inspectors.sampler import MOST_DUMPED, StackSampler, free_timer
 from ..inspectors.tracer import LineCounts, LineTracer
 from ..inspectors.user_code import Line, Stack, UserCode
@@ -135,12 +136,11 @@ class LineInspector:
     def dissect(self, request: DissectPoint) -> TraceFile:
         """Every rank makes the calls, and the first alone is followed."""
         timer, file = self._timer, Path(request.folder) / "recording"
-        recorder = recorder_for(self._placement.framework, self._placement.device)
+        found = recorder_for(self._placement.framework, self._placement.device)
+        recorder = Recorder(found) if isinstance(found, str) else found
         limit = request.calls * (LEAST_LIMIT + MOST_SLOWED * timer.per_call) / 1e9
         dissector = Dissector(recorder, self._user_code, limit + LEAST_DISSECTING)
-        if sys.gettrace():
-            recorder.recording.problem = OWN_TRACER
-        elif timer.team.leads:
+        if timer.team.leads and recorder is found:
             dissector.open()
         try:
             for _ in range(request.calls):

@@ -1,5 +1,6 @@
 """`torch.profiler.profile` with a CUDA activity: the real CPU trace, and what CUPTI would add."""
 
+import bisect
 import itertools
 import json
 import os
@@ -22,6 +23,53 @@ _correlations = itertools.count(1)
 def install():
     torch.profiler.profile = Profile
     torch.profiler.supported_activities = lambda: {_CPU, _CUDA}
+    _time_operators_with_events()
+
+
+def _time_operators_with_events():
+    """The older profiler's CUDA mode: the real CPU events, each with a time on the device."""
+    autograd, started = torch.autograd, []
+    configure, enable = autograd.ProfilerConfig, autograd._enable_profiler_legacy
+    disable = autograd._disable_profiler_legacy
+
+    def config(state, *rest):
+        if state == autograd.ProfilerState.CUDA:
+            state, queue.history = autograd.ProfilerState.CPU, [(0.0, queue.free_at)]
+        return configure(state, *rest)
+
+    def enabling(chosen):
+        enable(chosen)
+        started[:] = [time.perf_counter()]
+
+    def disabling():
+        lists, history, queue.history = disable(), queue.history, None
+        if history is None:
+            return lists
+        start = next(e for thread in lists for e in thread if e.name() == "__start_profile")
+
+        def on_device(event):
+            now = started[0] + start.cpu_elapsed_us(event) / 1e6
+            queued = history[bisect.bisect(history, now, key=lambda each: each[0]) - 1][1]
+            return _DeviceEvent(event, max(queued, now + settings.launch_latency))
+
+        return [list(map(on_device, thread)) for thread in lists]
+
+    autograd.ProfilerConfig = config
+    autograd._enable_profiler_legacy, autograd._disable_profiler_legacy = enabling, disabling
+
+
+class _DeviceEvent:
+    def __init__(self, event, reached):
+        self.event, self.reached = event, reached
+
+    def __getattr__(self, name):
+        return getattr(self.event, name)
+
+    def cpu_elapsed_us(self, other):
+        return self.event.cpu_elapsed_us(other.event)
+
+    def cuda_elapsed_us(self, other):
+        return (other.reached - self.reached) * 1e6
 
 
 def _is_untraceable():

@@ -32,6 +32,7 @@ class _Queue:
         self.ends = deque([0.0], maxlen=settings.queue_depth)  # of the latest operations
         self.launch_cost = 0.0
         self.planted = None
+        self.history = None  # when each launch came and when its work ends, for CUDA events
         self.calls = None  # a list while the profiler records
 
 
@@ -70,6 +71,8 @@ def enqueue(call, category, name, seconds, size=None):
     start = max(queue.free_at, now + settings.launch_latency)
     queue.free_at = end = start + seconds
     ends.append(end)
+    if queue.history is not None:
+        queue.history.append((now, end))
     if queue.calls is not None:
         _record(call, called, Operation(category, name, start, end, size))
 
