@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ...probe.inspectors.recording import XPLANE_SUFFIX
 from ...probe.watch import marks
 from ...session.events import KnownEvent, Remark, StepsDissected, StepsTraced
 from ...session.parts import Dissection
@@ -133,7 +134,7 @@ class Inspections:
             if asked and mark[1] == asked.ask.number:
                 self._asked = None
                 self._answered(asked, file, mark[2])
-            for each in file.parent.glob(f"{file.stem}.*"):
+            for each in (file, file.with_suffix(XPLANE_SUFFIX)):
                 each.unlink(missing_ok=True)
 
     def _answered(self, asked: _Asked, file: Path, problem: str | None) -> None:
