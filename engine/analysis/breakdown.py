@@ -316,9 +316,12 @@ class _Divider:
                 return [("operator", piece.operator.name)]
             return [("line", line)] if line else []
 
+        def rows_of(key: tuple[Kind, object], one: _Pieces) -> list[int]:
+            return one.grouped(target).get(key, [])
+
         found = []
         for key, rows in list(main.grouped(target).items())[:TARGETS]:
-            cost = self._cost(lambda one: one.grouped(target).get(key, []))  # noqa: B023
+            cost = self._cost(partial(rows_of, key))
             if cost.share >= LEAST_TARGET:
                 found.append(self._target(key[0], str(key[1]), rows, cost))
         return tuple(found)

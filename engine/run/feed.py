@@ -10,7 +10,7 @@ from ..session import schema
 from ..session.events import Ended, Event, Session
 from ..session.files import write_atomically
 from ..session.journal import refuse_if_running
-from ..session.spec import Limit
+from ..session.spec import Limit, Number
 from ..session.store import remember
 
 if TYPE_CHECKING:
@@ -53,10 +53,11 @@ class Feed:
         remember(path, self.session.spec)
         return path
 
-    def held_to(self, limits: tuple[Limit, ...]) -> "Feed":
-        """All that is known so far, with these limits in place of its own."""
-        spec = self.session.spec
-        spec = replace(spec, options=replace(spec.options, limits=limits))
+    def held_to(self, limits: tuple[Limit, ...], at: Number | None) -> "Feed":
+        """All that is known so far, with any limits and size that matters in place of its own."""
+        spec, own = self.session.spec, self.session.spec.options
+        options = replace(own, limits=limits or own.limits, at=own.at if at is None else at)
+        spec = replace(spec, options=options)
         return Feed(Session(spec, self._events_until_now("read before the run ended")), self.path)
 
     def _events_until_now(self, reason: str) -> list[Event]:

@@ -153,7 +153,7 @@ def _times(table: Table, replicates: Jackknife, errors: Floats) -> Times:
     noise, repeated = np.full(len(costs), np.nan), rounds > 1
     if repeated.any():
         typical = median((errors / costs * np.sqrt(rounds))[repeated])
-        noise = np.maximum(errors, costs * typical / np.sqrt(rounds.clip(1)))
+        noise = np.maximum(errors, replicates.means * typical / np.sqrt(rounds.clip(1)))
     none = np.zeros(len(costs))
     return Times(replicates, rounds, jitter, noise, none, none, np.zeros(0))
 

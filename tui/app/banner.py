@@ -11,6 +11,7 @@ from ...engine.analysis.report import Report
 from .. import document as tables
 from ..document import compared
 from ..document.blocks import Alert, Evidence
+from ..document.breakdown import achieved, largest_operator
 from ..document.cells import value_of
 from ..document.context import ending
 from ..document.view_state import ViewState
@@ -156,6 +157,8 @@ def _no_findings(state: ViewState, width: int) -> list[Text]:
         shares = ", ".join(format_share(device.efficiency) for device in report.devices)
         busy = f"Busy for {shares} of the span from the first device operation to the last."
         return wrap(width, ("✓ No warnings.  ", GOOD + BOLD), busy, indent=2)
+    if report.operators:
+        return wrap(width, ("From a CPU.  ", BOLD), largest_operator(report.operators), indent=2)
     running = report.status == "running"
     if not any(point.cost for series in report.series for point in series.points):
         if running:
@@ -167,7 +170,8 @@ def _no_findings(state: ViewState, width: int) -> list[Text]:
         why = reasons[0] if reasons else report.ended or ""
         return wrap(width, ("✗ Nothing was measured.  ", BAD + BOLD), why, indent=2)
     clear = ("Measuring.  ", BOLD) if running else ("✓ No warnings.  ", GOOD + BOLD)
-    return wrap(width, clear, _in_words(state), indent=2)
+    rate = achieved(report, state.series) if state.series else ""
+    return wrap(width, clear, " ".join(filter(None, [_in_words(state), rate])), indent=2)
 
 
 def _in_words(state: ViewState) -> str:

@@ -312,6 +312,13 @@ class Dashboard(RunControls):
     def action_turn(self, step: int) -> None:
         self.select(view=_after(self.view_name, self._offered[::step]))
 
+    def action_part(self, row: int) -> None:
+        """A click chooses a row of the tree, and a second one opens or closes it."""
+        if (place := self.state.tree) and row < len(place.rows):
+            path, opened = place.rows[row][0], self.state.selection.opened
+            folded = {path: not place.is_open(row)} if row == place.at else {}
+            self._go_to("Breakdown", "tree", part=path, opened={**opened, **folded})
+
     def action_findings(self) -> None:
         self._go_to("Overview", "findings")
 
@@ -322,7 +329,7 @@ class Dashboard(RunControls):
             state = state.selecting(code=code, evidence=0)
         if state.alert and (evidence := state.evidence):
             changes: dict[str, Any] = {
-                "line": evidence.place if evidence.line else None,
+                "part": ("line", evidence.place) if evidence.line else state.selection.part,
                 "code": state.alert.code,
                 "evidence": state.selection.evidence,
                 "series": state.selection.series if evidence.series is None else evidence.series,

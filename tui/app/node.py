@@ -7,13 +7,8 @@ from rich.text import Text
 
 from ...engine.analysis.report import Report
 from ...engine.session.node import Gpu, GpuReading, Node
-from ..document.view_state import (
-    ViewState,
-    format_percent,
-    format_usage,
-    format_whole,
-    gpu_readings,
-)
+from ..document.node import format_percent, format_usage, format_whole, gpu_readings
+from ..document.view_state import ViewState
 from ..plot.bars import column_cell, sparkline
 from ..plot.palette import BAD, FAINT, KEY, WARNING, series_style
 from .styled import BLANK, first_that_fits, heading, line

@@ -4,12 +4,10 @@ Each takes the state, the rows of the whole view and its own width, and gives it
 """
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from itertools import groupby
 
 from rich.cells import cell_len
 from rich.style import Style
-from rich.syntax import Syntax
 from rich.text import Text
 
 from ...engine.analysis.plots import resample
@@ -17,40 +15,34 @@ from ...engine.analysis.report import Device
 from ...engine.analysis.steps.results import WatchedRun
 from ...engine.analysis.surfaces.fit import WORST_MISS
 from ...engine.analysis.surfaces.predict import Cell, HeatMap
-from ...engine.stats.estimate import Estimate
 from ...engine.units import format_size
 from .. import document as tables
 from ..document import steps
 from ..document.surfaces import cell_key, cell_text, heat_title, verdict
 from ..document.view_blocks import PictureId
 from ..document.view_state import SurfacePlace, ViewState
-from ..plot.bars import bar, column_cell
+from ..plot.bars import column_cell
 from ..plot.palette import (
     BAD,
     BOLD,
     CHOSEN,
     FAINT,
-    FIXED,
     KEY,
-    MARGINAL,
     RATINGS,
     WARNING,
     series_marker,
     series_style,
 )
 from ..plot.stack import APART_MARKS, PHASE_MARKS, stacked_steps
-from ..text import format_change, format_params, format_share, format_time, per
-from . import banner, node, plots
-from .styled import first_that_fits, fit, flow, heading, line, printable, side_by_side, wrap
+from ..text import format_change, format_params, format_share, format_time
+from . import banner, node, plots, tree
+from .styled import first_that_fits, fit, flow, heading, line, printable, side_by_side, window, wrap
 
 # Reversed, the text takes the background's colour, which every theme contrasts with these.
 RAMP = [Style(color=hue, reverse=True) for hue in ("bright_blue", "cyan", "green", "yellow", "red")]
 WIDEST_CELL, WIDEST_LABEL = 14, 20
 LEAST_HEAT_ROWS = 3
 AROUND_HEAT = 6  # rows for the heading, the formula, the sizes, the key and the chosen cell
-AROUND_SOURCE = 5  # rows of text; the list of lines takes a quarter of the view besides
-AMOUNT = 8  # cells beside a line of source, for such as "1.25 µs"
-VISIBLE = 0.005  # of a term: a line with less of it gets no bar
 STEP_ROWS = 4  # under the chart of steps, for its legend and figures
 TIMELINE_MARGIN = 6  # cells
 TALLEST_TIMELINE = 8  # rows
@@ -180,10 +172,10 @@ def _heat_map(place: SurfacePlace, misses: bool, height: int, width: int) -> lis
     texts = [printable(cell_text(cell, misses)) for row in heat.rows.values() for cell in row]
     least = 2 + max(map(len, (*texts, *map(format_size, heat.columns))))
     room = width - margin - 2
-    columns = _window(len(heat.columns), heat.columns.index(chosen.sizes[across]), room // least)
+    columns = window(len(heat.columns), heat.columns.index(chosen.sizes[across]), room // least)
     each = max(least, min(WIDEST_CELL, room // len(columns)))
     sizes = list(heat.rows)
-    rows = _window(len(sizes), sizes.index(chosen.sizes[down]), height)
+    rows = window(len(sizes), sizes.index(chosen.sizes[down]), height)
     heads = (format_size(heat.columns[at]).rjust(each - 1) + " " for at in columns)
     before, after = "◂" if columns[0] else " ", "▸" * (columns[-1] < len(heat.columns) - 1)
     lines = [line(fit(line((across, BOLD)), margin), before, ("".join(heads), BOLD), after)]
@@ -193,12 +185,6 @@ def _heat_map(place: SurfacePlace, misses: bool, height: int, width: int) -> lis
         drawn = (_heat_cell(cell, cell == chosen, misses, each) for cell in cells)
         lines.append(line(fit(line((labels[sizes[at]], BOLD)), margin), more, *drawn))
     return lines + flow(_heat_key(heat, misses), width)
-
-
-def _window(count: int, chosen: int, room: int) -> range:
-    shown = min(count, max(room, 1))
-    first = min(max(chosen - shown // 2, 0), count - shown)
-    return range(first, first + shown)
 
 
 def _heat_cell(cell: Cell, chosen: bool, misses: bool, width: int) -> Text:
@@ -221,62 +207,6 @@ def _heat_key(heat: HeatMap, misses: bool) -> list[Text]:
     return [*scale, line((cell_key(heat), FAINT))]
 
 
-def _source(state: ViewState, rows: int, width: int) -> list[Text]:
-    """The user's source around the chosen line, with bars for the two costs beside each line."""
-    series, chosen = state.series, state.line
-    if not (series and series.lines and chosen):
-        return []
-    place, every = chosen.place, series.lines.lines
-    costs = {each.place.line: each for each in every if each.place.file == place.file}
-    terms = [("fixed" if len(series.points) > 1 else "time", "fixed", FIXED)]
-    if any(each.marginal for each in every):
-        terms.append((per(series.unit or series.axis), "marginal", MARGINAL))
-    wholes = {
-        term: sum(cost.value for each in every if (cost := getattr(each, term)))
-        for _, term, _ in terms
-    }
-    cells, text = min(max((width - 70) // 4, 5), 16), state.report.sources.get(place.file)
-    sources = _excerpt(text or "", place.line, max(rows * 3 // 4 - AROUND_SOURCE, 3))
-    digits = len(str(max(sources)))
-
-    titles = [(title.ljust(cells + AMOUNT + 2), style + BOLD) for title, _, style in terms]
-    name = f"{place.file.rpartition('/')[2]}, in {place.function}"
-    missing = "" if text else " (its source was not available)"
-    drawn = [line(*titles, " " * (digits + 1), (name + missing, FAINT))]
-    for number, source in sources.items():
-        amounts = [
-            _amount(getattr(costs.get(number), term, None), wholes[term], cells, style)
-            for _, term, style in terms
-        ]
-        mark = (str(number).rjust(digits), CHOSEN if number == place.line else FAINT)
-        drawn.append(line(*amounts, mark, " ", _highlighted(printable(source))))
-    return [fit(row, width) for row in drawn]
-
-
-def _excerpt(source: str, middle: int, height: int) -> dict[int, str]:
-    """The lines around one, by number, without the indentation that they share."""
-    text = source.split("\n")
-    shown = _window(max(len(text), middle), middle - 1, height)
-    rows = {at + 1: text[at].expandtabs(4) if at < len(text) else "" for at in shown}
-    shared = min((len(row) - len(row.lstrip()) for row in rows.values() if row.strip()), default=0)
-    return {number: row[shared:] for number, row in rows.items()}
-
-
-def _amount(cost: Estimate | None, whole: float, cells: int, style: Style) -> Text:
-    if cost is None or cost.value <= VISIBLE * whole:
-        return line(" " * (cells + AMOUNT + 2))
-    amount = printable(format_time(cost.value)).rjust(AMOUNT)
-    return line((bar(cost.value / whole, cells), style), amount, "  ")
-
-
-@lru_cache(maxsize=512)
-def _highlighted(source: str) -> Text:
-    """Line by line, since the session may hold only parts of a long file."""
-    text = Syntax("", "python", theme="ansi_dark", background_color="default").highlight(source)
-    text.rstrip()
-    return Text(text.plain, spans=text.spans)
-
-
 PICTURES: dict[PictureId, Callable[[ViewState, int, int], list[Text]]] = {
     "series": _series_name,
     "runs": _run_names,
@@ -287,7 +217,7 @@ PICTURES: dict[PictureId, Callable[[ViewState, int, int], list[Text]]] = {
     "cost-bar": plots.cost_bar,
     "findings": banner.findings,
     "heat-map": _surface,
-    "source": _source,
+    "tree": tree.tree,
     "memory-plot": plots.peak_memory,
     "roofline": plots.under_roof,
     "gpu-history": node.gpu_history,

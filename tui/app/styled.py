@@ -103,3 +103,10 @@ def side_by_side(left: Sequence[Text], width: int, right: Sequence[Text]) -> lis
     """`left` takes `width` cells."""
     pairs = zip_longest(left, right, fillvalue=BLANK)
     return [line(fit(first, width), second) for first, second in pairs]
+
+
+def window(count: int, chosen: int, room: int) -> range:
+    """The items that fit around the chosen one."""
+    shown = min(count, max(room, 1))
+    first = min(max(chosen - shown // 2, 0), count - shown)
+    return range(first, first + shown)

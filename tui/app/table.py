@@ -49,8 +49,10 @@ def _name_order(name: str) -> list[str]:
     return [one.zfill(20) if one.isdigit() else one for one in re.split(r"(\d+)", name.casefold())]
 
 
-def _in_ascii(table: Table) -> Table:
+def in_ascii(table: Table) -> Table:
     """Some characters become several, so this comes before any measuring."""
+    if not ASCII_ONLY.get():
+        return table
 
     def converted(cell: Cell) -> Cell:
         return (
@@ -159,7 +161,7 @@ class ReportTable(UnmeasuredTable[_Cell | Text], inherit_bindings=False):
         room = width - 1 - 2 * marked - listing.scrolls  # less a sort arrow and a scroll bar
         text_room = room - (BAR_CELLS[0] + 1 if listing.bars else 0)
         table = table.with_columns([at for at, one in enumerate(table.columns) if not one.drawn])
-        table = fit_width(_in_ascii(table) if ASCII_ONLY.get() else table, text_room)
+        table = fit_width(in_ascii(table), text_room)
         widths = column_widths(table, text_room)
         if table.columns != self._shown.columns:
             self._sort = None
@@ -223,10 +225,10 @@ class ReportTable(UnmeasuredTable[_Cell | Text], inherit_bindings=False):
         self._reorder(None if column is None else (column, numeric))
 
     def _reorder(self, sort: tuple[int, bool] | None) -> None:
-        """Whoever sorts series or lines wants to see the one that comes first, so it is chosen."""
+        """Whoever sorts series wants to see the one that comes first, so it is chosen."""
         self._sort = sort
         self._update()
-        if self._listing.rows and self._listing.rows.name in ("series", "line"):
+        if self._listing.rows and self._listing.rows.name == "series":
             self.post_message(Select(**self.options[0]))
 
     def on_data_table_header_selected(self, event: DataTable.HeaderSelected) -> None:

@@ -26,12 +26,14 @@ from .table import ReportTable
 from .widgets import Drawing, Select
 
 Piece = Heading | Listing | Paragraph | Verbatim | Picture | Output  # each is one widget
-UP_DOWN = ("series", "row", "line", "finding", "GPU")  # the choices that these keys make
-LEFT_RIGHT = ("run", "size", "similar")
+UP_DOWN = ("series", "row", "part", "finding", "GPU")  # the choices that these keys make
+LEFT_RIGHT = ("open", "run", "size", "similar")
 PAGE = 10  # options that PgUp and PgDn move by, where there is nothing to scroll
 SIDEBAR_FROM = 150  # columns: what is left still holds every column of the fits
 WITH_SIDEBAR = ("Overview", "Memory")  # the others are mostly wide tables
 _SERIES = "choose a series"
+_TOOLTIPS = {"similar": "a similar finding", "open": "close or open a part"}
+_LOCAL = ("open", "similar")  # choices that only the focused block makes
 
 
 def _pieces(blocks: Iterable[ViewBlock]) -> Iterator[Piece]:
@@ -106,7 +108,7 @@ class View(VerticalScroll, inherit_bindings=False):
             table.can_focus = self.can_focus
             return table
         widget = OutputDrawing() if isinstance(piece, Output) else Drawing()
-        widget.can_focus = isinstance(piece, Picture) and piece.id == "findings"
+        widget.can_focus = isinstance(piece, Picture) and piece.id in ("findings", "tree")
         return widget
 
     def _fill(self, widget: Widget, piece: Piece) -> None:
@@ -151,7 +153,7 @@ class View(VerticalScroll, inherit_bindings=False):
 def _arrows(back: str, forward: str, shown: str, names: Iterable[str]) -> Iterator[Binding]:
     """Of a key's bindings, the first that `check_action` allows acts, and is listed."""
     for name in names:
-        tooltip = "a similar finding" if name == "similar" else f"choose a {name}"
+        tooltip = _TOOLTIPS.get(name, f"choose a {name}")
         yield Binding(back, f"choose({name!r}, -1)", show=False, tooltip=tooltip)
         yield Binding(forward, f"choose({name!r}, 1)", name, key_display=shown, tooltip=tooltip)
 
@@ -172,7 +174,7 @@ class Views(Horizontal):
         Binding("left_square_bracket", "series(-1)", show=False, tooltip=_SERIES),
         Binding("right_square_bracket", "next_series", "series", True, "[ ]", tooltip=_SERIES),
         Binding("right_square_bracket", "series(1)", show=False, tooltip=_SERIES),
-        Binding("g", "group", "by function", tooltip="list by line or by function"),
+        Binding("g", "group", "group by", tooltip="by module, operator, line or function"),
         Binding("m", "misses", "mode", tooltip="times, or the formula's misses"),
         Binding("m", "mode", "mode", tooltip="time, per unit, throughput or residuals"),
         Binding("y", "copy", "copy exports", tooltip="copy the best knobs"),
@@ -214,18 +216,23 @@ class Views(Horizontal):
         self.sidebar.display = bool(beside)
         self.sidebar.show(beside, self.size.height)
         moved = "findings" if beside else None  # the sidebar has them
-        blocks = (block for block in views.blocks_of(name, state) if block.id != moved)
-        self.view.show(blocks, self.size.height)
+        blocks = [block for block in views.blocks_of(name, state) if block.id != moved]
+        above = [one.table for one in blocks if isinstance(one, Listing) and one.id == "targets"]
+        self.view.show(blocks, self.size.height - sum(len(one.rows) + 1 for one in above))
         last, stops = self._last_stops.get(self.view), self._stops
         self.screen.set_focus(last if last in stops else stops[0], scroll_visible=False)
 
     @property
     def _stops(self) -> list[Widget]:
         """What `f` moves through. The first stands for the view's top, and has the focus."""
-        tables: list[Widget] = [one for one in self.view.pieces if isinstance(one, ReportTable)]
-        every = [*self.view.pieces, *self.sidebar.pieces]
-        findings = [one for one in every if isinstance(one, Drawing) and one.can_focus]
-        return [*(tables or [self.view]), *findings]
+        pieces = self.view.pieces.items()
+        tables = [one for one, piece in pieces if isinstance(piece, Listing) or piece.id == "tree"]
+        return [*(tables or [self.view]), *self._findings]
+
+    @property
+    def _findings(self) -> list[Widget]:
+        every = {**self.view.pieces, **self.sidebar.pieces}
+        return [one for one, piece in every.items() if piece.id == "findings" and one.can_focus]
 
     def _holder(self, widget: Widget | None) -> View:
         return self.sidebar if widget in self.sidebar.pieces else self.view
@@ -235,7 +242,9 @@ class Views(Horizontal):
         focused, every = self.screen.focused, list(self.view.pieces)
         found = [one for one in self._holder(focused).choices(focused) if one.name in names]
         if names == LEFT_RIGHT:
-            found += (one for at in every for one in self.view.choices(at) if one.name != "similar")
+            found += (
+                one for at in every for one in self.view.choices(at) if one.name not in _LOCAL
+            )
             found.sort(key=lambda one: one.name == "size")  # a run has a size, and more
         elif not found and every and focused not in self._stops[1:]:
             found = self.view.choices(every[0])
@@ -258,11 +267,13 @@ class Views(Horizontal):
                 return choice is not None and choice.name == parameters[0]
             case "next_stop":
                 after = self._stop_after()
-                kind = "table" if isinstance(after, ReportTable) else "findings"
+                kind = "findings" if after in self._findings else "table"
                 kind = "top" if after is self._stops[0] else kind
                 return len(self._stops) > 1 and kind == parameters[0]
             case "evidence":
-                return isinstance(self.screen.focused, Drawing)
+                return self.screen.focused in self._findings
+            case "group":
+                return self._has("tree") and len(state.groupings) > 1
             case "series":
                 return len(state.report.series) > 1
             case "next_series":  # where the arrows have another job, the footer lists these keys
@@ -271,7 +282,7 @@ class Views(Horizontal):
                 return taken and self._has("series") and len(state.report.series) > 1
             case "mode":
                 return self._has("cost-bar") or self._has("turns")
-        needs = {"group": "source", "misses": "heat-map", "copy": "best"}
+        needs = {"misses": "heat-map", "copy": "best"}
         return action not in needs or self._has(needs[action])
 
     def go_to(self, id: str | None) -> None:
@@ -308,13 +319,15 @@ class Views(Horizontal):
 
     def action_series(self, step: int) -> None:
         every = range(len(self._state.report.series))
-        self.post_message(Select(series=neighbour(every, self._state.index, step), line=None))
+        self.post_message(Select(series=neighbour(every, self._state.index, step)))
 
     def action_next_series(self) -> None:
         self.action_series(1)
 
     def action_group(self) -> None:
-        self.post_message(Select(by_function=not self._state.selection.by_function))
+        if place := self._state.tree:
+            every = self._state.groupings
+            self.post_message(Select(part=(every[(every.index(place.tree.by) + 1) % len(every)],)))
 
     def action_misses(self) -> None:
         self.post_message(Select(misses=not self._state.selection.misses))
@@ -333,9 +346,12 @@ class Views(Horizontal):
         self._holder(self.screen.focused).scroll_relative(y=rows, animate=False, immediate=True)
 
     def action_page(self, step: int) -> None:
-        if self._holder(self.screen.focused).max_scroll_y:
+        choice = self._choice(UP_DOWN)
+        ends = choice and neighbour(choice.options, choice.chosen, step) == choice.chosen
+        in_tree = choice and choice.name == "part" and not (ends or self.view.scroll_y)
+        if self._holder(self.screen.focused).max_scroll_y and not in_tree:
             self.action_scroll(step * max(self.size.height - 2, 1))
-        elif choice := self._choice(UP_DOWN):
+        elif choice:
             self.action_choose(choice.name, step * PAGE)
 
     def action_end(self, last: bool) -> None:

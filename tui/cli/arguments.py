@@ -81,6 +81,7 @@ Limits = Annotated[
     list[str] | None,
     option("--limit", "CASE[@SIZE]=TIME", "Exit with 1 unless it stays within this. Repeatable."),
 ]
+At = Annotated[str | None, option("--at", "SIZE", "The size that matters. Default: the largest.")]
 MaxTime = Annotated[float | None, option("--max-time", "SECONDS", "The limit for the whole run.")]
 Python = Annotated[
     str | None, option("--python", "PATH", "The interpreter that has your torch or JAX.")

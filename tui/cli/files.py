@@ -13,6 +13,7 @@ from .arguments import (
     COMPARE_FORMATS,
     TEXT_OR_JSON,
     Ascii,
+    At,
     CompareFormat,
     Decimal,
     File,
@@ -84,6 +85,7 @@ def report(
         typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
     ] = None,
     overwrite: Overwrite = False,
+    at: At = None,
     limits: Limits = None,
     full: Full = False,
     ascii: Ascii = False,
@@ -96,16 +98,17 @@ def report(
 ) -> None:
     """Print or export the report of a file."""
     from ...engine.session.files import SHAREABLE, write_atomically
+    from ...engine.units import parse_size
     from ..exports.text import text_report
     from ..request import parse_limits
     from .running import over_limit, print_report
 
     format = _format_of(output) if format is None else format
     check_choice("--format", format, FORMATS)
-    wanted = parse_limits(limits or ())
+    wanted, size = parse_limits(limits or ()), None if at is None else parse_size(at)
     feed = _feed_of(file, context)
-    if wanted:
-        feed = feed.held_to(wanted)
+    if wanted or size is not None:
+        feed = feed.held_to(wanted, size)
     if output is None or str(output) in ("-", "/dev/stdout"):
         if format == "text":
             print_report(feed.report(), ascii, full)

@@ -13,6 +13,7 @@ from ...engine.errors import InputError
 from .arguments import (
     COMPARE_FORMATS,
     Ascii,
+    At,
     CompareFormat,
     FailOn,
     Full,
@@ -57,7 +58,6 @@ Output = Annotated[
     typer.Option("--output", "-o", metavar="FILE", help="Save here, not in your data folder."),
 ]
 Only = Annotated[list[str] | None, option("--only", "CASE", "Measure only this case. Repeatable.")]
-At = Annotated[str | None, option("--at", "SIZE", "The size that matters. Default: the largest.")]
 Device = Annotated[
     str | None, option("--device", "DEVICE", "cpu, cuda or cuda:N.", ["cpu", "cuda"])
 ]

@@ -20,7 +20,7 @@ from .knobs import (
     manifest,
     residual_grids,
 )
-from .lines import about_line, about_lines, lines_table
+from .lines import about_lines
 from .measured import points, skipped, stream_points
 from .memory import about_memory, memory_points, plans, predictions, study_plans
 from .names import at_size, headline_point, label
@@ -28,7 +28,6 @@ from .relations import budget, budget_terms, models, ratios
 from .scaling import answers, fits, host_and_device, regimes
 
 __all__ = [
-    "about_line",
     "about_lines",
     "about_memory",
     "alerts",
@@ -52,7 +51,6 @@ __all__ = [
     "host_and_device",
     "knob_effects",
     "label",
-    "lines_table",
     "manifest",
     "memory_points",
     "models",

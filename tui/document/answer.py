@@ -11,7 +11,7 @@ from ...engine.analysis.series import Fit, Point, Series
 from ...engine.session.spec import StudySpec, Term
 from ...engine.units import TIME
 from ..text import clean, format_amount, format_cost, format_rate, format_share, format_time
-from . import compared
+from . import breakdown, compared
 from .blocks import Alert, Evidence, Paragraph, SourceLine, Table, Verbatim
 from .cells import is_empty
 from .compared import comparison_of
@@ -31,7 +31,6 @@ from .surfaces import surfaces
 
 SURVEY = 3  # this many cases outside every relation are operations, set side by side
 UNSPLIT = 2  # times the whole call: a fixed cost that may be this large is not known at all
-ADDS_UP = 0.25  # of the time: terms that miss it by more would only puzzle beside it
 _ABOUT_THE_MACHINE = set(DOUBTS) - {"recompiles"}
 
 
@@ -41,15 +40,23 @@ def heading(report: Report) -> str:
 
 
 def answer(report: Report) -> list[Paragraph]:
-    """With the ids "cost" or "change", "where", "next" and "caution", as far as each is known."""
+    """With the ids "cost" or "change", "where", "note", "next" and "caution", as far as known."""
     found, advised = alerts(report), to_act_on(report)
     said: dict[str, str | SourceLine]
+    targets: list[Paragraph] = []
     if changes := comparison_of(report):
         lead = advised[1].series if advised else None
         said = {"change": _change(changes), "where": _changed_line(changes) or ""}
     else:
         lead = lead_series(report)
-        said = {"cost": _cost(report, lead), "where": _where(report, lead, advised and advised[1])}
+        blamed = advised[1] if advised and advised[1].series == lead else None
+        series = None if lead is None else report.series[lead]
+        said = {"cost": _cost(report, lead), "where": ""}
+        if series and breakdown.targets_of(series):
+            targets = list(breakdown.where(report, series, blamed))
+        else:
+            said["where"] = _where(report, lead, blamed)
+        said["note"] = " ".join(breakdown.limits(series) if series else ())
     if advised:
         alert, about = advised
         whose = f"For {about.subject}: " * bool(about.subject and about.series != lead)
@@ -59,11 +66,19 @@ def answer(report: Report) -> list[Paragraph]:
     cancelled = _ABOUT_THE_MACHINE if report.spec.ab else set()  # both sides met the same machine
     if doubts := [one.code for one in found if one.code in {*SERIOUS, *DOUBTS} - cancelled]:
         said["caution"] = f"Before you rely on this, see {', '.join(doubts)} below."
-    return [
+    paragraphs = [
         Paragraph(id, clean(text) if isinstance(text, str) else text, id.capitalize(), "answer")
         for id, text in said.items()
         if text
     ]
+    return [*paragraphs[:1], *targets, *paragraphs[1:]]
+
+
+def no_findings(report: Report) -> Paragraph:
+    lead = None if comparison_of(report) else lead_series(report)
+    named = report.operators or (lead is not None and breakdown.targets_of(report.series[lead]))
+    rest = " What is left to gain is in the parts that are named above." * bool(named)
+    return Paragraph("no-findings", f"No findings.{rest}")
 
 
 def to_act_on(report: Report) -> tuple[Alert, Evidence] | None:
@@ -100,6 +115,7 @@ def purpose(report: Report) -> list[Table | Verbatim]:
         best_by_size(report),
         *([phases(report, run)] if run else []),
         devices(report),
+        breakdown.traced_table(report.operators, "Operators", deep=False),
         *models(report),
         *derived_points(report),
     ]
@@ -159,6 +175,7 @@ def _cost(report: Report, lead: int | None) -> str:
     said = [f"{name} takes {_amount(series, point)}{_terms(series, point)}."]
     if (run := headline_run(report, lead)) and point.samples:
         said += [f"That is {rate}." for rate in step_figures(run)[1:2]]
+    said += filter(None, [breakdown.achieved(report, series)])
     if rivals := beside_rivals(report, lead):
         said.append(rivals)
     if series.fit and series.fit.caveat:
@@ -192,7 +209,7 @@ def _terms(series: Series, point: Point) -> str:
     if fit.shape == "piecewise":
         return f": {fixed} fixed at the smallest sizes, and {marginal} at the largest"
     whole = fit.fixed.value + fit.marginal.value * (point.work or 0)
-    if point.cost and abs(whole - point.cost.value) > ADDS_UP * point.cost.value:
+    if point.cost and abs(whole - point.cost.value) > breakdown.ADDS_UP * point.cost.value:
         return ""
     return f": {fixed} fixed, plus {marginal}"
 
@@ -213,6 +230,9 @@ def _without_times(report: Report) -> str:
         idlest = min(known, key=lambda one: one.efficiency or 0.0)
         name, span = idlest.activity.device, format_time(idlest.activity.span)
         return f"GPU {name} is busy for at most {format_share(idlest.efficiency)} of {span}."
+    if report.operators:
+        seconds = format_time(sum(each.host for each in report.operators))
+        return f"The trace is from a CPU, and its operators take {seconds}."
     reasons = [run.problem for run in report.watched if run.problem]
     reasons += [p.skipped for one in report.series for p in one.points if p.skipped]
     return "Nothing was measured" + (f": {reasons[0].rstrip('.')}." if reasons else ".")
@@ -220,8 +240,8 @@ def _without_times(report: Report) -> str:
 
 def _where(report: Report, lead: int | None, about: Evidence | None) -> str | SourceLine:
     if lead is None:
-        return ""
-    if about and about.line and about.series == lead:
+        return breakdown.largest_operator(report.operators)
+    if about and about.line:
         return about.line
     series, run = report.series[lead], headline_run(report, lead)
     if run and run.steady and run.steady.phases and run.steady.cost and run.steady.cost.value:

@@ -215,7 +215,19 @@ class StackedChart:
     columns: tuple[tuple[range, tuple[float, ...]], ...]  # a span, and the time of each part
 
 
-Block = Table | Paragraph | Verbatim | Alert | Chart | StackedChart
+@dataclass(frozen=True)
+class Flame:
+    """Seconds, by stacks of names with the outermost first."""
+
+    id: str
+    title: str
+    stacks: tuple[tuple[tuple[str, ...], float], ...]
+
+    def __bool__(self) -> bool:
+        return bool(self.stacks)
+
+
+Block = Table | Paragraph | Verbatim | Alert | Chart | StackedChart | Flame
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,10 @@ from . import cells
 from .blocks import Column, Note, Row, Table, Verbatim, make_table, number
 from .cells import UNKNOWN, Cell, bare
 from .names import at_size, grouped_notes, trouble
+from .view_blocks import Choice, Listing, Span, with_tones
 
+FULL_BAR = 0.1  # the least change of a knob that may fill its bar, so that noise stays small
+BEFORE_BARS = 4  # columns of the knobs' table that matter more than its bars
 MOST_EFFECT_TABLES = 4  # at some twenty lines each, more would bury the answer
 
 
@@ -218,3 +221,27 @@ def manifest(report: Report) -> Table:
         command = " ".join([*variables, shlex.join(run.argv)])
         rows.append(Row((cells.index(count), status, command), run.series))
     return make_table("manifest", "Manifest", columns, rows)
+
+
+def effect_bars(report: Report, tuning: Tuning) -> Listing:
+    """Each configuration at one size, with a bar to the left if it is faster than the reference."""
+    table, trials, every = effects(tuning), tuning.trials, report.tunings
+    largest = max([FULL_BAR, *(min(abs(one.change.value), 1.0) for one in trials if one.change)])
+
+    def bar(trial: Trial) -> list[Span]:
+        change = trial.change.value if trial.change and trial.moved and not trial.wrong else 0.0
+        end = 0.5 + max(-1.0, min(change / largest, 1.0)) / 2
+        span = Span(end, 0.5, tone="good") if change < 0 else Span(0.5, end)
+        return [span, Span(0.5, 0.5, "axis")]
+
+    options = [{"series": one.trials[0].series, "size": one.size} for one in every]
+    place = [one is tuning for one in every].index(True)
+    lesser = (replace(one, priority=one.priority or 1) for one in table.columns[BEFORE_BARS:])
+    pairs = zip(trials, table.rows, strict=True)
+    table = replace(
+        with_tones(table, ("good" if trial is tuning.best else row.tone for trial, row in pairs)),
+        title=table.title + f" ({place + 1} of {len(every)})" * (len(every) > 1),
+        columns=(*table.columns[:BEFORE_BARS], *lesser),
+    )
+    choices = (Choice("size", options, options[place]),)
+    return Listing(table, choices=choices, bars=list(map(bar, trials)), bars_title="faster│slower")

@@ -75,7 +75,8 @@ def _widths(table: Table, limit: int | None = None) -> list[int]:
         texts = [str(row.cells[at]) for row in table.rows]
         width = max(map(cell_len, (column.title, *texts)))
         if limit and width > limit and not column.numeric:
-            longest = max((cell_len(word) for text in texts for word in text.split()), default=0)
+            words = (word for text in texts for word in text.split() if not column.code)
+            longest = max(map(cell_len, words), default=0)
             width = min(width, max(limit, min(longest + 1, ROOMY_TEXT)))
         widths.append(width)
     return widths

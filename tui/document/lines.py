@@ -1,90 +1,25 @@
 """The user's lines, with what each costs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
 from ...engine.analysis.compare import Change, Pair
-from ...engine.analysis.lines.findings import what_it_does
-from ...engine.analysis.part_costs import LineCost, LineProfile
+from ...engine.analysis.part_costs import LineCost, LineProfile, Terms
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Series
-from ...engine.session.spec import Number
-from ...engine.stats.estimate import Estimate
-from ...engine.units import format_size
-from ..text import clean, format_cost, format_share, format_time, per
+from ..text import clean, format_share
 from . import cells
-from .blocks import Column, Note, Row, Table, make_table, number
+from .blocks import Column, Note, Table, make_table, number
+from .breakdown import targets_of
 from .cells import UNKNOWN, Figure, bare, is_empty
 from .layout import cut
 from .names import grouped_notes, label
+from .parts import LONGEST, about_line, is_swept, term_words, tree_of
 
 MATTERS = 0.03  # of a call at either end of the sweep
 MOST_LINES, MOST_SERIES = 8, 4  # in a report; JSON has them all
-LONGEST_SOURCE = 80  # a narrower table cuts it further
 _METHODS = {"tracer": "traced", "sampler": "sampled", "kernel-trace": "joined to their kernels"}
-
-
-def lines_table(
-    series: Series,
-    lines: Sequence[LineCost],
-    size: Number | None = None,
-    holds: str = "source",
-    longest: int = LONGEST_SOURCE,
-) -> Table:
-    """One row for each of `lines`. Times are at the inspected size nearest to `size`.
-
-    Intervals would leave no room for the source, so `about_line` has them.
-    """
-    sizes = list(lines[0].sizes) if lines else [None]
-    shown = sizes[-1] if size is None else min(sizes, key=lambda each: abs((each or 0) - size))
-    swept = len(series.points) > 1
-    columns = [
-        Column("line"),
-        Column(holds, code=True),
-        number("fixed", sparse=True),
-        number(per(series.unit or series.axis), sparse=True),
-        number(f"at {format_size(shown)}" if swept else "time", priority=2 * swept),
-        number("host", priority=4, sparse=True),
-        number("device", priority=4, sparse=True),
-        number("calls", priority=6, sparse=True),
-        number("launches", priority=5, sparse=True),
-        Column("cause", priority=3, sparse=True),
-    ]
-
-    split = swept and all(line.fixed for line in lines)
-
-    def row(line: LineCost) -> Row:
-        own, fixed = line.nearest(shown), line.fixed.value if swept and line.fixed else None
-        said = (
-            str(line.place),
-            cut(line.source or f"in {line.place.function}", longest),
-            cells.time(fixed),
-            cells.time(bare(line.marginal)),
-            cells.time(own.cost.value),
-            cells.time(None if own.device is None else own.host),
-            cells.time(own.device),
-            cells.count(round(own.hits) if own.hits else None),
-            cells.count(own.launches or None),
-            line.cause or UNKNOWN,
-        )
-        start = min(fixed or 0.0, own.cost.value)
-        return Row(said, bar=(start, own.cost.value - start) if split else (own.cost.value,))
-
-    parts = ("fixed", "grows with the size") if split else ()
-    return make_table("lines", "", columns, map(row, lines), bar_parts=parts)
-
-
-def about_line(series: Series, line: LineCost) -> str:
-    """Its terms with their intervals, and why it takes that time."""
-    terms = _terms(series, line.fixed, line.marginal) or [format_time(line.nearest(None).cost)]
-    return ", ".join([*terms, *filter(None, [what_it_does(line)])]) + "."
-
-
-def _terms(series: Series, fixed: Estimate | None, marginal: Estimate | None) -> list[str]:
-    name = " fixed" * (len(series.points) > 1)
-    cost = format_cost(marginal, series.unit or series.axis)
-    return [format_time(fixed) + name] * bool(fixed) + [cost] * bool(marginal)
 
 
 def about_lines(series: Series) -> list[str]:
@@ -92,7 +27,7 @@ def about_lines(series: Series) -> list[str]:
     profile = series.lines
     if profile is None or not profile.lines:
         return [f"No lines: {profile.caveat}."] if profile else []
-    terms = _terms(series, profile.unattributed_fixed, profile.unattributed_marginal)
+    terms = term_words(series, Terms(profile.unattributed_fixed, profile.unattributed_marginal))
     how = " and ".join(_METHODS[method] for method in profile.methods)
     text = f"Lines were {how}, and explain {format_share(profile.explained)} of the largest call."
     left = f" Unattributed: {', '.join(terms)}." if terms else ""
@@ -107,11 +42,20 @@ def lines_of(report: Report, index: int | None) -> Table:
     notes = [
         Note(clean(f"{line.place}: {about_line(series, line)}"), (row,))
         for row, line in enumerate(lines)
-        if row == 0 or line.detail
+        if (row == 0 and not targets_of(series)) or line.detail
     ]
     notes += (Note(clean(text)) for text in about_lines(series))
-    table = lines_table(series, lines, report.spec.options.at)
-    return replace(table, title=f"Lines: {label(series, report)}", notes=tuple(notes))
+    tree = tree_of(series, "line", report.spec.options.at)
+    by_place = {part.place: ("", part) for part in tree.roots}
+    rows = [by_place[line.place] for line in lines]
+    table = tree.table("lines", f"Lines: {label(series, report)}", rows)
+    if is_swept(series) and all(line.fixed for line in lines):
+        split = []
+        for line, row in zip(lines, table.rows, strict=True):
+            fixed = min(bare(line.fixed) or 0.0, sum(row.bar))
+            split.append(replace(row, bar=(fixed, sum(row.bar) - fixed)))
+        table = replace(table, rows=tuple(split), bar_parts=("fixed", "grows with the size"))
+    return replace(table, notes=tuple(notes))
 
 
 def line_tables(report: Report, most: int | None = MOST_SERIES) -> list[Table]:
@@ -155,7 +99,7 @@ def changed_lines(pair: Pair) -> Table:
         if (line := one.b or one.a) and not all(map(is_empty, terms)):
             edited = one.a and one.b and one.a.source != one.b.source
             state = "new" if one.a is None else "gone" if one.b is None else "edited" * bool(edited)
-            rows.append((str(line.place), cut(line.source or "", LONGEST_SOURCE), *terms, state))
+            rows.append((str(line.place), cut(line.source or "", LONGEST), *terms, state))
     title = f"Lines that changed: {label(pair.b)}"
     return make_table("changed-lines", title, columns, rows[:MOST_LINES])
 

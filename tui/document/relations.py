@@ -1,5 +1,7 @@
 """Budgets, composed models and expected ratios."""
 
+from dataclasses import replace
+
 from ...engine.analysis.relations.results import Budget, BudgetTerms, Model, Part
 from ...engine.analysis.report import Report
 from ..text import format_label, format_sizes
@@ -7,6 +9,7 @@ from . import cells
 from .blocks import Column, Note, Row, Table, make_table, number
 from .cells import UNKNOWN, Cell
 from .names import at_size, grouped_notes
+from .view_blocks import Span
 
 BAR_WIDTH = 20  # one cell for each 5% of the total
 _HOLDS = {True: "holds", False: "broken", None: "unclear"}
@@ -162,3 +165,17 @@ def ratios(report: Report) -> Table:
         for one in report.ratios
     ]
     return make_table("ratios", "Expected ratios", columns, rows)
+
+
+def waterfall(report: Report, budget: Budget) -> list[list[Span]]:
+    """One bar for each part, starting where the last ended; then the remainder and the total."""
+    shares = [max(part.share or 0.0, 0.0) for part in budget.parts]
+    total = 1 / max(1.0, sum(shares))
+    series = {(one.case, *one.params.items()): at for at, one in enumerate(report.series)}
+    bars, end = [], 0.0
+    for place, (part, share) in enumerate(zip(budget.parts, shares, strict=True)):
+        start, end = end, end + share * total
+        bars.append([Span(start, end, series=series.get((part.case, *part.params.items()), place))])
+    rest = Span(end, total, "rest") if end <= total else Span(total, end, "excess")
+    rest = replace(rest, tone="warning") if budget.unexplained else rest
+    return [*bars, [rest] * bool(budget.remainder), [Span(0, total, "whole")] * bool(budget.total)]

@@ -8,8 +8,8 @@ from ...engine.analysis.finding import SERIOUS
 from ...engine.analysis.limits import CODE
 from ...engine.analysis.report import Report
 from ..text import clean
-from . import charts, compared, device, knobs, measured, relations, scaling
-from .answer import answer, heading, lead_series, purpose
+from . import breakdown, charts, compared, device, knobs, measured, relations, scaling
+from .answer import answer, heading, lead_series, no_findings, purpose
 from .blocks import Block, Document, Group, Paragraph, Table, Verbatim
 from .context import environment, status, title
 from .findings import alerts, breaches
@@ -18,8 +18,8 @@ from .memory import memory, study_plans
 from .steps import step_tables
 from .surfaces import surface_times, surfaces
 
-NO_FINDINGS = Paragraph("no-findings", "No findings.")
 OPEN_LINES = 2  # series whose lines a page shows without a click
+MOST_DIVIDED = 4  # series whose modules and operators a report gives; JSON has them all
 # What a comparison keeps to, so that it fits in a comment on a pull request.
 MOST_SERIES, MOST_ITEMS, MOST_ROWS, LONGEST_ITEM = 12, 4, 60, 400
 _CHART_KEY = "Lines are fits. Bands and bars are 95% intervals. Dotted lines divide regimes."
@@ -40,6 +40,7 @@ def results(report: Report, width: int = device.TIMELINE_WIDTH) -> list[Table | 
         *surfaces(report),
         *surface_times(one for one in report.surfaces if one.spared),  # else points give them all
         scaling.fits(report),
+        *(table for at in _divided(report) for table in breakdown.inside(report, at)),
         *line_tables(report),
         scaling.answers(report),
         measured.single_points(report),
@@ -55,9 +56,21 @@ def results(report: Report, width: int = device.TIMELINE_WIDTH) -> list[Table | 
         device.counters(report),
         device.devices(report),
         device.timeline(report, width),
+        breakdown.traced_table(report.operators, "Operators"),
         measured.skipped(report),
     ]
     return [block for block in blocks if block]
+
+
+def _divided(report: Report) -> list[int]:
+    """The series whose modules or operators are known, the lead first."""
+    lead = lead_series(report)
+    known = (
+        at
+        for at, one in enumerate(report.series)
+        if (one.breakdown and one.breakdown.slices) or any(p.usage.operators for p in one.points)
+    )
+    return sorted(known, key=lambda at: at != lead)[:MOST_DIVIDED]
 
 
 def details(report: Report, most_kernels: int | None = None) -> list[Table]:
@@ -93,7 +106,7 @@ def full_report(
     evidence = [*details(report, most_kernels), environment(report)]
     return [
         *opening(report),
-        *_group("findings", "Findings", alerts(report) or [NO_FINDINGS]),
+        *_group("findings", "Findings", alerts(report) or [no_findings(report)]),
         *results(report, width),
         *_group("details", "Points and environment", evidence, folded=True),
     ]
@@ -103,7 +116,8 @@ def page(report: Report) -> Document:
     """Everything, with the study's own tables first and each chart beside its table."""
     lead, changes = lead_series(report), compared.comparison_of(report)
     asked, found = purpose(report), alerts(report, most=None)
-    replaced = {"lines", "surface-times"}  # a page has room for more of them
+    # A page has room for more of these.
+    replaced = {"lines", "surface-times", "modules", "operators", "operator-kernels"}
     replaced |= {one.id for one in asked} if changes else set()  # they only differ in order
     rest = [one for one in results(report) if one not in asked and one.id not in replaced]
 
@@ -113,9 +127,16 @@ def page(report: Report) -> Document:
         return chosen
 
     serious = [one for one in found if one.code in SERIOUS]
-    none = Paragraph("no-findings", "None but those above.") if found else NO_FINDINGS
+    none = Paragraph("no-findings", "None but those above.") if found else no_findings(report)
     order = sorted(range(len(report.series)), key=lambda at: at != lead)
     lines = [table for at in order if (table := lines_of(report, at))]
+    inside: list[list[Block]] = [
+        [breakdown.flame(report, report.series[at]), *breakdown.inside(report, at, deep=True)]
+        for at in _divided(report)
+    ]
+    others = (block for blocks in inside[1:] for block in blocks)
+    traced = breakdown.traced_table(report.operators, "Operators")
+    asked = [traced if one.id == traced.id else one for one in asked]
     times = [] if changes else charts.time_charts(report, lead)
     key = [Paragraph("chart-key", _CHART_KEY, role="note")] * bool(times)
     return [
@@ -125,6 +146,8 @@ def page(report: Report) -> Document:
         *asked,
         *(charts.side_charts(report, changes) if changes else charts.step_charts(report)),
         *_group("findings", "Findings", [one for one in found if one not in serious] or [none]),
+        *(block for blocks in inside[:1] for block in blocks if block),
+        *_group("other-parts", "Modules and operators of the other series", others, folded=True),
         *lines[:OPEN_LINES],
         *_group("other-lines", "Lines of the other series", lines[OPEN_LINES:], folded=True),
         *taken("fits"),

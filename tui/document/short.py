@@ -12,21 +12,22 @@ from functools import partial
 from ...engine.analysis.finding import DOUBTS, SERIOUS
 from ...engine.analysis.report import Report
 from ..text import clean
-from .answer import answer, heading, lead_series, purpose, to_act_on
+from .answer import answer, heading, lead_series, no_findings, purpose, to_act_on
 from .blocks import Alert, Block, Note, Paragraph, Row, SourceLine, Table, Verbatim
+from .breakdown import modules_table, operators_table
 from .cells import value_of
 from .compared import comparison_of
 from .context import status_parts
 from .findings import alerts, telling, told_once
 from .lines import lines_of
 from .measured import skipped
-from .reports import NO_FINDINGS, results
+from .reports import results
 from .scaling import fits
 from .surfaces import surface_terms
 
 MOST_LINES = 80
 COMFORTABLE = 56  # a table that nothing points to is added only while the report is this short
-FEW_ROWS, MANY_ROWS = 5, 16
+FEW_ROWS, SOME_ROWS, MANY_ROWS = 5, 8, 16
 # What the last line calls a block, where that is not its id.
 _TOPICS = {
     "best": "best configuration",
@@ -37,6 +38,7 @@ _TOPICS = {
     "differences": "what else differs",
     "distance": "distance from the peak",
     "no-lines": "lines",
+    "operator-kernels": "kernels",
     "ratios": "expected ratios",
     "run-parts": "where the run went",
     "surface-times": "times",
@@ -108,7 +110,7 @@ def short_report(report: Report, width: int, height: Height, rest: str) -> list[
     main = [page.add_block(block, first) for block in asked]
     causes = findings(lambda code: code not in (*SERIOUS, *DOUBTS))
     doubts = findings(DOUBTS.__contains__)
-    page.add("", 0, lambda _: [] if found or changes else [NO_FINDINGS])
+    page.add("", 0, lambda _: [] if found or changes else [no_findings(report)])
     near = [] if changes else _near(report, lead)
     evidence = [page.add_block(table, first) for table in near if table not in asked]
     placed, extras = [*asked, *near], []
@@ -135,6 +137,7 @@ def short_report(report: Report, width: int, height: Height, rest: str) -> list[
     page.grow(causes, 1)
     page.grow(main, MANY_ROWS)
     page.grow([*doubts, *causes], 3)
+    page.grow([part for part in evidence if part.topic in ("modules", "operators")], SOME_ROWS)
     page.grow(evidence, MANY_ROWS, COMFORTABLE)
     for part in extras:
         page.grow([part], part.items, COMFORTABLE, least=part.items)
@@ -148,7 +151,9 @@ def short_report(report: Report, width: int, height: Height, rest: str) -> list[
 def _near(report: Report, lead: int | None) -> list[Table]:
     """What the answer rests on."""
     own = (one for one in report.surfaces if one.formula and lead in one.grid.series)
-    tables = (lines_of(report, lead), *map(surface_terms, own), fits(report), skipped(report))
+    series = [] if lead is None else [report.series[lead]]
+    tables = [table(report, one) for one in series for table in (modules_table, operators_table)]
+    tables += lines_of(report, lead), *map(surface_terms, own), fits(report), skipped(report)
     return [table for table in tables if table]
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ...engine.run.watch.script import Terminal
 from .blocks import Paragraph, Table, Tone, Verbatim
-from .view_state import ViewState
+
+if TYPE_CHECKING:  # it imports the modules that make these blocks
+    from .view_state import ViewState
 
 Changes = Mapping[str, Any]  # new values for fields of the Selection
 PictureId = Literal[
@@ -19,7 +21,7 @@ PictureId = Literal[
     "cost-bar",
     "findings",
     "heat-map",
-    "source",
+    "tree",
     "memory-plot",
     "roofline",
     "gpu-history",
@@ -32,7 +34,7 @@ PictureId = Literal[
 class Choice:
     """What a pair of arrow keys steps through. The footer shows its name."""
 
-    name: Literal["series", "row", "line", "finding", "GPU", "size", "run", "similar"]
+    name: Literal["series", "row", "part", "finding", "GPU", "open", "size", "run", "similar"]
     options: Sequence[Changes]
     chosen: Changes
 
@@ -80,7 +82,7 @@ class Picture:
     """A chart or the like. Its id says what the app draws of the state."""
 
     id: PictureId
-    state: ViewState
+    state: "ViewState"
     choices: tuple[Choice, ...] = ()
 
 

@@ -1,6 +1,6 @@
 """What the dashboard's views are computed from: a report, and what the user has selected in it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +8,6 @@ from typing import Any, Literal, TypeVar
 
 from ...engine.analysis.compare import ABReport, Comparison, Pair, compare
 from ...engine.analysis.knobs import Tuning
-from ...engine.analysis.part_costs import LineCost
 from ...engine.analysis.plots import Mode
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Point, Series
@@ -17,18 +16,17 @@ from ...engine.analysis.surfaces import Surface
 from ...engine.analysis.surfaces.predict import MOST_SIZES, Cell, HeatMap, evenly, heat_map
 from ...engine.errors import InputError
 from ...engine.run.watch.script import Terminal
-from ...engine.session.node import Gpu, GpuReading
+from ...engine.session.node import Gpu
 from ...engine.session.spec import Number
-from ...engine.units import format_bytes
-from ..text import UNKNOWN
 from .blocks import Alert, Evidence, Table
 from .findings import alerts
 from .names import headline_point
+from .parts import Grouping, Part, PartPath, Tree, groupings, traced_tree, tree_of
 from .scaling import about_series, fits
 
 T = TypeVar("T")
 Scope = Literal["related", "alone", "all"]
-GIB = 1 << 30
+OPEN_FROM = 0.25  # of a call: a module this large starts out open
 
 
 @dataclass(frozen=True)
@@ -40,8 +38,8 @@ class Selection:
     size: Number | None = None
     code: str | None = None  # of the chosen findings
     evidence: int = 0  # which one of them
-    line: tuple[str, int] | None = None  # a file, and a line in it
-    by_function: bool = False
+    part: PartPath = ()  # in the Breakdown's tree
+    opened: Mapping[PartPath, bool] = field(default_factory=dict)  # as the user has left them
     gpu: int | None = None
     mode: Mode = "time"
     log: bool = True
@@ -59,6 +57,18 @@ class SurfacePlace:
     series: int  # of the cell's row
     heat: HeatMap
     cell: Cell
+
+
+@dataclass(frozen=True)
+class TreePlace:
+    """The rows of the Breakdown's tree that are not folded away, and the chosen one."""
+
+    tree: Tree
+    rows: Sequence[tuple[PartPath, Part]]
+    at: int
+
+    def is_open(self, at: int) -> bool:
+        return any(len(path) > len(self.rows[at][0]) for path, _ in self.rows[at + 1 : at + 2])
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,13 +199,33 @@ class ViewState:
             return (own or every)[-1] if every else None
         return min(own or every, key=lambda one: abs((one.size or 0) - size), default=None)
 
+    @property
+    def groupings(self) -> list[Grouping]:
+        if self.series:
+            return groupings(self.series)
+        return ["operator"] if self.report.operators else []
+
     @cached_property
-    def line(self) -> LineCost | None:
-        """The chosen line, else the one that the finding blames, else the one that matters most."""
-        lines = self.series.lines.lines if self.series and self.series.lines else ()
-        by_place = {(each.place.file, each.place.line): each for each in lines}
-        wanted = [self.selection.line, self.evidence.place if self.evidence else None, *by_place]
-        return next((by_place[place] for place in wanted if place and place in by_place), None)
+    def tree(self) -> TreePlace | None:
+        """At the chosen part, or as near as it gets. A tree of lines opens on the blamed one."""
+        series, wanted, size = self.series, self.selection.part, self.size
+        if not (every := self.groupings):
+            return None
+        by = next((one for one in every if wanted[:1] == (one,)), every[0])
+        if by == "line" and len(wanted) < 2 and self.evidence:
+            wanted = by, self.evidence.place
+        tree = self.once(
+            ("tree", self.index, by, size if by in ("line", "function") else None),
+            lambda: tree_of(series, by, size) if series else traced_tree(self.report.operators),
+        )
+
+        def is_open(path: PartPath, part: Part) -> bool:
+            large = by == "module" and part.seconds > OPEN_FROM * tree.whole
+            return self.selection.opened.get(path, large)
+
+        rows = tree.walk(is_open)
+        above = [at for at, (path, _) in enumerate(rows) if wanted[: len(path)] == path]
+        return TreePlace(tree, rows, max(above, default=0)) if rows else None
 
     @property
     def gpu(self) -> Gpu | None:
@@ -228,27 +258,6 @@ def surface_rows(surface: Surface) -> list[int]:
     shown = evenly(grid.values(down), MOST_SIZES)
     rows = (index for index, sizes in grid.series.items() if sizes[down] in shown)
     return sorted(rows, key=lambda index: grid.place(index, 0))
-
-
-def gpu_readings(report: Report, gpu: Gpu) -> list[GpuReading]:
-    """Oldest first, and never empty."""
-    found = [one for moment in report.telemetry for one in moment.gpus if one.index == gpu.index]
-    return found or [GpuReading(index=gpu.index)]
-
-
-def format_percent(share: float | None) -> str:
-    return UNKNOWN if share is None else f"{share:.0%}"
-
-
-def format_whole(value: float | None, unit: str) -> str:
-    return UNKNOWN if value is None else f"{value:.0f}{unit}"
-
-
-def format_usage(used: int | None, total: int | None) -> str:
-    """`1.5/80 GiB`."""
-    if used is None:
-        return UNKNOWN
-    return f"{used / GIB:.1f}/{total / GIB:.0f} GiB" if total else format_bytes(used)
 
 
 def neighbour(items: Sequence[T], current: T, step: int) -> T:

@@ -4,12 +4,9 @@ A view has a tab exactly when it has blocks. Views are generators, so that findi
 only the first block. The choices of its first block hold for the view as a whole.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from ...engine.analysis.knobs import Trial, Tuning
-from ...engine.analysis.lines.profile import by_function
-from ...engine.analysis.part_costs import LineCost
 from ...engine.analysis.plots import roofline
 from ...engine.analysis.relations.results import Budget
 from ...engine.analysis.report import Report
@@ -20,9 +17,22 @@ from ...engine.session.node import Node
 from ...engine.units import format_size
 from .. import document as tables
 from ..text import clean, format_label
-from . import cells, compared, steps
-from .blocks import Column, Paragraph, Row, Table, Tone, make_table, number
+from . import compared, steps
+from .blocks import Paragraph, Table, Tone
+from .breakdown import (
+    about_modules,
+    about_operators,
+    about_traced,
+    limits,
+    targets_table,
+    traced_table,
+    where,
+)
 from .context import moment
+from .knobs import effect_bars
+from .node import gpu_readings, gpus
+from .parts import PartPath, groupings
+from .relations import waterfall
 from .surfaces import evidence, surface_terms
 from .view_blocks import (
     Changes,
@@ -36,21 +46,16 @@ from .view_blocks import (
     with_tones,
 )
 from .view_state import (
+    TreePlace,
     ViewState,
-    format_percent,
-    format_usage,
-    format_whole,
-    gpu_readings,
     surface_rows,
 )
 
 Blocks = Iterator[ViewBlock]
 
-MOST_LINES = 100  # listed; the rest are each far under a percent
+MOST_PREPARED = 40  # rows of the tree, whose terms take a fit each
 MOST_BESIDE = 12  # series, for the sidebar to have room for their efficiency
 LOG_BESIDE, LONGEST_BESIDE = 6, 200  # the sidebar's lines of the log, and the characters of each
-FULL_BAR = 0.1  # the least change of a knob that may fill its bar, so that noise stays small
-BEFORE_BARS = 4  # columns of the knobs' table that matter more than its bars
 _RATINGS: dict[Rating | None, Tone] = {
     "low": "bad",
     "mixed": "warning",
@@ -64,6 +69,8 @@ def overview(state: ViewState) -> Blocks:
     report, run = state.report, state.run
     if len(report.watched) > 1:
         yield Picture("runs", state, (_run_choice(state),))
+    if targets := state.once(("targets", state.index), lambda: targets_table(state.series)):
+        yield Listing(targets, choices=_series_and_size(state))
     if run and not _has_steady_step(run):
         why = "No steady step yet." if run.outcome == "running" else run.problem or run.outcome
         yield _text("no-steps", why + f" A step is {run.step}." * bool(run.step))
@@ -80,7 +87,12 @@ def overview(state: ViewState) -> Blocks:
         yield Picture("timeline", state)
     yield with_tones(tables.devices(report), (_RATINGS[one.rating] for one in report.devices))
     yield state.of_report(tables.best_configurations)
+    yield state.once("operators", lambda: traced_table(report.operators, "Operators", deep=False))
     yield from _findings(state)
+    if targets and (series := state.series):
+        yield Heading("where", "Most worth attacking")
+        said = state.once(("where", state.index), lambda: list(where(report, series)))
+        yield from (replace(one, label="", role="text" if one.label else "note") for one in said)
     if not _has_plot(report):
         yield from _output(state) if run else log(state)
 
@@ -102,15 +114,19 @@ def scaling(state: ViewState) -> Blocks:
 
 
 def breakdown(state: ViewState) -> Blocks:
-    """Where the time goes: by phase, by part of a budget, by line and by kernel."""
+    """Where the time goes: by part of a budget, module, operator, line, phase and kernel."""
     report = state.report
-    yield from _phases(state)
+    if len(report.watched) > 1 and state.run and state.run.history:
+        yield Picture("runs", state, (_run_choice(state),))
     yield from _budgets(state)
-    if any(series.lines and series.lines.lines for series in report.series):
-        yield Picture("series", state, _series_and_size(state))
-        yield from _lines(state)
+    if any(map(groupings, report.series)):
+        yield from [Picture("series", state, _series_and_size(state))] * _names_series(report)
+        yield from _tree(state)
     elif any(point.usage.activity for point in _every_point(report)):
         yield Picture("series", state, _series_and_size(state))
+    elif report.operators:
+        yield from _tree(state)
+    yield from _phases(state)
     if state.series:
         yield from tables.traced(report, state.index, state.size)
     yield from tables.device_operations(report)
@@ -161,7 +177,7 @@ def compare(state: ViewState) -> Blocks:
         yield from tables.comparison(found)
     if tuning := state.tuning:
         yield state.of_report(tables.best_configurations)
-        yield _effects(report, tuning)
+        yield effect_bars(report, tuning)
         yield from state.of_report(tables.residual_grids)
         yield state.of_report(tables.best_by_size)
     broken = (one.holds is False for one in report.ratios)
@@ -232,11 +248,13 @@ def prepare(state: ViewState) -> None:
     """Fills the state's cache, so that no key waits for it. It is meant for another thread."""
     for view in VIEWS:
         list(blocks_of(view, state))
+    for _, part in state.tree.rows[:MOST_PREPARED] if state.tree else ():
+        part.figures()
 
 
 def evidence_of(state: ViewState) -> tuple[str, str | None]:
     """The view and the block that show why the chosen finding was raised. None is its top."""
-    wanted = ["lines"] if state.evidence and state.evidence.line else []
+    wanted = ["tree"] if state.evidence and state.evidence.line else []
     wanted += EVIDENCE.get(state.alert.code, ()) if state.alert else ()
     for id in wanted:
         for view in VIEWS:
@@ -278,7 +296,7 @@ def _has_steady_step(run: WatchedRun) -> bool:
 def _has_plot(report: Report) -> bool:
     if report.watched:
         return any(map(_has_steady_step, report.watched))
-    return bool(report.series or report.devices)
+    return bool(report.series or report.devices or report.operators)
 
 
 def _every_point(report: Report) -> Iterator[Point]:
@@ -383,8 +401,6 @@ def _surface(state: ViewState) -> Blocks:
 def _phases(state: ViewState) -> Blocks:
     report, run = state.report, state.run
     if run and run.history:
-        if len(report.watched) > 1:
-            yield Picture("runs", state, (_run_choice(state),))
         yield steps.phases(report, run)
         yield steps.ranks(report, run)
         yield steps.phase_fits(report, report.series[run.series], run)
@@ -406,49 +422,50 @@ def _budgets(state: ViewState) -> Blocks:
         table = tables.budget(budget)
         place = f" ({sizes.index(budget) + 1} of {len(sizes)})" * (len(sizes) > 1)
         choice = Choice("size", [{"size": one.size} for one in sizes], {"size": budget.size})
-        bars = _waterfall(state.report, budget)
+        bars = waterfall(state.report, budget)
         yield Listing(replace(table, title=table.title + place), choices=(choice,), bars=bars)
     yield from tables.budget_terms(state.report)
 
 
-def _waterfall(report: Report, budget: Budget) -> list[list[Span]]:
-    """One bar for each part, starting where the last ended; then the remainder and the total."""
-    shares = [max(part.share or 0.0, 0.0) for part in budget.parts]
-    total = 1 / max(1.0, sum(shares))
-    series = {(one.case, *one.params.items()): at for at, one in enumerate(report.series)}
-    bars, end = [], 0.0
-    for place, (part, share) in enumerate(zip(budget.parts, shares, strict=True)):
-        start, end = end, end + share * total
-        bars.append([Span(start, end, series=series.get((part.case, *part.params.items()), place))])
-    rest = Span(end, total, "rest") if end <= total else Span(total, end, "excess")
-    rest = replace(rest, tone="warning") if budget.unexplained else rest
-    return [*bars, [rest] * bool(budget.remainder), [Span(0, total, "whole")] * bool(budget.total)]
+def _names_series(report: Report) -> bool:
+    return len(report.series) > 1 or not report.watched
 
 
-def _lines(state: ViewState) -> Blocks:
-    series, chosen, grouped = state.series, state.line, state.selection.by_function
-    about = tables.about_lines(series) if series else []
-    if not (series and series.lines and chosen):
-        yield from (_note("no-lines", text) for text in about or ["This series has no lines."])
-        return
-    every: Sequence[LineCost] = series.lines.lines
-    if grouped:
-        every = state.once(("functions", state.index), lambda: by_function(every))
-    listed = every[:MOST_LINES]
+def _tree(state: ViewState) -> Blocks:
+    series, place = state.series, state.tree
+    about = limits(series) if series else [about_traced(state.report.operators)]
+    parts, by = series and series.breakdown, place and place.tree.by
+    if parts and by in ("module", "operator"):
+        about.append((about_modules if by == "module" else about_operators)(state.report, parts))
+    elif series:
+        about += tables.about_lines(series)
+    if place:
+        yield Picture("tree", state, _tree_choices(state, place))
+    elif not about:
+        about = ["This series has no lines."]
+    yield from (_note("about-tree", text) for text in about)
 
-    def option(line: LineCost) -> Changes:
-        return {"series": state.index, "line": (line.place.file, line.place.line)}
 
-    def holds_chosen(row: LineCost) -> bool:
-        alike = (row.place.file, row.place.function) == (chosen.place.file, chosen.place.function)
-        return row.place == chosen.place or (grouped and alike and row.place.function != "<lambda>")
+def _tree_choices(state: ViewState, place: TreePlace) -> tuple[Choice, ...]:
+    """← closes a part, or else goes to its parent. → opens it, or else goes to its first child."""
+    path, part = place.rows[place.at]
 
-    current = option(next(filter(holds_chosen, listed), chosen))
-    table = tables.lines_table(series, listed, state.size, "function" if grouped else "source")
-    yield Picture("source", state)
-    yield Paragraph("line", clean(tables.about_line(series, chosen)), clean(str(chosen.place)))
-    yield Listing(table, Choice("line", list(map(option, listed)), current), scrolls=True)
-    yield from (_note("about-lines", text) for text in about)
+    def option(path: PartPath) -> Changes:
+        return {"series": state.index, "part": path}
+
+    def folding(opened: bool) -> Changes:
+        return {**option(path), "opened": {**state.selection.opened, path: opened}}
+
+    chosen = option(path)
+    rows = Choice("part", [option(each) for each, _ in place.rows], chosen)
+    if place.tree.by == "line" and not (state.series and state.series.breakdown):
+        return rows, _size_choice(state)  # these lines have nothing inside
+    if place.is_open(place.at):
+        steps = [folding(False), chosen, option(place.rows[place.at + 1][0])]
+    else:
+        steps = [option(path[:-1])] * (len(path) > 2) + [chosen]
+        steps += [folding(True)] if part.children else [chosen]
+    return rows, Choice("open", steps, chosen)
 
 
 def _distance_from_peak(state: ViewState) -> Blocks:
@@ -472,7 +489,7 @@ def _node(state: ViewState, node: Node) -> Blocks:
         latest = [gpu_readings(report, gpu)[-1] for gpu in node.gpus]
         bars = [[Span(0, now.utilisation or 0, series=0)] for now in latest]
         choice = Choice("GPU", options, {"gpu": chosen.index})
-        yield Listing(_gpus(report, node), choice, bars=bars, bars_title="utilisation")
+        yield Listing(gpus(report, node), choice, bars=bars, bars_title="utilisation")
         for now in latest:
             if trouble := now.error or ", ".join(now.throttle):
                 yield Paragraph("gpu-trouble", clean(f"GPU {now.index}: {trouble}"), tone="warning")
@@ -493,61 +510,3 @@ def _node(state: ViewState, node: Node) -> Blocks:
         yield Picture("host-history", state)
     else:
         yield _note("host-history", "The session holds no readings of the node's load.")
-
-
-def _gpus(report: Report, node: Node) -> Table:
-    columns = [
-        Column("GPU"),
-        *map(number, ("util", "memory", "power", "clock", "temp")),
-        number("SM", priority=1, sparse=True),
-        number("tensor", priority=1, sparse=True),
-        number("processes", priority=2, sparse=True),
-        Column("name", priority=3),
-    ]
-
-    def figure(value: float | None, text: str) -> cells.Figure:
-        return cells.Figure("number", value, text)
-
-    rows = [
-        Row(
-            (
-                cells.index(gpu.index).marked(after="*" * (gpu.index in report.gpus_in_use)),
-                figure(now.utilisation, format_percent(now.utilisation)),
-                figure(now.memory_used, format_usage(now.memory_used, gpu.memory)),
-                figure(now.power, format_whole(now.power, " W")),
-                figure(now.clock, format_whole(now.clock, " MHz")),
-                figure(now.temperature, format_whole(now.temperature, "°C")),
-                figure(now.sm_activity, format_percent(now.sm_activity)),
-                figure(now.tensor_activity, format_percent(now.tensor_activity)),
-                cells.count(now.processes),
-                gpu.name or cells.UNKNOWN,
-            )
-        )
-        for gpu in node.gpus
-        for now in gpu_readings(report, gpu)[-1:]
-    ]
-    return make_table("gpus", "GPUs", columns, rows)
-
-
-def _effects(report: Report, tuning: Tuning) -> Listing:
-    """Each configuration at one size, with a bar to the left if it is faster than the reference."""
-    table, trials, every = tables.effects(tuning), tuning.trials, report.tunings
-    largest = max([FULL_BAR, *(min(abs(one.change.value), 1.0) for one in trials if one.change)])
-
-    def bar(trial: Trial) -> list[Span]:
-        change = trial.change.value if trial.change and trial.moved and not trial.wrong else 0.0
-        end = 0.5 + max(-1.0, min(change / largest, 1.0)) / 2
-        span = Span(end, 0.5, tone="good") if change < 0 else Span(0.5, end)
-        return [span, Span(0.5, 0.5, "axis")]
-
-    options = [{"series": one.trials[0].series, "size": one.size} for one in every]
-    place = [one is tuning for one in every].index(True)
-    lesser = (replace(one, priority=one.priority or 1) for one in table.columns[BEFORE_BARS:])
-    pairs = zip(trials, table.rows, strict=True)
-    table = replace(
-        with_tones(table, ("good" if trial is tuning.best else row.tone for trial, row in pairs)),
-        title=table.title + f" ({place + 1} of {len(every)})" * (len(every) > 1),
-        columns=(*table.columns[:BEFORE_BARS], *lesser),
-    )
-    choices = (Choice("size", options, options[place]),)
-    return Listing(table, choices=choices, bars=list(map(bar, trials)), bars_title="faster│slower")

@@ -1,6 +1,7 @@
 """Blocks as one self-contained page: no script, and nothing fetched."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import groupby
 
@@ -11,6 +12,7 @@ from ..document.blocks import (
     Chart,
     Column,
     Document,
+    Flame,
     Group,
     Paragraph,
     Row,
@@ -22,11 +24,13 @@ from ..document.blocks import (
 from ..document.cells import Cell, Figure
 from ..document.context import title
 from ..document.reports import page
+from ..text import format_time
 from .svg import STYLES, figures, key, stacked_figure
 
 # From pale yellow to deep red, darker all the way, so that the order survives without colour.
 _RAMP = ((255, 248, 214), (252, 196, 110), (226, 96, 60), (122, 20, 52))
 _WHITE_FROM = 0.7  # of the ramp, from where dark text is the harder to read
+NARROWEST = 0.001  # of a flame graph, which is about a pixel
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 # Every rule is scoped, since a notebook shows this within a page of its own.
 _STYLE = """
@@ -62,6 +66,11 @@ _STYLE = """
 .costtui .code:hover{white-space:normal;overflow-wrap:anywhere}
 .costtui .bar{width:160px;white-space:nowrap}
 .costtui .bar i{display:inline-block;height:11px}
+.costtui .flame{display:flow-root;font:12px/20px ui-monospace,monospace}
+.costtui .flame div{float:left}
+.costtui .flame span{display:block;overflow:hidden;white-space:nowrap;text-indent:3px;
+ background:#fcc46e;color:#14181f;box-shadow:inset -1px -1px #fff}
+.costtui .flame span:only-child{background:#a8d5f0}
 .costtui pre{background:var(--card);padding:10px 14px;overflow-x:auto;margin:4px 0}
 .costtui summary{cursor:pointer;font-weight:600;font-size:17px;margin-top:28px}
 .costtui .plots{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(440px,100%),1fr));
@@ -144,6 +153,27 @@ def _block(block: Block | Group) -> Iterator[str]:
             yield from figures(block)
         case StackedChart():
             yield stacked_figure(block)
+        case Flame():
+            whole = sum(seconds for _, seconds in block.stacks)
+            yield f"<h2>{escape(block.title)}</h2>"
+            yield f'<div class="flame">{_frames(block.stacks, whole, NARROWEST * whole)}</div>'
+            yield _prose("Lines, then modules, then operators. Point at one for its time.", True)
+
+
+def _frames(stacks: Sequence[tuple[tuple[str, ...], float]], whole: float, least: float) -> str:
+    """Side by side, each over the frames that it calls."""
+    below = defaultdict[str, list[tuple[tuple[str, ...], float]]](list)
+    for stack, seconds in stacks:
+        if stack:
+            below[stack[0]].append((stack[1:], seconds))
+    times = {name: sum(seconds for _, seconds in own) for name, own in below.items()}
+    return "".join(
+        f'<div style="width:{int(1e4 * time / whole) / 100}%">'
+        f'<span title="{escape(name)}: {format_time(time)}">{escape(name)}</span>'
+        f"{_frames(below[name], time, least)}</div>"
+        for name, time in sorted(times.items(), key=lambda pair: -pair[1])
+        if time > least
+    )
 
 
 def _paragraph(one: Paragraph) -> str:

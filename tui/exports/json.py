@@ -28,7 +28,7 @@ from ...engine.analysis.surfaces import Surface
 from ...engine.analysis.usage import Usage
 from ...engine.analysis.whatif import Answer
 from ...engine.probe.inspectors.records import Holder
-from ...engine.session.activity import DeviceActivity
+from ...engine.session.activity import DeviceActivity, OperatorTotal
 from ...engine.session.steps import PHASES
 from ...engine.stats.estimate import Estimate
 from ..document.compared import comparison_of
@@ -89,6 +89,7 @@ def report_data(report: Report) -> Json:
         "tunings": [_tuning(one) for one in report.tunings],
         "interactions": _each(report.interactions, corner),
         "devices": [_device(one) for one in report.devices],
+        "operators": [_traced(one) for one in report.operators],
         "watched": [_watched(one) for one in report.watched],
         "mean_efficiency": report.mean_efficiency,
         "notes": [*report.remarks, *filter(None, [report.trace_problem])],
@@ -182,6 +183,11 @@ def _module(module: ModuleCost) -> Json:
         **_pick(module.cost.terms, "fixed marginal exponent"),
         "saved_bytes": module.saved_bytes,
     }
+
+
+def _traced(operator: OperatorTotal) -> Json:
+    kernels = _each(operator.kernels, "name count seconds")
+    return {**_pick(operator, "name calls shapes host device gaps"), "kernels": kernels}
 
 
 def _operator(operator: OperatorCost) -> Json:

@@ -82,7 +82,7 @@ class _Layout:
         match block:
             case Paragraph(role="answer"):
                 first, *rest = self._said(block.text, self._width - LABEL_WIDTH, "")
-                label = f"{block.label}:".ljust(LABEL_WIDTH)
+                label = (f"{block.label}:" if block.label else "").ljust(LABEL_WIDTH)
                 return [label + first, *(" " * LABEL_WIDTH + line for line in rest)]
             case Paragraph():
                 return self._paragraph(block, self._width)
@@ -121,6 +121,8 @@ class _Layout:
     def _source(self, line: SourceLine, width: int) -> list[str]:
         place, source, said = map(self._spell, (line.place, line.source, line.said))
         room = width - cell_len(f"{place}      {said}")
+        if not said:
+            return [cut(f"{place}   {source}", width, self._mark)]
         if room >= min(cell_len(source), SHORTEST_SOURCE):
             return [f"{place}   {cut(source, room, self._mark)}   {said}"]
         below = (INDENT + each for each in wrap(said, width - len(INDENT)))
