@@ -27,6 +27,7 @@ from .part_costs import (
     Target,
 )
 from .roofline import per_second
+from .scaling.predict import predict
 from .series import Point, Series
 
 Kind = Literal["module", "line", "operator"]
@@ -35,10 +36,12 @@ KeyT = TypeVar("KeyT", bound=Hashable)
 ALIKE = 1.6  # repeated blocks fold into one row if their times are within this factor of the median
 NOISE = 0.005  # of a call: blocks that differ by less are alike too
 TARGETS, LEAST_TARGET = 3, 0.02
+WHOLLY = 0.95  # of the time under its name, which a target that leaves nothing out has
 MOST_USES = 24
 RUNS_A_MODEL = 4  # classes of module; a line under which so many run is a call into a library
 LAYER = 0.1  # of a module's time
 UNCOUNTED = 0.05  # of a call, in arithmetic without a count, above which its FLOPs are unknown
+BETWEEN = "times are interpolated, and shapes and rates are those of the nearest inspected size"
 
 
 class _Piece(NamedTuple):
@@ -144,6 +147,11 @@ class _Divider:
         self.main = max(self._weights, key=self._weights.__getitem__)
         self._seconds = usual_cost(self.main.point).value
         self._whole = self._at(lambda one: usual_cost(one.point))
+        if len(self._weights) > 1 and (fitted := predict(series, self._size or 0)):
+            # The inspected sizes may be far apart, and the time between them is no straight line.
+            scale = fitted.cost.value / self._at(lambda one: one.point.cost or self._whole).value
+            self._weights = {one: weight * scale for one, weight in self._weights.items()}
+            self._whole = self._at(lambda one: usual_cost(one.point))
 
     def _at(self, cost: Callable[[_Pieces], Estimate]) -> Estimate:
         """At the size that matters. The errors of its two neighbours may well go together."""
@@ -165,7 +173,7 @@ class _Divider:
             self._at(partial(of_pass, backward=False)),
             self._at(partial(of_pass, backward=True)),
             lambda: self._terms.fit(
-                {one.point.size: one.cost(rows(one)) for one in self._sizes}
+                {one.point.size: one.cost(rows(one)) for one in self._sizes}, adds_up=False
             ).widened(self._widen),
         )
 
@@ -202,7 +210,8 @@ class _Divider:
             flop_rate=per_second(flops, usual_cost(point)),
             peak_flop_rate=self._peak,
             problem=record.problem,
-            caveat=record.caveat,
+            caveat="; ".join(filter(None, [record.caveat, BETWEEN * (len(self._weights) > 1)]))
+            or None,
         )
 
     def _time(self, rows: list[int]) -> float:
@@ -319,12 +328,20 @@ class _Divider:
         def rows_of(key: tuple[Kind, object], one: _Pieces) -> list[int]:
             return one.grouped(target).get(key, [])
 
-        found = []
+        def names(piece: _Piece) -> set[tuple[Kind, object]]:
+            found: set[tuple[Kind, object]] = {("module", kinds.get(m)) for m in piece.modules}
+            found.add(("operator", piece.operator and piece.operator.name))
+            return found | {("line", line) for line in piece.lines[-1:]}
+
+        found, named = [], main.grouped(names)
         for key, rows in list(main.grouped(target).items())[:TARGETS]:
             cost = self._cost(partial(rows_of, key))
             if cost.share >= LEAST_TARGET:
-                found.append(self._target(key[0], str(key[1]), rows, cost))
-        return tuple(found)
+                one = self._target(key[0], str(key[1]), rows, cost)
+                found.append(
+                    replace(one, partial=main.share(rows) < WHOLLY * main.share(named[key]))
+                )
+        return tuple(sorted(found, key=lambda each: -each.cost.share))
 
     def _target(self, kind: Kind, name: str, rows: list[int], cost: Cost) -> Target:
         main, place = self.main, self._line(rows)

@@ -152,6 +152,7 @@ class Target:
     module: str | None  # the costliest, as it is named in the tree
     operators: tuple[tuple[str, float], ...]  # the largest few, with their shares of it
     flop_rate: float | None
+    partial: bool = False  # some of its name's time is left out, so that targets do not overlap
 
     @property
     def most_gain(self) -> float | None:

@@ -94,22 +94,18 @@ async def test_a_click_on_a_finding_in_the_sidebar_goes_to_its_evidence():
         assert "GPU 5: power cap" in user.sees
 
 
-async def test_a_finding_names_its_line_and_the_lines_sort_and_group():
+async def test_a_finding_names_its_line_and_the_lines_group_by_function():
     rows = [("w = load()", 4e-3, 0), ("h = x @ w", 1e-4, 2e-6), ("f('[/bold]\x1b[2J')", 2e-4, 1e-6)]
     async with showing(analyse(planted(rows))) as user:
         assert "model.py:2  w = load()  4.00 ms fixed" in user.sees
         await user.press("enter")
-        assert user.highlighted[0].startswith("model.py:2")
+        assert user.highlighted[0].split()[0] == "model.py:2"
         assert "█" in user.row_with(" 2     w = load()")
         assert "2.00 µs" in user.row_with(" 3     h =")
         assert "[/bold]" in user.row_with(" 4     f(")
         assert "model.py:3: " in await user.press("down")
-        await user.press("o", "o", "o")
-        assert user.highlighted[0].startswith("model.py:2")
-        await user.press("o")
-        assert user.highlighted[0].startswith("model.py:3")
         await user.press("g")
-        assert "4.30 ms" in user.row_with("model.py:2  step")
+        assert "4.30 ms" in user.row_with("step  ")
 
 
 def test_rows_sort_by_their_values_with_unknowns_and_totals_last():

@@ -18,6 +18,7 @@ from costtui.tui.document.blocks import Paragraph, Table
 from costtui.tui.document.view_blocks import Heading, Listing, Picture
 from tests.ab.planted import ab_report
 from tests.lines.planting import planted
+from tests.reports.dissected import divided
 from tests.screen import reports
 from tests.screen.driving import drawn, showing, state_of
 from tests.sizing import planted as sizing
@@ -54,7 +55,7 @@ def everything():
     return replace(report, series=series, findings=gpus.findings, gpus_in_use=gpus.gpus_in_use)
 
 
-EVERY = (*reports.EVERY, with_lines, watched, in_turns, from_file, everything)
+EVERY = (*reports.EVERY, with_lines, watched, in_turns, from_file, everything, divided)
 # A report, a view, and the ids of blocks that it must have, in order.
 CONTENTS = [
     (reports.running, "Overview", "plot cost-bar fits about-series findings"),
@@ -70,7 +71,9 @@ CONTENTS = [
     (from_file, "Scaling", "heat-map surface points"),
     (watched, "Breakdown", "phases run-parts"),
     (reports.related, "Breakdown", "budget budget-terms"),
-    (with_lines, "Breakdown", "series source line lines"),
+    (with_lines, "Breakdown", "series tree about-tree"),
+    (divided, "Overview", "targets plot fits where"),
+    (divided, "Breakdown", "series tree about-tree"),
     (reports.on_gpus, "Breakdown", "series kernels copies"),
     (reports.trace, "Breakdown", "kernels copies"),
     (sizing.on_a_gpu, "Memory", "series memory-plot memory memory-points"),
@@ -284,5 +287,6 @@ def test_every_kind_of_shared_file_has_an_overview_with_a_picture(shared_data):
             report, opened = open_feed(path).report(), opened + 1
             views.prepare(state_of(report))
             first = blocks("Overview", report)[0]
-            assert report.trace_problem or len(drawn(report, first.id).splitlines()) > 1, path
+            if first.id != "operators":  # a trace from a CPU has only its table
+                assert report.trace_problem or len(drawn(report, first.id).splitlines()) > 1, path
     assert opened >= 15

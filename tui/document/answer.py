@@ -232,7 +232,7 @@ def _without_times(report: Report) -> str:
         return f"GPU {name} is busy for at most {format_share(idlest.efficiency)} of {span}."
     if report.operators:
         seconds = format_time(sum(each.host for each in report.operators))
-        return f"The trace is from a CPU, and its operators take {seconds}."
+        return f"The trace is from a CPU, and its operators take about {seconds}."
     reasons = [run.problem for run in report.watched if run.problem]
     reasons += [p.skipped for one in report.series for p in one.points if p.skipped]
     return "Nothing was measured" + (f": {reasons[0].rstrip('.')}." if reasons else ".")

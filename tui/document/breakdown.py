@@ -28,12 +28,16 @@ from .parts import (
 Frame = Place | str
 LISTED, LISTED_DEEP = 0.01, 0.003  # of a call: smaller parts get no row. JSON has them all
 MOST_ROWS = 60
-ONLY_PART = 0.95  # of a line, an operator or a class: a target with less says what it leaves out
 MAIN_OPERATOR = 0.1  # of a target
 ADDS_UP = 0.25  # of the time: terms that miss it by more are not written as a sum
 GAPS = "Gaps are the time for which the device was idle just before an operator's kernels."
 UNATTRIBUTED = "(unattributed)"
 MASKED = "A rate can pass it by noise, or because masked attention is counted whole."
+_LEFT_OUT = {
+    "module": ", without the modules inside,",
+    "line": ", without the modules that it calls,",
+    "operator": ", outside the modules and your lines,",
+}
 
 
 def targets_of(series: Series | None) -> tuple[Target, ...]:
@@ -62,40 +66,19 @@ def _call(report: Report) -> str:
     return "step" if report.watched else "call"
 
 
-def _name(target: Target, parts: Breakdown) -> str:
-    if target.kind != "module":
-        return target.name
-    return f"{target.name} module" + "s" * (_alike(target, parts) > 1)
-
-
-def _alike(target: Target, parts: Breakdown) -> int:
-    return sum(each.kind == target.name for each in parts.modules)
-
-
-def _left_out(target: Target, parts: Breakdown) -> str:
-    """Targets do not overlap, so one may be less than the row of its name in the tables."""
-    if target.kind == "module":
-        names = {each.name for each in parts.modules if each.kind == target.name}
-        own = (each for each in parts.slices if names.intersection(each.modules))
-        words = "without the modules inside"
-    elif target.kind == "line":
-        own = (each for each in parts.slices if each.lines[-1:] == (target.place,))
-        words = "without the modules that it calls"
-    else:
-        own = (each for each in parts.slices if each.operator == target.name)
-        words = "outside the modules and your lines"
-    is_part = target.cost.seconds.value < ONLY_PART * sum(each.seconds for each in own)
-    return f", {words}," * is_part
+def _are_several(target: Target, parts: Breakdown) -> bool:
+    return target.kind == "module" and sum(one.kind == target.name for one in parts.modules) > 1
 
 
 def _in_words(report: Report, series: Series, parts: Breakdown, target: Target) -> str:
     cost, call, gain = target.cost, _call(report), target.most_gain
-    name = "The line " * (target.kind == "line") + _name(target, parts)
-    verb = "take" if target.kind == "module" and _alike(target, parts) > 1 else "takes"
+    name, verb = f"The {target.kind} {target.name}", "takes"
+    if _are_several(target, parts):
+        name, verb = f"{target.name} modules", "take"
     time = format_time(cost.seconds) + _elsewhere(report, series, parts)
     most = f", so the most to gain is {format_number(gain)}×" if gain else ""
     share = f"{format_share(cost.share)} of the {call}{most}"
-    said = [f"{name}{_left_out(target, parts)} {verb} {time}, {share}."]
+    said = [f"{name}{_LEFT_OUT[target.kind] * target.partial} {verb} {time}, {share}."]
     main = [(one, share) for one, share in target.operators if share >= MAIN_OPERATOR]
     if main and target.kind != "operator":
         said.append(f"Of that, {' and '.join(f'{format_share(s)} is {n}' for n, s in main)}.")
@@ -176,7 +159,8 @@ def targets_table(series: Series | None) -> Table:
     ]
     rows = [
         [
-            _name(one, series.breakdown) if one.kind != "line" else one.source or one.name,
+            (one.source if one.kind == "line" else None)
+            or one.name + " modules" * _are_several(one, series.breakdown),
             cells.time(one.cost.seconds.value),
             cells.share(one.cost.share),
             Figure("number", gain, f"{format_number(gain)}×") if (gain := one.most_gain) else "",
@@ -311,6 +295,6 @@ def largest_operator(operators: Sequence[OperatorTotal]) -> str:
             f"{part.name} ({format_time(part.seconds)}, {format_share(part.seconds / tree.whole)})"
         )
 
-    whose = "on the device" if any(each.device for each in operators) else "of their own"
+    whose = " on the device" * any(each.device for each in operators)
     most = ", ".join(map(told, tree.roots[:3])) if tree.whole else ""
-    return clean(f"The operators with the most time {whose} are {most}.") if most else ""
+    return clean(f"The most time{whose} is in {most}.") if most else ""

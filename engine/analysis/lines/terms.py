@@ -58,8 +58,8 @@ class PartTerms:
         self.whole = Terms(fit.fixed, fit.marginal) if fit else Terms()
         self.whole = Terms(series.points[0].cost) if self._alone else self.whole
 
-    def fit(self, sizes: Mapping[Number | None, Estimate]) -> Terms:
-        """A part has a term only where its series has."""
+    def fit(self, sizes: Mapping[Number | None, Estimate], adds_up: bool = True) -> Terms:
+        """Terms that must add up to the series' own exist only where those do."""
         if self._alone:
             return Terms(next(iter(sizes.values())))
         if len(sizes) == 1:
@@ -76,7 +76,11 @@ class PartTerms:
         last = fit_straight(points[-2:]) if fit.exponent else straight
         fixed, marginal = fit.fixed or straight.fixed, fit.marginal or (last or straight).marginal
         marginal = self._marginal_in_last_regime(points, fixed) or marginal
-        return Terms(self.whole.fixed and fixed, self.whole.marginal and marginal, fit.exponent)
+        linear = (
+            not adds_up and fit.shape == "linear"
+        )  # as a layer is, beside attention that is not
+        marginal = marginal if self.whole.marginal or linear else None
+        return Terms(self.whole.fixed and fixed, marginal, fit.exponent)
 
     def _marginal_in_last_regime(
         self, points: Sequence[Point], fixed: Estimate | None
