@@ -18,7 +18,8 @@ async def test_the_arrows_walk_the_tree_and_g_regroups_it():
         await user.click("mlp (Linear)", times=2)
         assert "▾ mlp (Linear) ×3" in user.highlighted[0]
         assert "on 512×512, in blocks.*" in await user.press("g", "right", "right")
-        assert "aten::mm" in await user.press("g", "right")
+        await user.press("g", "right", "right")  # on the line that the finding blames
+        assert "aten::softmax" in user.highlighted[0]
         assert "forward" in await user.press("g")
         assert "▾ Model" in await user.press("g")
 

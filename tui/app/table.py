@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 from rich.console import Console, ConsoleOptions
@@ -15,12 +15,12 @@ from textual.events import Click
 from textual.widgets import DataTable
 
 from ..document.blocks import Column, Row, Table
-from ..document.cells import Cell, value_of
+from ..document.cells import value_of
 from ..document.layout import GAP, cell_lines, column_widths, cut, fit_width, pad
 from ..document.view_blocks import Changes, Listing, Span
 from ..plot.palette import BOLD, FAINT, PLAIN, series_marker, series_style
 from ..terminal.table import UnmeasuredTable
-from .styled import ASCII_ONLY, BLANK, TONES, line, printable
+from .styled import BLANK, TONES, in_ascii, line, printable
 from .widgets import Select
 
 BAR_CELLS = (13, 61)  # the fewest and the most; odd, so that a bar has a middle
@@ -47,21 +47,6 @@ def sorted_rows(table: Table, column: int, descending: bool) -> list[int]:
 def _name_order(name: str) -> list[str]:
     """Puts `layer2` before `layer10`."""
     return [one.zfill(20) if one.isdigit() else one for one in re.split(r"(\d+)", name.casefold())]
-
-
-def in_ascii(table: Table) -> Table:
-    """Some characters become several, so this comes before any measuring."""
-    if not ASCII_ONLY.get():
-        return table
-
-    def converted(cell: Cell) -> Cell:
-        return (
-            printable(cell) if isinstance(cell, str) else replace(cell, text=printable(cell.text))
-        )
-
-    columns = tuple(replace(one, title=printable(one.title)) for one in table.columns)
-    rows = tuple(replace(row, cells=tuple(map(converted, row.cells))) for row in table.rows)
-    return replace(table, columns=columns, rows=rows)
 
 
 def _wrapped(text: str, column: Column, width: int, first: bool) -> list[str]:

@@ -16,8 +16,18 @@ from ..document.view_state import TreePlace, ViewState
 from ..plot.bars import bar
 from ..plot.palette import BOLD, CHOSEN, FAINT, FIXED, MARGINAL, PLAIN
 from ..text import format_time, per
-from .styled import fill, fit, line, printable, shorten, side_by_side, spread, window, wrap
-from .table import in_ascii
+from .styled import (
+    fill,
+    fit,
+    in_ascii,
+    line,
+    printable,
+    shorten,
+    side_by_side,
+    spread,
+    window,
+    wrap,
+)
 from .widgets import CURSOR
 
 BESIDE_FROM, WIDEST_SOURCE, TWO_TERMS_FROM = 140, 90, 75  # columns

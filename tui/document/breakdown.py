@@ -241,7 +241,7 @@ def about_operators(report: Report, parts: Breakdown, deep: bool = True) -> str:
         said += [f"The measured peak is {format_decimal(peak, 'FLOP/s')}."]
         said += [MASKED] * (max(rates) > peak)
     elif rates:
-        said += ["The device's peak was not measured."]
+        said += ["The device's peak is unknown. A run or a trial with time to spare measures it."]
     if any(one.traced for one in parts.operators):
         said.append(GAPS)
     return " ".join(said)
