@@ -165,7 +165,7 @@ def targets_table(series: Series | None) -> Table:
             cells.share(one.cost.share),
             Figure("number", gain, f"{format_number(gain)}×") if (gain := one.most_gain) else "",
             str(one.place or ""),
-            one.operators[0][0] if one.operators else "",
+            next((name for name, share in one.operators if share >= MAIN_OPERATOR), ""),
             *(term_figures(series, one.cost.terms).get(key, "") for key in terms),
         ]
         for one in series.breakdown.targets

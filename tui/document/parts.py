@@ -37,6 +37,7 @@ Grouping = Literal["module", "operator", "line", "function"]
 PartPath = tuple[Hashable, ...]  # a grouping, and then keys from a root down
 Figures = dict[str, Cell]  # by the keys of a tree's columns
 LONGEST = 80  # characters of a line of source or a kernel's name; a narrower table cuts it further
+NEGLIGIBLE = 0.001  # of a call: an operator with less is not listed inside a module or a line
 CALLS_OTHERS = 1.05  # times its own cost, from which a line's total with what it calls is shown
 
 
@@ -202,6 +203,8 @@ class _Trees:
             for each in own:
                 for line in each.lines[-1:]:
                     lines[line] += each.seconds
+            if seconds < NEGLIGIBLE * self._whole:
+                continue
             places = [place for place, _ in Counter(lines).most_common()]
             passes = partial(self._passes, seconds, sum(e.seconds for e in own if e.backward))
             about = partial(_sentence, f"{name}: {format_time(seconds)}", format_places(places))
@@ -403,5 +406,5 @@ def traced_tree(operators: Sequence[OperatorTotal]) -> Tree:
 def _kernel(kernel: KernelTotal) -> Part:
     name = kernel.name.removeprefix("void ")
     known: Figures = {"calls": cells.count(kernel.count)}
-    about = partial(_sentence, f"The kernel {name}")
+    about = partial(cut, name, 2 * LONGEST - 10)  # two rows of a narrow screen
     return Part(kernel.name, cut(name, LONGEST), kernel.seconds, None, known.copy, about)
