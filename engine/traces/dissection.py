@@ -31,14 +31,13 @@ from ..session.lines import LineSite
 from ..session.parts import WHOLE, Dissection, ModuleSite, OperatorSite, Piece
 from ..stats.arrays import Floats
 from . import jax_spans, torch_spans
+from .correction import as_if_queued, without_looking
 from .protobuf import Message
 from .spans import Span, Task, stretches
 
 # About what looking costs, in nanoseconds: for each event of the tracer, and for each start or end
-# of a span. These only say where the cost lies. Its size is fitted, within so many times these.
+# of a span.
 TRACER_COST, EDGE_COST, GPU_EDGE_COST = 350, 1200, 5000
-LEAST_FACTOR, MOST_FACTOR = 0.5, 6.0
-KEPT = 0.03  # of a piece, whatever the correction: a tight loop is up to 30 times slower traced
 DISTURBED = 1.25  # times the median step, beyond which one is left out
 LISTED = 5e-4  # of a step, from which an operator is listed
 NO_STEP = "no whole step could be followed"
@@ -63,11 +62,14 @@ class _Work(NamedTuple):
     cause: int | None
 
 
+_Where = tuple[int, int, _Work]  # with the host's origin and phase
+
+
 @dataclass
 class _Look:
     """One step. The values are nanoseconds, calls, the cost of looking, and hidden nanoseconds."""
 
-    amounts: defaultdict[tuple[int, _Work], list[float]] = field(
+    amounts: defaultdict[_Where, list[float]] = field(
         default_factory=lambda: defaultdict(lambda: [0.0] * 4)
     )
 
@@ -118,7 +120,7 @@ class Recorded:
         every = [*spans, *(Span(a, max(b, a + 1), rank, Task()) for a, b in marks)]
         edge = GPU_EDGE_COST if self._recording.on_gpu and not on_jax else EDGE_COST
         python, idle = list[tuple[list[float], int]](), _Work(None, 0, None, None)
-        look, origin, passed, backlog = None, 0, 0, 0.0
+        look, place, passed, backlog = None, (0, 0), 0, 0.0
         uncounted = {at for at, span in enumerate(spans) if span.counts}
         for start, end, open_ in stretches(every):
             while passed < len(marks) and marks[passed][0] <= start:
@@ -126,14 +128,15 @@ class Recorded:
                 took = sum(time for _, time in python)
                 for amounts, time in python:
                     amounts[2] += TRACER_COST * mark.events * time / took
-                python, origin, backlog = [], mark.origin, backlog * (mark.kind != SYNC)
+                python, place = [], (mark.origin, mark.phase)
+                backlog *= mark.kind != SYNC
                 if mark.kind == END and look:
                     yield look
                 look = _Look() if mark.kind == BEGIN else None if mark.kind == END else look
             if look is None or (open_ and open_[0] >= len(spans)):
                 continue
             for at in open_:
-                amounts = look.amounts[origin, works[at]]
+                amounts = look.amounts[(*place, works[at])]
                 amounts[0] += (end - start) / len(open_)
                 amounts[1] += at in uncounted
                 amounts[2] += edge * (not on_jax)
@@ -143,13 +146,16 @@ class Recorded:
             if open_:
                 backlog += (end - start) * (on_jax and self._serial)
             else:
-                amounts, hidden = look.amounts[origin, idle], min(end - start, backlog)
+                amounts, hidden = look.amounts[(*place, idle)], min(end - start, backlog)
                 amounts[0], amounts[2] = amounts[0] + end - start, amounts[2] + edge
                 amounts[3], backlog = amounts[3] + hidden, backlog - hidden
                 python.append((amounts, end - start))
 
-    def dissection(self, usual: float, chosen: Sequence[int] | None = None) -> Dissection:
-        """Of the `chosen` steps, or of all. `usual` is the seconds of one that is not inspected."""
+    def dissection(
+        self, usual: float, phases: Sequence[float] = (), chosen: Sequence[int] | None = None
+    ) -> Dissection:
+        """Of the `chosen` steps, or of all. `usual` is the seconds of one that is not inspected,
+        and `phases` divides it as the marks do."""
         recording = self._recording
         looks = self.looks if chosen is None else [self.looks[at] for at in chosen]
         looks = looks[len(looks) > 2 and looks[0] is self.looks[0] :]  # all is new in the first
@@ -164,17 +170,14 @@ class Recorded:
             amounts[:, [keys[key] for key in look.amounts], column] = np.array(
                 [*look.amounts.values()]
             ).T
-        on_device = np.array([work.operator is not None for _, work in keys])
-        times = _without_overlap(
-            _corrected(amounts, usual * 1e9), amounts[3], on_device, usual * 1e9
-        )
+        times = self._corrected(list(keys), amounts, usual * 1e9, phases)
         rows = np.column_stack([amounts[1].mean(axis=1), times / times.sum(axis=0)])
         listed = Counter[str]()
-        for (_, work), row in zip(keys, rows, strict=True):
+        for (*_, work), row in zip(keys, rows, strict=True):
             if work.operator:
                 listed[work.operator.name] += row[1:].mean() + bool(work.operator.flops)
         pieces: dict[_Key, Floats] = {}
-        for (origin, work), row in zip(keys, rows, strict=True):
+        for (origin, _, work), row in zip(keys, rows, strict=True):
             kept = work.operator and listed[work.operator.name] >= LISTED
             for key, weight in self._keys(origin, work if kept else work._replace(operator=None)):
                 pieces[key] = pieces.get(key, 0.0) + weight * row
@@ -186,6 +189,24 @@ class Recorded:
             problem=None if has_operators else recording.problem,
             caveat=recording.caveat if has_operators else None,
         )
+
+    def _corrected(
+        self, keys: list[_Where], amounts: Floats, usual: float, phases: Sequence[float]
+    ) -> Floats:
+        times, _, costs, hidden = amounts
+        if self._recording.framework == "jax":
+            launches = {work.cause for *_, work in keys}
+            on_device = np.array([work.operator is not None for *_, work in keys])
+            launching = np.array([origin in launches for origin, *_ in keys]) & ~on_device
+            times = without_looking(times, costs, None if hidden.any() else usual)
+            return as_if_queued(times, hidden, on_device, launching, usual)
+        # Looking slows many small operators far more than a few large ones, so a known phase is
+        # corrected by itself.
+        of_phase = np.array([phase if phases else 0 for _, phase, _ in keys])
+        for phase, seconds in enumerate([each * 1e9 for each in phases] or [usual]):
+            rows = of_phase == phase
+            times[rows] = without_looking(times[rows], costs[rows], seconds)
+        return np.asarray(times)
 
     def _keys(self, at: int, work: _Work) -> Iterator[tuple[_Key, float]]:
         origins, backward = self._recording.origins, work.during is not None
@@ -235,35 +256,6 @@ class Recorded:
             return dict(most) or None
         seen = {name: 0 for origin in self._recording.origins for name, _ in origin.modules}
         return seen | most if self._recording.saved else None
-
-
-def _corrected(amounts: Floats, usual: float) -> Floats:
-    """Takes off as much as the inspected steps took longer, from where the looking was done."""
-    times, costs, hidden = amounts[0], amounts[2], amounts[3]
-
-    def less(factor: float) -> Floats:
-        left: Floats = np.maximum(times - factor * costs, KEPT * times)
-        return left
-
-    low, high, wanted = LEAST_FACTOR, MOST_FACTOR, usual * times.shape[1]
-    if hidden.any():  # the steps took longer for another reason too
-        return less(1.0)
-    for _ in range(12):
-        middle = (low + high) / 2
-        low, high = (middle, high) if less(middle).sum() > wanted else (low, middle)
-    return less(low)
-
-
-def _without_overlap(times: Floats, hidden: Floats, on_device: Floats, usual: float) -> Floats:
-    """Where host and device would have worked side by side, the one that delays the step counts."""
-    hidden = np.minimum(hidden, times)
-    overlap = min(times.sum() - usual * times.shape[1], hidden.sum())
-    if overlap <= 0:
-        return times
-    device = times * on_device[:, None]
-    shorter = hidden if 2 * device.sum() >= times.sum() else device
-    left: Floats = times - shorter * min(1 - KEPT, overlap / shorter.sum())
-    return left
 
 
 def _tables(pieces: dict[_Key, Floats]) -> Dissection:

@@ -17,10 +17,10 @@ from ..session.parts import OperatorSite
 from .protobuf import Message
 from .spans import Part
 
-_MODULE, _COMPUTATIONS, _FRAME_INDEX = 1, 3, 17
+_MODULE, _COMPUTATIONS, _ENTRY, _SCHEDULE, _FRAME_INDEX = 1, 3, 6, 7, 17
 _INSTRUCTIONS, _COMPUTATION_ID = 2, 5
 _NAME, _OPCODE, _SHAPE, _METADATA, _CONVOLUTION_AXES, _DOT_AXES = 1, 2, 3, 7, 16, 30
-_WINDOW, _ID, _OPERANDS, _CALLED = 15, 35, 36, 38
+_WINDOW, _TARGET, _ID, _OPERANDS, _CALLED = 15, 28, 35, 36, 38
 _WINDOW_AXES, _BASE_DILATION, _KERNEL_OUTPUT_AXIS, _LEFT_CONTRACTING = 1, 6, 4, 1
 _OP_NAME, _SOURCE_FILE, _SOURCE_LINE, _FRAME = 2, 3, 4, 15
 _ELEMENT_TYPE, _DIMENSIONS, _TUPLE = 2, 3, 4
@@ -29,7 +29,10 @@ _TYPES = {10: "float16", 11: "float32", 12: "float64", 16: "bfloat16"}
 _LOCAL = 0xFFFFFFFF  # of an id; newer programs put their computation's in the other bits
 
 HOLDS_OTHERS = ("while", "conditional", "call")
-_PRODUCTS = {"dot": "dot_general", "convolution": "conv_general_dilated"}
+_PRODUCTS = {  # by an opcode, and the library function that it calls
+    "dot_general": re.compile(r"dot |custom-call .*(gemm|matmul)"),
+    "conv_general_dilated": re.compile(r"convolution |custom-call __\w+\$conv"),
+}
 _FREE = frozenset(
     {"parameter", "constant", "bitcast", "broadcast", "reshape", "tuple", "get-tuple-element"}
 )
@@ -60,6 +63,7 @@ class Operation(NamedTuple):
 class _Instruction:
     def __init__(self, message: Message, beside: dict[int, "_Instruction"]) -> None:
         self.message, self.opcode, self._beside = message, message.text(_OPCODE), beside
+        self.name = message.text(_NAME)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -83,7 +87,9 @@ class _Instruction:
 
     @property
     def primitive(self) -> str:
-        name = _PRODUCTS.get(self.opcode) or self.path[-1].partition("[")[0]
+        called = f"{self.opcode} {self.message.text(_TARGET)}"
+        product = next((name for name, calls in _PRODUCTS.items() if calls.match(called)), None)
+        name = product or self.path[-1].partition("[")[0]
         return self.opcode if _NO_SCOPE.fullmatch(name) or "(" in name else name
 
     @cached_property
@@ -98,7 +104,7 @@ class _Instruction:
             axes = self.message.message(_WINDOW).messages(_WINDOW_AXES)
             gaps = math.prod(each.number(_BASE_DILATION) or 1 for each in axes)
             return 2.0 * results * math.prod(shapes[1]) / max(1, shapes[1][axis]) / gaps
-        if self.opcode != "custom-call" or self.primitive not in _PRODUCTS.values():
+        if self.opcode != "custom-call" or self.primitive not in _PRODUCTS:
             return 0.0
         if self.primitive == "dot_general" and [*map(len, (*shapes, self.shape))] == [2, 2, 2]:
             return 2.0 * math.sqrt(results * math.prod(map(math.prod, shapes)))
@@ -119,7 +125,7 @@ class Program:
     """Raises ValueError or IndexError for one that is damaged."""
 
     def __init__(self, proto: Message) -> None:
-        module = proto.message(_MODULE)
+        self._module = module = proto.message(_MODULE)
         self._computations: dict[int, dict[int, _Instruction]] = {}
         self._named: dict[str, _Instruction] = {}
         for computation in module.messages(_COMPUTATIONS):
@@ -127,7 +133,7 @@ class Program:
             for message in computation.messages(_INSTRUCTIONS):
                 instruction = own[message.number(_ID) & _LOCAL] = _Instruction(message, own)
                 # A GPU's kernel has its instruction's name, with "_" for any other sign.
-                name = message.text(_NAME)
+                name = instruction.name
                 self._named[name] = self._named[re.sub(r"\W", "_", name)] = instruction
         index = module.message(_FRAME_INDEX)
         files, functions = index.texts(_FILES), index.texts(_FUNCTIONS)
@@ -162,6 +168,25 @@ class Program:
         if name not in self._found and (instruction := self._named.get(name)):
             self._found[name] = self._describe(instruction)
         return self._found.get(name)
+
+    def library_calls(self, after: str | None, before: str | None) -> list[Operation]:
+        """Those that run between two operations. None stands for an end of the program."""
+        first, last = (self._named[name].name if name else None for name in (after, before))
+        order = next((o for o in self._orders if (first or last) in o), self._orders[0])
+        start = order.index(first) + 1 if first in order else 0
+        end = order.index(last) if last in order else len(order)
+        names = order[start:end] if start <= end else order[start:] + order[:end]  # in a loop
+        calls = (name for name in names if self._named[name].opcode == "custom-call")
+        return [*filter(None, map(self.operation, calls))]
+
+    @cached_property
+    def _orders(self) -> list[list[str]]:
+        """Of each computation's instructions, and first those of the program's own."""
+        entry, sequences = self._module.number(_ENTRY), self._module.message(_SCHEDULE).mapping(1)
+        return [
+            [self._computations[key][each & _LOCAL].name for each in sequences[key].numbers(1)]
+            for key in sorted(sequences, key=lambda key: key != entry)
+        ] or [[]]
 
     def _describe(self, outer: _Instruction) -> Operation:
         inner = [each for each in self._fused(outer) if each.opcode not in _FREE] or [outer]

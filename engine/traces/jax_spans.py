@@ -3,7 +3,9 @@
 import bisect
 import re
 from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from ..errors import InputError
 from ..probe.inspectors.recording import MARK
@@ -49,10 +51,10 @@ def spans_of(space: Message) -> JaxSpans:
         elif not on_gpu and event.name not in others:
             if event.stat("hlo_op"):
                 started[event.name].append(len(found.spans))
-                found.spans.append(programs.span(event))
+                found.spans.append(programs.span(event, programs.operation(event)))
             else:
                 others.add(event.name)
-    found.spans += map(programs.span, on_gpu or ())
+    found.spans += programs.kernels(sorted(on_gpu or (), key=lambda event: event.start))
     found.precision = next((kind for kind, _ in programs.arithmetic.most_common(1)), None)
     return found
 
@@ -78,8 +80,34 @@ class _Programs:
         self.launches: defaultdict[str, list[int]] = defaultdict(list)  # times, by function
         self.arithmetic = Counter[str]()
 
-    def span(self, event: Event) -> Span:
-        operation = self._operation(event)
+    def kernels(self, events: list[Event]) -> Iterator[Span]:
+        """In a CUDA graph, a library's kernels do not name their operation. It is known from the
+        named kernels around them, and the order of the program."""
+        for _, launch in groupby(events, key=lambda event: event.stat("scope_range_id")):
+            waiting, last = list[Event](), None
+            for event in (*launch, None):
+                operation = self.operation(event) if event else None
+                if event and not operation:
+                    waiting.append(event)
+                    continue
+                name = self._name(event) if event else None
+                program = self._program(waiting[0]) if waiting else None
+                calls = program.library_calls(last, name) if program else []
+                yield from self._shared_out(waiting, calls)
+                yield from [self.span(event, operation)] if event else []
+                waiting, last = [], name
+
+    def _shared_out(self, events: list[Event], calls: list[Operation]) -> Iterator[Span]:
+        """A memset goes with the kernel after it. Those that cannot be told apart stay unnamed."""
+        kernels, at = sum(event.has("kernel_details") for event in events), 0
+        for event in events:
+            known = len(calls) == 1 or (kernels == len(calls) and at < kernels)
+            span = self.span(event, calls[min(at, len(calls) - 1)] if known else None)
+            is_kernel = event.has("kernel_details")
+            yield span._replace(counts=not known or (is_kernel and at < len(calls)))
+            at += is_kernel
+
+    def span(self, event: Event, operation: Operation | None) -> Span:
         times = self.launches.get(plain_name(event.stat("hlo_module").removeprefix("jit_")), [])
         launched = times[at - 1] if (at := bisect.bisect(times, event.start)) else None
         if operation is None:
@@ -93,11 +121,16 @@ class _Programs:
         task = Task(operation.operator, operation.parts, launched=launched, is_python=False)
         return Span(event.start, event.end, IN_A_LOOP if operation.holds_others else WORKING, task)
 
-    def _operation(self, event: Event) -> Operation | None:
-        if (number := event.stat("program_id")) not in self._protos:
-            return None
-        if number not in self._read:
+    def operation(self, event: Event) -> Operation | None:
+        program, name = self._program(event), self._name(event)
+        return program.operation(name) if program and name else None
+
+    def _name(self, event: Event) -> str | None:
+        """Within a CUDA graph, `hlo_op` names the whole graph."""
+        program, names = self._program(event), (event.name, event.stat("hlo_op"))
+        return next((name for name in names if program and program.operation(name)), None)
+
+    def _program(self, event: Event) -> Program | None:
+        if (number := event.stat("program_id")) in self._protos and number not in self._read:
             self._read[number] = Program(self._protos[number])
-        # Within a CUDA graph, `hlo_op` names the whole graph.
-        program = self._read[number]
-        return program.operation(event.name) or program.operation(event.stat("hlo_op"))
+        return self._read.get(number)

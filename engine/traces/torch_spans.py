@@ -59,7 +59,7 @@ def spans_of(recording: Recording) -> tuple[list[Span], dict[int, int]]:
         is_python = "::" not in name and not name.startswith(KERNEL)
         task = Task(operator, parts, node, is_python=is_python)
         spans[at] = Span(event.start, event.end, outer.rank + 1, task, counts)
-    main = events[0].thread if events else 0
+    main = next((event.thread for event in events if names[event.name][0] == MARK), 0)
     return list(spans.values()), {n: time for (thread, n), time in made.items() if thread == main}
 
 

@@ -107,6 +107,7 @@ class Dissector:
         self._here = self._base = self._marked = self._places[0]
         self._callers: list[tuple[_Place, _Place]] = []
         self._events = self._counted = self._unmarked = self._check_at = self._since = 0
+        self._phase = 0
         self._tracer = self._on_call  # one object, which `sys.gettrace` gives back
 
     def open(self) -> None:
@@ -128,6 +129,12 @@ class Dissector:
 
     def end(self) -> None:
         self._boundary(END)
+
+    def shift(self, phase: int) -> None:
+        """Another phase starts, of which the caller knows the usual time."""
+        if phase != self._phase:
+            self._phase = phase
+            self._boundary(MOVE)
 
     @property
     def has_room(self) -> bool:
@@ -291,10 +298,11 @@ class Dissector:
 
     def _mark(self, kind: int, meanwhile: Callable[[], object] | None = None) -> None:
         recorder, self._marked, self._events = self.recorder, self._here, self._events + 1
-        handled = self._events + self._unmarked
+        handled = self._events + self._unmarked + recorder.traced
         recorder.enter_mark()
         try:
-            recorder.recording.marks.append(Mark(self._here.index, handled - self._counted, kind))
+            mark = Mark(self._here.index, handled - self._counted, kind, self._phase)
+            recorder.recording.marks.append(mark)
             self._counted = handled
             if meanwhile:
                 meanwhile()

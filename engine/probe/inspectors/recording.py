@@ -39,6 +39,7 @@ class Mark(NamedTuple):
     origin: int  # of what follows, as a place in `origins`
     events: int  # that the tracer has handled since the last mark
     kind: int
+    phase: int = 0
 
 
 class Event(NamedTuple):
@@ -81,6 +82,7 @@ class Recorder:
     def __init__(self, problem: str | None = None) -> None:
         self.recording = Recording(self.framework, problem)
         self.trace: bytes | None = None  # JAX's
+        self.traced = 0  # events that tracers of its own have handled
         self._times: list[int] = []
 
     def start(self) -> None:

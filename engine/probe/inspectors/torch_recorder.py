@@ -164,6 +164,7 @@ class TorchRecorder(Recorder):
 
         def on_line(frame: FrameType, event: str, argument: object) -> None:
             nonlocal scope
+            self.traced += 1
             if scope:
                 scope.__exit__(None, None, None)
             name = names.get(frame.f_lineno) if event == "line" and self._running else None

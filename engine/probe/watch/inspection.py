@@ -65,6 +65,7 @@ class Inspection:
         self.compiles = False  # torch.compile is in use, and must not meet a profile function
         self.anchor: int | None = None  # the kind of span at which a window opens or turns
         self.window: Window | None = None
+        self.on_span: Callable[[int], None] | None = None  # a window may ask for each change
         self._log, self._user_code = log, UserCode()
         self._asked: tuple[marks.Ask, Path] | None = None
         self._sampler = StackSampler(self._on_sample)
@@ -97,7 +98,7 @@ class Inspection:
 
         def closed(problem: str | None) -> None:
             self._log.note(marks.INSPECTED, ask.number, problem)
-            self.anchor = self.window = None
+            self.anchor = self.window = self.on_span = None
 
         try:
             window = WINDOWS[ask.what](Opening(self._log, ask, self._user_code, file, closed))

@@ -138,6 +138,8 @@ class MarkLog:
             self.mark(kind, *details)
             self._outer.append(self.inside)
             self.inside = kind
+            if self.inspection.on_span:
+                self.inspection.on_span(kind)
         except Exception as error:
             self.fail(error)
             return False
@@ -158,6 +160,8 @@ class MarkLog:
         try:
             now = self.mark(marks.LEAVE if whole else marks.ABANDON)
             left, self.inside = self.inside, self._outer.pop()
+            if self.inspection.on_span:
+                self.inspection.on_span(self.inside)
             self._may_halt |= left == self._halt_after
             if not self._outer:
                 self.inspection.advance(now, left, self.device is not None)

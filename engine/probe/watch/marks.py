@@ -16,6 +16,10 @@ DISSECT, KERNELS, SAMPLE = "dissect", "kernels", "sample"
 RESIDENT, WEIGH, CEILINGS = "resident", "weigh", "ceilings"  # only a trial is asked for these
 
 
+# A dissection tells these kinds of span from each other, and from all other time.
+OUTSIDE, IN_BACKWARD, IN_OTHER_WORK = range(3)
+
+
 class Ask(NamedTuple):
     """costtui asks a process to inspect some steps."""
 

@@ -13,7 +13,12 @@ from . import marks
 if TYPE_CHECKING:
     from .inspection import Opening
 
-IN_BACKWARD = "its step starts inside a backward pass"
+_PHASES = {
+    **dict.fromkeys((marks.OTHER, marks.DATA, marks.NAMED), marks.OUTSIDE),
+    **dict.fromkeys((marks.FORWARD, marks.OPTIMIZER), marks.IN_OTHER_WORK),
+    marks.BACKWARD: marks.IN_BACKWARD,
+}
+NESTED = "its step starts inside a backward pass"
 NO_KERNELS = (
     "JAX shows its operations on a GPU only through CUPTI, which a job is spared: add --kernels, "
     "or make it a trial with --steps"
@@ -25,7 +30,7 @@ class Dissection:
         self._opening, self._left = opening, opening.ask.steps
         log, recorder = opening.log, _recorder(opening)
         if isinstance(recorder, str) or not recorder.can_switch():
-            opening.closed(recorder if isinstance(recorder, str) else IN_BACKWARD)
+            opening.closed(recorder if isinstance(recorder, str) else NESTED)
             return
         log.wait_for_queue()
         self._dissector = Dissector(
@@ -33,6 +38,11 @@ class Dissection:
         )
         self._dissector.open()
         self._dissector.begin()
+        log.inspection.on_span = self._on_span
+
+    def _on_span(self, kind: int) -> None:
+        if kind in _PHASES:
+            self._dissector.shift(_PHASES[kind])
 
     def turn(self) -> None:
         dissector, self._left = self._dissector, self._left - 1

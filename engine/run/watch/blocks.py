@@ -2,6 +2,7 @@
 
 import math
 import random
+import statistics
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from typing import cast
@@ -80,9 +81,11 @@ class StepBlocks:
     def varies(self) -> bool:
         return len(self._recent) > 1
 
-    def usual_in(self, band: int) -> float:
-        """That of the nearest band that has had a steady step."""
-        return _middle(self._recent[min(self._recent, key=lambda each: abs(each - band))])[0]
+    def usual_in(self, band: int) -> list[float]:
+        """The seconds of each phase, in the nearest band that has had a steady step."""
+        recent = self._recent[min(self._recent, key=lambda each: abs(each - band))]
+        phases = zip(*(each[1] for each in recent), strict=True)
+        return [statistics.median(each) / 1e9 for each in phases]
 
     def add(self, step: Stretch) -> Steps | None:
         self.made += 1

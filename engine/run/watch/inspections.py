@@ -26,6 +26,7 @@ WINDOW, FEWEST, MOST = 0.6, 4, 9
 LONG_STEP, OF_LONG_STEPS = 3.0, 2  # seconds; where steps are longer, it has only so many
 OF_VARIED_STEPS = 3  # times as many, where batches differ in size
 SLOWED, LEAST_LIMIT = 4.0, 3.0  # a window gives up after so many times its steps, and seconds
+KNOWN = 5  # steady steps that come first, if they are short: the correction rests on their time
 TRIES = 3  # an evaluation or a compilation may fall into a window
 # A job is inspected again whenever it has made this many times the steps, but not within so many
 # seconds. That costs less and less, and yet a long job is not known by its first steps alone.
@@ -98,7 +99,10 @@ class Inspections:
         last = blocks.enough and not self._wanted
         if self._weighs and blocks.usual and (what := self._weighing.wanted(device, last)):
             self._wanted.appendleft(what)
-        if self._wanted and blocks.usual:
+        settled = (
+            blocks.steady >= KNOWN or blocks.enough or (blocks.usual or 0) > WINDOW * 1e9 / KNOWN
+        )
+        if self._wanted and blocks.usual and settled:
             self._ask(self._wanted.popleft(), anchor, blocks.usual / 1e9)
 
     def _ask(self, what: str, anchor: Anchor, usual: float) -> None:
@@ -168,7 +172,9 @@ class Inspections:
         for at, elements in enumerate(asked.batches[: len(recorded.looks)]):
             bands.setdefault(band_of(elements), []).append(at)
         for band, chosen in bands.items() or [(0, [])]:
-            yield band, recorded.dissection(self._blocks.usual_in(band) / 1e9, chosen)
+            data, forward, backward, optimizer, other = self._blocks.usual_in(band)
+            phases = data + other, backward, forward + optimizer  # as `marks.OUTSIDE` and so on
+            yield band, recorded.dissection(sum(phases), phases, chosen)
 
     def _kernels(self, asked: _Asked, file: Path, problem: str | None) -> None:
         summary = None if problem else summarise_file(file, asked.ask.steps)
