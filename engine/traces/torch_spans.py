@@ -44,7 +44,6 @@ def spans_of(recording: Recording) -> tuple[list[Span], dict[int, int]]:
             cause = made.get((own.forward_thread, own.sequence))
             node = last = Node(last.made if last and own.sequence < 0 else cause, event.start)
             name, counts = name.removeprefix(_EVALUATES), False
-            flops.node = own.sequence
         listed: str | None = name
         if name.startswith(KERNEL):
             listed, fused = recording.kernels[int(name.removeprefix(KERNEL))]
@@ -69,7 +68,6 @@ class _Flops:
     def __init__(self, recording: Recording, children: dict[int | None, list[int]]) -> None:
         self._recording, self._children = recording, children
         self._handed: dict[int, float] = {}
-        self.node = -1  # the number of the one that is running
 
     def of(self, at: int, name: str) -> float | None:
         event = self._recording.events[at]
@@ -102,7 +100,7 @@ class _Flops:
         if len(shapes) < 3:
             return None
         if name == "aten::convolution_backward":
-            return _convolution(*shapes[:3]) * self._recording.gradients.get(self.node, 2)
+            return _convolution(*shapes[:3]) * self._recording.gradients.get(str(shapes[1:3]), 2)
         if name.startswith("aten::mkldnn_rnn_layer"):  # an input, and then two weights
             each_row = 2.0 * (math.prod(shapes[1]) + math.prod(shapes[2]))
             return math.prod(shapes[0][:-1]) * each_row * (1 + name.endswith("backward"))

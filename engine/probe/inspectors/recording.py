@@ -70,7 +70,8 @@ class Recording:
     # operations that were fused in it. They are relative to the compiled function.
     kernels: list[tuple[str | None, list[list[Origin]]]] = field(default_factory=list)
     saved: list[dict[int, int]] = field(default_factory=list)  # for a backward pass, bytes by node
-    gradients: dict[int, int] = field(default_factory=dict)  # that a convolution's node computes
+    # That a convolution's backward pass computes, by the shapes of its input and its weight.
+    gradients: dict[str, int] = field(default_factory=dict)
     precision: str | None = None  # of the matrix products
 
 

@@ -212,13 +212,15 @@ class TorchRecorder(Recorder):
             _own(one, of) for one in self._modules.values() for of in ("_parameters", "_buffers")
         )
         weights = [each for held in own for each in held.values()]
-        weights += [node.variable for node in nodes if type(node).__name__ == "AccumulateGrad"]
+        leaves = (node.variable for node in nodes if type(node).__name__ == "AccumulateGrad")
+        weights += (each for each in leaves if type(each) is self._torch.nn.Parameter)
         counted, saved = {self._storage(each)[0] for each in weights}, dict[int, int]()
         try:
             for node in sorted(nodes, key=lambda node: node._sequence_nr()):
-                if type(node).__name__.startswith("ConvolutionBackward"):
+                if type(node).__name__ == "ConvolutionBackward0":
                     wanted = sum(each is not None for each, _ in node.next_functions[:2])
-                    self.recording.gradients[node._sequence_nr()] = wanted
+                    shapes = (tuple(getattr(each, "shape", ())) for each in _saved_by(node))
+                    self.recording.gradients[str(tuple(shapes))] = wanted
                 for address, size in map(self._storage, _saved_by(node)):
                     if address not in counted:
                         counted.add(address)

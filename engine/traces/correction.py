@@ -1,0 +1,57 @@
+"""Takes the cost of looking out of the pieces of inspected steps. Tables are of pieces by steps.
+
+How much longer the steps took than usual is known. Where they did is known only roughly, from how
+often the tracer and the profiler were at work in each piece.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..stats.arrays import Floats
+
+Rows = NDArray[np.bool_]
+
+SURELY = 0.6  # of the estimated cost of looking, which is taken off in any case
+MOST_FACTOR = 8.0  # times that estimate; any further excess is a slow moment of the machine's
+KEPT = 0.03  # of a piece, whatever the correction: a tight loop is up to 30 times slower traced
+DEVICE_BOUND = 0.8  # of a step, from which a device's work is what delays it
+
+
+def without_looking(times: Floats, costs: Floats, usual: float | None) -> Floats:
+    """`usual` is the time of these pieces together, if their excess is all due to looking.
+
+    A long piece loses a multiple of its estimate. A piece that is nearly all looking shrinks in
+    proportion instead, since a small error in that multiple would wipe it out.
+    """
+    times = np.maximum(times - SURELY * costs, KEPT * times)
+
+    def less(factor: float) -> Floats:
+        left: Floats = times**2 / np.maximum(times + factor * costs, 1e-9)
+        return left
+
+    low, high = 0.0, MOST_FACTOR
+    for _ in range(0 if usual is None else 12):
+        middle = (low + high) / 2
+        too_long = less(middle).sum() > (usual or 0.0) * times.shape[1]
+        low, high = (middle, high) if too_long else (low, middle)
+    return less(low)
+
+
+def as_if_queued(
+    times: Floats, hidden: Floats, on_device: Rows, launching: Rows, usual: float
+) -> Floats:
+    """The host has waited after each JAX call, and would otherwise have gone on for `hidden`.
+
+    Of host and device, the one that delays the step counts. What is then still too much lies on the
+    lines that are `launching`, which the profiler and our wait have slowed.
+    """
+    hidden, device = np.minimum(hidden, times), times * on_device[:, None]
+    whole = usual * times.shape[1]
+
+    def less(part: Floats, most: float) -> Floats:
+        excess = min(times.sum() - whole, most)
+        left: Floats = times - part * min(1 - KEPT, max(0.0, excess) / max(part.sum(), 1e-9))
+        return left
+
+    times = less(hidden if device.sum() >= DEVICE_BOUND * whole else device, hidden.sum())
+    return less(times * launching[:, None], np.inf)

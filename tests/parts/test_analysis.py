@@ -1,0 +1,110 @@
+"""Breakdowns of dissections whose shares are exact."""
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from costtui.engine.analysis.lines.origins import at_their_origins
+from costtui.engine.errors import InputError
+from costtui.engine.session import schema
+from costtui.engine.session.events import Dissected, Inspected
+from costtui.engine.session.lines import LineLook, LineSite
+from costtui.engine.session.parts import WHOLE, Dissection, ModuleSite, OperatorSite, Piece
+from costtui.engine.traces.correction import as_if_queued, without_looking
+from tests.parts.dissecting import by_name, series_of
+from tests.scaling.machine import declare
+
+SIZES = (4, 8, 16, 32, 64, 128)
+SITES = tuple(LineSite(file="/project/a.py", line=at + 1, function="step") for at in range(4))
+MODULES = (
+    ModuleSite(name="", kind="Net"),
+    ModuleSite(name="attention", kind="Attention", caller=0),
+    ModuleSite(name="linear", kind="Linear", caller=0),
+)
+OPERATORS = OperatorSite(name="softmax"), OperatorSite(name="mm", flops=1e6)
+
+
+def times(size):
+    """Of attention, the linear layer's two passes, and the line that calls `backward`."""
+    return 1e-5 * size**2, 1e-3 + 1e-4 * size, 2e-3 + 2e-4 * size, 5e-4
+
+
+def dissection(size):
+    places = (0, 0, 1, 0, False), (1, 1, 2, 1, False), (1, 2, 2, 1, True), (2, 2, None, None, False)
+    pieces = []
+    for (site, ran_at, module, operator, backward), time in zip(places, times(size), strict=True):
+        share = round(WHOLE * time / sum(times(size)))
+        where = {"site": site, "ran_at": ran_at, "module": module, "operator": operator}
+        shares = (share - share // 500, share, share + share // 500)
+        pieces.append(Piece(**where, backward=backward, calls=1, shares=shares))
+    return Dissection(sites=SITES, modules=MODULES, operators=OPERATORS, pieces=tuple(pieces))
+
+
+def breakdown(**how):
+    found = {size: dissection(size) for size in SIZES}
+    return series_of(found, lambda size: sum(times(size)), **how).breakdown
+
+
+def test_each_part_has_its_own_terms_and_growth():
+    modules = by_name(breakdown().modules)
+    fixed, marginal, exponent = modules["linear"].cost.terms
+    assert (fixed.value, marginal.value) == pytest.approx((3e-3, 3e-4), rel=0.02) and not exponent
+    assert modules["attention"].cost.terms.exponent.value == pytest.approx(2, abs=0.05)
+
+
+def test_the_parts_are_those_at_the_size_that_matters():
+    found = breakdown(at=12)
+    linear = by_name(found.modules)["linear"].cost
+    assert found.size == 12 and breakdown().size == 128
+    assert (linear.forward.value, linear.backward.value) == pytest.approx(times(12)[1:3], rel=0.04)
+
+
+def test_targets_do_not_overlap_and_say_the_most_that_each_could_gain():
+    first, second = breakdown().targets  # the rest is too small to name
+    assert (first.name, second.name) == ("Attention", "Linear")
+    whole = sum(times(128))
+    assert first.most_gain == pytest.approx(whole / (whole - times(128)[0]), rel=0.01)
+    assert second.flop_rate == pytest.approx(2e6 / sum(times(128)[1:3]), rel=0.01)
+
+
+def test_a_timed_backward_line_is_divided_as_the_dissection_says():
+    look = LineLook(size=8, method="tracer", host={0: 1.0, 1: 2.0, 2: 8.2})
+    timed = Inspected(series=0, sites=SITES, looks=(look,))
+    moved = at_their_origins(timed, {8: [dissection(8)]})
+    assert moved.sites[4] == replace(SITES[1], backward=True)
+    assert moved.looks[0].host == pytest.approx({0: 1.0, 1: 2.0, 2: 1.0, 4: 7.2}, rel=0.01)
+
+
+@pytest.mark.parametrize("damage", [{"site": 9}, {"module": -1}, {"shares": ()}, {"shares": (1,)}])
+def test_a_damaged_dissection_is_refused(damage):
+    whole, session = dissection(8), declare((8,))
+    pieces = (*whole.pieces, replace(whole.pieces[0], **damage))
+    session.events.append(Dissected(series=0, size=8, dissection=replace(whole, pieces=pieces)))
+    with pytest.raises(InputError, match="part of a step"):
+        schema.decode(schema.encode_document(session.spec, session.events))
+
+
+def column(*values):
+    return np.array(values, dtype=float)[:, None]
+
+
+def test_looking_is_taken_from_where_it_was_done():
+    """A loop of 1 ms that a tracer has slowed to 21, beside a long operator."""
+    for estimate in (17.0, 20.0, 30.0):
+        left = without_looking(column(21, 10), column(estimate, 0.002), usual=11)
+        assert left[:, 0] == pytest.approx([1, 10], rel=0.02)
+
+
+def test_a_slow_moment_is_not_taken_for_looking():
+    left = without_looking(column(60, 60), column(0.1, 0.0), usual=100)
+    assert left[:, 0] == pytest.approx([60, 60], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("host", "device", "hidden", "usual", "counted"),
+    [(2, 10, 2, 10, (0, 10)), (10, 2, 2, 10, (10, 0)), (10, 2, 0, 12, (10, 2))],
+)
+def test_of_host_and_device_the_one_that_delays_a_step_counts(host, device, hidden, usual, counted):
+    on_device, launching = np.array([False, True]), np.array([False, False])
+    left = as_if_queued(column(host, device), column(hidden, 0), on_device, launching, usual)
+    assert left[:, 0] == pytest.approx(counted, abs=0.1)
