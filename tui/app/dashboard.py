@@ -33,6 +33,7 @@ from .dialogs import CompareWith, Dialog, Export, SaveAs, WhatIf
 from .node import node_line
 from .screens import HelpScreen, StartRun, WorkingScreen
 from .styled import line
+from .tree import highlighted
 from .view import Views
 from .widgets import Drawing, KeyFooter, Select
 
@@ -411,6 +412,8 @@ def _next_state(state: ViewState, feed: Feed) -> tuple[ViewState, float]:
     started = time.thread_time()
     state = state.updated(feed.report(), feed.path)
     views.prepare(state)
+    if state.groupings:
+        highlighted("")  # loads the lexer, for which the first key would otherwise wait
     return state, time.thread_time() - started
 
 

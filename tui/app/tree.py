@@ -126,7 +126,7 @@ def _source(state: ViewState, series: Series, place: Place, rows: int, width: in
             for (_, style, costs), whole in zip(terms, wholes, strict=True)
         ]
         mark = (str(number).rjust(digits), CHOSEN if number == place.line else FAINT)
-        drawn.append(line(*amounts, mark, " ", _highlighted(printable(source))))
+        drawn.append(line(*amounts, mark, " ", highlighted(printable(source))))
     return [fit(row, width) for row in drawn]
 
 
@@ -147,7 +147,7 @@ def _amount(cost: Estimate | None, whole: float, cells: int, style: Style) -> Te
 
 
 @lru_cache(maxsize=512)
-def _highlighted(source: str) -> Text:
+def highlighted(source: str) -> Text:
     """Line by line, since the session may hold only parts of a long file."""
     text = Syntax("", "python", theme="ansi_dark", background_color="default").highlight(source)
     text.rstrip()

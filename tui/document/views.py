@@ -248,8 +248,9 @@ def prepare(state: ViewState) -> None:
     """Fills the state's cache, so that no key waits for it. It is meant for another thread."""
     for view in VIEWS:
         list(blocks_of(view, state))
-    for _, part in state.tree.rows[:MOST_PREPARED] if state.tree else ():
-        part.figures()
+    for place in (state.selecting(part=(by,)).tree for by in state.groupings):
+        for _, part in place.rows[:MOST_PREPARED] if place else ():
+            part.figures()
 
 
 def evidence_of(state: ViewState) -> tuple[str, str | None]:
