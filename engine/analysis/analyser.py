@@ -26,8 +26,9 @@ from .scaling.findings import scaling_findings
 from .series import Series, point_that_matters
 from .severity import meaningless, rank_of_code
 from .steps.findings import script_findings
-from .steps.points import watched_run, watched_series
+from .steps.points import watched_series
 from .steps.results import WatchedRun
+from .steps.runs import watched_run
 from .surfaces.fit import SurfaceTracker
 from .tally import SeriesTally
 from .usage import rate
@@ -123,13 +124,14 @@ class Analyser:
     def _watched(self, study: StudySpec, index: int) -> tuple[Series, SeriesTally, list[Finding]]:
         digest, declared, live = self._digest, study.series[index], self._digest.ended is None
         runs = {at: run for at, run in digest.runs.items() if run.launched.series == index}
-        self._runs |= {at: watched_run(run, declared.params, live) for at, run in runs.items()}
         series, tally, dissected = watched_series(declared, [*runs.values()], digest.sources, live)
+        self._runs |= {at: watched_run(r, series, digest.sources, live) for at, r in runs.items()}
         jax = any(self._runs[at].kind == "jitted" for at in runs)
         series = self._with_parts(index, with_weights(digest, index, series, jax), tally, dissected)
         cores = digest.started.node.usable_cores if digest.started else None
         told = [(run, self._runs[at]) for at, run in runs.items()]
-        return series, tally, script_findings(told, series, self._session.spec.options.at, cores)
+        at = self._session.spec.options.at
+        return series, tally, script_findings(told, series, at, cores, digest.sources)
 
     def _with_parts(self, index: int, series: Series, tally: SeriesTally, found: BySize) -> Series:
         """Dividing a call takes far longer than fitting it, and the job may need that core. So in a

@@ -15,6 +15,7 @@ CODES = (
     "vanished-work",
     "growing-state",
     "recompiles",
+    "avoidable-cost",
     "input-bound",
     "slow-rank",
     "recurring-cost",

@@ -10,7 +10,18 @@ from .lines import LineLook, LineSite
 from .node import GpuReading, Node
 from .parts import Dissection
 from .spec import Number, Params, Record, Spec, StudySpec
-from .steps import Apart, CpuUse, LineTotal, SlowStep, StepGroup, StepKind
+from .steps import (
+    Apart,
+    CpuUse,
+    LineTotal,
+    Recompiled,
+    SlowStep,
+    SourceLine,
+    SpanOrigin,
+    StepGroup,
+    StepKind,
+    Within,
+)
 
 Status = Literal["running", "complete", "stopped", "interrupted"]
 Mark = Literal["throttled", "gpu-shared"]
@@ -226,6 +237,7 @@ class StepsFound(OfRun, frozen=True, kw_only=True):
     kind: StepKind
     step: str  # what was taken for one
     startup: float  # from the launch to that step, less any compilation and evaluation
+    recounted: bool = False  # the steps are those of before, so their inspections stand
 
 
 class ProcessSeen(OfRun, frozen=True, kw_only=True):
@@ -239,6 +251,14 @@ class ProcessSeen(OfRun, frozen=True, kw_only=True):
     loader: dict[str, bool | int] = {}  # the settings of its DataLoader
     tokens: bool = False  # its batches are of token ids
     eager_fallback: bool = False  # torch.compile has given up on a function
+    step: str | None = None  # what the usual step is, where that is not what the first one was
+    samples: bool = True  # the rows of its batches are known to be samples
+    generates: bool = False  # a step adds a token to each row
+    modes: tuple[str, ...] = ()  # for debugging, that are on
+    padding: float | None = None  # the share of a batch that its attention mask hides
+    needless_gradients: SourceLine | None = None  # where they are recorded, and never used
+    recompiled: Recompiled | None = None  # the function that is compiled most often
+    origins: tuple[SpanOrigin, ...] = ()
 
 
 class Steps(OfRun, frozen=True, kw_only=True):
@@ -249,6 +269,10 @@ class Steps(OfRun, frozen=True, kw_only=True):
     groups: tuple[StepGroup, ...] = ()
     apart: dict[Apart, float] = {}
     times: dict[Apart, int] = {}  # that each happened; compilation counts only after the warm-up
+    between: dict[Apart, float] = {}  # what those parts have added to steps after the warm-up
+    within: dict[Within, float] = {}
+    shared: int = 0  # steady steps that were awaited together with other jitted calls
+    first_tokens: tuple[float, ...] = ()  # the forward passes over some prompts
     slow: tuple[SlowStep, ...] = ()
     searched: int | None = None  # steady steps that `slow` covers, where that is not all
     lines: tuple[LineTotal, ...] = ()

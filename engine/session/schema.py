@@ -216,8 +216,9 @@ def _check(session: Session) -> None:
 
 def _steps_add_up(event: Steps) -> bool:
     times = [time for group in event.groups for time in (*group.seconds, *group.some)]
+    times += [*event.apart.values(), *event.between.values(), *event.within.values()]
     counts = [group.count for group in event.groups]
-    possible = all(0 <= time < 1e30 for time in (*times, *event.apart.values()))
+    possible = all(0 <= time < 1e30 for time in (*times, *event.first_tokens))
     return possible and min(counts, default=1) > 0 and sum(counts) <= event.count
 
 

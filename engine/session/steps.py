@@ -11,10 +11,17 @@ PHASE_NAMES = dict(
 )
 Phases = tuple[float, float, float, float, float]  # in that order
 NO_TIME: Phases = (0.0, 0.0, 0.0, 0.0, 0.0)
+WARM_UP = 2  # steps; the first makes the optimiser's state, and the second first works beside it
 
 StepKind = Literal["forward", "jitted", "backward", "optimizer", "named"]
 # "unsteady" is the warm-up, and the usual part of each step that one of the others fell into.
-Apart = Literal["compile", "evaluation", "checkpoint", "unsteady", "inspection"]
+# "restart" is the wait for data as an epoch ends and the next begins.
+Apart = Literal[
+    "compile", "evaluation", "checkpoint", "prefill", "restart", "unsteady", "inspection"
+]
+# Parts of the phases of steady steps.
+Within = Literal["compile", "evaluation", "checkpoint", "gc", "restart"]
+SourceLine = tuple[str, int]  # a file and a line
 
 
 class StepGroup(Record, frozen=True, kw_only=True):
@@ -48,10 +55,25 @@ class LineTotal(Record, frozen=True, kw_only=True):
     waits: int = 0  # for the device
 
 
+class SpanOrigin(Record, frozen=True, kw_only=True):
+    """The user's lines, outermost first, that lead to some of the work that the hooks time."""
+
+    work: Literal["model", "checkpoint", "other"]
+    lines: tuple[SourceLine, ...]
+
+
+class Recompiled(Record, frozen=True, kw_only=True):
+    line: SourceLine
+    function: str
+    why: str
+    library: str | None = None  # that compiles a function of its own
+
+
 class CpuUse(Record, frozen=True, kw_only=True):
     """Over stretches that held only steady steps."""
 
     wall: float
     cpu: float  # of the whole process
+    own: float | None = None  # the CPU time of the thread of the loop
     waited: float | None = None  # for a core, by the thread of the loop
     gauge: float | None = None  # the time of a fixed loop, which shows the core's speed

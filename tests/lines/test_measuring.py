@@ -96,8 +96,10 @@ def test_a_function_that_is_jitted_in_every_call_is_one_line_with_its_remedy(in_
 
 def test_the_shape_or_static_argument_that_changed_is_named(in_jax):
     shape, static = in_jax.series[2:]
-    assert "scaled: the shape of argument 1 went from float32[" in named(shape)["changes"].detail
-    assert "scaled: static argument 2 went from" in named(static)["changes"].detail
+    assert (
+        "scaled: the shape of argument 1 (x) went from float32[" in named(shape)["changes"].detail
+    )
+    assert "scaled: static argument 2 (factor) went from" in named(static)["changes"].detail
 
 
 def test_inspection_does_not_make_torch_compile_compile_again(tmp_path):

@@ -31,7 +31,7 @@ LOOPS = {
     "lightning": ("one update by SlowSgd", (1, 1, 1, 1, 0)),
     # It loads one batch ahead, so the last of the steady steps loads none.
     "trainer": ("one update by SlowSgd", ((STEPS - 3) / (STEPS - 2), 1, 1, 1, 0)),
-    "generate": ("one call of GPT2LMHeadModel", (0, 1, 0, 0, 0)),
+    "generate": ("one call of GPT2LMHeadModel, which decodes a token", (0, 1, 0, 0, 0)),
 }
 
 

@@ -73,14 +73,14 @@ def test_evaluation_checkpoints_and_compilation_stay_out_of_the_step():
     assert (parts["evaluation"], parts["checkpoints"], parts["compilation"]) == (200, 280, 900)
 
 
-def test_a_teacher_in_every_step_is_forward_and_a_checkpoint_in_every_step_is_not():
+def test_a_teacher_and_a_checkpoint_in_every_step_are_part_of_it():
     script = Marking()
     for _ in range(12):
         script.forward(20, module=2, flags=EVALUATING)
         script.step().span(marks.CHECKPOINT, 50)
     (run,) = report_of(script).watched
-    assert phases_of(run) == USUAL | {"forward": 28}
-    assert "evaluation" not in parts_of(run) and parts_of(run)["checkpoints"] == 600
+    assert phases_of(run) == USUAL | {"forward": 28, "other": 53}
+    assert "evaluation" not in parts_of(run) and run.within == {"checkpoint": pytest.approx(0.05)}
 
 
 def test_training_after_a_long_evaluation_is_counted_from_its_first_update():

@@ -26,7 +26,7 @@ from .names import asked_point, at_size, headline_point, label, listing
 from .relations import models, telling_budgets
 from .rivals import beside_rivals
 from .scaling import fits
-from .steps import headline_run, phase_name, phases, step_figures
+from .steps import beside_the_step, headline_run, phase_name, phases, step_figures
 from .surfaces import surfaces
 
 SURVEY = 3  # this many cases outside every relation are operations, set side by side
@@ -175,6 +175,7 @@ def _cost(report: Report, lead: int | None) -> str:
     said = [f"{name} takes {_amount(series, point)}{_terms(series, point)}."]
     if (run := headline_run(report, lead)) and point.samples:
         said += [f"That is {rate}." for rate in step_figures(run)[1:2]]
+        said += beside_the_step(run)
     said += filter(None, [breakdown.achieved(report, series)])
     if rivals := beside_rivals(report, lead):
         said.append(rivals)

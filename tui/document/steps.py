@@ -5,19 +5,34 @@ from collections.abc import Iterator
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Series
 from ...engine.analysis.steps.results import WatchedRun
-from ...engine.session.steps import PHASES
+from ...engine.session.steps import PHASES, Apart, Within
 from ...engine.stats.estimate import Estimate
 from ...engine.units import format_bytes, format_number, format_size
-from ..text import format_params, format_share
+from ..text import format_params, format_share, format_time
 from . import cells
 from .blocks import Column, Row, Table, make_table, number
 from .cells import Cell, Figure
-from .names import headline_point, label
+from .names import headline_point, label, listing
 
 NEGLIGIBLE = 1e-3  # of the step's marginal cost
 _PHASE_NAMES = dict(
     zip(PHASES, ("data", "forward", "backward", "optimiser", "the rest"), strict=True)
 )
+_WITHIN: dict[Within, str] = {
+    "compile": "compiling",
+    "evaluation": "evaluating",
+    "checkpoint": "saving a checkpoint",
+    "gc": "collecting garbage",
+    "restart": "starting epochs",
+}
+_BESIDE: dict[Apart, str] = {
+    "compile": "compilation",
+    "evaluation": "evaluation or rollouts",
+    "checkpoint": "checkpoints",
+    "prefill": "prefill",
+    "restart": "starts of epochs",
+}
+SHOWN = 0.02  # of a step, from which a part of it or a cost beside it is shown
 
 
 def phase_name(run: WatchedRun | None, phase: str) -> str:
@@ -65,9 +80,46 @@ def phases(report: Report, run: WatchedRun) -> Table:
         for name, time in point.phases.items()
     ]
     rows.append(Row(("step", cells.time(point.cost), cells.share(1.0)), role="total"))
+    if beside := _beside(run):
+        rows += [Row((f"+ {name}", cells.time(t), cells.share(t / whole))) for name, t in beside]
+        overall = run.overall or whole
+        cost = cells.time(overall), cells.share(overall / whole)
+        rows.append(Row(("all, for each step", *cost), role="total"))
+        notes.append("Rows with + are costs of some steps, spread over all.")
+    held = [(_WITHIN[kind], time) for kind, time in run.within.items()]
+    held.append(("waiting for other ranks", run.peers))
+    if shown := [f"{format_time(time)} {name}" for name, time in held if time > SHOWN * whole]:
+        notes.append(f"The phases include {listing(shown)}.")
+    if run.shared > SHOWN * point.samples:
+        notes.append(
+            f"{run.shared:,} steps were queued with other jitted calls, and include their time."
+        )
+    if (device := point.usage.device or "cpu") != "cpu" and not device.startswith("cuda"):
+        notes += [f"On {device}, work counts in the phase that waits for it."] * (
+            run.kind != "jitted"
+        )
     notes.append(" · ".join(step_figures(run)))
     columns = [Column("phase"), number("time"), number("share", ranks=True)]
     return make_table("phases", _titled("Where a step goes", report, run), columns, rows, notes)
+
+
+def _beside(run: WatchedRun) -> list[tuple[str, float]]:
+    names = _BESIDE | ({"evaluation": "other jitted calls"} if run.kind == "jitted" else {})
+    least = SHOWN * (run.overall or 0.0)
+    return [(names.get(kind, kind), time) for kind, time in run.beside.items() if time > least]
+
+
+def beside_the_step(run: WatchedRun) -> list[str]:
+    """Sentences to follow the time of a step, so that they agree with the script's own clock."""
+    if made := run.generation:
+        first = f"The first token takes {format_time(made.first_token)}. " * bool(made.first_token)
+        return [
+            f"{first}With prefill, it generates {format_number(made.tokens_per_second)} tokens/s."
+        ]
+    if not (beside := _beside(run)):
+        return []
+    names = listing(name for name, _ in beside)
+    return [f"With {names} spread over the steps, each takes {format_time(run.overall)}."]
 
 
 def step_figures(run: WatchedRun) -> list[str]:
@@ -78,9 +130,11 @@ def step_figures(run: WatchedRun) -> list[str]:
         rates = {
             "steps": 1 / point.cost.value,
             "samples": run.samples_per_second,
-            "tokens": run.tokens_per_second,
+            "generated tokens" if run.generation else "tokens": run.tokens_per_second,
         }
         figures += [f"{format_number(rate)} {name}/s" for name, rate in rates.items() if rate]
+        if len(run.ranks) > 1 and (run.samples_per_second or run.tokens_per_second):
+            figures[-1] += f" in each of {len(run.ranks)} processes"
     if point and point.usage.peak_memory:
         figures.append(f"GPU memory {format_bytes(point.usage.peak_memory)} at the most")
     elif run.memory:

@@ -252,6 +252,9 @@ def _watched(run: WatchedRun) -> Json:
         "steady_steps": run.steady.samples if run.steady else 0,
         "seconds": run.steady and run.steady.cost,
         "phases": _phases(run.steady),
+        "overall_seconds": run.overall,
+        "generation": run.generation
+        and _pick(run.generation, "first_token per_token tokens_per_second"),
         "parts": _each(run.parts, "name seconds times"),
         **_pick(run, "samples_per_second tokens_per_second memory utilisation loader"),
         "ranks": _each(run.ranks, "rank steps seconds own peers"),

@@ -1,37 +1,33 @@
 """A watched script's series: a point for each setting, or for each size of batch that it met."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ...probe.worker.programs import describe_exit
 from ...session.events import Inspected, Traced
 from ...session.lines import LineLook, LineSite
 from ...session.parts import Dissection
-from ...session.spec import Number, Params, SeriesSpec
-from ...session.steps import PHASES, Apart
+from ...session.spec import Number, SeriesSpec
+from ...session.steps import PHASES
+from ...stats.estimate import Estimate, weighted_sum
 from ..lines.profile import line_profile
+from ..lines.terms import usual_cost
 from ..scaling.model import fit_points, fit_series, fit_straight
 from ..series import Fit, Point, Series
 from ..tally import SeriesTally
 from ..usage import Usage, from_trace, rate
-from .results import RankStep, RunPart, WatchedRun
+from .roles import Roles
 from .tally import ProcessTally, RunTally, SteadySteps
 
 # Sizes that a run met by itself are fitted if there are this many, each with this many steps, and
 # the largest is this many times the smallest.
 LEAST_SIZES, LEAST_STEPS, LEAST_SPAN = 3, 3, 1.8
 COVERED = 0.8  # of the steps, that those sizes must hold
+TICK = 1e-9  # seconds; less is left over from rounding
 LEAST_READINGS = 2  # of NVML
 REST_ONLY = "only the rest of a step is sampled by line, so its other phases are unattributed"
-
-_NAMES: dict[Apart, str] = {
-    "compile": "compilation",
-    "evaluation": "evaluation",
-    "checkpoint": "checkpoints",
-    "unsteady": "unsteady steps",
-    "inspection": "inspected steps",
-}
-KILLED = 128  # plus the signal, as a shell gives it
+UNSEEN_WAIT = (
+    1.25  # times the marked jitted calls, from which the inspected ones show a hidden wait
+)
 
 
 def watched_series(
@@ -44,10 +40,12 @@ def watched_series(
     if natural and leader:
         axis, bands = natural
         tally = SeriesTally(bands)
+        roles = {id(own): leader.roles(sources, band) for band, own in leader.bands.items()}
         # Steps of one size are not consecutive, so nothing can be said to recur or grow in them.
         points = [
-            replace(_point(tally, size, leader), calls=0, recurring=(), accumulation=None)
-            for size in bands
+            replace(point, calls=0, recurring=(), accumulation=None)
+            for size, own in bands.items()
+            for point in [_point(tally, size, leader, roles[id(own)])]
         ]
         leaders: list[ProcessTally | None] = [leader] * len(points)
         dissected = {
@@ -59,7 +57,7 @@ def watched_series(
         leaders = [run.leader if run else None for run in chosen.values()]
         stepping = zip(chosen, leaders, strict=True)
         tally = SeriesTally({size: one.steady for size, one in stepping if one})
-        points = [_run_point(tally, size, run, live) for size, run in chosen.items()]
+        points = [_run_point(tally, size, run, sources, live) for size, run in chosen.items()]
         dissected = {
             size: [each.dissection for each in one.dissected]
             for size, one in zip(chosen, leaders, strict=True)
@@ -73,25 +71,28 @@ def watched_series(
     return _with_lines(series, leaders, sources), tally, dissected
 
 
-def steady_point(process: ProcessTally, size: Number | None) -> Point:
+def steady_point(
+    process: ProcessTally, size: Number | None, sources: Mapping[str, str] | None = None
+) -> Point:
     """Of all the steady steps of one process."""
-    return _point(SeriesTally({size: process.steady}), size, process)
+    return _point(SeriesTally({size: process.steady}), size, process, process.roles(sources or {}))
 
 
-def _point(tally: SeriesTally, size: Number | None, process: ProcessTally) -> Point:
+def _point(tally: SeriesTally, size: Number | None, process: ProcessTally, roles: Roles) -> Point:
     point = tally.point(size, size)
     if point.cost is None:
         return point
     # Nothing shows how a jitted call divides, so all of it is `forward`.
     unknown = ("backward", "optimizer") if process.found.kind == "jitted" else ()
+    phases = _by_role(point, roles, jitted=bool(unknown))
     grown = point.accumulation
     if grown and grown.seconds and _varies(process):  # as where batches are sorted by length
         grown = replace(grown, seconds=None) if grown.bytes else None
     return replace(
         point,
-        usage=_usage(process, None if _varies(process) else point.cost.value),
+        usage=_usage(process, point, phases),
         contended=process.contended,
-        phases={name: each for name, each in point.phases.items() if name not in unknown},
+        phases={name: each for name, each in phases.items() if name not in unknown},
         accumulation=grown,
         # A loop that waits for a core stalls at odd moments, through no cost of its own.
         recurring=tuple(
@@ -100,10 +101,35 @@ def _point(tally: SeriesTally, size: Number | None, process: ProcessTally) -> Po
     )
 
 
-def _run_point(tally: SeriesTally, size: Number | None, run: RunTally | None, live: bool) -> Point:
+def _by_role(point: Point, roles: Roles, jitted: bool) -> dict[str, Estimate]:
+    """Moves time out of the rest, as far as the inspection shows what it is."""
+    phases = {
+        name: each if each.value > TICK else Estimate(0.0) for name, each in point.phases.items()
+    }
+    step, rest = usual_cost(point).value, phases["other"]
+    data = min(rest.value, step * sum(roles.data.values()))
+    forward = step * roles.forward
+    # Inspected calls are waited for at once. Others may be waited for unseen, as inside NumPy.
+    if jitted and step * roles.model > UNSEEN_WAIT * phases["forward"].value:
+        forward = step * roles.model - phases["forward"].value
+    forward = min(rest.value - data, forward)
+    for name, moved in (("data", data), ("forward", forward), ("other", -data - forward)):
+        own = [(1.0, phases[name])] * (name != "other" and phases[name].value > 0)
+        if moved:
+            phases[name] = weighted_sum([*own, (max(0, (moved < 0) + moved / rest.value), rest)])
+    return phases
+
+
+def _run_point(
+    tally: SeriesTally,
+    size: Number | None,
+    run: RunTally | None,
+    sources: Mapping[str, str],
+    live: bool,
+) -> Point:
     """Steps that were measured stand, even if the script failed afterwards."""
     leader, exited = run and run.leader, run and run.exited
-    point = _point(tally, size, leader) if leader else Point(size, size)
+    point = _point(tally, size, leader, leader.roles(sources)) if leader else Point(size, size)
     if exited and exited.failure and (point.cost is None or size is not None):
         return Point(
             size, size, error=exited.failure[1], out_of_memory=exited.failure[0] == "memory"
@@ -148,14 +174,22 @@ def utilisation(process: ProcessTally) -> float | None:
     return total / readings if readings >= LEAST_READINGS else None
 
 
-def _usage(process: ProcessTally, seconds: float | None) -> Usage:
-    device = process.seen.device
+def _usage(process: ProcessTally, point: Point, phases: dict[str, Estimate]) -> Usage:
+    assert point.cost
+    device, seconds = process.seen.device, None if _varies(process) else point.cost.value
     waits = process.waits.total() / process.counted if process.counted else None
     usage = Usage(device=device, peak_memory=process.peak_memory, host_syncs=waits)
     if device == "cpu":
         if not process.wall:
             return usage
-        share = min(1.0, (process.cpu + process.waited) / process.wall)
+        # Other threads' time must not hide a sleep of the loop's. They work while it waits only in
+        # JAX's calls and compiler, or in code that uses no framework.
+        cpu = process.cpu if process.found.kind == "named" else process.own
+        share = (cpu + process.waited) / process.wall
+        if process.found.kind == "jitted":
+            compiling = process.within.get("compile", 0.0) / process.steady.calls
+            share += (phases["forward"].value + compiling) / (point.cost.value or 1)
+        share = min(1.0, share)
         return replace(usage, efficiency=share, method="cpu-time", rating=rate(share))
     if (traced := process.traced) and seconds:
         event = Traced(devices=traced.devices, operators=traced.operators, calls=traced.steps)
@@ -185,11 +219,14 @@ def _phase_fits(points: Sequence[Point], whole: Fit) -> dict[str, Fit]:
 def _with_lines(
     series: Series, leaders: Sequence[ProcessTally | None], sources: Mapping[str, str]
 ) -> Series:
-    """Where a step could not be followed, sampled lines share out what is in no other phase."""
+    """Where a step could not be followed, sampled lines share out what is in no other phase.
+
+    They show the host's time, so on a GPU a line that waits would be billed for the others' work.
+    """
     sites: dict[tuple[str, int, str], int] = {}
     looks = []
     for point, leader in zip(series.points, leaders, strict=True):
-        if leader and leader.lines and point.cost:
+        if leader and leader.lines and point.cost and leader.seen.device == "cpu":
             rest, sampled = point.phases["other"].value, sum(leader.lines.values())
             host = {
                 sites.setdefault(place, len(sites)): rest * seconds / sampled
@@ -203,79 +240,3 @@ def _with_lines(
     inspected = Inspected(series=0, sites=places, looks=tuple(looks), problem=REST_ONLY)
     means = replace(series, points=tuple(replace(each, recurring=()) for each in series.points))
     return replace(series, lines=line_profile(means, inspected, sources))
-
-
-def watched_run(run: RunTally, params: Params, live: bool) -> WatchedRun:
-    launched, exited, leader = run.launched, run.exited, run.leader
-    status = exited.status if exited else None
-    found = WatchedRun(
-        launched.series,
-        params,
-        launched.size,
-        exit_status=status if status is None or status >= 0 else KILLED - status,
-        outcome=_outcome(run, live),
-        problem=exited.no_steps if exited else None,
-        out_of_memory=bool(exited and exited.failure and exited.failure[0] == "memory"),
-    )
-    if leader is None:
-        return found
-    steady, totals = steady_point(leader, launched.size), leader.steady
-    seconds = steady.cost.value * totals.calls if steady.cost else 0.0
-    if exited and not steady.cost:
-        problem = (
-            f"None of its {leader.steps:,} steps was steady: the first two are the warm-up, and "
-            "so is any that compiles. Let it run for longer."
-        )
-        found = replace(found, problem=problem)
-    tokens = leader.seen.tokens
-    return replace(
-        found,
-        steps=leader.steps,
-        startup=leader.found.startup,
-        kind=leader.found.kind,
-        step=leader.found.step,
-        steady=steady if steady.cost else None,
-        parts=tuple(_parts(run, leader)),
-        samples_per_second=totals.rows / seconds if seconds and totals.rows else None,
-        tokens_per_second=totals.elements / seconds if seconds and tokens else None,
-        memory=leader.memory,
-        utilisation=utilisation(leader),
-        loader=leader.seen.loader,
-        ranks=_ranks(run),
-        history=tuple(leader.history),
-    )
-
-
-def _outcome(run: RunTally, live: bool) -> str:
-    if run.exited is None:
-        return "running" if live else "no longer watched"
-    if run.exited.status is None:
-        return "left running" if run.exited.left_running else "ended by costtui"
-    return describe_exit(run.exited.status)
-
-
-def _parts(run: RunTally, leader: ProcessTally) -> Iterator[RunPart]:
-    stalls = [one.excess for one in leader.steady.stalls.one_offs()]
-    yield RunPart("start-up", leader.found.startup)
-    yield RunPart("steady steps", leader.steady.seconds - sum(stalls), leader.steady.calls)
-    for kind, name in _NAMES.items():
-        if seconds := leader.apart.get(kind):
-            yield RunPart(name, seconds, None if kind == "compile" else leader.times[kind] or None)
-    if stalls:
-        yield RunPart("one-off stalls", sum(stalls), len(stalls))
-    if run.exited and run.exited.status is not None:
-        counted = leader.found.startup + leader.steady.seconds + sum(leader.apart.values())
-        yield RunPart("after the last step", max(0.0, run.exited.seconds - counted))
-
-
-def _ranks(run: RunTally) -> tuple[RankStep, ...]:
-    stepping = [each for each in run.processes.values() if each.steady.calls]
-    found = []
-    for one in sorted(stepping, key=lambda one: (one.seen.rank is None, one.seen.rank)):
-        point, steps = steady_point(one, None), one.steady
-        peers = dict(zip(PHASES, (each / steps.calls for each in steps.peers), strict=True))
-        own = dict.fromkeys(PHASES, 0.0)
-        own |= {name: max(0.0, each.value - peers[name]) for name, each in point.phases.items()}
-        whole = point.cost.value if point.cost else 0.0
-        found.append(RankStep(one.seen.rank, one.steps, whole, own, sum(peers.values())))
-    return tuple(found) if len(found) > 1 else ()

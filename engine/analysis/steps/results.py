@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ...session.spec import Number, Params
-from ...session.steps import Apart, StepKind
+from ...session.steps import Apart, StepKind, Within
+from ...stats.estimate import Estimate
 from ..series import Point
 
 
@@ -48,6 +49,13 @@ class RunPart:
 
 
 @dataclass(frozen=True)
+class Generation:
+    first_token: Estimate | None  # from a prompt
+    per_token: Estimate  # each later one
+    tokens_per_second: float  # that are generated, in all rows, with the prompts' time
+
+
+@dataclass(frozen=True)
 class WatchedRun:
     """Of its leading process: rank 0, or else the one with the most steps."""
 
@@ -62,6 +70,11 @@ class WatchedRun:
     step: str | None = None  # what was taken for one
     steady: Point | None = None  # all its steady steps, of whatever size
     parts: tuple[RunPart, ...] = ()  # of the whole run
+    within: dict[Within, float] = field(default_factory=dict)  # parts of the steady step's phases
+    beside: dict[Apart, float] = field(default_factory=dict)  # of some steps, spread over all
+    peers: float = 0.0  # the part of a steady step that is a wait for other ranks
+    shared: int = 0  # steady steps that were awaited together with other jitted calls
+    generation: Generation | None = None
     samples_per_second: float | None = None
     tokens_per_second: float | None = None
     memory: int | None = None  # the latest reading
@@ -71,3 +84,9 @@ class WatchedRun:
     history: tuple[StepSlice, ...] = field(default=(), repr=False)
     problem: str | None = None  # why it has no steady step
     out_of_memory: bool = False
+
+    @property
+    def overall(self) -> float | None:
+        """The time for each step that the script's own progress bar shows."""
+        cost = self.steady.cost if self.steady else None
+        return cost.value + sum(self.beside.values()) if cost else None

@@ -1,18 +1,21 @@
 """Folds a watched script's events: its steady steps into the tally, and the rest into totals."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from ...session import events as ev
 from ...session.node import Gpu, gpu_with_uuid
 from ...session.rows import step_row
-from ...session.steps import NO_TIME, Apart, StepGroup
+from ...session.steps import NO_TIME, Apart, StepGroup, Within
 from ..pitfalls import LOST_SHARE
 from ..tally import PointTally
 from .results import StepSlice, merged
+from .roles import Roles, roles_of
 
 LEAST_WALL = 0.5  # seconds of steady steps, before their use of the CPU is judged
 HISTORY = 480  # slices
+FIRST_TOKENS = 512  # of the latest prompts
 NVML_WINDOW = 1.0  # seconds that a reading of utilisation may look back
 MOSTLY_STEADY = 0.1  # the most time that other work may have beside steady steps, as their share
 
@@ -39,13 +42,17 @@ class ProcessTally:
         self.bands: defaultdict[int, SteadySteps] = defaultdict(SteadySteps)  # of sizes
         self.history: list[StepSlice] = []
         self.apart: defaultdict[Apart, float] = defaultdict(float)
+        self.between: defaultdict[Apart, float] = defaultdict(float)
+        self.within: defaultdict[Within, float] = defaultdict(float)
+        self.first_tokens: deque[float] = deque(maxlen=FIRST_TOKENS)
+        self.shared = 0
         self.times: Counter[Apart] = Counter()
         self.lines: defaultdict[tuple[str, int, str], float] = defaultdict(float)
         self.waits: Counter[tuple[str, int]] = Counter()
         self.counted = 0
         self.dissected: list[ev.StepsDissected] = []  # in the latest window
         self.traced: ev.StepsTraced | None = None
-        self.wall = self.cpu = self.waited = 0.0
+        self.wall = self.cpu = self.own = self.waited = 0.0
         self.memory: int | None = None
         self.peak_memory: int | None = None
         self.utilisation = [0.0, 0]  # the sum of the readings, and their number
@@ -53,6 +60,20 @@ class ProcessTally:
         self._steady_since = found.at
         self._most_memory: int | None = None
         self._slice = 1  # steps in each slice of the history
+        self._roles: dict[int | None, Roles] = {}
+        self._roles_of: object = None
+
+    def roles(self, sources: Mapping[str, str], band: int | None = None) -> Roles:
+        """In the inspected steps of that band of sizes, or else in all."""
+        basis = [(each.number, each.band) for each in self.dissected], self.seen.origins
+        if self._roles_of != basis:
+            self._roles, self._roles_of = {}, basis
+        own = [each for each in self.dissected if each.band == band]
+        if (band := band if own else None) not in self._roles:
+            found = [each.dissection for each in own or self.dissected]
+            jitted = self.found.kind == "jitted"
+            self._roles[band] = roles_of(found, self.seen.origins, sources, jitted)
+        return self._roles[band]
 
     def add(self, event: ev.Steps) -> None:
         row = step_row(event, self.steady.calls)
@@ -70,6 +91,12 @@ class ProcessTally:
         self.steps += event.count
         for kind, time in event.apart.items():
             self.apart[kind] += time
+        for kind, time in event.between.items():
+            self.between[kind] += time
+        for part, time in event.within.items():
+            self.within[part] += time
+        self.first_tokens += event.first_tokens
+        self.shared += event.shared
         self.times.update(event.times)
         for line in event.lines:
             if line.seconds > 0:
@@ -83,6 +110,7 @@ class ProcessTally:
         if row and (use := event.use):
             self.wall, self.cpu = self.wall + use.wall, self.cpu + use.cpu
             self.waited += use.waited or 0.0
+            self.own += use.own or use.cpu
 
     def _growth(self, event: ev.Steps) -> int:
         """By how much the memory in use has passed its earlier peak."""
@@ -141,7 +169,11 @@ class RunTallies(dict[int, RunTally]):
         elif isinstance(event, ev.Exited):
             run.exited = event
         elif isinstance(event, ev.StepsFound):
-            run.processes[event.process] = ProcessTally(event)
+            before, new = run.processes.get(event.process), ProcessTally(event)
+            if before and event.recounted:
+                new.dissected, new.traced = before.dissected, before.traced
+                new.utilisation = before.utilisation
+            run.processes[event.process] = new
         elif isinstance(event, ev.ProcessSeen) and event.process in run.processes:
             run.processes[event.process].seen = event
         elif isinstance(event, ev.Steps) and event.process in run.processes:

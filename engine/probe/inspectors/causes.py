@@ -1,9 +1,11 @@
 """Names what a line's time is spent on, from the library functions that run beneath it."""
 
 import contextlib
+import inspect
 import reprlib
 import sys
 import time
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -11,10 +13,11 @@ from types import CodeType, FrameType
 from typing import Any
 
 from .listeners import Collections
-from .records import Cause
-from .user_code import Stack, UserCode, hide_from_dynamo, lines_of
+from .records import NEW_FUNCTION, Cause
+from .user_code import Stack, UserCode, frames_of, hide_from_dynamo, is_compiler, lines_of
 
 MOST_ARGUMENTS = 64  # leaves of a call's arguments that are compared
+MOST_COMPILED = 256  # functions whose last compilation is remembered
 # The end of a file's path, and the functions in it. An empty tuple stands for all of them.
 _FUNCTIONS: tuple[tuple[str, tuple[str, ...], Cause], ...] = (
     ("<frozen importlib._bootstrap>", ("_find_and_load",), "import"),
@@ -64,7 +67,7 @@ class CauseFinder:
         """`compiles` gives the number of compilations so far."""
         self._user_code, self._on_device, self._compiles = user_code, on_device, compiles
         self._known: dict[CodeType, Cause | None] = {}
-        self._last_compiled: dict[Stack, tuple[object, list[tuple[str, str]]]] = {}
+        self._reasons = CompileReasons()
         self.found = Causes()
 
     @contextlib.contextmanager
@@ -146,27 +149,63 @@ class CauseFinder:
         return _ON_TENSORS.get(name) if self._on_device and module.startswith("torch") else None
 
     def _explain_compilation(self, stack: Stack, frame: FrameType) -> None:
-        """Says which function was compiled, and what has changed since this line last compiled."""
-        local = frame.f_locals
-        function = next(
-            (local[key] for key in ("fun", "fn", "f", "body_fun") if key in local), None
-        )
-        name = getattr(function, "__name__", None) or "a function"
-        why = _failed_guard() if "torch" in frame.f_code.co_filename else None
-        signature = _signature(local.get("args", ()), local.get("kwargs", {}))
-        if stack in self._last_compiled and not why:
-            earlier, old = self._last_compiled[stack]
-            changes = (
-                f"{where} went from {a} to {b}"
-                for (where, a), (_, b) in zip(old, signature, strict=False)
-                if a != b
-            )
-            why = (
-                "it is a new function each time" if earlier is not function else next(changes, None)
-            )
-        self._last_compiled[stack] = function, signature
+        _, name, why, _ = self._reasons.explain(frame, self._user_code)
         said = self.found.compiled
         said[stack] = f"{name}: {why}" if why else said.get(stack, name)
+
+
+class CompileReasons:
+    """It keeps no function and no argument alive."""
+
+    def __init__(self) -> None:
+        self._last: dict[tuple[Stack, str], tuple[Callable[[], object], list[tuple[str, str]]]] = {}
+
+    def explain(
+        self, frame: FrameType, user_code: UserCode
+    ) -> tuple[Stack, str, str | None, str | None]:
+        """Of the compilation that `frame` is in: the user's lines, the function, what has changed
+        since those lines last compiled it, and the library that chose the function, if one did."""
+        stack, beneath = user_code.stack(lines_of(frame)), list[FrameType]()
+        for each in reversed(list(frames_of(frame))):
+            beneath = [] if each.f_code.co_filename in user_code else [*beneath, each]
+            if is_compiler(each.f_code.co_filename, each.f_code.co_name):
+                break
+        # A wrapper such as Equinox's passes other arguments on, so the outermost call counts.
+        calls = [(each, _function_in(each)) for each in beneath]
+        own = [call for call in calls if stack and _file_of(call[1]) in user_code]
+        compilers = [call for call in calls if _may_compile(call[0].f_code)]
+        called, function = [*own, *compilers, (frame, None)][0]
+        name = getattr(function, "__name__", None) or "a function"
+        signature, why = _signature(function, called.f_locals), None
+        if any("torch" in each.f_code.co_filename for each, _ in compilers):
+            why = _failed_guard()
+        if (last := self._last.get((stack, name))) and not why:
+            changes = (
+                f"{where} went from {a} to {b}"
+                for (where, a), (_, b) in zip(last[1], signature, strict=False)
+                if a != b
+            )
+            why = NEW_FUNCTION if last[0]() is not function else next(changes, None)
+        if last or len(self._last) < MOST_COMPILED:
+            with contextlib.suppress(TypeError):
+                self._last[stack, name] = weakref.ref(function), signature
+        packages = (str(each.f_globals.get("__name__", "")).partition(".")[0] for each in beneath)
+        library = next(filter(None, packages), None)
+        return stack, name, why, None if own or library in ("jax", "torch") else library
+
+
+def _function_in(frame: FrameType) -> Any:
+    local = frame.f_locals
+    for key in ("fun", "fn", "f", "body_fun", "self"):
+        if callable(found := local.get(key)):
+            found = getattr(found, "__wrapped__", None) if key == "self" else found
+            if found is not None:
+                return getattr(found, "__func__", found)
+    return None
+
+
+def _file_of(function: Any) -> str:
+    return str(getattr(getattr(inspect.unwrap(function), "__code__", None), "co_filename", "<>"))
 
 
 def _may_compile(code: CodeType) -> bool:
@@ -177,11 +216,17 @@ def _may_compile(code: CodeType) -> bool:
     return in_jax or in_loop or in_torch
 
 
-def _signature(args: Any, kwargs: Any) -> list[tuple[str, str]]:
+def _signature(function: Any, local: dict[str, Any]) -> list[tuple[str, str]]:
     """Arrays come first: a plain value that changes is traced, unless it is static."""
     jax, found = sys.modules.get("jax"), []
-    named = [*((f"argument {at + 1}", each) for at, each in enumerate(args)), *kwargs.items()]
-    for where, value in named:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    names = [f" ({name})" for name in code.co_varnames[: code.co_argcount]] if code else []
+    names = names[1:] if names[:1] == [" (self)"] else names
+    named = [
+        (f"argument {at + 1}{''.join(names[at : at + 1])}", each)
+        for at, each in enumerate(local.get("args", ()))
+    ]
+    for where, value in (*named, *local.get("kwargs", {}).items()):
         try:
             leaves = jax.tree_util.tree_leaves(value) if jax else [value]
         except (TypeError, ValueError):
@@ -190,7 +235,9 @@ def _signature(args: Any, kwargs: Any) -> list[tuple[str, str]]:
             if hasattr(leaf, "shape") and hasattr(leaf, "dtype"):
                 found.append((0, f"the shape of {where}", f"{leaf.dtype}{list(leaf.shape)}"))
             else:
-                found.append((1, f"static {where}", reprlib.repr(leaf)))
+                plain = isinstance(leaf, str | int | float)  # another's repr might do anything
+                text = reprlib.repr(leaf) if plain else f"a {type(leaf).__name__}"
+                found.append((1, f"static {where}", text))
     return [(where, text) for _, where, text in sorted(found, key=lambda each: each[0])]
 
 

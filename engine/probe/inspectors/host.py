@@ -132,3 +132,17 @@ def timed(call: Callable[[], object]) -> int:
         call()
         took = time.perf_counter_ns() - start
         return took - lost(took)
+
+
+def gauge() -> int:
+    """The time of a fixed loop, which shows how fast the core is running just now.
+
+    A busy sibling hyperthread or a lower clock slows our code without taking any time from it.
+    """
+    times = []
+    for _ in range(3):
+        start, total = time.perf_counter_ns(), 0
+        for number in range(300):
+            total += number * number
+        times.append(time.perf_counter_ns() - start)
+    return min(times)

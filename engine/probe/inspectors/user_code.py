@@ -83,6 +83,12 @@ def lines_of(frame: FrameType | None) -> Iterator[Line]:
         frame = frame.f_back
 
 
+def frames_of(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
 def extended(stack: Stack, line: Line) -> Stack:
     """A comprehension is named for the function that it is in."""
     stack = stack[: DEEPEST - 1]

@@ -16,6 +16,10 @@ from . import marks
 from .log import MarkLog
 
 _TOP = frozenset({marks.OTHER, marks.NAMED})
+# Once so many queued calls cannot be asked whether they have finished, because the script drops or
+# donates their results, results of up to so many bytes are kept until they have.
+LOST_CALLS, SCALAR = 8, 8
+_MODES = ("jax_debug_nans", "jax_debug_infs", "jax_enable_checks")
 _HAS_VECTORCALL, _FLAGS_AT = 1 << 11, 21  # a type's flag, and the place of its flags in words
 
 
@@ -26,15 +30,28 @@ def hook_jax(log: MarkLog, jax: Any) -> None:
     if native_pmap := getattr(inner.lib, "pmap_lib", None):  # later releases build pmap on jit
         _hook_calls(native_pmap.PmapFunction, log, calls)
     inner.source_info_util.register_exclusion(FILE)  # or programs would name it as their source
-    replace(jax, "block_until_ready", log.spanning(jax.block_until_ready, marks.RESULT, _TOP))
-    with contextlib.suppress(AttributeError):  # then such waits count as the rest
+
+    def waiting(original: Any) -> Any:
+        return log.spanning(original, marks.RESULT, _TOP, calls.running)
+
+    def on_compiled(took: int) -> None:
+        log.note(marks.COMPILED, took)
+        if log.inside != marks.OFF:
+            log.inspection.note_compilation()
+
+    def facts() -> dict[str, Any]:
+        modes = [name for name in _MODES if getattr(jax.config, name, False)]
+        return {"jax": jax.__version__, "jax_modes": modes, **calls.placement}
+
+    replace(jax, "block_until_ready", waiting(jax.block_until_ready))
+    with contextlib.suppress(AttributeError):  # then only an inspection shows such waits
         array = inner.array.ArrayImpl
-        array.block_until_ready = log.spanning(array.block_until_ready, marks.RESULT, _TOP)
-        array._value = property(log.spanning(array._value.fget, marks.RESULT, _TOP))
-    log.compilations.on_jax_compiled = lambda took: log.note(marks.COMPILED, took)
+        array.block_until_ready = waiting(array.block_until_ready)
+        array._value = property(waiting(array._value.fget))
+    log.compilations.on_jax_compiled = on_compiled
     log.compilations.join_jax()
-    log.unfinished, log.wait_for_queue = calls.unfinished, calls.wait
-    log.facts.append(lambda: {"jax": jax.__version__, **calls.placement})
+    log.unfinished, log.wait_for_queue = lambda: calls.unfinished()[0], calls.wait
+    log.facts.append(facts)
 
 
 @makes_wrappers
@@ -69,23 +86,30 @@ class _JaxCalls:
         self.log, self._jax = log, jax
         self.placement: dict[str, Any] = {}
         self._keys: dict[object, tuple[int, bool]] = {}  # and whether --step names the function
-        self._count, self._key = itertools.count(1), 0
-        # Of each queued call, weak references to its smallest and its largest result.
+        self._latest: tuple[Callable[[], object], int, bool] = int, 0, False  # a jitted function
+        self._count, self._key, self._batch = itertools.count(1), 0, tuple[int, ...]()
+        # Of each queued call, references to its smallest and its largest result.
         self._results: deque[list[Callable[[], Any]]] = deque(maxlen=marks.DEEPEST_QUEUE)
-        self._witnesses: dict[int, tuple[int, int]] = {}  # their places among a function's results
+        # Their places among a function's results, and those of its first and its last scalar.
+        self._witnesses: dict[int, tuple[tuple[int, int], list[int]]] = {}
+        self._keeps_scalars = False
+        self._unsure: set[int] = set()  # functions whose batch may be their state
 
     def enter(self, jitted: Any, args: Any, kwargs: Any) -> int:
         """Gives the number of spans that it has entered."""
         log = self.log
         try:
-            key, named = self._identify(getattr(jitted, "__wrapped__", jitted))
+            if self._latest[0]() is not jitted:
+                function = getattr(jitted, "__wrapped__", jitted)
+                self._latest = weakref.ref(jitted), *self._identify(function)
+            _, key, named = self._latest
         except Exception as error:
             log.fail(error)
             return 0
 
         def describe(args: Any, kwargs: Any) -> tuple[Any, ...]:
             self._key = key
-            return key, *self._size(args), self.unfinished()
+            return key, *self._size(args), *self.unfinished()
 
         outer = named and log.inside == marks.OTHER and log.enter(marks.NAMED)
         return outer + log.enter(marks.JITTED, describe, args, kwargs)
@@ -125,7 +149,8 @@ class _JaxCalls:
             shape = getattr(value, "shape", None)
             if type(shape) is tuple and len(shape) > 1 and type(value.size) is int:
                 tokens = len(shape) == 2 and getattr(value.dtype, "kind", "") == "i"
-                return marks.TOKENS * tokens, shape[0], value.size
+                self._batch, unsure = shape, self._key in self._unsure
+                return marks.TOKENS * tokens | marks.UNSURE * unsure, shape[0], value.size
         return 0, 0, 0
 
     def _queued(self, key: int, given: Any, result: Any) -> None:
@@ -137,13 +162,25 @@ class _JaxCalls:
             return
         if key not in self._witnesses:
             sizes = [_bytes(leaf) for leaf in leaves]
-            self._witnesses[key] = sizes.index(min(sizes)), sizes.index(max(sizes))
-            taken = sum(map(_bytes, tree.tree_leaves(given)))
-            self.log.note(marks.WEIGHT, key, sum(sizes) + taken // 10)
+            scalars = [at for at, size in enumerate(sizes) if 0 < size <= SCALAR]
+            extremes = sizes.index(min(sizes)), sizes.index(max(sizes))
+            self._witnesses[key] = extremes, scalars[:1] + scalars[1:][-1:]
+            taken, shapes = tree.tree_leaves(given), _shapes(leaves)
+            weight = sum(sizes) + sum(map(_bytes, taken)) // 10
+            self.log.note(marks.WEIGHT, key, weight, not shapes.isdisjoint(_shapes(taken)))
+            self.log.inspection.note_intent()
+            if self._batch in shapes:
+                self._unsure.add(key)
             with contextlib.suppress(AttributeError, ValueError):
                 self._notice(min(leaves[0].sharding.addressable_devices, key=lambda one: one.id))
-        chosen = (leaves[min(place, len(leaves) - 1)] for place in self._witnesses[key])
-        self._results.append([weakref.ref(leaf) for leaf in chosen if hasattr(leaf, "is_ready")])
+        (extremes, scalars), last = self._witnesses[key], len(leaves) - 1
+        chosen = (leaves[min(place, last)] for place in extremes)
+        witnesses: list[Any] = [weakref.ref(leaf) for leaf in chosen if hasattr(leaf, "is_ready")]
+        self._keeps_scalars |= len(self._results) >= LOST_CALLS
+        for place in scalars if self._keeps_scalars else ():
+            if hasattr(leaf := leaves[min(place, last)], "is_ready") and not leaf.ndim:
+                witnesses.append(itertools.repeat(leaf).__next__)
+        self._results.append(witnesses)
 
     def _notice(self, device: Any) -> None:
         name, uuid = jax_identity(device)
@@ -153,24 +190,34 @@ class _JaxCalls:
         elif not self.placement:
             self.placement = {"device": name}
 
-    def wait(self) -> None:
+    def wait(self) -> bool:
         _wait_for([witness() for witnesses in self._results for witness in witnesses])
+        return len(self._results) > 1
 
-    def unfinished(self) -> int:
-        """Calls finish in order. A result that was donated, or let go, cannot be asked."""
-        results, finished = self._results, 0
+    def running(self, args: Any, kwargs: Any) -> tuple[bool]:
+        result = _askable(self._results[-1]) if self._results else None
+        return (result is not None and not result.is_ready(),)
+
+    def unfinished(self) -> tuple[int, bool]:
+        """How many calls may not have finished, and whether one surely has not. They finish in
+        order."""
+        results, finished, running = self._results, 0, False
         for place, witnesses in enumerate(results):
-            for witness in witnesses:
-                if (result := witness()) is not None and not result.is_deleted():
+            if (result := _askable(witnesses)) is not None:
+                if running := not result.is_ready():
                     break
-            else:
-                continue
-            if not result.is_ready():
-                break
-            finished = place + 1
+                finished = place + 1
         for _ in range(finished):
             results.popleft()
-        return len(results) if any(results) else 0
+        return len(results) if any(results) else 0, running
+
+
+def _askable(witnesses: list[Callable[[], Any]]) -> Any:
+    """A result that was donated, or let go, cannot be asked whether it is ready."""
+    for witness in witnesses:
+        if (result := witness()) is not None and not result.is_deleted():
+            return result
+    return None
 
 
 def _wait_for(leaves: list[Any]) -> None:
@@ -180,6 +227,11 @@ def _wait_for(leaves: list[Any]) -> None:
         if type(leaf) is array:
             with contextlib.suppress(RuntimeError):  # it has failed, or has been donated
                 inspect.unwrap(array.block_until_ready)(leaf)
+
+
+def _shapes(leaves: list[Any]) -> set[tuple[int, ...]]:
+    shapes = (getattr(leaf, "shape", None) for leaf in leaves)
+    return {shape for shape in shapes if type(shape) is tuple and shape}
 
 
 def _bytes(leaf: Any) -> int:

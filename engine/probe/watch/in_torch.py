@@ -4,22 +4,22 @@ import functools
 import inspect
 import os
 import sys
-import time
 import weakref
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from ..inspectors.devices import torch_identity, torch_memory
+from ..inspectors.devices import torch_memory
 from ..inspectors.listeners import Collections, Compilations
 from ..inspectors.sampler import StackSampler
 from ..inspectors.torch_kernels import listen_to_dynamo
 from ..inspectors.user_code import COSTTUI, hide_from_dynamo
 from ..unseen import calling, replace
 from . import marks
-from .log import MarkLog
+from .device_clock import DeviceClock
+from .log import MOST_NAMES, MarkLog
 from .marks import BACKWARD, CHECKPOINT, DATA, FORWARD, NAMED, OPTIMIZER, OTHER, PEERS
-from .windows import Dissection
+from .windows import Dissection, WaitCount
 
 # Phases nest: Lightning and L-BFGS run forward and backward inside the optimiser's step, and a
 # compiled or distributed wrapper runs the whole step inside its forward.
@@ -31,15 +31,15 @@ _ANY_PHASE = _AROUND_BACKWARD | {BACKWARD, DATA}
 _COLLECTIVES = (
     *("all_reduce", "all_gather", "all_gather_into_tensor", "all_gather_object", "all_to_all"),
     *("all_to_all_single", "barrier", "broadcast", "reduce", "reduce_scatter_tensor", "recv"),
-    "_broadcast_coalesced",
+    *("all_gather_single", "reduce_scatter_single", "reduce_scatter", "_broadcast_coalesced"),
+    *("broadcast_object_list", "gather", "gather_object", "scatter", "monitored_barrier"),
 )
 _LOADER_SETTINGS = ("batch_size", "num_workers", "pin_memory", "persistent_workers")
-LAST_WAIT = 0.5  # seconds, for the GPU at exit; a collective that is stuck would never end
-_ABANDONED: list[object] = []
+MOST_MASKS = 8  # that are kept during an inspection, to see how much of a batch is padding
 
 
 def hook_torch(log: MarkLog, torch: Any) -> None:
-    calls = _TorchCalls(log, torch)
+    calls = log.torch_calls = _TorchCalls(log, torch)
 
     def patch(owner: Any, name: str, kind: int, within: Any, describe: Any = None) -> None:
         original, aside = getattr(owner, name), torch.compiler.is_compiling
@@ -53,13 +53,18 @@ def hook_torch(log: MarkLog, torch: Any) -> None:
     patch(loading._BaseDataLoaderIter, "__next__", DATA, _TOP)
     # These are beneath `backward`, `grad` and `save`, which TorchScript knows by their identity.
     patch(torch.autograd, "_engine_run_backward", BACKWARD, _AROUND_BACKWARD, calls.backward)
-    for name in ("_save", "_legacy_save"):
+    for name in ("_open_zipfile_writer", "_save", "_legacy_save"):
         patch(torch.serialization, name, CHECKPOINT, _AROUND_UPDATE)
+    patch(torch.serialization._open_zipfile_writer_file, "__exit__", CHECKPOINT, _AROUND_UPDATE)
     # A scaler skips the update when gradients overflow, and that is still a step of the loop.
     patch(torch.amp.GradScaler, "step", OPTIMIZER, _AROUND_UPDATE, calls.scaled_update)
     for name in _COLLECTIVES:
         if hasattr(torch.distributed, name):
             patch(torch.distributed, name, PEERS, _ANY_PHASE)
+
+    graph = torch.cuda.CUDAGraph
+    replace(graph, "capture_end", calling(graph.capture_end, calls.ending(graph.capture_end)))
+    patch(graph, "replay", FORWARD, _TOP, calls.replay)
 
     profiled = torch.optim.Optimizer.profile_hook_step  # wraps each class's `step`, once
 
@@ -71,6 +76,7 @@ def hook_torch(log: MarkLog, torch: Any) -> None:
     torch.optim.Optimizer.profile_hook_step = staticmethod(calling(profiled, profile_hook_step))
     log.is_helper = lambda: torch.utils.data.get_worker_info() is not None
     log.facts.append(calls.facts)
+    log.after_window = calls.note_padding
 
 
 def hook_checkpoints(log: MarkLog, module: Any) -> None:
@@ -90,10 +96,12 @@ def hook_dynamo(log: MarkLog, dynamo: Any) -> None:
     def __init__(context: Any, *args: Any, **kwargs: Any) -> None:
         made(context, *args, **kwargs)
         log.inspection.compiles = True
-        log.inspection.stop_counting()
+        if isinstance(log.inspection.window, WaitCount):
+            log.inspection.window.close("the code is compiled")
         key, step, this = id(context), log.step, weakref.ref(context)
 
         def describe(args: Any, kwargs: Any) -> tuple[Any, ...]:
+            log.torch_calls.notice_cuda()
             return key, marks.NO_GRAD * (not torch.is_grad_enabled()), 0, 0
 
         def enter() -> Callable[[], object]:
@@ -125,7 +133,12 @@ def hook_dynamo(log: MarkLog, dynamo: Any) -> None:
         replace(dynamo.convert_frame, "fullgraph_capture", log.step.around_export(capture))
     log.compilations.on_fallback = lambda: log.note(marks.FACTS, {"eager_fallback": True})
     log.compilations.join_dynamo()
-    log.compilations.around_dynamo(lambda: log.enter(marks.COMPILE), log.leave)
+
+    def compiled() -> None:
+        log.inspection.note_compilation()
+        log.leave()
+
+    log.compilations.around_dynamo(lambda: log.enter(marks.COMPILE), compiled)
 
 
 def _hide_our_frames(log: MarkLog) -> None:
@@ -152,20 +165,73 @@ class _TorchCalls:
         self._log, self._torch = log, torch
         self._device: str | None = None
         self._ranks = 1
+        self._called: set[tuple[int, int]] = set()  # modules, with their flags
+        self._anomaly = False
+        self._masks: deque[Any] = deque(maxlen=MOST_MASKS)
+        self._captured: int | None = None  # the optimiser in the graph that is being captured
+        self._updates: dict[int, int | None] = {}  # that in each CUDA graph
 
     def forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        module = args[0]
-        flags = marks.NO_GRAD * (not self._torch.is_grad_enabled())
+        module, torch, log = args[0], self._torch, self._log
+        flags = marks.NO_GRAD * (not torch.is_grad_enabled())
         flags |= marks.EVAL_MODE * (not getattr(module, "training", True))
+        if (id(module), flags) not in self._called:
+            self._first_call(module, flags)
+        if log.inside == OPTIMIZER and isinstance(module, torch.fx.GraphModule):
+            flags |= marks.GRAPH
         rows = elements = 0
-        batch = self._first_tensor((kwargs.get("input_ids"), *args[1:], *kwargs.values()), 2)
+        ids = kwargs.get("input_ids", kwargs.get("decoder_input_ids")) if kwargs else None
+        batch = self._first_tensor((ids, *args[1:], *kwargs.values()), 2)
         if batch is not None:
             self._notice_device(batch)
-            if not batch.is_nested and batch.dim() and type(batch.numel()) is int:
-                rows, elements = batch.shape[0], batch.numel()
-                if batch.dim() <= 2 and batch.dtype in (self._torch.int64, self._torch.int32):
-                    flags |= marks.TOKENS
-        return self._key(module), flags, rows, elements
+            if not batch.is_nested and (axes := batch.dim()) and type(n := batch.numel()) is int:
+                rows, elements = batch.shape[0], n
+                tokens = axes == 2 and batch.dtype in (torch.int64, torch.int32)
+                # torch's recurrent and attention layers take the sequence first.
+                unsure = batch is not ids and (tokens or axes in (1, 3))
+                flags |= marks.TOKENS * tokens | marks.UNSURE * unsure
+        if kwargs:
+            flags |= marks.CACHED * (kwargs.get("past_key_values") is not None)
+            if isinstance(log.inspection.window, Dissection) and not flags & marks.NO_GRAD:
+                mask: Any = kwargs.get("attention_mask")
+                if type(mask) is torch.Tensor and mask.dim() == 2 and not mask.is_floating_point():
+                    self._masks.append(mask)
+        return id(module), flags, rows, elements
+
+    def _first_call(self, module: Any, flags: int) -> None:
+        log = self._log
+        log.note_name(id(module), type(module).__name__)
+        if len(self._called) < MOST_NAMES:
+            if not self._called:
+                log.inspection.note_intent()
+            self._called.add((id(module), flags))
+            weights = self._torch.nn.Module.parameters(module)
+            if not flags & marks.NO_GRAD and any(each.requires_grad for each in weights):
+                log.note(marks.TRACKED, id(module), flags, *log.inspection.line())
+
+    def note_padding(self) -> None:
+        """The only values that are read, and only where an inspection has just been waited for."""
+        masks = [each for each in self._masks if not each.is_meta and each.numel()]
+        self._masks.clear()
+        if masks and not (self._log.device and self._log.device.capturing()):
+            padding = sum(row.count(0) for each in masks for row in each.tolist())
+            self._log.note(marks.FACTS, {"padding": padding / sum(m.numel() for m in masks)})
+
+    def ending(self, capture_end: Any) -> Callable[..., Any]:
+        def end(graph: Any, *args: Any, **kwargs: Any) -> Any:
+            self._updates[id(graph)], self._captured = self._captured, None
+            return capture_end(graph, *args, **kwargs)
+
+        return end
+
+    def replay(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """A graph that holds an update is marked as an update, followed by a forward pass."""
+        log, key = self._log, id(args[0])
+        self.notice_cuda()
+        log.note_name(key, "a CUDA graph")
+        if (update := self._updates.get(key)) and log.enter(OPTIMIZER, lambda *_: (update,)):
+            log.leave()
+        return key, marks.GRAPH, 0, 0
 
     def _first_tensor(self, values: Any, depth: int) -> Any:
         for value in values:
@@ -182,7 +248,10 @@ class _TorchCalls:
             for group in getattr(args[0], "param_groups", ())[:1]:
                 for parameter in group["params"][:1]:
                     self._notice_device(parameter)
-        return (self._key(args[0]),)
+            self._log.note_name(id(args[0]), type(args[0]).__name__)
+        if self._log.device and self._log.device.capturing():
+            self._captured = id(args[0])
+        return (id(args[0]),)
 
     def scaled_update(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         return self.update((args[1] if len(args) > 1 else kwargs.get("optimizer"),), {})
@@ -194,17 +263,23 @@ class _TorchCalls:
         self._log.note(marks.LOADER, {k: v for k, v in settings.items() if isinstance(v, int)})
         return ()
 
-    def _key(self, one: object) -> int:
-        self._log.note_name(id(one), type(one).__name__)
-        return id(one)
+    def notice_cuda(self) -> None:
+        """For a call whose arguments are not seen."""
+        cuda = self._torch.cuda
+        if self._log.device is None and cuda.is_initialized() and cuda.memory_allocated():
+            self._use(self._torch.device("cuda", cuda.current_device()))
+
+    def _use(self, device: Any) -> None:
+        if not self._torch.cuda.is_current_stream_capturing():
+            self._log.device = DeviceClock(self._torch, device)
+            self._log.memory = functools.partial(torch_memory, device)
 
     def _notice_device(self, tensor: Any) -> None:
         if self._log.device is not None:
             return
-        if tensor.is_cuda and not self._torch.cuda.is_current_stream_capturing():
-            self._log.device = DeviceClock(self._torch, tensor.device)
-            self._log.memory = functools.partial(torch_memory, tensor.device)
-        elif not (tensor.is_cpu or tensor.is_meta or tensor.is_cuda):
+        if tensor.is_cuda:
+            self._use(tensor.device)
+        elif not (tensor.is_cpu or tensor.is_meta):
             self._device = str(tensor.device)
 
     def backward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -216,7 +291,8 @@ class _TorchCalls:
             hook.remove()
             torch.autograd.Variable._execution_engine.queue_callback(log.wait_for_peers)
 
-        if self._ranks > 1 and not log.inspection.compiles:
+        self._anomaly = torch.is_anomaly_enabled()
+        if self._ranks > 1 and not _compiles_autograd():
             loss = self._first_tensor(args[:1], 1)
             if type(loss) is torch.Tensor and loss.grad_fn:
                 hook = loss.grad_fn.register_prehook(queue)
@@ -224,7 +300,13 @@ class _TorchCalls:
 
     def facts(self) -> dict[str, Any]:
         torch, group = self._torch, self._torch.distributed
-        facts = {"torch": str(torch.__version__), "threads": torch.get_num_threads()}
+        facts: dict[str, Any] = {
+            "torch": str(torch.__version__),
+            "threads": torch.get_num_threads(),
+        }
+        facts["torch_modes"] = ["anomaly detection"] * self._anomaly
+        if self._log.device and os.environ.get("CUDA_LAUNCH_BLOCKING") == "1":
+            facts["torch_modes"].append("CUDA_LAUNCH_BLOCKING")
         if group.is_available() and group.is_initialized():
             facts["rank"], self._ranks = group.get_rank(), group.get_world_size()
         elif os.environ.get("RANK", "").isdigit():
@@ -236,48 +318,9 @@ class _TorchCalls:
         return facts
 
 
-class DeviceClock:
-    """Moves marks to the time at which a CUDA device reached them, without ever waiting for it.
-
-    An event recorded at a mark completes when all the work queued before it has. So the time
-    between two marks becomes what that phase adds to the step: its kernels where the device is
-    behind, and the host's time where the device has nothing to do.
-    """
-
-    def __init__(self, torch: Any, device: Any) -> None:
-        self._cuda = torch.cuda
-        self._stream = torch.cuda.default_stream(device)
-        self.capturing = torch.cuda.is_current_stream_capturing  # of a graph: no event may be read
-        self._pending: deque[tuple[int, Any, list[Any]]] = deque()  # a place, an event and its mark
-        self._spare: list[Any] = []
-        self._last: tuple[Any, int] | None = None  # the latest event that was read, and its time
-        self._taken = 0  # marks that have left the list
-        name, uuid = torch_identity("cuda", device.index or 0)
-        self.facts = {"device": name, "gpu_uuid": uuid}
-
-    def record(self, mark: list[Any], place: int) -> None:
-        if not self.capturing():
-            event = self._spare.pop() if self._spare else self._cuda.Event(enable_timing=True)
-            event.record(self._stream)
-            self._pending.append((self._taken + place, event, mark))
-
-    def settle(self, held: int, last: bool) -> int:
-        """Corrects the marks that the device has passed, and says how many the caller must take."""
-        pending = self._pending
-        deadline = time.monotonic() + LAST_WAIT * last
-        while pending and time.monotonic() < deadline and not pending[-1][1].query():
-            time.sleep(0.001)
-        all_done = bool(pending) and pending[-1][1].query()
-        while pending and (all_done or pending[0][1].query()):
-            _, event, mark = pending.popleft()
-            if self._last:
-                mark[1] = self._last[1] + round(self._last[0].elapsed_time(event) * 1e6)
-                self._spare.append(self._last[0])
-            self._last = event, mark[1]
-        done = pending[0][0] - self._taken if pending else held
-        self._taken += done
-        return done
-
-    def abandon(self) -> None:
-        """In a forked child, even destroying an event would be a call to CUDA."""
-        _ABANDONED.append(self)
+def _compiles_autograd() -> bool:
+    """Then a hook of ours would become part of a graph."""
+    module = sys.modules.get("torch._dynamo.compiled_autograd")
+    config = sys.modules.get("torch._dynamo.config")
+    enabled = getattr(module, "compiled_autograd_enabled", False)
+    return bool(enabled or getattr(config, "compiled_autograd", False))

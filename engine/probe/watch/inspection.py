@@ -10,22 +10,22 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic_ns
-from types import FrameType
-from typing import TYPE_CHECKING, Any, Protocol
+from types import CodeType
+from typing import TYPE_CHECKING, Protocol
 
-from ..inspectors.causes import waits_for_cuda
+from ..inspectors.causes import CompileReasons
 from ..inspectors.dissector import failure_of
 from ..inspectors.sampler import StackSampler
-from ..inspectors.user_code import PRESETS, Line, UserCode, lines_of, package_paths
+from ..inspectors.user_code import PRESETS, Line, UserCode, frames_of, lines_of, package_paths
 from . import marks, weighing, windows
 
 if TYPE_CHECKING:
     from .log import MarkLog
 
-FIRST_SPANS = 8  # before waits are counted: imports and the first step are no part of a steady one
 SAMPLES, LONGEST_SAMPLING = 2000, 5 * 10**9  # sampling ends at either; ns
-COUNTED_UPDATES, COUNTED_SPANS = 3, 48  # counting waits slows Python, so it ends at either
-LONGEST_COUNTED_GAP = 10**9  # ns in which no span ends, after which it ends too
+MOST_ORIGINS = 256
+# Only code that trains uses one of these attributes or functions.
+_TRAINING = frozenset({"backward", "optim", "grad", "value_and_grad", "filter_value_and_grad"})
 _REST = frozenset({marks.OTHER, marks.NAMED})
 
 
@@ -54,6 +54,7 @@ class Window(Protocol):
 WINDOWS: dict[str, Callable[[Opening], Window]] = {
     marks.DISSECT: windows.Dissection,
     marks.KERNELS: windows.KernelTrace,
+    marks.COUNT: windows.WaitCount,
     marks.RESIDENT: weighing.ResidentMemory,
     marks.WEIGH: weighing.StepLedger,
     marks.CEILINGS: weighing.DeviceCeilings,
@@ -69,9 +70,8 @@ class Inspection:
         self._log, self._user_code = log, UserCode()
         self._asked: tuple[marks.Ask, Path] | None = None
         self._sampler = StackSampler(self._on_sample)
-        self._spans = 0
-        self._counting: list[int] | None = None  # the updates and spans that are left
-        self._count_until = 0
+        self._origins: set[tuple[object, ...]] = set()
+        self._reasons = CompileReasons()
 
     def hear(self, ask: marks.Ask, file: Path) -> None:
         if missing := [name for name in ask.include if not package_paths(name, loaded=True)]:
@@ -86,14 +86,22 @@ class Inspection:
         else:
             self._asked, self.anchor = (ask, file), ask.kind
 
-    def at_anchor(self, key: object) -> None:
+    def at_span(self, kind: int, key: object) -> None:
+        """A span starts while a window is open, or wanted."""
         assert self._asked
-        ask, file = self._asked
-        if key != ask.key or self._counting:
-            return
+        if kind == self.anchor and key == self._asked[0].key:
+            self._at_anchor(*self._asked)
+        if self.window and self._asked[0].what == marks.DISSECT:
+            self.note_origin(kind)
+
+    def _at_anchor(self, ask: marks.Ask, file: Path) -> None:
+        if not self.window and self._log.wait_for_queue():
+            self._log.mark(marks.DRAINED)
         self._log.note(marks.INSPECTING, ask.number)
         if self.window:
             self.window.turn()
+            if not self.window and ask.what == marks.DISSECT:
+                self._log.after_window()
             return
 
         def closed(problem: str | None) -> None:
@@ -107,24 +115,39 @@ class Inspection:
             self._log.raise_if_theirs(error)
             closed(failure_of(error))
 
-    def advance(self, now: int, left: int, on_device: bool) -> None:
-        """An outermost span of the kind `left` has ended."""
-        self._spans += 1
+    def note_origin(self, kind: int) -> None:
+        """costtui tells by these which of the lines of a dissection lie outside every span."""
+        lines = tuple(line[:2] for line in self._user_code.stack(lines_of(sys._getframe())))
+        if (kind, lines) not in self._origins and len(self._origins) < MOST_ORIGINS:
+            self._origins.add((kind, lines))
+            self._log.note(marks.ORIGIN, kind, lines)
+
+    def line(self) -> tuple[str, int]:
+        """The user's, that has led here."""
+        return (self._user_code.innermost(lines_of(sys._getframe())) or ("", 0))[:2]
+
+    def note_intent(self) -> None:
+        """Tells whether the user's code that has led here is able to train."""
+        codes = [f.f_code for f in frames_of(sys._getframe())]
+        codes = [code for code in codes if code.co_filename in self._user_code]
+        for code in codes:
+            if not _TRAINING.isdisjoint(code.co_names):
+                self._log.note(marks.FACTS, {"may_train": True})
+                return
+            codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+
+    def note_compilation(self) -> None:
+        try:
+            stack, name, why, library = self._reasons.explain(sys._getframe(), self._user_code)
+        except Exception as error:  # it looks into arguments of any kind
+            self._log.raise_if_theirs(error)
+            return
+        if stack and why:
+            self._log.note(marks.RECOMPILED, *stack[-1][:2], name, why, library)
+
+    def tidy(self) -> None:
         if not self._sampler.running:
             self._sampler.stop()
-        self._count_until = now + LONGEST_COUNTED_GAP
-        if self._counting:
-            self._counting[0] -= left == marks.OPTIMIZER
-            self._counting[1] -= 1
-            if min(self._counting) <= 0:
-                self.stop_counting()
-        elif self._spans == FIRST_SPANS and on_device and not (self.compiles or sys.getprofile()):
-            if self.window:
-                self._spans -= 1  # later, then
-                return
-            self._counting = [COUNTED_UPDATES, COUNTED_SPANS]
-            self._log.note(marks.COUNTING, True)
-            sys.setprofile(self._on_call)
 
     def _in_rest_since(self) -> int | None:
         return self._log.marked_at if self._log.inside in _REST else None
@@ -136,23 +159,8 @@ class Inspection:
     def _on_failure(self) -> None:
         self._log.note(marks.REMARK, "Lines could not be sampled.")
 
-    def _on_call(self, frame: FrameType, event: str, function: Any) -> None:
-        if not self._counting or monotonic_ns() > self._count_until:
-            self.stop_counting()
-        elif event == "c_call" and waits_for_cuda(function):
-            line = self._user_code.innermost(lines_of(frame)) or ("", 0)
-            self._log.note(marks.SYNC, *line[:2])
-
-    def stop_counting(self) -> None:
-        if self._counting:
-            self._counting = None
-            self._log.note(marks.COUNTING, False)
-        if sys.getprofile() == self._on_call:
-            sys.setprofile(None)
-
     def close(self, why: str = "the script ended") -> None:
         """Also before a fork, so that the child inherits nothing of an inspection."""
-        self.stop_counting()
         self._sampler.stop(wait=True)
         if self.window:
             with contextlib.suppress(Exception):

@@ -14,21 +14,20 @@ import sys
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from threading import get_ident, main_thread
-from time import monotonic_ns, process_time_ns, sleep
+from time import monotonic_ns, process_time_ns, sleep, thread_time_ns
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from ..inspectors import host
 from ..inspectors.listeners import Collections, Compilations
 from ..unseen import makes_wrappers, standing_for
-from ..worker.observer import gauge
 from . import marks
 from .inspection import Inspection
 from .marks import OFF
 
 if TYPE_CHECKING:
     from ..inspectors.devices import Memory
-    from .in_torch import DeviceClock
+    from .device_clock import DeviceClock
     from .named import NamedStep
 
 Describe = Callable[[tuple[Any, ...], dict[str, Any]], tuple[Any, ...]]
@@ -48,10 +47,12 @@ class MarkLog:
     def __init__(self, folder: str) -> None:
         self._folder = Path(folder)
         self.step: NamedStep | None = None
+        self.torch_calls: Any = None
         self.facts: list[Callable[[], dict[str, Any]]] = []  # asked at each reading
         self.is_helper: Callable[[], bool] = lambda: False  # as a DataLoader's worker is
         self.unfinished: Callable[[], int] = int  # jitted calls
-        self.wait_for_queue: Callable[[], object] = int  # until there are none
+        self.after_window: Callable[[], object] = int  # once one has seen all its steps
+        self.wait_for_queue: Callable[[], object] = int  # until there are none; true if any
         self.compilations, self._collections = Compilations(), Collections()
         self._start()
         os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
@@ -82,11 +83,11 @@ class MarkLog:
         self.inspection.close("the script forked")
 
     def _after_fork(self) -> None:
-        off, compiles = self.inside == OFF, self.inspection.compiles
+        off, before = self.inside == OFF, self.inspection
         if self.device:
             self.device.abandon()
         self._start()
-        self.inside, self.inspection.compiles = OFF if off else marks.OTHER, compiles
+        self.inside, self.inspection.compiles = OFF if off else marks.OTHER, before.compiles
 
     @makes_wrappers
     def spanning(
@@ -133,8 +134,8 @@ class MarkLog:
                     self._halt()
                 self._worked = True
             details = describe(args, kwargs) if describe else ()
-            if kind == self.inspection.anchor:
-                self.inspection.at_anchor(details[0] if details else None)
+            if self.inspection.anchor is not None:
+                self.inspection.at_span(kind, details[0] if details else None)
             self.mark(kind, *details)
             self._outer.append(self.inside)
             self.inside = kind
@@ -163,8 +164,6 @@ class MarkLog:
             if self.inspection.on_span:
                 self.inspection.on_span(self.inside)
             self._may_halt |= left == self._halt_after
-            if not self._outer:
-                self.inspection.advance(now, left, self.device is not None)
             if now >= self._write_at:
                 self._write(now)
         except Exception as error:
@@ -224,6 +223,7 @@ class MarkLog:
         if not self._is_watched():
             self._turn_off()
             return
+        self.inspection.tidy()
         if os.access(end := self._folder / marks.END_FILE, os.F_OK):
             self._halt_after = int(end.read_text())
         asked = self._folder / f"{self._name}{marks.ASK_SUFFIX}"
@@ -270,7 +270,8 @@ class MarkLog:
         used, peak = (memory.in_use, memory.peak) if memory else (None, None)
         if used is None:
             used = host.held() or None
-        self.note(marks.READING, now, process_time_ns(), host.core_wait(), gauge(), used, peak)
+        clocks = now, process_time_ns(), host.core_wait(), host.gauge()
+        self.note(marks.READING, *clocks, used, peak, thread_time_ns())
 
     def close(self) -> None:
         try:

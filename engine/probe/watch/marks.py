@@ -12,7 +12,7 @@ FAULT_FILE = "fault"  # why some process's hooks are off
 SUFFIX = ".marks"
 ASK_SUFFIX = ".ask"  # of NAME.ask, which holds an `Ask`. The result goes to NAME.NUMBER.found
 FOUND_SUFFIX = ".found"
-DISSECT, KERNELS, SAMPLE = "dissect", "kernels", "sample"
+DISSECT, KERNELS, SAMPLE, COUNT = "dissect", "kernels", "sample", "count"
 RESIDENT, WEIGH, CEILINGS = "resident", "weigh", "ceilings"  # only a trial is asked for these
 
 
@@ -43,35 +43,40 @@ DATA = 1  # [kind, time]
 FORWARD = 2  # [kind, time, module, flags, rows, elements]
 BACKWARD = 3
 OPTIMIZER = 4  # [kind, time, optimiser]
-JITTED = 5  # [kind, time, function, flags, rows, elements, earlier calls that have not finished]
+# After those of FORWARD, the earlier calls that may not have finished, and whether one is running.
+JITTED = 5
 NAMED = 6  # the function that --step names
 CHECKPOINT = 7
 COMPILE = 8
 PEERS = 9  # waiting for other ranks
-RESULT = 10  # waiting for the result of a jitted call
+RESULT = 10  # [kind, time, whether the last jitted call is running], waiting for a result
 LEAVE = 11
 ABANDON = 12  # by an exception
 EXIT = 13  # [kind, time, jitted calls that have not finished]
 THEN_PEERS = 14  # the rest of the open span is a wait for other ranks
+DRAINED = 15  # an inspection has waited for all jitted calls, before it starts
 
 # Notes, which have no time.
 FIRST_NOTE = 20
 NAME = 20  # [kind, module or optimiser or function, its name]
-WEIGHT = 21  # [kind, jitted function, the bytes that it takes and gives]
+WEIGHT = 21  # [kind, jitted function, the bytes that it moves, whether it gives a new state]
 FACTS = 22  # [kind, {name: value}]
 LOADER = 23  # [kind, {setting: value}], of the DataLoader that is started next
 HAS_OPTIMIZER = 24
 COMPILED = 25  # [kind, nanoseconds], where the framework tells only afterwards
 COLLECTED = 26  # [kind, nanoseconds] in the garbage collector
-READING = 27  # [kind, wall, CPU, waiting for a core, gauge, bytes in use, the device's peak]
+# [kind, wall, CPU, waiting for a core, gauge, bytes in use, the device's peak, the thread's CPU]
+READING = 27
 LINE = 28  # [kind, file, line, function, nanoseconds]
-COUNTING = 29  # [kind, whether waits for the device are counted from here on]
-SYNC = 30  # [kind, file, line]
+WAITS = 29  # [kind, [[file, line, count], ...]], for the device in the usual step
 REMARK = 31  # [kind, text]
 RAISED = 32  # [kind, the exception that ended the process]
 HALTED = 33  # as END_FILE asked
 INSPECTING = 34  # [kind, the number of an `Ask`], as each of its window's steps starts
 INSPECTED = 35  # [kind, that number, why there is no result]
+ORIGIN = 36  # [kind, a kind of span, the user's files and lines that led to one, outermost first]
+TRACKED = 37  # [kind, module, flags, file, line], at its first such call that records gradients
+RECOMPILED = 38  # [kind, file, line, function, why, the library that does it by itself]
 
 # JAX blocks a call when about 32 are queued. No more than this many are ever said to be unfinished,
 # and this many means that it is not known which are.
@@ -79,3 +84,6 @@ DEEPEST_QUEUE = 64
 
 # Flags of a forward or jitted call.
 NO_GRAD, EVAL_MODE, TOKENS = 1, 2, 4
+UNSURE = 8  # the rows of its input may not be samples
+GRAPH = 16  # the module is a piece of some function that torch.compile has captured
+CACHED = 32  # it is given the keys and values of earlier tokens

@@ -36,7 +36,6 @@ class ResidentMemory:
 
     def __init__(self, opening: "Opening") -> None:
         self._opening, self._left = opening, min(opening.ask.steps, RESIDENT_STEPS)
-        opening.log.wait_for_queue()
         self._read = host.measuring_resident()
 
     def turn(self) -> None:
@@ -60,7 +59,6 @@ class StepLedger:
         self._opening, self._stack, self._seen = opening, contextlib.ExitStack(), list[Footprint]()
         framework, device = framework_of(opening.ask), opening.ask.device
         self._eager = framework == "torch" and torch_counter.has_compiled()
-        opening.log.wait_for_queue()
         self._device = found = _device_memory(framework, device)
         wanted = WITHOUT_COMPILER * (found.workspace or 0) + (found.context or 0)
         if framework is None:

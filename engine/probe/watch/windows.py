@@ -1,13 +1,18 @@
-"""The windows in which a script's steps are dissected, or their kernels traced."""
+"""The windows in which a script's steps are dissected, and their kernels and waits counted."""
 
 import contextlib
 import sys
-from typing import TYPE_CHECKING
+from collections import Counter
+from time import monotonic
+from types import FrameType
+from typing import TYPE_CHECKING, Any
 
 from ..inspectors import devices, torch_recorder
+from ..inspectors.causes import waits_for_cuda
 from ..inspectors.dissector import OWN_PROFILER, Dissector, recorder_for
 from ..inspectors.profilers import TorchProfiler, tracing_kernels
 from ..inspectors.recording import Recorder
+from ..inspectors.user_code import lines_of
 from . import marks
 
 if TYPE_CHECKING:
@@ -32,7 +37,6 @@ class Dissection:
         if isinstance(recorder, str) or not recorder.can_switch():
             opening.closed(recorder if isinstance(recorder, str) else NESTED)
             return
-        log.wait_for_queue()
         self._dissector = Dissector(
             recorder, opening.user_code, opening.ask.seconds, self._write, log.raise_if_theirs
         )
@@ -76,6 +80,43 @@ def _recorder(opening: "Opening") -> Recorder | str:
         return recorder_for(framework, device)
     spared = device != "cpu" and not (opening.ask.kernels or sys.gettrace())
     return Recorder(NO_KERNELS) if spared else recorder_for("jax", device)
+
+
+class WaitCount:
+    """Counts torch's waits for a GPU on each line, in the usual step: some steps log as well."""
+
+    def __init__(self, opening: "Opening") -> None:
+        self._opening, self._end = opening, monotonic() + opening.ask.seconds
+        self._steps = [Counter[tuple[str, int]]()]
+        if sys.getprofile() or opening.log.inspection.compiles:
+            opening.closed("the code is compiled, or uses a profiler of its own")
+        else:
+            sys.setprofile(self._on_call)
+
+    def _on_call(self, frame: FrameType, event: str, function: Any) -> None:
+        if monotonic() > self._end:
+            self.close("its steps did not come")
+        elif event == "c_call" and waits_for_cuda(function):
+            line = self._opening.user_code.innermost(lines_of(frame)) or ("", 0)
+            self._steps[-1][line[:2]] += 1
+
+    def turn(self) -> None:
+        steps = self._steps
+        if len(steps) < self._opening.ask.steps:
+            steps.append(Counter())
+            return
+        if sys.getprofile() == self._on_call:
+            usual = sorted(steps, key=Counter.total)[(len(steps) - 1) // 2]
+            self._opening.log.note(marks.WAITS, [(*line, n) for line, n in usual.items()])
+        self.close(None)
+
+    def close(self, why: str | None) -> None:
+        """From another thread, this leaves the function to remove itself at its next call."""
+        if sys.getprofile() == self._on_call:
+            sys.setprofile(None)
+        if self._end:
+            self._end = 0.0
+            self._opening.closed(why)
 
 
 class KernelTrace:

@@ -141,17 +141,3 @@ def _io() -> tuple[int, int]:
 
 def _did_io(before: tuple[int, int], after: tuple[int, int]) -> bool:
     return after[0] > before[0] or after[1] - before[1] > LEAST_IO
-
-
-def gauge() -> int:
-    """The time of a fixed loop, which shows how fast the core is running just now.
-
-    A busy sibling hyperthread or a lower clock slows our code without taking any time from it.
-    """
-    times = []
-    for _ in range(3):
-        start, total = time.perf_counter_ns(), 0
-        for number in range(300):
-            total += number * number
-        times.append(time.perf_counter_ns() - start)
-    return min(times)

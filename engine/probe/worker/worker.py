@@ -17,6 +17,7 @@ from ...declare.expand import describe, expand
 from ...declare.timed import Command
 from ...errors import InputError
 from ..inspectors import host
+from ..inspectors.host import gauge
 from ..inspectors.jax_counter import scratch_ahead
 from ..inspectors.ledger import Ledger
 from ..inspectors.profilers import keep_command_buffers
@@ -30,7 +31,6 @@ from .failures import describe_failure, is_out_of_memory
 from .guardian import guard
 from .interference import NodeLoad, usable_cores
 from .lines import LineInspector
-from .observer import gauge
 from .prepare import Key, Preparer, Ready, Setups, call_once
 from .team import Alone, Ranks
 

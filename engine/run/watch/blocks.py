@@ -5,19 +5,31 @@ import random
 import statistics
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
-from typing import cast
+from typing import TypeVar, cast
 
 from ...session.events import Steps
-from ...session.steps import NO_TIME, Apart, CpuUse, LineTotal, Phases, SlowStep, StepGroup
-from .cutter import Stretch
+from ...session.steps import (
+    NO_TIME,
+    WARM_UP,
+    Apart,
+    CpuUse,
+    LineTotal,
+    Phases,
+    SlowStep,
+    StepGroup,
+    Within,
+)
+from .stretches import DATA, FORWARD, Stretch
 
-WARM_UP = 2  # steps; the first makes the optimiser's state, and the second first works beside it
 LONGEST_BLOCK = 30e9  # ns
 SOME = 12  # single times that are kept of each group
 MOST_SLOW = 24  # slow steps in one event; the steps after them are not searched
 SLOW, LEAST_EXCESS = 1.25, 1e6  # times the usual step, and ns
+SHARED = 1.2  # times the usual step, up to which one may hold other jitted calls and be steady
 BANDS_PER_DOUBLING = 4
 RECENT = 9  # steps, whose median is the usual one
+
+KindT = TypeVar("KindT")
 
 
 @dataclass
@@ -44,6 +56,10 @@ def _seconds(times: list[float]) -> Phases:
     return cast(Phases, tuple(round(each) / 1e9 for each in times))
 
 
+def _totals(times: dict[KindT, float]) -> dict[KindT, float]:
+    return {kind: round(time) / 1e9 for kind, time in times.items() if time > 0}
+
+
 class StepBlocks:
     def __init__(self, run: int, process: int, most_steady: int | None) -> None:
         self.count = self.steady = 0
@@ -53,20 +69,24 @@ class StepBlocks:
         self._run, self._process, self._most_steady = run, process, most_steady
         self._recent: dict[int, deque[tuple[float, list[float]]]] = {}
         self.usual: float | None = None
-        self._before: frozenset[Apart] = frozenset()  # what the last step held
+        self.generates = False
+        self._recurring: set[Apart] = set()  # what has come between steps
         self._random = random.Random(0)
         self._clear()
 
     def _clear(self) -> None:
-        self._count = self._steady = self._counted = 0
+        self._count = self._steady = self._counted = self._shared = 0
         self._time = 0.0
         self._groups: defaultdict[int, _Group] = defaultdict(_Group)
         self._apart: defaultdict[Apart, float] = defaultdict(float)
+        self._between: defaultdict[Apart, float] = defaultdict(float)
+        self._within: defaultdict[Within, float] = defaultdict(float)
+        self._first_tokens: list[float] = []
         self._times: Counter[Apart] = Counter()
         self._slow: list[SlowStep] = []
         self._lines: Counter[tuple[str, int, str]] = Counter()
         self._waits: Counter[tuple[str, int]] = Counter()
-        self._use = [0, 0, 0, 0]  # wall, CPU, waiting, gauge
+        self._use = [0, 0, 0, 0, 0]  # wall, CPU, waiting, the thread's CPU, gauge
         self._memory: tuple[int | None, int | None] = None, None
 
     @property
@@ -91,44 +111,59 @@ class StepBlocks:
         self.made += 1
         if self.enough:
             return None
-        time, held = sum(step.phases), frozenset(step.apart)
-        # A checkpoint or an evaluation at every step is simply left out of that step's time.
-        habit = not held or (held <= self._before and "compile" not in held)
-        self._before = held
+        time = sum(step.phases)
         self.count, self._count, self._time = self.count + 1, self._count + 1, self._time + time
-        if step.apart:
-            warm = self.count > WARM_UP
-            self.add_apart({k: t for k, t in step.apart.items() if warm or k != "compile"})
-            self._apart["compile"] += 0 if warm else step.apart.get("compile", 0)
-        if step.waits is not None:
-            self._counted += 1
-            self._waits += step.waits
         self._inspected += step.inspected
-        watched = step.inspected or step.waits is not None
-        if step.steady and habit and not watched and self.count > WARM_UP:
+        warm, prefill = self.count > WARM_UP, self.generates and step.prompted
+        if not warm and "compile" in step.apart:
+            self._apart["compile"] += step.apart.pop("compile")
+        self.add_apart(step.apart, between=warm)
+        if prefill and not step.inspected and len(self._first_tokens) < SOME:
+            self._first_tokens.append(step.phases[FORWARD])
+        held_up = step.shared and time > SHARED * (self.usual or time)
+        if step.steady and warm and not (step.apart or step.inspected or prefill or held_up):
             self._add_steady(step, time)
         else:
-            excess = max(0.0, time - self.usual) if self.usual and step.apart else 0.0
-            if excess:  # such as the metrics of an evaluation
-                self._apart[max(step.apart, key=step.apart.__getitem__)] += excess
-            kind: Apart = "inspection" if step.inspected else "unsteady"
-            self._apart[kind] += time - excess
-            self._times[kind] += 1
+            self._add_unsteady(step, time, prefill)
         full = self._count >= self.count // self.resolution
         long = self._time * self.resolution > LONGEST_BLOCK * 200
         return self.take() if full or long or self.enough else None
 
-    def add_apart(self, times: dict[Apart, float]) -> None:
+    def add_apart(self, times: dict[Apart, float], between: bool | None = True) -> None:
+        """`between` is None after the last step, where what has come between steps comes again."""
         for kind, time in times.items():
             self._apart[kind] += time
             self._times[kind] += 1
             self._time += time
+            if kind != "inspection" and (kind in self._recurring if between is None else between):
+                self._between[kind] += time
+                self._recurring.add(kind)
+
+    def _add_unsteady(self, step: Stretch, time: float, prefill: bool) -> None:
+        """What it took beyond the usual step goes to what came into it."""
+        extra: dict[Apart, float] = {}
+        if self.usual and not step.inspected:
+            excess = max(0.0, time - self.usual)
+            if prefill:  # a wait for the next prompt is no part of it
+                extra["prefill"] = min(excess, step.phases[FORWARD])
+            elif step.apart or step.shared:  # such as the metrics of an evaluation
+                restart = min(excess, step.within.get("restart", 0), step.phases[DATA])
+                restart *= restart > self.usual
+                came: dict[Apart, float] = step.apart or {"evaluation": 0}
+                largest = max(came, key=came.__getitem__)
+                extra = {"restart": restart, largest: excess - restart}
+        for kind, added in extra.items():
+            self._apart[kind] += added
+            self._between[kind] += added
+        kind = "inspection" if step.inspected else "prefill" if prefill else "unsteady"
+        self._apart[kind] += time - sum(extra.values())
+        self._times[kind] += 1
 
     def _add_steady(self, step: Stretch, time: float) -> None:
         band = band_of(step.elements)
         group = self._groups[band]
         group.count += 1
-        group.rows += step.rows
+        group.rows += step.samples
         group.elements += step.elements
         group.least, group.most = min(group.least, time), max(group.most, time)
         for at in range(5):
@@ -140,6 +175,9 @@ class StepBlocks:
             group.some[place] = time
         for file, line, function, sampled in step.lines:
             self._lines[file, line, function] += sampled
+        for part, held in step.within.items():
+            self._within[part] += held
+        self._shared += step.shared
         recent = self._recent.get(band) or self._recent.setdefault(band, deque(maxlen=RECENT))
         recent.append((time, step.phases))
         usual, phases = _middle(recent)
@@ -150,21 +188,26 @@ class StepBlocks:
                 band=band,
                 usual=round(usual) / 1e9,
                 excess=_seconds([a - b for a, b in zip(step.phases, phases, strict=True)]),
-                cause="gc" if 2 * step.collecting > time - usual else None,
+                cause="gc" if 2 * step.within.get("gc", 0) > time - usual else None,
             )
             self._slow.append(slow)
         self.steady, self._steady = self.steady + 1, self._steady + 1
 
-    def add_use(self, wall: int, cpu: int, waited: int, gauge: int) -> None:
-        self._use = [self._use[0] + wall, self._use[1] + cpu, self._use[2] + waited, gauge]
+    def add_use(self, clocks: list[int], gauge: int) -> None:
+        self._use = [*(a + b for a, b in zip(self._use, clocks, strict=False)), gauge]
+
+    def add_waits(self, waits: list[tuple[str, int, int]]) -> None:
+        """For the device, in one usual step."""
+        self._counted += 1
+        self._waits.update({(file, line): count for file, line, count in waits})
 
     def add_memory(self, used: int | None, peak: int | None) -> None:
         self._memory = used, peak
 
     def take(self) -> Steps | None:
-        if not (self._count or self._apart or self._memory[0]):
+        if not (self._count or self._apart or self._memory[0] or self._counted):
             return None
-        wall, cpu, waited, gauge = (each / 1e9 for each in self._use)
+        wall, cpu, waited, own, gauge = (each / 1e9 for each in self._use)
         lines = [
             LineTotal(file=file, line=line, function=function, seconds=time / 1e9)
             for (file, line, function), time in self._lines.items()
@@ -175,13 +218,19 @@ class StepBlocks:
             process=self._process,
             count=self._count,
             groups=tuple(_record(band, group) for band, group in self._groups.items()),
-            apart={kind: round(time) / 1e9 for kind, time in self._apart.items() if time},
+            apart=_totals(self._apart),
+            between=_totals(self._between),
+            within=_totals(self._within),
+            shared=self._shared,
+            first_tokens=tuple(round(each) / 1e9 for each in self._first_tokens),
             times=dict(self._times),
             slow=tuple(self._slow),
             searched=self._slow[-1].place + 1 if len(self._slow) == MOST_SLOW else None,
             lines=tuple(lines),
             counted=self._counted,
-            use=CpuUse(wall=wall, cpu=cpu, waited=waited, gauge=gauge) if wall else None,
+            use=CpuUse(wall=wall, cpu=cpu, own=own or None, waited=waited, gauge=gauge)
+            if wall
+            else None,
             memory=self._memory[0],
             peak_memory=self._memory[1],
         )

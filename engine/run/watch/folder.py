@@ -149,6 +149,8 @@ class MarkReader:
         stepping = [each for each in self.processes if each.blocks.count]
         if any(each.inspections and each.inspections.due for each in stepping if not each.ended):
             return False
+        if any(each.awaits_training() for each in stepping):
+            return False
         ranks = [each for each in stepping if each.rank is not None]
         if ranks:
             return all(each.blocks.enough for each in ranks)

@@ -73,6 +73,7 @@ class Inspections:
         self._dissected = time.monotonic()
         self._traces_kernels = not self._options.no_trace and (self._trial or self._options.kernels)
         self._asking, self._weighs = False, self._trial and not self._options.no_trace
+        self._counts_waits = True
 
     @property
     def due(self) -> bool:
@@ -88,8 +89,11 @@ class Inspections:
             if late and blocks.made > asked.step + UNANSWERED:
                 self.restart()
                 self._wanted.clear()
-                self._traces_kernels = self._weighs = False
+                self._traces_kernels = self._weighs = self._counts_waits = False
             return
+        if self._counts_waits and torch_on_gpu:
+            self._counts_waits = False
+            self._wanted.append(marks.COUNT)
         if self._traces_kernels and torch_on_gpu and (blocks.enough or not self._trial):
             self._traces_kernels = False
             self._wanted.append(marks.KERNELS)
@@ -146,7 +150,7 @@ class Inspections:
             self._dissection(asked, file, problem)
         elif asked.ask.what == marks.KERNELS:
             self._kernels(asked, file, problem)
-        elif asked.ask.what != marks.SAMPLE:
+        elif asked.ask.what not in (marks.SAMPLE, marks.COUNT):
             self._weighing.answered(asked.ask.what, file, problem, self._blocks)
 
     def _dissection(self, asked: _Asked, file: Path, problem: str | None) -> None:

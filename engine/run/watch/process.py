@@ -1,9 +1,10 @@
-"""Decides what a step is in one of the script's processes, and turns its marks into events."""
+"""Turns the marks of one of the script's processes into events."""
 
+import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ...errors import InputError
 from ...probe.watch import marks
@@ -17,95 +18,28 @@ from ...session.events import (
     StepsDissected,
     StepsFound,
 )
-from ...session.steps import StepKind
+from ...session.steps import WARM_UP, Apart, Recompiled, SourceLine, SpanOrigin
 from ..target import read_source
-from .blocks import WARM_UP, StepBlocks
-from .cutter import LAST_SPAN, Mark, StepCutter, StepRule, Stretch
+from .blocks import StepBlocks
+from .chooser import StepChooser, StepTraits, UsualStep
+from .cutter import LAST_SPAN, Mark, StepCutter
 from .inspections import Inspections
-
-ORDER: tuple[StepKind, ...] = ("forward", "jitted", "backward", "optimizer", "named")
-ENOUGH_CALLS = 4  # of one module or jitted function, with no backward pass, to be a loop
-# Then a loop of calls must also have gone on this long, since a set-up has short loops too.
-ENOUGH_SPANS, ENOUGH_TIME = 64, 2 * 10**9
-PATIENCE = 4096  # spans, after which an optimiser that has made no update is passed over
-OUTWEIGHS = 4  # how much more work another jitted function must have done to become the main one
-
+from .stretches import DECODING, Stretch
 
 OTHER_RANKS = 25  # their resolution: only their totals are shown
 LARGEST_SOURCE = 200_000  # bytes
 MOST_HELD = 50_000  # marks
+AWAITS_TRAINING = (
+    30.0  # seconds that a trial goes on, if it has only evaluated but is able to train
+)
+MOST_REASONS = 64  # for compiling
 _VERSIONS = ("python", "torch", "jax")
 _STARTS = (marks.FORWARD, marks.BACKWARD, marks.OPTIMIZER, marks.JITTED)
-
-
-class StepChooser:
-    """Decides what a step is, from the spans so far. Its choice can only move up `ORDER`, as when
-    training follows a first evaluation."""
-
-    def __init__(self, named: bool) -> None:
-        self.rule: StepRule | None = StepRule("named") if named else None
-        self.has_optimizer = False
-        self.weights: dict[int, int] = {}  # of jitted functions
-        self._kinds: Counter[int] = Counter()
-        self._jitted: Counter[int] = Counter()
-        self._first: int | None = None
-
-    @property
-    def settled(self) -> bool:
-        return self.rule is not None and self.rule.kind in ("optimizer", "named")
-
-    def see(self, mark: Mark) -> bool:
-        """Takes the start of a span, and says whether the choice has changed."""
-        kind, time = mark[:2]
-        self._kinds[kind] += 1
-        self._first = time if self._first is None else self._first
-        if kind == marks.JITTED:
-            self._jitted[mark[2]] += 1
-        spans = self._kinds.total()
-        if kind == marks.OPTIMIZER:
-            return self._choose(StepRule("optimizer"))
-        if self.has_optimizer and spans < PATIENCE:
-            return False
-        if kind == marks.BACKWARD and self._kinds[kind] > 1:
-            return self._choose(StepRule("backward"))
-        if spans < ENOUGH_SPANS and time - self._first < ENOUGH_TIME:
-            return False
-        if kind == marks.JITTED and self._jitted[mark[2]] >= ENOUGH_CALLS:
-            return self._choose_function(mark[2])
-        looping = kind == marks.FORWARD and self._kinds[kind] >= ENOUGH_CALLS
-        return looping and self._choose(StepRule("forward"))
-
-    def finish(self) -> bool:
-        """The process has ended, so whatever it showed has to do."""
-        if self._kinds[marks.BACKWARD] and not self.rule:
-            return self._choose(StepRule("backward"))
-        if not self.rule and (main := self._main(2)) is not None:
-            return self._choose(StepRule("jitted", main))
-        return bool(self._kinds[marks.FORWARD]) and self._choose(StepRule("forward"))
-
-    def _choose(self, rule: StepRule) -> bool:
-        if self.rule and ORDER.index(rule.kind) <= ORDER.index(self.rule.kind):
-            return False
-        self.rule = rule
-        return True
-
-    def _work(self, function: int) -> int:
-        return self._jitted[function] * (1 + self.weights.get(function, 0))
-
-    def _main(self, calls: int) -> int | None:
-        """A training step gives back the parameters, so it moves the most bytes."""
-        repeated = (key for key, count in self._jitted.items() if count >= calls)
-        return max(repeated, key=self._work, default=None)
-
-    def _choose_function(self, called: int) -> bool:
-        main = self.rule.function if self.rule else None
-        if main is None:
-            return self._choose(StepRule("jitted", self._main(2)))
-        heavier = self.weights.get(called, 0) > self.weights.get(main, 0)
-        if heavier and self._work(called) > OUTWEIGHS * self._work(main):
-            self.rule = StepRule("jitted", called)
-            return True
-        return False
+_WORK: dict[int, Literal["model", "checkpoint"]] = {
+    marks.FORWARD: "model",
+    marks.JITTED: "model",
+    marks.CHECKPOINT: "checkpoint",
+}
 
 
 class WatchedProcess:
@@ -125,7 +59,10 @@ class WatchedProcess:
         self._named, self._most_steady = named, most_steady
         self._chooser = StepChooser(named is not None)
         self.inspections = inspecting and inspecting(self._with_sources)
-        self._held: list[Mark] = []  # to be cut again, while the rule may still change
+        self._held: list[Mark] = []  # to be cut again, if the rule or the habits change
+        self._holds_all = True
+        self._usual = UsualStep()
+        self._recounting = False
         self._cutter: StepCutter | None = None
         self.blocks = StepBlocks(run, number, most_steady)
         self.batches = 0
@@ -133,6 +70,11 @@ class WatchedProcess:
         self._facts: dict[str, Any] = {}
         self._loader: dict[str, int] = {}  # of the one that was started last
         self._training_loader: dict[str, int] = {}
+        self._origins: dict[SpanOrigin, None] = {}
+        self._tracked: dict[tuple[int, bool], SourceLine] = {}  # by module and mode
+        self._reasons: dict[tuple[SourceLine, str], Recompiled] = {}
+        self._recompiled: Counter[Recompiled] = Counter()
+        self._awaits_until: float | None = None
         self._seen: ProcessSeen | None = None
         self._reading: Mark | None = None
         self._files: set[str] = set()
@@ -151,6 +93,23 @@ class WatchedProcess:
         """The kind that ends one of its steps, once that is known."""
         return LAST_SPAN[self._cutter.rule.kind] if self._cutter else None
 
+    def awaits_training(self) -> bool:
+        """Many scripts evaluate before they train, and a trial is not about that."""
+        able = self._chooser.has_optimizer or self._facts.get("may_train")
+        if self.ended or not (self.blocks.enough and self._chooser.infers and able):
+            return False
+        if self._awaits_until is None:
+            self._awaits_until = time.monotonic() + AWAITS_TRAINING
+        if 0 < self._awaits_until < time.monotonic():
+            self._awaits_until = 0
+            said = (
+                "The script has code that trains, but had not run it "
+                f"{AWAITS_TRAINING:.0f} s after these steps of inference. To wait for a step of "
+                "training, name it with --step."
+            )
+            self._record(Remark(text=said))
+        return bool(self._awaits_until)
+
     def add(self, batch: list[Mark]) -> None:
         chooser = self._chooser
         for mark in batch:
@@ -159,38 +118,74 @@ class WatchedProcess:
                 self._note(mark)
             self.batches += kind == marks.DATA
             self.ended |= kind == marks.EXIT
-            if not chooser.settled:
-                self._held.append(mark)
-                if (kind in _STARTS and chooser.see(mark)) or (
-                    kind == marks.EXIT and chooser.finish()
-                ):
-                    self._start_cutting()
-                    continue
-            if self._cutter:
-                self._cutter.add(mark)
+            if self._holds_all or not chooser.settled:
+                self._hold(mark)
+            if not chooser.settled and (
+                (kind in _STARTS and chooser.see(mark)) or (kind == marks.EXIT and chooser.finish())
+            ):
+                self._start_cutting()
+            elif self._cutter:
+                self._cut(self._cutter, mark)
                 if self.inspections and (kind >= marks.INSPECTING or self._cutter.elements):
                     self.inspections.see(mark, self._cutter.elements)
+                if self._usual.due:
+                    self._review()
         if self.inspections and self._cutter and not self.rank:
             cutter, device = self._cutter, self._facts.get("device", "cpu")
             self.inspections.after_steps(self.blocks, cutter.anchor, device, cutter.queue.used)
+
+    def _hold(self, mark: Mark) -> None:
+        self._held.append(mark)
         if len(self._held) > MOST_HELD:
-            del self._held[: MOST_HELD // 2]
+            self._holds_all = False
+            del self._held[: None if self._chooser.settled else MOST_HELD // 2]
 
     def _start_cutting(self) -> None:
-        """What is no longer held becomes start-up."""
-        assert self._chooser.rule
-        held, self._found = self._held, False
-        if self._chooser.settled:
-            self._held = []
-        self.blocks = StepBlocks(self._run, self._number, self._most_steady)
-        self._cutter = StepCutter(self._chooser.rule, self._step, held)
+        """By a new rule. What is no longer held becomes start-up."""
+        self._usual, self._holds_all, self._training_loader = UsualStep(), True, {}
         if self.inspections:
             self.inspections.restart()
-        for mark in held:
-            self._cutter.add(mark)
+        self._count_anew()
+        self._review()
+
+    def _review(self) -> None:
+        """If the habits have changed, the steps are counted again, or else those from here on."""
+        assert self._cutter
+        self._usual.review()
+        if (habits := self._usual.habits) != self._cutter.habits and self._holds_all:
+            self._recounting = True
+            self._count_anew()
+            self._recounting = False
+        self._cutter.habits, self.blocks.generates = habits, DECODING in habits
+        if self._found:
+            self._tell()
+
+    def _count_anew(self) -> None:
+        assert self._chooser.rule
+        self._found, self._seen, self._reading, habits = False, None, None, self._usual.habits
+        self.blocks = StepBlocks(self._run, self._number, self._most_steady)
+        self.blocks.generates = DECODING in habits
+        self._cutter = StepCutter(self._chooser.rule, self._step, self._between, habits)
+        for mark in self._held:
+            self._cut(self._cutter, mark)
+
+    def _cut(self, cutter: StepCutter, mark: Mark) -> None:
+        if mark[0] == marks.READING:
+            self._read(cutter, mark)
+        elif mark[0] == marks.LOADER:
+            self._loader = mark[1]
+        elif mark[0] == marks.WAITS:
+            self.blocks.add_waits(mark[1])
+        cutter.add(mark)
+
+    def _between(self, times: dict[Apart, float]) -> None:
+        if not self.blocks.enough:
+            self.blocks.add_apart(times)
 
     def _step(self, step: Stretch, end: int) -> None:
-        assert self._cutter
+        cutter = self._cutter
+        assert cutter
+        form = tuple(cutter.last_cycle), cutter.last_passes
         if not self._found:
             self._found = True
             before = end - self._launched - sum(step.phases) - sum(step.apart.values())
@@ -198,27 +193,34 @@ class WatchedProcess:
                 StepsFound(
                     run=self._run,
                     process=self._number,
-                    kind="jitted" if self._cutter.queue.used else self._cutter.rule.kind,
-                    step=self._describe(self._cutter),
+                    kind="jitted" if cutter.queue.used else cutter.rule.kind,
+                    step=self._describe(cutter, *form),
                     startup=max(0.0, round(before) / 1e9),
+                    recounted=self._recounting,
                 )
             )
         if self.blocks.count <= WARM_UP:
-            self._cutter.disturbed = True
+            cutter.disturbed = True
             if not step.apart.get("evaluation") or not self._training_loader:
                 self._training_loader = self._loader
             self._tell()
+        if not self._recounting:
+            size = self._training_loader.get("batch_size")
+            known = step.rows == size * step.passes if size else not step.flags & marks.UNSURE
+            self._usual.add(StepTraits(step.did, form, known))
         self._keep(self.blocks.add(step))
 
-    def _describe(self, cutter: StepCutter) -> str:
-        kind, names = cutter.rule.kind, [self._names.get(key) for key in cutter.last_cycle]
+    def _describe(self, cutter: StepCutter, cycle: tuple[int | None, ...], passes: int) -> str:
+        kind, names = cutter.rule.kind, [self._names.get(key) for key in cycle]
         listed = " and ".join([name for name in names if name][:3])
         if kind == "optimizer":
-            passes = cutter.last_passes
             after = f", after {passes} backward passes" if passes > max(len(names), 1) else ""
+            if cutter.replayed and not passes:
+                after = ", in a CUDA graph, all of which counts as forward"
             return f"one update by {listed or 'the optimiser'}{after}"
         if kind == "forward":
-            return f"one call of {listed or 'the compiled function'}"
+            token = ", which decodes a token" * (DECODING in cutter.habits)
+            return f"one call of {listed or 'the compiled function'}{token}"
         if kind == "jitted":
             return f"one call of the jitted {self._names.get(cutter.rule.function, 'function')}"
         return f"one call of {self._named}" if kind == "named" else "one backward pass"
@@ -231,6 +233,9 @@ class WatchedProcess:
         files = {line.file for line in event.lines} if isinstance(event, Steps) else set()
         if isinstance(event, StepsDissected):
             files = {site.file for site in event.dissection.sites}
+        elif isinstance(event, ProcessSeen):
+            lines = event.needless_gradients, event.recompiled and event.recompiled.line
+            files = {line[0] for line in lines if line}
         for file in sorted(files - self._files):
             self._files.add(file)
             if not self.rank and (text := _text_of(Path(file))):
@@ -239,16 +244,23 @@ class WatchedProcess:
 
     def _note(self, mark: Mark) -> None:
         kind = mark[0]
-        if kind == marks.READING:
-            self._read(mark)
-        elif kind == marks.NAME:
+        if kind == marks.NAME:
             self._names[mark[1]] = mark[2]
         elif kind == marks.WEIGHT:
             self._chooser.weights[mark[1]] = mark[2]
+            self._chooser.updating |= {mark[1]} if mark[3] else set()
         elif kind == marks.HAS_OPTIMIZER:
             self._chooser.has_optimizer = True
-        elif kind == marks.LOADER:
-            self._loader = mark[1]
+        elif kind == marks.ORIGIN and mark[1] != marks.NAMED:
+            lines = tuple((file, line) for file, line in mark[2])
+            self._origins[SpanOrigin(work=_WORK.get(mark[1], "other"), lines=lines)] = None
+        elif kind == marks.TRACKED:
+            self._tracked[mark[1], bool(mark[2] & marks.EVAL_MODE)] = mark[3], mark[4]
+        elif kind == marks.RECOMPILED and len(self._reasons) < MOST_REASONS:
+            new = Recompiled(
+                line=(mark[1], mark[2]), function=mark[3], why=mark[4], library=mark[5]
+            )
+            self._recompiled[self._reasons.setdefault((new.line, new.function), new)] += 1
         elif kind == marks.REMARK:
             self._record(Remark(text=mark[1]))
         elif kind == marks.RAISED:
@@ -257,21 +269,30 @@ class WatchedProcess:
             self.halted = True
         elif kind == marks.FACTS:
             self._facts |= mark[1]
-            if self._found:
-                self._tell()
+        if self._found and kind in (marks.FACTS, marks.INSPECTED):
+            self._tell()
 
-    def _read(self, mark: Mark) -> None:
-        before, self._reading = self._reading, mark
-        if not self._cutter or self.blocks.enough:
+    def _read(self, cutter: StepCutter, mark: Mark) -> None:
+        before, self._reading = self._reading, [*mark, None][:8]
+        if self.blocks.enough:
             return
-        if before and not self._cutter.disturbed:
-            wall, cpu, waited = ((mark[at] or 0) - (before[at] or 0) for at in (1, 2, 3))
-            self.blocks.add_use(wall, cpu, waited, mark[4])
+        if before and not cutter.disturbed:
+            clocks = ((self._reading[at] or 0) - (before[at] or 0) for at in (1, 2, 3, 7))
+            self.blocks.add_use([max(0, each) for each in clocks], mark[4])
         self.blocks.add_memory(mark[5], mark[6])
-        self._cutter.disturbed = self.blocks.count <= WARM_UP
+        cutter.disturbed = self.blocks.count <= WARM_UP
+
+    def _needless_gradients(self, cutter: StepCutter) -> SourceLine | None:
+        """A module's first line in training mode is that of training, so it is not named."""
+        if cutter.rule.kind == "forward" and not self._facts.get("may_train"):
+            lines = (line for (key, _), line in self._tracked.items() if key in cutter.last_cycle)
+            return next(lines, None)
+        unused = sorted(cutter.unused & self._tracked.keys(), key=lambda each: not each[1])
+        return next((self._tracked[each] if each[1] else ("", 0) for each in unused), None)
 
     def _tell(self) -> None:
-        facts = self._facts
+        facts, cutter, usual = self._facts, self._cutter, self._usual.traits
+        assert cutter
         seen = ProcessSeen(
             run=self._run,
             process=self._number,
@@ -280,13 +301,21 @@ class WatchedProcess:
             gpu_uuid=facts.get("gpu_uuid"),
             threads=facts.get("threads"),
             loader=self._training_loader,
-            tokens=bool(self._cutter and self._cutter.tokens),
+            tokens=cutter.tokens,
+            step=usual and self._describe(cutter, *usual.form),
+            samples=usual is not None and usual.samples,
+            generates=self.blocks.generates,
+            modes=(*facts.get("torch_modes", ()), *facts.get("jax_modes", ())),
+            padding=facts.get("padding"),
+            needless_gradients=self._needless_gradients(cutter),
+            recompiled=max(self._recompiled, key=self._recompiled.__getitem__, default=None),
+            origins=tuple(self._origins),
             eager_fallback=bool(facts.get("eager_fallback")),
         )
         self.blocks.resolution = OTHER_RANKS if self.rank else self.blocks.resolution
         if seen != self._seen:
             self._seen = seen
-            self._record(seen)
+            self._with_sources(seen)
             self._record(Described(facts={k: str(facts[k]) for k in _VERSIONS if k in facts}))
 
     def finish(self) -> None:
@@ -298,8 +327,10 @@ class WatchedProcess:
             self._start_cutting()
         if self._cutter:
             self._cutter.finish()
+            self._review()
+            self._cutter.finish()  # it may be a new one
             if not self.blocks.enough:
-                self.blocks.add_apart(self._cutter.rest())
+                self.blocks.add_apart(self._cutter.rest(), between=None)
             self._keep(self.blocks.take())
 
 
