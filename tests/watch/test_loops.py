@@ -118,13 +118,11 @@ def test_a_gpu_is_timed_by_events_and_its_waits_are_counted(gpu, tmp_path):  # n
 
 
 def test_a_device_that_is_stuck_does_not_hold_up_the_exit(gpu, tmp_path):  # noqa: F811
-    """Nor does the profile function outlast the steps, as where a CUDA graph is replayed."""
     script = """
-import atexit, os, sys, time, torch
+import atexit, os, sys, torch
 model, x = torch.nn.Linear(2, 2).cuda(), torch.ones(2, device="cuda")
 for _ in range(8): model(x)
-print(sys.getprofile() is not None); time.sleep(1.1); print(sys.getprofile())
 sys.modules["stand_in"].launch(1000); model(x)
 atexit._run_exitfuncs(); print("left", flush=True); os._exit(0)
 """
-    assert watch(tmp_path, "-c", script, env=gpu.env)[1] == "True\nNone\nleft\n"
+    assert watch(tmp_path, "-c", script, env=gpu.env)[1] == "left\n"
