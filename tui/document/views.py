@@ -216,6 +216,7 @@ EVIDENCE = {
     "unfinished-work": ("points",),
     "growing-state": ("steps", "points"),
     "recompiles": ("steps", "points"),
+    "avoidable-cost": ("steps",),
     "input-bound": ("steps",),
     "slow-rank": ("ranks",),
     "recurring-cost": ("steps", "points"),

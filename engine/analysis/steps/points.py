@@ -23,6 +23,7 @@ from .tally import ProcessTally, RunTally, SteadySteps
 LEAST_SIZES, LEAST_STEPS, LEAST_SPAN = 3, 3, 1.8
 COVERED = 0.8  # of the steps, that those sizes must hold
 TICK = 1e-9  # seconds; less is left over from rounding
+NONE = Estimate(0.0, 0.0, 0.0)
 LEAST_READINGS = 2  # of NVML
 REST_ONLY = "only the rest of a step is sampled by line, so its other phases are unattributed"
 UNSEEN_WAIT = (
@@ -103,9 +104,7 @@ def _point(tally: SeriesTally, size: Number | None, process: ProcessTally, roles
 
 def _by_role(point: Point, roles: Roles, jitted: bool) -> dict[str, Estimate]:
     """Moves time out of the rest, as far as the inspection shows what it is."""
-    phases = {
-        name: each if each.value > TICK else Estimate(0.0) for name, each in point.phases.items()
-    }
+    phases = {name: each if each.value > TICK else NONE for name, each in point.phases.items()}
     step, rest = usual_cost(point).value, phases["other"]
     data = min(rest.value, step * sum(roles.data.values()))
     forward = step * roles.forward
@@ -184,9 +183,9 @@ def _usage(process: ProcessTally, point: Point, phases: dict[str, Estimate]) -> 
             return usage
         # Other threads' time must not hide a sleep of the loop's. They work while it waits only in
         # JAX's calls and compiler, or in code that uses no framework.
-        cpu = process.cpu if process.found.kind == "named" else process.own
+        cpu = process.own if process.own and process.found.kind != "named" else process.cpu
         share = (cpu + process.waited) / process.wall
-        if process.found.kind == "jitted":
+        if process.own and process.found.kind == "jitted":
             compiling = process.within.get("compile", 0.0) / process.steady.calls
             share += (phases["forward"].value + compiling) / (point.cost.value or 1)
         share = min(1.0, share)
@@ -219,14 +218,11 @@ def _phase_fits(points: Sequence[Point], whole: Fit) -> dict[str, Fit]:
 def _with_lines(
     series: Series, leaders: Sequence[ProcessTally | None], sources: Mapping[str, str]
 ) -> Series:
-    """Where a step could not be followed, sampled lines share out what is in no other phase.
-
-    They show the host's time, so on a GPU a line that waits would be billed for the others' work.
-    """
+    """Where a step could not be followed, sampled lines share out what is in no other phase."""
     sites: dict[tuple[str, int, str], int] = {}
     looks = []
     for point, leader in zip(series.points, leaders, strict=True):
-        if leader and leader.lines and point.cost and leader.seen.device == "cpu":
+        if leader and leader.lines and point.cost:
             rest, sampled = point.phases["other"].value, sum(leader.lines.values())
             host = {
                 sites.setdefault(place, len(sites)): rest * seconds / sampled

@@ -110,7 +110,7 @@ class ProcessTally:
         if row and (use := event.use):
             self.wall, self.cpu = self.wall + use.wall, self.cpu + use.cpu
             self.waited += use.waited or 0.0
-            self.own += use.own or use.cpu
+            self.own += use.own or 0.0
 
     def _growth(self, event: ev.Steps) -> int:
         """By how much the memory in use has passed its earlier peak."""

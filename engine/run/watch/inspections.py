@@ -167,7 +167,8 @@ class Inspections:
         elif self._tries < TRIES:
             self._wanted.append(marks.DISSECT)
         elif not self._dissected_at:
-            self._wanted.append(marks.SAMPLE)
+            # Samples show the host, where a line that waits for a device pays for all the others.
+            self._wanted += [marks.SAMPLE] * (self._device == "cpu")
         else:
             self._dissected_at, self._tries = self._blocks.made, 0
 
