@@ -26,9 +26,7 @@ TICK = 1e-9  # seconds; less is left over from rounding
 NONE = Estimate(0.0, 0.0, 0.0)
 LEAST_READINGS = 2  # of NVML
 REST_ONLY = "only the rest of a step is sampled by line, so its other phases are unattributed"
-UNSEEN_WAIT = (
-    1.25  # times the marked jitted calls, from which the inspected ones show a hidden wait
-)
+UNSEEN = 1.2  # times the timed calls of the model, from which an inspection shows more than noise
 
 
 def watched_series(
@@ -85,7 +83,7 @@ def _point(tally: SeriesTally, size: Number | None, process: ProcessTally, roles
         return point
     # Nothing shows how a jitted call divides, so all of it is `forward`.
     unknown = ("backward", "optimizer") if process.found.kind == "jitted" else ()
-    phases = _by_role(point, roles, jitted=bool(unknown))
+    phases = _by_role(point, roles)
     grown = point.accumulation
     if grown and grown.seconds and _varies(process):  # as where batches are sorted by length
         grown = replace(grown, seconds=None) if grown.bytes else None
@@ -102,15 +100,16 @@ def _point(tally: SeriesTally, size: Number | None, process: ProcessTally, roles
     )
 
 
-def _by_role(point: Point, roles: Roles, jitted: bool) -> dict[str, Estimate]:
+def _by_role(point: Point, roles: Roles) -> dict[str, Estimate]:
     """Moves time out of the rest, as far as the inspection shows what it is."""
     phases = {name: each if each.value > TICK else NONE for name, each in point.phases.items()}
     step, rest = usual_cost(point).value, phases["other"]
     data = min(rest.value, step * sum(roles.data.values()))
     forward = step * roles.forward
-    # Inspected calls are waited for at once. Others may be waited for unseen, as inside NumPy.
-    if jitted and step * roles.model > UNSEEN_WAIT * phases["forward"].value:
-        forward = step * roles.model - phases["forward"].value
+    # A line may do more in the model than the call that was timed, as in `relu(self.layer(x))`. And
+    # a jitted call may be waited for unseen, inside NumPy.
+    if step * roles.model > UNSEEN * phases["forward"].value:
+        forward += step * roles.model - phases["forward"].value
     forward = min(rest.value - data, forward)
     for name, moved in (("data", data), ("forward", forward), ("other", -data - forward)):
         own = [(1.0, phases[name])] * (name != "other" and phases[name].value > 0)

@@ -23,7 +23,7 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 class Roles:
     """Shares of a step. All but `model` are outside every span."""
 
-    model: float = 0.0  # in the calls of a model that the hooks have timed
+    model: float = 0.0  # in the model, on the lines where the hooks have timed a call of it
     forward: float = 0.0
     data: Shares = field(default_factory=lambda: defaultdict(float))  # by the line that asks for it
     rest: Shares = field(default_factory=lambda: defaultdict(float))
@@ -66,7 +66,7 @@ def roles_of(
             share = sum(piece.shares) / WHOLE / steps
             in_model = piece.module is not None or piece.ran_at in differentiated
             if span is None and in_model and not jitted:
-                roles.forward += share
+                roles.forward += share * (not piece.backward)
                 working.add(stack)
             elif span is None:
                 left.append((stack, share, piece.operator is not None))
@@ -75,7 +75,7 @@ def roles_of(
                 inline = stack[len(span) :][:1] if not in_model else ()
                 if inline and _yields(sources.get(inline[0][0], ""), inline[0][1]):
                     roles.data[span[-1]] += share
-                else:
+                elif jitted or (piece.module is not None and not piece.backward):
                     roles.model += share
     fetching = set(_fetching({line for stack in working for line in stack}, sources))
     operating = {stack[-1] for stack, _, operator in left if operator}

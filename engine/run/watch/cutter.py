@@ -365,8 +365,10 @@ class StepCutter:
     def finish(self, unfinished: int | None = None) -> None:
         """Emits what is left. The time after the last step stays in `rest`."""
         self._close()
-        if self._pass and "evaluation" in self._open.apart:
-            self._drop_pass(self._pass)
+        if self._pass and self.rule.kind != "forward":
+            evaluating = any(mode for _, mode in self._pass.calls.values())
+            if evaluating or "evaluation" in self._open.apart:
+                self._drop_pass(self._pass)
         if self.queue and self._time is not None:
             last, time = self._last_wait or (Stretch(), self._time)
             if not self._last_wait:

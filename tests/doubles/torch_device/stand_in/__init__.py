@@ -32,7 +32,7 @@ costs under 1 µs: use it, in a module's `forward` too, for short kernels that m
 | Traces             | torch's own CPU trace, with CUPTI's events and CUPTI's losses added       |
 | Ranks              | Each has a queue of its own, and NCCL's barrier is a kernel on it         |
 
-It has one device and one stream, and no autocast, CUDA graphs or `torch.compile`.
+It has one device and one stream, and no autocast or `torch.compile`. Its CUDA graphs hold no work.
 """
 
 from .settings import Settings, settings

@@ -71,7 +71,7 @@ def is_bf16_supported(including_emulation=True):
 
 
 def is_current_stream_capturing():
-    return False
+    return CUDAGraph.capturing
 
 
 def manual_seed_all(seed):
@@ -81,6 +81,21 @@ def manual_seed_all(seed):
 def synchronize(device=None):
     init()
     timeline.wait("cudaDeviceSynchronize")
+
+
+class CUDAGraph:
+    """It records nothing. A replay is one kernel, which lasts `seconds`."""
+
+    capturing, seconds = False, 0.005
+
+    def capture_begin(self):
+        CUDAGraph.capturing = True
+
+    def capture_end(self):
+        CUDAGraph.capturing = False
+
+    def replay(self):
+        timeline.launch(self.seconds)
 
 
 class Stream:

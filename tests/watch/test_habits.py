@@ -1,0 +1,88 @@
+"""What the hooks and an inspection see of real loops: roles, habits, and the stand-in GPU."""
+
+import os
+
+import pytest
+
+from costtui.engine.analysis.analyser import analyse
+from costtui.engine.session.events import Session
+from tests.gpu.conftest import StandInGpu, nvml_library  # noqa: F401 (a fixture)
+from tests.watch.test_loops import SCRIPTS, watch
+
+
+def each_process(folder, kinds, env):
+    session = watch(folder, SCRIPTS / "habits.py", ",".join(kinds), env=env)[0].session
+    return {
+        kind: analyse(
+            Session(session.spec, [e for e in session.events if getattr(e, "process", at) == at])
+        )
+        for at, kind in enumerate(kinds)
+    }
+
+
+@pytest.fixture(scope="module")
+def reports(tmp_path_factory):
+    kinds = ["fetched", "direct", "careless", "ranks"]
+    return each_process(tmp_path_factory.mktemp("cpu"), kinds, os.environ)
+
+
+@pytest.fixture(scope="module")
+def on_gpu(tmp_path_factory, nvml_library):  # noqa: F811
+    gpu = StandInGpu(nvml_library, tmp_path_factory.mktemp("gpu"))
+    return each_process(gpu.folder, ["accumulating", "replayed", "compiled"], gpu.env)
+
+
+def phases(report):
+    return {name: each.value for name, each in report.watched[0].steady.phases.items()}
+
+
+def pointed_at(report):
+    return {(f.code, f.where.source.rpartition("# ")[2]): f for f in report.findings if f.where}
+
+
+def test_a_function_that_makes_the_batch_is_data(reports):
+    assert phases(reports["fetched"])["data"] > phases(reports["fetched"])["other"]
+    assert "DataLoader" not in pointed_at(reports["fetched"])["input-bound", "fetched"].next_step
+
+
+def test_a_direct_call_of_forward_is_forward(reports):
+    assert phases(reports["direct"])["forward"] > phases(reports["direct"])["other"]
+
+
+def test_habits_are_named_with_their_lines(reports):
+    said = " ".join(each.message for each in reports["careless"].findings)
+    assert "anomaly detection" in said and "Padding is 50%" in said
+    assert ("avoidable-cost", "collects") in pointed_at(reports["careless"])
+
+
+def test_a_nested_backward_pass_is_no_wait_for_other_ranks(reports):
+    (run,) = reports["ranks"].watched
+    assert 0 < run.peers < phases(reports["ranks"])["backward"] - 0.02
+
+
+def test_waits_are_counted_in_the_usual_step_however_many_batches_it_has(on_gpu):
+    assert on_gpu["accumulating"].watched[0].steady.usage.host_syncs == 1
+
+
+def test_a_line_that_waits_is_not_billed_for_the_work_of_others(on_gpu):
+    lines = on_gpu["accumulating"].series[0].lines.lines
+    costs = {(one.source or "").rpartition("# ")[2]: one.nearest(None).cost.value for one in lines}
+    assert costs["clips"] > costs.get("waits", 0)
+
+
+def test_replays_of_a_graph_that_holds_an_update_are_steps(on_gpu):
+    (run,) = on_gpu["replayed"].watched
+    assert run.steps == 23 and "CUDA graph" in run.step
+    assert run.steady.phases["forward"].value > 0.004
+
+
+def test_a_compiled_function_on_a_gpu_is_a_gpu_job(on_gpu):
+    assert on_gpu["compiled"].watched[0].steady.usage.device == "cuda:0"
+
+
+def test_jax_is_told_of_its_data_its_eager_lines_and_the_argument_that_changed(tmp_path):
+    report = watch(tmp_path, SCRIPTS / "jax_habits.py")[0].report()
+    found = pointed_at(report)
+    assert phases(report)["data"] > 0 and ("avoidable-cost", "eager") in found
+    said = found["recompiles", "grows"].message
+    assert "update: the shape of argument 2 (batch) went from float32[3, 2]" in said
