@@ -70,13 +70,13 @@ def roles_of(
                 working.add(stack)
             elif span is None:
                 left.append((stack, share, piece.operator is not None))
-            elif timed[span] == "model":
-                # As in `step(state, next(batches))`.
-                inline = stack[len(span) :][:1] if not in_model else ()
-                if inline and _yields(sources.get(inline[0][0], ""), inline[0][1]):
+            elif timed[span] != "model":
+                continue
+            elif len(stack) > len(span) and not in_model:
+                if _is_argument(span[-1], stack[len(span)], sources):
                     roles.data[span[-1]] += share
-                elif jitted or (piece.module is not None and not piece.backward):
-                    roles.model += share
+            elif jitted or (piece.module is not None and not piece.backward):
+                roles.model += share
     fetching = set(_fetching({line for stack in working for line in stack}, sources))
     operating = {stack[-1] for stack, _, operator in left if operator}
     for stack, share, _ in left:
@@ -128,13 +128,14 @@ def _scope_at(source: str, line: int) -> _Scope:
     return scope
 
 
-@functools.lru_cache(maxsize=1024)
-def _yields(source: str, line: int) -> bool:
-    scope = _scope_at(source, line)
-    if isinstance(scope, ast.Module):
+def _is_argument(line: SourceLine, beneath: SourceLine, sources: Mapping[str, str]) -> bool:
+    """Whether `beneath` runs for an argument, as in `model(get_batch())` or `step(next(rows))`."""
+    callee = _scope_at(sources.get(beneath[0], ""), beneath[1])
+    if isinstance(callee, ast.Module):
         return False
-    nodes = ast.walk(scope)
-    return scope.name == "__next__" or any(isinstance(n, ast.Yield | ast.YieldFrom) for n in nodes)
+    given = [each for call in _calls(sources.get(line[0], ""), line[1]) for each in call.args]
+    calls = [[node for node in ast.walk(each) if isinstance(node, ast.Call)] for each in given]
+    return any(len(each) == 1 and _called(each[0]) in (callee.name, "next") for each in calls)
 
 
 def _statements(body: Iterable[ast.AST]) -> Iterator[_Statement]:
@@ -165,6 +166,14 @@ def _name(node: ast.AST) -> str | None:
 
 def called_on(line: SourceLine, sources: Mapping[str, str]) -> set[str]:
     """The last names of the functions that the line calls."""
-    scope = _scope_at(sources.get(line[0], ""), line[1])
-    calls = (n.func for n in ast.walk(scope) if isinstance(n, ast.Call) and n.lineno == line[1])
-    return {getattr(each, "attr", None) or getattr(each, "id", "") for each in calls}
+    return set(map(_called, _calls(sources.get(line[0], ""), line[1])))
+
+
+@functools.lru_cache(maxsize=1024)
+def _calls(source: str, line: int) -> list[ast.Call]:
+    nodes = ast.walk(_scope_at(source, line))
+    return [node for node in nodes if isinstance(node, ast.Call) and node.lineno == line]
+
+
+def _called(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))

@@ -93,7 +93,7 @@ def replayed():
 
 
 def compiled():
-    torch.cuda.get_rng_state = torch.cuda.set_rng_state = lambda *_: None
+    torch.compiler.set_stance("force_eager")  # Dynamo cannot compile for the stand-in
     x, double = torch.ones(2, device="cuda"), torch.compile(lambda: None, backend="eager")
     for _ in range(8):
         double()
