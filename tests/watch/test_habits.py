@@ -1,11 +1,16 @@
 """What the hooks and an inspection see of real loops: roles, habits, and the stand-in GPU."""
 
+import json
 import os
+from unittest.mock import Mock
 
 import pytest
 
 from costtui.engine.analysis.analyser import analyse
+from costtui.engine.probe.watch import marks
+from costtui.engine.run.watch.inspections import Inspections
 from costtui.engine.session.events import Session
+from costtui.engine.session.spec import Options
 from tests.gpu.conftest import StandInGpu, nvml_library  # noqa: F401 (a fixture)
 from tests.watch.test_loops import SCRIPTS, watch
 
@@ -64,10 +69,19 @@ def test_waits_are_counted_in_the_usual_step_however_many_batches_it_has(on_gpu)
     assert on_gpu["accumulating"].watched[0].steady.usage.host_syncs == 1
 
 
-def test_a_line_that_waits_is_not_billed_for_the_work_of_others(on_gpu):
-    lines = on_gpu["accumulating"].series[0].lines.lines
-    costs = {(one.source or "").rpartition("# ")[2]: one.nearest(None).cost.value for one in lines}
-    assert costs["clips"] > costs.get("waits", 0)
+@pytest.mark.parametrize("device", ["cpu", "cuda:0"])
+def test_the_host_is_not_sampled_where_a_line_may_wait_for_a_device(device, tmp_path):
+    """Samples are the last resort, once a step could not be followed."""
+    asking = Inspections(tmp_path / "job", 0, 0, Options(), False, Mock(kinds=[]), Mock())
+    blocks, asked = Mock(usual=1e7, made=9, varies=False), []
+    for _ in range(6):
+        asking.after_steps(blocks, (marks.OPTIMIZER, 1), device, jitted=False)
+        if (file := tmp_path / f"job{marks.ASK_SUFFIX}").exists():
+            ask = marks.Ask(*json.loads(file.read_text()))
+            asked.append(ask.what)
+            file.unlink()
+            asking.see([marks.INSPECTED, ask.number, "it failed"], 0)
+    assert (marks.SAMPLE in asked) == (device == "cpu")
 
 
 def test_replays_of_a_graph_that_holds_an_update_are_steps(on_gpu):

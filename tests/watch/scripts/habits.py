@@ -72,8 +72,8 @@ def accumulating():
         for _batch in [*torch.utils.data.DataLoader([0] * 8)]:
             loss = model(x).sum()
             loss.backward()
-        sys.modules["stand_in"].launch(0.02)  # clips
-        loss.item()  # waits
+        sys.modules["stand_in"].launch(0.02)
+        loss.item()
         if sys.getprofile() and (logged := logged + 1) < 2:
             loss.item()
         optimizer.step()
