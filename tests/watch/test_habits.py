@@ -73,7 +73,7 @@ def test_waits_are_counted_in_the_usual_step_however_many_batches_it_has(on_gpu)
 def test_the_host_is_not_sampled_where_a_line_may_wait_for_a_device(device, tmp_path):
     """Samples are the last resort, once a step could not be followed."""
     asking = Inspections(tmp_path / "job", 0, 0, Options(), False, Mock(kinds=[]), Mock())
-    blocks, asked = Mock(usual=1e7, made=9, varies=False), []
+    blocks, asked = Mock(usual=1e7, made=99, steady=99, varies=False), []
     for _ in range(6):
         asking.after_steps(blocks, (marks.OPTIMIZER, 1), device, jitted=False)
         if (file := tmp_path / f"job{marks.ASK_SUFFIX}").exists():
