@@ -80,18 +80,21 @@ def fit_curves(
     ahead = {place: each for place, each in (ahead or {}).items() if place not in moments}
     largest = max(moments, key=lambda place: (_most(moments[place]), place))
     rows = {each.key: row for row, each in enumerate(moments[largest])}
-    buffers, scratch = np.full((2, len(rows), len(moments) + len(ahead)), np.nan)
+    buffers, scratch, inner = np.full((3, len(rows), len(moments) + len(ahead)), np.nan)
     for column, seen in enumerate(moments.values()):
         for each in seen:
             if (row := rows.get(each.key)) is not None:
                 buffers[row, column], scratch[row, column] = each.bytes - each.scratch, each.scratch
+                inner[row, column] = each.inner or np.nan
     for column, foreseen in enumerate(ahead.values(), len(moments)):
         for row, each in enumerate(moments[largest]):
             if each.holder.program == foreseen.program:
                 scratch[row, column] = foreseen.scratch
     sizes = np.array([*moments, *ahead], dtype=float)
     using = np.flatnonzero(np.nan_to_num(scratch).any(axis=1))
-    of_scratch = dict(zip(using.tolist(), fit_laws(sizes, scratch[using]), strict=True))
+    # Scratch space follows no law, but it holds values whose bytes do.
+    bounds = zip(using.tolist(), fit_laws(sizes, inner[using]), strict=True)
+    of_scratch = {row: fit_laws(sizes, scratch[[row]], bound)[0] for row, bound in bounds}
     return {
         each.key: Curve(each.holder, tuple(filter(None, [law, of_scratch.get(row)])))
         for row, (each, law) in enumerate(

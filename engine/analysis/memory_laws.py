@@ -23,6 +23,7 @@ EXACT = 1e-9  # relative; what floating point leaves of a perfect fit
 FINEST = 64  # a coefficient is a whole number of bytes, or of such parts of one
 # How much the power of an axis may be off, beyond the sizes that were seen.
 ROUGH_DOUBT, TWO_SIZES_DOUBT = 0.1, 1.0
+HIDDEN = 4.0  # times a law's error: the most that a term which it lacks can be at its points
 TILT = 0.15
 LEAST_ERROR, SIMPLER = 0.01, 1.5  # a further term must divide the error by this
 
@@ -48,16 +49,18 @@ class Law:
     def estimate(self, place: Sequence[float]) -> Estimate | None:
         """None off an axis of which it has seen one size."""
         value = max(0.0, float(self.at(np.array([place], dtype=float))[0]))
+        fixed, missed = min(max(0.0, next(iter(self.terms.values()))), value), 1 + 2 * self.error
         up = down = 1.0
         for size, seen in zip(place, map(np.unique, self.sizes.T), strict=True):
             if len(seen) == 1 and size != seen[0]:
                 return None
             beyond = max(1.0, (size + 1) / (seen[-1] + 1), (seen[0] + 1) / (size + 1))
-            down *= beyond ** (ROUGH_DOUBT * bool(self.error))
-            two = len(seen) == 2 and size > seen[-1]
-            up *= beyond ** (TWO_SIZES_DOUBT if two else ROUGH_DOUBT * bool(self.error))
+            # A law that is off only by rounding leaves room for just a small higher power.
+            hidden = HIDDEN * self.error * self.values.max() * beyond**2 / max(1.0, value - fixed)
+            rough = min(beyond**ROUGH_DOUBT, 1 + hidden)
+            down *= rough
+            up *= beyond**TWO_SIZES_DOUBT if len(seen) == 2 and size > seen[-1] else rough
         # The doubt is about how it grows, which the constant has no part in.
-        fixed, missed = min(max(0.0, next(iter(self.terms.values()))), value), 1 + 2 * self.error
         low, high = (fixed + (value - fixed) * factor for factor in (1 / down, up))
         return Estimate(value, low / missed, high * missed)
 
@@ -66,39 +69,42 @@ class Law:
         return found
 
 
-def fit_laws(sizes: Floats, counts: Floats) -> list[Law | None]:
+def fit_laws(sizes: Floats, counts: Floats, within: Law | None = None) -> list[Law | None]:
     """A law for each row of counts, which has NaN at the points where it is unknown.
 
     A size of 1 takes other paths through a framework, so it counts only if the law holds there.
+    No law grows faster than the one that it is `within`.
     """
-    laws = _by_pattern(sizes, counts)
+    laws = _by_pattern(sizes, counts, within)
     ones = (sizes == 1).any(axis=1)
     if ones.any() and (~ones).sum() > 1:
         again = [at for at, law in enumerate(laws) if law is None or law.error]
-        for at, law in zip(again, _by_pattern(sizes[~ones], counts[again][:, ~ones]), strict=True):
+        refitted = _by_pattern(sizes[~ones], counts[again][:, ~ones], within)
+        for at, law in zip(again, refitted, strict=True):
             laws[at] = law
     return laws
 
 
-def _by_pattern(sizes: Floats, counts: Floats) -> list[Law | None]:
+def _by_pattern(sizes: Floats, counts: Floats, within: Law | None) -> list[Law | None]:
     laws: list[Law | None] = [None] * len(counts)
     groups: dict[bytes, list[int]] = {}
     for at, known in enumerate(~np.isnan(counts)):
         groups.setdefault(known.tobytes(), []).append(at)
     for rows in groups.values():
         if (known := ~np.isnan(counts[rows[0]])).any():
-            for at, law in zip(rows, _fit(sizes[known], counts[rows][:, known].T), strict=True):
+            fitted = _fit(sizes[known], counts[rows][:, known].T, within)
+            for at, law in zip(rows, fitted, strict=True):
                 laws[at] = law
     return laws
 
 
-def _fit(sizes: Floats, counts: Floats) -> list[Law]:
+def _fit(sizes: Floats, counts: Floats, within: Law | None) -> list[Law]:
     """Here each count is a column. It takes the fewest terms that are exact, or else the best."""
     scale = np.maximum(counts.max(axis=1), 1)[:, None]
     # Errors are relative, but count more at the large points, from which a law is carried on.
     weights, errors = (scale / scale.max()) ** TILT / scale, np.full(counts.shape[1], math.inf)
     laws: dict[int, Law] = {}
-    for powers in _candidates(sizes):
+    for powers in _candidates(sizes, within):
         if not len(open_ := np.flatnonzero(errors)):
             break
         columns = _columns(sizes, powers) * weights
@@ -120,7 +126,7 @@ def _fit(sizes: Floats, counts: Floats) -> list[Law]:
         if not tested:  # it passes through a point whatever the truth is
             left_out[:] = ROUGH_DOUBT
         usable = rising & (len(powers) <= MOST_ROUGH_TERMS) & (tested | (len(powers) < 3))
-        left_out = np.maximum(left_out, LEAST_ERROR)
+        true_errors, left_out = np.maximum(left_out, EXACT), np.maximum(left_out, LEAST_ERROR)
         for at in np.flatnonzero(exact | (usable & (left_out < errors[open_]))):
             before = laws.get(index := open_[at])
             more = before and len(before.terms) < len(powers)
@@ -128,14 +134,17 @@ def _fit(sizes: Floats, counts: Floats) -> list[Law]:
                 errors[index] = 0.0 if exact[at] else left_out[at]
                 amounts = (rounded if whole[at] else coefficients)[:, at]
                 terms = dict(zip(powers, amounts.tolist(), strict=True))
-                laws[index] = Law(terms, sizes, counts[:, index], float(errors[index]))
+                error = 0.0 if exact[at] else float(true_errors[at])
+                laws[index] = Law(terms, sizes, counts[:, index], error)
     return [laws[index] for index in range(counts.shape[1])]
 
 
-def _candidates(sizes: Floats) -> Iterator[list[Powers]]:
+def _candidates(sizes: Floats, within: Law | None) -> Iterator[list[Powers]]:
     """Sets of terms, the smallest first. No power is higher than its axis' sizes can show."""
     axes = sizes.shape[1]
     highest = [min(len(np.unique(each)) - 1, 3 if axes == 1 else 2) for each in sizes.T]
+    if within and not within.error:
+        highest = np.minimum(highest, np.max(list(within.terms), axis=0)).tolist()
     constant, *others = sorted(itertools.product(*(range(n + 1) for n in highest)), key=sum)
     others = [each for each in others if sum(each) <= max(4, axes)]
     counts = range(min(len(sizes), MOST_TERMS))

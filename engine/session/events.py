@@ -149,6 +149,7 @@ class Moment(Record, frozen=True, kw_only=True):
     holder: Holder
     bytes: int
     scratch: int = 0  # the part that a compiled program uses inside itself
+    inner: int = 0  # of all the values inside that program
     kernel: int = 0  # on the CPU, what the operation itself took beside those bytes
 
 

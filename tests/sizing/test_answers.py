@@ -6,10 +6,12 @@ import random
 import pytest
 
 from costtui.engine.analysis.capacity import memory_plot, next_holder, room
+from costtui.engine.analysis.memory import fit_curves
 from costtui.engine.analysis.plan import Limits, plans, typed_limits
 from costtui.engine.analysis.whatif import what_if
 from costtui.engine.errors import InputError
-from costtui.engine.probe.inspectors.records import DeviceMemory
+from costtui.engine.probe.inspectors.records import DeviceMemory, Holder
+from costtui.engine.session.events import Moment
 from costtui.engine.session.schema import encode_document
 from costtui.tui.cli.main import invoke
 from costtui.tui.exports.text import text_report
@@ -150,6 +152,21 @@ def test_a_higher_peak_outside_the_steps_binds_too():
     assert plans(loading, [], Limits(memory=2048 * MIB))[0].sizes["batch"] > 280
     evaluating = on_the_cpu(1 << 14, start=lambda n: (300 + 20 * n) * MIB)
     assert plans(evaluating, [], Limits(memory=2048 * MIB))[0].sizes["batch"] == 87
+
+
+def test_a_law_that_is_off_by_a_page_has_a_narrow_interval():
+    lines = {10: lambda n: 40 * MIB + 8 * MIB * n + 40960 * (n == 16)}
+    far = peak(report((4, 8, 16), seconds=linear, lines=lines), "200").bytes
+    assert far.low < 1640 * MIB < far.high < 1.03 * far.value
+
+
+def test_a_programs_scratch_space_grows_no_faster_than_the_values_in_it():
+    seen = {4: 9 * MIB, 8: 19 * MIB, 16: 48 * MIB}
+    moments = {
+        (n,): [Moment(key="k", holder=Holder("step"), bytes=b, scratch=b, inner=20 * MIB * n)]
+        for n, b in seen.items()
+    }
+    assert 250 * MIB < fit_curves(moments)["k"].at((100,)).value < 400 * MIB
 
 
 def test_the_doubt_of_two_sizes_is_not_about_the_weights():

@@ -55,12 +55,13 @@ def counting(ledger: Ledger, device: str, holders: Iterable[object]) -> Iterator
         # What comes from the host is copied for each call.
         copied = sum(getattr(each, "nbytes", 0) for each in args if not isinstance(each, jax.Array))
         new = stats.output_size_in_bytes - stats.alias_size_in_bytes
-        ledger.moment(name, _program(name, jaxpr), copied + new, stats.temp_size_in_bytes)
+        program, scratch = _program(name, jaxpr), stats.temp_size_in_bytes
+        ledger.moment(name, program, copied + new, scratch, _inner_bytes(jaxpr))
         ledger.flops.update(count.flops)
         ledger.uncounted.update(count.uncounted)
         ledger.constants += copied
         ledger.operations += 1
-        taken = new + stats.temp_size_in_bytes
+        taken = new + scratch
         results, grew = ledger.run(name, [taken], lambda: jax.block_until_ready(run()))
         ledger.in_kernel(grew - taken - copied)
         for array in given:
@@ -239,6 +240,15 @@ def _shares_read(jaxpr: Any) -> list[float]:
 
 def _size(var: Any) -> int:
     return max(1, math.prod(getattr(var.aval, "shape", ())))
+
+
+def _inner_bytes(jaxpr: Any) -> int:
+    total = 0
+    for equation in _open(jaxpr).eqns:
+        for var in equation.outvars:
+            total += _size(var) * getattr(getattr(var.aval, "dtype", None), "itemsize", 0)
+        total += sum(map(_inner_bytes, _inner(equation)))
+    return total
 
 
 def _open(jaxpr: Any) -> Any:

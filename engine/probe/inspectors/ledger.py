@@ -45,6 +45,7 @@ class _Moment:
     station: tuple[Lines, str, str | None]  # with the operation and the program
     live: int
     scratch: int
+    inner: int
     kernel: int = 0
 
 
@@ -126,13 +127,20 @@ class Ledger:
             self._moments[-1].kernel = max(self._moments[-1].kernel, size)
 
     def moment(
-        self, operation: str, program: str | None = None, more: int = 0, scratch: int = 0
+        self,
+        operation: str,
+        program: str | None = None,
+        more: int = 0,
+        scratch: int = 0,
+        inner: int = 0,
     ) -> None:
-        """`more` bytes, and the scratch space, are in use beside the buffers.
+        """`more` bytes, and the scratch space, are in use beside the buffers. `inner` is the
+        bytes of all the values that a program computes.
 
         An operation that is named as `mm in AddmmBackward` is shown by the second name.
         """
-        moment = _Moment((self._stack(), operation, program), self._live + more + scratch, scratch)
+        station = (self._stack(), operation, program)
+        moment = _Moment(station, self._live + more + scratch, scratch, inner)
         self._blocks[scratch] += scratch
         if not self._freed and not self._moments[-1].station[2]:
             # All that was alive then still is, so it holds no size's peak but for its kernel.
@@ -154,22 +162,21 @@ class Ledger:
             if each.unseen_for is not None:
                 late[min(each.unseen_for, len(self._moments))] += each.bytes
         held, stations = self._held + late.total(), dict[Any, LiveBytes]()
-        unseen, kernels = late.total(), Counter[Any]()
+        unseen = late.total()
         for index, moment in enumerate(self._moments):
             unseen -= late[index]
-            if moment.station not in stations:
-                stations[moment.station] = self._station(*moment.station)
-            stations[moment.station].live.append(moment.live + unseen)
-            stations[moment.station].scratch.append(moment.scratch)
-            kernels[moment.station] = max(kernels[moment.station], moment.kernel)
+            one = stations.get(moment.station) or self._station(*moment.station)
+            one.live.append(moment.live + unseen)
+            one.scratch.append(moment.scratch)
+            inner, kernel = max(one.inner, moment.inner), max(one.kernel, moment.kernel)
+            stations[moment.station] = replace(one, inner=inner, kernel=kernel)
         least = self._read_and_freed + self.constants
         least += sum(each.old * _touched(each, each.read) for each in alive)
         least += sum(_touched(each, each.written) for each in alive)
         flops = {kind: float(count) for kind, count in self.flops.items() if count}
         work = Work(flops, self.masked, least, self.traffic, self.operations, dict(self.uncounted))
-        moments = [replace(each, kernel=kernels[key]) for key, each in stations.items()]
         blocks = [[*each] for each in (+self._blocks).most_common(MOST_BLOCKS * self._on_cpu)]
-        return Footprint(None, held, moments, work, blocks=blocks)
+        return Footprint(None, held, list(stations.values()), work, blocks=blocks)
 
     def _stack(self) -> Lines:
         """torch runs a GPU's backward pass on another thread, while the caller's waits."""

@@ -237,6 +237,7 @@ def _of_station(station: LiveBytes, counts: set[int]) -> Iterator[Moment]:
             holder=station.holder,
             bytes=station.live[at],
             scratch=station.scratch[at],
+            inner=station.inner,
             kernel=station.kernel,
         )
 
