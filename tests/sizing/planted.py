@@ -19,7 +19,7 @@ def footprint(lines, *sizes):
         live = law(*sizes)
         live = live if isinstance(live, list) else [live]
         holder = Holder("op", "/code/model.py", line)
-        moments.append(LiveBytes(f"k{line}", holder, live, [0] * len(live)))
+        moments.append(LiveBytes(f"k{line}", holder, live, [0] * len(live), 0, [0] * len(live)))
     return Footprint(held=0, moments=moments)
 
 

@@ -129,7 +129,7 @@ def test_scratch_space_inside_a_kernel_is_seen_on_the_cpu():
 
     x = kib(256)
     (moment,) = weigh(lambda: wasteful(x), on_cpu=True).moments
-    assert moment.live == [512 * KIB] and 30 << 20 < moment.kernel < 50 << 20
+    assert moment.live == [512 * KIB] and 30 << 20 < moment.kernel[0] < 50 << 20
 
 
 def test_the_peak_holds_the_points_own_data_and_names_its_line():

@@ -12,7 +12,7 @@ import weakref
 import zlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from . import host
@@ -165,11 +165,11 @@ class Ledger:
         unseen = late.total()
         for index, moment in enumerate(self._moments):
             unseen -= late[index]
-            one = stations.get(moment.station) or self._station(*moment.station)
-            one.live.append(moment.live + unseen)
-            one.scratch.append(moment.scratch)
-            inner, kernel = max(one.inner, moment.inner), max(one.kernel, moment.kernel)
-            stations[moment.station] = replace(one, inner=inner, kernel=kernel)
+            if moment.station not in stations:
+                stations[moment.station] = self._station(*moment.station, moment.inner)
+            stations[moment.station].live.append(moment.live + unseen)
+            stations[moment.station].scratch.append(moment.scratch)
+            stations[moment.station].kernel.append(moment.kernel)
         least = self._read_and_freed + self.constants
         least += sum(each.old * _touched(each, each.read) for each in alive)
         least += sum(_touched(each, each.written) for each in alive)
@@ -187,12 +187,12 @@ class Ledger:
             lines.pop()
         return tuple(lines)
 
-    def _station(self, stack: Lines, operation: str, program: str | None) -> LiveBytes:
+    def _station(self, stack: Lines, operation: str, program: str | None, inner: int) -> LiveBytes:
         key = f"{zlib.crc32(repr((stack, operation, program)).encode(errors='replace')):08x}"
         file, line, _ = self._user_code.innermost(stack) or (None, None, None)
         source = linecache.getline(file, line).strip()[:LONGEST_SOURCE] if file and line else ""
         name = operation.rpartition(" in ")[2]
-        return LiveBytes(key, Holder(name, file, line, source, program), [], [])
+        return LiveBytes(key, Holder(name, file, line, source, program), [], [], inner, [])
 
 
 def _touched(buffer: _Buffer, views: dict[Hashable, int]) -> int:

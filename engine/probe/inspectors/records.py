@@ -26,8 +26,8 @@ class LiveBytes:
     holder: Holder
     live: list[int]
     scratch: list[int]  # the part of each that a compiled program uses inside itself
-    inner: int = 0  # of all the values inside that program
-    kernel: int = 0  # on the CPU, the most that the operation itself took beside those bytes
+    inner: int  # of all the values inside that program
+    kernel: list[int]  # on the CPU, what the operation itself took beside each
 
 
 @dataclass(frozen=True)

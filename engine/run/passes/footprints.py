@@ -238,7 +238,7 @@ def _of_station(station: LiveBytes, counts: set[int]) -> Iterator[Moment]:
             bytes=station.live[at],
             scratch=station.scratch[at],
             inner=station.inner,
-            kernel=station.kernel,
+            kernel=station.kernel[at],
         )
 
 
