@@ -33,6 +33,7 @@ TENSORS_ALONE = (
     "Run the case alone, with no --max-time"
 )
 VARIED = "its batches differ in size, and one larger than those that were seen needs more"
+UNSURE = 1.25  # an upper end this many times the likely memory wastes a fifth of the limit
 BETTER = 1.05  # the throughput of a smaller size is told from this many times the plan's
 
 
@@ -213,6 +214,8 @@ class _Search:
             on_cpu = any(point.usage.device == "cpu" for point in self.points.values())
             if self.limits.memory and on_cpu and not model.process:
                 notes.append(TENSORS_ALONE)
+            if limiter == "memory" and _upper(peak.needed) > UNSURE * peak.needed.value:
+                notes.append("its memory is unsure this far out, so measure more and larger sizes")
             if self.limits.memory and any(each.varied for each in model.points.values()):
                 notes.append(VARIED)
             if model.eager and model.measured(model.largest) is None and not model.process:

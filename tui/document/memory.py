@@ -177,7 +177,7 @@ def plans(found: Sequence[Plan], limits: Limits, title: str = "Largest size") ->
         Column("limited by"),
         number("time"),
         number("memory", sparse=True),
-        number("in all", priority=1, sparse=True),
+        number("in all", sparse=True),
         number("throughput"),
     ]
     notes = list[Note | str]()

@@ -9,6 +9,7 @@ from .base import WorkerPass
 from .footprints import planned_series, with_process
 
 SHARE_OF_RUN, LEAST_SECONDS = 0.3, 4.0
+FRESH_SHARE, FRESH_SECONDS = 0.5, 40.0  # the same where each case needs a process of its own
 # Libraries that load at the first call take up to about this much. A worker that has grown by more
 # may hold what other variants or sizes have cached.
 LAZY_LIBRARIES = 256 << 20
@@ -33,9 +34,9 @@ class ProcessMemory(WorkerPass):
         tops = [max(own, key=lambda one: (peak_of(one), one.size)) for own in groups if own]
         planned, self._crowded = planned_series(study), False
         self.allow(max(LEAST_SECONDS, SHARE_OF_RUN * self.turn.elapsed))
+        # A plan is most likely to be asked of the cases that take much memory.
         for top in sorted(tops, key=lambda one: (one.series not in planned, -peak_of(one))):
-            # A plan is most likely to be asked of the cases that take much memory.
-            wanted = self.left > 0 or top.series in planned or self._crowded
+            wanted = self.left > 0 or top.series in planned
             if wanted and self.go_on("measuring the process's memory"):
                 self._measure(top)
 
@@ -48,5 +49,6 @@ class ProcessMemory(WorkerPass):
         self.record(with_process(top, reply.resident, fresh))
         if not fresh and reply.resident.settled - top.held - reply.loaded > LAZY_LIBRARIES:
             self._crowded = True
+            self.allow(max(FRESH_SECONDS, FRESH_SHARE * self.turn.elapsed))
             if self.go_on("measuring the process's memory"):
                 self._measure(top)
