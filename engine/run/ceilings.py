@@ -50,8 +50,11 @@ class Ceilings:
         named = ((name.partition(", "), each) for name, each in _stored_ceilings().items())
         return {kind: each for (kind, _, name), each in named if name == self._name}
 
-    def rates(self) -> dict[str, float]:
-        return {kind: each.rate for kind, each in self.stored().items() if each.rate}
+    def rates(self, work: Work | None = None) -> dict[str, float]:
+        """All that are stored, or those that bear on this work."""
+        rates = {kind: each.rate for kind, each in self.stored().items() if each.rate}
+        kinds = {*work.flops, BANDWIDTH} if work else rates
+        return {kind: rate for kind, rate in rates.items() if kind in kinds}
 
     def beyond_caches(self) -> int | None:
         """The bytes with which the bandwidth was measured."""

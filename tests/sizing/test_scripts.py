@@ -18,6 +18,7 @@ batch, device = int(sys.argv[1]), sys.argv[2]
 sys.settrace(lambda *_: None)  # which spares the time of a breakdown
 model = torch.nn.Linear(256, 512, bias=False, device=device)
 for step in itertools.count():
+    assert batch != 4096 or not torch._C._len_torch_dispatch_stack()
     model.zero_grad()
     model(torch.ones(batch, 256, device=device)).sum().backward()
     if step % 3 == 0:
@@ -45,12 +46,13 @@ def watch(folder, text, options, *arguments, run=cli):
 
 
 def test_trials_give_the_law_of_the_peak_and_a_plan_for_the_process(tmp_path):
-    report = watch(tmp_path, TORCH, "--steps 3 --set n=512,1024,2048", "{n}", "cpu").report()
-    point = report.series[0].points[-1]
+    report = watch(tmp_path, TORCH, "--steps 3 --set n=512,1024,2048,4096", "{n}", "cpu").report()
+    *_, point, failing = report.series[0].points
+    assert failing.cost and failing.weighed.problem and not failing.error
     assert point.weighed.work.flops == {"float32": 2 * 2 * 2048 * 256 * 512}
     (answer,) = what_if(report, ["n=100000"])
     assert answer.peak.bytes.high == pytest.approx(4 * (256 * 512 + 100_000 * 768), abs=64)
-    assert answer.peak.holder.line == 8
+    assert answer.peak.holder.line == 9
     (plan,) = plans(report, [], Limits(memory=2048 * MIB))
     assert plan.needed_memory.value > plan.peak_memory.value + 100 * MIB
     assert plan.limited_by == "memory" and not any("tensors alone" in each for each in plan.notes)

@@ -112,9 +112,10 @@ class Footprints(WorkerPass):
                     found = self.ask(MeasureCeiling(*first, kind), Ceiling)
                     if not isinstance(found, Failure):
                         ceilings.keep(kind, found)
-            rates, size = ceilings.rates(), ceilings.beyond_caches()
-            for key in works if rates else ():
-                self.record(replace(events[key], ceilings=rates, beyond_caches=size))
+            size = ceilings.beyond_caches()
+            for key, work in works.items():
+                if rates := ceilings.rates(work):
+                    self.record(replace(events[key], ceilings=rates, beyond_caches=size))
 
     def _look_ahead(self, grid: Grid, events: dict[Key, Weighed]) -> None:
         """XLA packs a program's buffers by no law that small sizes show, but it can be asked."""

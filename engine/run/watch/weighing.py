@@ -107,7 +107,7 @@ class Weighing:
                 # One step's FLOPs say nothing of the mean time of steps that differ.
                 work=None if one._varied else event.work,
                 varied=one._varied,
-                ceilings=ceilings.rates(),
+                ceilings=ceilings.rates(event.work),
                 beyond_caches=ceilings.beyond_caches(),
             )
             if event != one._event:
