@@ -11,7 +11,7 @@ from ..session.spec import Number, StudySpec
 from .assemble import build_series, for_a_rerun, widened, with_weights
 from .breakdown import breakdown_of
 from .causes import trace_file_findings
-from .device import POWER_CAPPED, node_findings, series_findings
+from .device import POWER_CAPPED, failure_findings, node_findings, series_findings
 from .digest import SessionDigest
 from .finding import Finding
 from .knobs import tune
@@ -21,6 +21,7 @@ from .lines.origins import BySize, at_their_origins, lines_of_steps
 from .lines.profile import line_profile
 from .pitfalls import contention, pitfall_findings
 from .relations.relate import relate
+from .repetitions import read_series
 from .report import Device, Report
 from .scaling.findings import scaling_findings
 from .series import Series, point_that_matters
@@ -49,7 +50,7 @@ class Analyser:
 
     def __init__(self, session: Session) -> None:
         self._session, self._read = session, 0
-        self._digest = SessionDigest()
+        self._digest = SessionDigest(of_file=bool(session.spec.reader))
         self.tallies = self._digest.tallies
         self._series: dict[int, Series] = {}  # with intervals for comparing within the run
         self._shown: dict[int, Series] = {}  # with intervals for a rerun
@@ -121,6 +122,12 @@ class Analyser:
         ]
         return series, digest.tallies[index], [*pitfall_findings(index, series, histories), *found]
 
+    def _of_file(self, study: StudySpec, index: int) -> tuple[Series, SeriesTally, list[Finding]]:
+        histories = dict(sorted(self._digest.histories[index].items(), key=lambda p: p[0] or 0))
+        failures = {size: each.failed for size, each in histories.items() if each.failed}
+        series, tally = read_series(study.series[index], self._digest.repetitions[index], failures)
+        return series, tally, list(failure_findings(index, series, histories))
+
     def _watched(self, study: StudySpec, index: int) -> tuple[Series, SeriesTally, list[Finding]]:
         digest, declared, live = self._digest, study.series[index], self._digest.ended is None
         runs = {at: run for at, run in digest.runs.items() if run.launched.series == index}
@@ -172,6 +179,7 @@ class Analyser:
     def _recompute(self, study: StudySpec) -> Report:
         digest, at = self._digest, self._session.spec.options.at
         build = self._watched if self._session.spec.watch else self._measured
+        build = self._of_file if digest.of_file else build
         for index in digest.changed:
             series, tally, found = build(study, index)
             found += scaling_findings(tally, index, series, at, self._standing(index))

@@ -80,17 +80,10 @@ def _point(
     # A run that completes has measured every size that it had the time for.
     complete = digest.ended is not None and digest.ended.status == "complete"
     cut_off = complete and timed and not (failed or history.visits)
+    point = replace(point, skipped=CUT_OFF if cut_off else None)
     return replace(
-        point,
-        error=failed.message if failed and failed.kind != "skipped" else None,
-        skipped=failed.message
-        if failed and failed.kind == "skipped"
-        else CUT_OFF
-        if cut_off
-        else None,
+        point.failed_with(failed) if failed else point,
         cut_off=cut_off,
-        wrong=failed is not None and failed.kind == "wrong-result",
-        out_of_memory=failed is not None and failed.kind == "memory",
         weighed=history.weighed,
         stream=stream_of(history.streamed) if history.streamed else None,
         figures=history.typical_figures(),

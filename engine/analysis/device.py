@@ -50,11 +50,7 @@ def series_findings(
     def finding(code: str, message: str, next_step: str, size: Number | None) -> Finding:
         return Finding(code, series.case, message, next_step, index, size)
 
-    for sizes, failure in _failures(histories):
-        code = "wrong-result" if failure.kind == "wrong-result" else "point-failed"
-        message = _at(series, sizes) + failure.message
-        advice = what_would_fit(series, sizes[0]) if failure.kind == "memory" else None
-        yield finding(code, message, advice or _AFTER_FAILURE[failure.kind], sizes[0])
+    yield from failure_findings(index, series, histories)
     for message, next_step, size in _recompiles(series, histories):
         yield finding("recompiles", message, next_step, size)
     traced = tuple(point for point in series.points if histories[point.size].traced)
@@ -70,6 +66,15 @@ def series_findings(
     early = live and usage.method == "cpu-time" and histories[point.size].visits < MIN_VISITS
     if usage.efficiency is not None and usage.efficiency < limit and not (early or point.contended):
         yield finding("low-efficiency", *_idle(series, point), point.size)
+
+
+def failure_findings(index: int, series: Series, histories: Histories) -> Iterator[Finding]:
+    for sizes, failure in _failures(histories):
+        code = "wrong-result" if failure.kind == "wrong-result" else "point-failed"
+        message = _at(series, sizes) + failure.message
+        advice = what_would_fit(series, sizes[0]) if failure.kind == "memory" else None
+        next_step = advice or _AFTER_FAILURE[failure.kind]
+        yield Finding(code, series.case, message, next_step, index, sizes[0])
 
 
 def _at(series: Series, sizes: list[Number | None]) -> str:

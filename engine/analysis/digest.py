@@ -1,6 +1,6 @@
 """Folds a session's events, as they come, into state of a size that does not grow with the run."""
 
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 from ..session import events as ev
@@ -58,6 +58,8 @@ def _model(grid: Grid, events: list[Weighed | Foreseen | Traced]) -> MemoryModel
 
 @dataclass
 class SessionDigest:
+    of_file: bool = False  # of another tool's, whose samples are kept as they are, by series
+    repetitions: dict[int, list[ev.Samples]] = field(default_factory=lambda: defaultdict(list))
     study: StudySpec | None = None
     tallies: Tallies = field(default_factory=Tallies)
     runs: RunTallies = field(default_factory=RunTallies)  # of a watched script
@@ -83,6 +85,10 @@ class SessionDigest:
     log: deque[str] = field(default_factory=lambda: deque(maxlen=LOG_KEPT))
 
     def add(self, event: ev.Event) -> None:
+        if self.of_file and type(event) is ev.Samples:
+            self.repetitions[event.series].append(event)
+            self.changed.add(event.series)
+            return
         if self.memory and isinstance(event, ev.Weighed | ev.Foreseen | ev.Traced):
             self.changed.update(self.memory.add(event))
         match event:
@@ -127,7 +133,8 @@ class SessionDigest:
                 self.study, self.memory = study, MemoryModels(study)
                 if study.file and study.source:
                     self.sources = {study.file: study.source.replace("\r\n", "\n")}
-                self.histories = [{p.size: History(p.work) for p in s.points} for s in study.series]
+                declared = (() if self.of_file else each.points for each in study.series)
+                self.histories = [{p.size: History(p.work) for p in own} for own in declared]
                 self.changed.update(range(len(study.series)))
             case ev.Started():
                 self.started, self.ended = event, None

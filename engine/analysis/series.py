@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, cast
 
-from ..session.events import Weighed
+from ..session.events import Failed, Weighed
 from ..session.spec import Number, Params
 from ..stats.distribution import Spread
 from ..stats.estimate import Estimate
@@ -16,6 +16,7 @@ from .part_costs import Breakdown, LineProfile
 from .roofline import Rates, per_second
 from .usage import Usage
 
+UNUSED = Usage()
 Shape = Literal["linear", "piecewise", "nonlinear", "undetermined"]
 
 
@@ -30,7 +31,8 @@ class Stream:
     gaps_seen: int
 
 
-@dataclass(frozen=True)
+# Not frozen, which would make it six times as slow to build, and a file may have 200,000 of them.
+@dataclass(slots=True)
 class Point:
     size: Number | None
     work: float | None
@@ -44,7 +46,7 @@ class Point:
     cut_off: bool = False  # it was skipped only because the run's time was up
     wrong: bool = False  # it computed a wrong result, so it is never ranked
     figures: Params = field(default_factory=dict)
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = UNUSED
     calls: int = 0  # that were searched for recurring costs
     recurring: tuple[Recurring, ...] = ()  # parts of `cost`, the dearest first
     accumulation: Accumulation | None = None
@@ -55,6 +57,12 @@ class Point:
     weighed: Weighed | None = field(default=None, repr=False)
     rates: Rates | None = None
     stream: Stream | None = None
+
+    def failed_with(self, failed: Failed) -> "Point":
+        if failed.kind == "skipped":
+            return replace(self, skipped=failed.message)
+        wrong, memory = failed.kind == "wrong-result", failed.kind == "memory"
+        return replace(self, error=failed.message, wrong=wrong, out_of_memory=memory)
 
     @property
     def throughput(self) -> Estimate | None:
@@ -137,12 +145,10 @@ class Series:
     @property
     def queued(self) -> "Series":
         """With its times back to back, where it has them. Parts add up to a whole only in these."""
+        if not self.timed_both_ways:
+            return self
         points = tuple(replace(each, cost=each.back_to_back or each.cost) for each in self.points)
-        return (
-            replace(self, points=points, fit=self.back_to_back_fit)
-            if self.timed_both_ways
-            else self
-        )
+        return replace(self, points=points, fit=self.back_to_back_fit)
 
     def peak_memory(self, size: Number) -> Peak | None:
         if self.memory is None:
@@ -161,9 +167,9 @@ class Series:
 
 def point_that_matters(series: Series, at: Number | None) -> Point | None:
     """The measured point nearest to `--at`, or else the largest."""
-    measured = [point for point in series.points if point.cost and not point.error]
     if at is None:
-        return measured[-1] if measured else None
+        return next((p for p in reversed(series.points) if p.cost and not p.error), None)
+    measured = [point for point in series.points if point.cost and not point.error]
     return min(measured, key=lambda point: abs((point.size or 0) - at), default=None)
 
 
@@ -172,4 +178,5 @@ def slowing(points: Sequence[Point]) -> list[Point]:
     found = [each for each in points if each.accumulation and each.accumulation.seconds]
     grown = (each.accumulation for each in found)
     plain = any(each and each.confirmed and each.rise >= PLAIN_RISE for each in grown)
-    return found if plain or 2 * len(found) >= sum(bool(each.cost) for each in points) else []
+    most = found and 2 * len(found) >= sum(bool(each.cost) for each in points)
+    return found if plain or most else []

@@ -16,6 +16,7 @@ from ..session.steps import PHASES
 from ..stats.arrays import Floats
 from ..stats.distribution import Distribution
 from ..stats.estimate import Estimate, half_width, weighted_sum
+from ..stats.lines import FitInput
 from ..stats.rounds import Table, Times, in_turns, of_repetitions, one_by_one
 from ..stats.stalls import Recurrence, Recurring, Stall, StallLog
 from ..stats.trend import CallTrend
@@ -157,6 +158,7 @@ class SeriesTally:
         self._first_at: float | None = None
         self._queued: SeriesTally | None = None  # of the runs back to back
         self._estimated: Estimated | None = None
+        self.fitted: FitInput | None = None  # what the latest fit saw, if that was every point
 
     def add(self, event: Samples | Prepared) -> None:
         if isinstance(event, Prepared):
@@ -170,7 +172,7 @@ class SeriesTally:
 
     def _add(self, event: Samples, row: Row) -> None:
         self.points[event.size].add(row)
-        self._estimated = None
+        self._estimated = self.fitted = None
         if self._first_at is None:
             self._first_at = event.at
         elif event.at != self._first_at:  # the rows of a file all come at once

@@ -3,9 +3,10 @@
 import ast
 import math
 import operator
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..errors import InputError
 from ..session.events import Declared, Event, Failed, Samples
@@ -17,6 +18,7 @@ MAX_SERIES = 2000  # each is fitted and listed; more than this means that a labe
 # Wide enough for any real time or amount, and narrow enough that a fit's squares stay finite.
 SMALLEST, LARGEST = 1e-30, 1e30
 
+_NOTHING: dict[Any, Any] = {}  # shared, since empty ones of their own would double an event's size
 _LONGEST_FORMULA = 200  # keeps the parser's recursion shallow
 _OPERATORS: dict[type[ast.operator], Callable[[float, float], float]] = {
     ast.Add: operator.add,
@@ -83,7 +85,7 @@ class _Series:
     axis: str | None
     unit: str | None
     work: dict[Number | None, float | None] = field(default_factory=dict)  # by size
-    rounds: Counter[Number | None] = field(default_factory=Counter)
+    rounds: dict[Number | None, int] = field(default_factory=dict)  # the last of each size
 
 
 def assemble(name: str, reading: Reading, options: ReadOptions) -> list[Event]:
@@ -92,34 +94,53 @@ def assemble(name: str, reading: Reading, options: ReadOptions) -> list[Event]:
     axes = _axes(measurements, reading, options.size_column)
     formula = _Formula(text) if (text := options.work or reading.work) else None
     found: dict[object, _Series] = {}
+    by_labels: dict[object, _Series] = {}  # the same, found without comparing parameters
     events: list[Event] = []
     unusable: list[str] = []
+    lead = None
     for each in measurements:
         axis = each.axis if each.axis and not options.size_column else axes[each.case]
-        size = _numbers(each).get(axis) if axis else None
-        params = {key: value for key, value in each.params.items() if size is None or key != axis}
-        work = _work(each, size, formula)
-        scale = (work or 0.0) if each.per_work else 1.0
-        seconds = [time * scale for time in each.seconds if SMALLEST < time * scale < LARGEST]
-        unusable += [each.case] * (len(each.seconds) - len(seconds))
-        if not seconds and not each.failure:
-            continue
-        axis = None if size is None else axis
+        size = _numbers(each).get(axis) if axis and each.size is None else each.size
+        axis, work = (None, None) if size is None else (axis, float(size))
+        if formula and axis and size is not None:
+            work = _work(_numbers(each) | {axis: size}, size, formula)
+        scale = (work or 0.0) if each.per_work else float(not size or SMALLEST < size < LARGEST)
+        seconds = each.seconds
+        if scale != 1 or len(seconds) != 1 or not SMALLEST < seconds[0] < LARGEST:
+            seconds = [time * scale for time in seconds if SMALLEST < time * scale < LARGEST]
+            unusable += [each.case] * (len(each.seconds) - len(seconds))
+            if not seconds and not each.failure:
+                continue
         # A formula's work is in a unit that only its writer knows, unless a rate names it.
         unit = (each.unit or reading.unit) if axis and (each.per_work or not formula) else None
-        key = (each.case, axis, unit, frozenset(params.items()))
-        new = _Series(len(found), each.case, params, axis, unit)
-        series = found.setdefault(key, new)
+        if not (series := by_labels.get(labels := (each.case, axis, unit, id(each.params)))):
+            series = by_labels[labels] = _series_of(each, axis, unit, found)
         series.work[size] = work if each.fitted else None
-        events += _events(each, series, size, seconds)
+        lead = series.index if each.leads else lead
+        if seconds:
+            series.rounds[size] = round_ = series.rounds.get(size, -1) + 1
+            events.append(
+                Samples(
+                    series=series.index,
+                    size=size,
+                    round=round_,
+                    seconds=seconds,
+                    figures=each.figures,
+                    lost=_NOTHING,
+                    causes=_NOTHING,
+                )
+            )
+        if each.failure:
+            kind, message = each.failure
+            events.append(Failed(series=series.index, size=size, kind=kind, message=message))
     if unusable:
         reading.remarks.append(
             f"Left out {counted(len(unusable), 'time')} of zero, or out of any range, "
             f"in {listing(unusable)}."
         )
-    _check_count(len(found), reading)
+    _check_any(len(found), reading)
     specs = tuple(map(_spec, found.values()))
-    return [Declared(study=StudySpec(name=name, series=specs)), *events]
+    return [Declared(study=StudySpec(name=name, series=specs, lead=lead)), *events]
 
 
 def _select(reading: Reading, where: tuple[str, ...]) -> list[Measurement]:
@@ -158,7 +179,7 @@ def _axes(
     """By case: the user's choice, the format's, or else the parameter with the most values."""
     values: dict[str, dict[str, set[Number]]] = defaultdict(lambda: defaultdict(set))
     names: dict[str, None] = {}
-    for each in measurements:
+    for each in [each for each in measurements if chosen or not each.axis]:
         by_name = values[each.case]
         for name, value in _numbers(each).items():
             names[name] = None
@@ -186,37 +207,27 @@ def _axes(
     return axes
 
 
-def _work(each: Measurement, size: Number | None, formula: _Formula | None) -> float | None:
-    if size is None or formula is None:
-        return None if size is None else float(size)
-    values = {name.lower(): float(value) for name, value in _numbers(each).items()}
+def _work(numbers: dict[str, Number], size: Number, formula: _Formula) -> float:
+    values = {name.lower(): float(value) for name, value in numbers.items()}
     work = formula.work({"n": size} | values | {"size": size})
     if work and not SMALLEST < work < LARGEST:
         raise InputError(f"--work gives 1e{math.log10(work):.0f} at size {size:g}: scale it")
     return work
 
 
-def _events(
-    each: Measurement, series: _Series, size: Number | None, seconds: list[float]
-) -> list[Event]:
-    events: list[Event] = []
-    if seconds:
-        round_ = series.rounds[size]
-        series.rounds[size] += 1
-        events.append(
-            Samples(
-                series=series.index, size=size, round=round_, seconds=seconds, figures=each.figures
-            )
-        )
-    if each.failure:
-        kind, message = each.failure
-        events.append(Failed(series=series.index, size=size, kind=kind, message=message))
-    return events
-
-
-def _check_count(count: int, reading: Reading) -> None:
-    if count > MAX_SERIES:
+def _series_of(
+    each: Measurement, axis: str | None, unit: str | None, found: dict[object, _Series]
+) -> _Series:
+    params = {name: value for name, value in each.params.items() if name != axis}
+    key = (each.case, axis, unit, frozenset(params.items()))
+    if key not in found:
+        found[key] = _Series(len(found), each.case, params, axis, unit)
+    if len(found) > MAX_SERIES:
         raise InputError(f"it holds more than {MAX_SERIES:,} series: choose some with --where")
+    return found[key]
+
+
+def _check_any(count: int, reading: Reading) -> None:
     if not count:
         reasons = [*(notice.message for notice in reading.notices), *reading.remarks]
         raise InputError(f"this {reading.format} holds no times. {' '.join(reasons[:2])}".strip())
@@ -229,5 +240,5 @@ def _spec(series: _Series) -> SeriesSpec:
         params=series.params,
         axis=series.axis,
         unit=series.unit,
-        points=tuple(PointSpec(size=size, work=series.work[size]) for size in sizes),
+        points=tuple([PointSpec(size=size, work=series.work[size]) for size in sizes]),
     )

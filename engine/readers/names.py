@@ -48,6 +48,8 @@ def sizes_in(names: Iterable[str]) -> dict[str, tuple[str, str, Number, str | No
 def take_sizes(reading: Reading) -> None:
     """A benchmark with no size of its own takes one from the end of its name, or of a label."""
     _drop_repeated_sizes(reading)
+    if all(each.axis for each in reading.measurements):
+        return
     values: dict[tuple[str, str], set[object]] = defaultdict(set)
     for each in reading.measurements:
         for name, value in each.params.items():
@@ -90,12 +92,13 @@ def numbers_in(label: str) -> tuple[str, Params]:
 
 def _drop_repeated_sizes(reading: Reading) -> None:
     """sort_10 at n = 10 and sort_100 at n = 100 are one series."""
-    found = sizes_in(each.case for each in reading.measurements)
+    if not (found := sizes_in({each.case for each in reading.measurements})):
+        return
     fits: dict[str, bool] = {}
     for each in reading.measurements:
         if each.case in found:
             rest, _, size, _ = found[each.case]
-            numbers = [each.params.get(each.axis)] if each.axis else each.params.values()
+            numbers = [each.params.get(each.axis, each.size)] if each.axis else each.params.values()
             fits[rest] = fits.get(rest, True) and size in numbers
     for each in reading.measurements:
         if each.case in found and fits[rest := found[each.case][0]]:

@@ -1,7 +1,7 @@
 """nvbench's `--json`, from its first schema of 2021 on, and its Markdown and CSV."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -24,6 +24,11 @@ _CLOCKS = {
 }
 _COLUMNS = {"cold": "gpu time", "batch": "batch gpu", "cpu": "cpu time"}
 _TABLE_HEADER = re.compile(r"(?i)samples\W+(cpu time|batch gpu)|(cpu|gpu) time( \(sec\))?\W+noise")
+# The names of nvbench's own summaries, of any with a unit, and of a power's second column.
+_RESULT = re.compile(
+    r"(?i)^(samples|skipped|noise|batch|bwutil)( #\d+)?$|\b(gpu|cpu) time|^batch gpu|walltime"
+    r"|clock (rate|scaling)|/s\b|\((sec|bytes|hz|percent|%|pow2|\w+/sec)\)|^\(.*\)$"
+)
 _DEVICE = re.compile(r"\[(\d+)\] `?(.*?)`?")
 
 _Named = list[dict[str, Any]] | dict[str, dict[str, Any]] | None
@@ -111,12 +116,12 @@ def _json_rows(source: Source, reading: Reading) -> Iterator[_Row]:
 
 
 def _table_rows(grid: Grid, options: ReadOptions, reading: Reading) -> Iterator[_Row]:
-    """The axes stand before the results. Markdown has the benchmark and the device as headings."""
+    """Markdown has the benchmark and the device as headings."""
     bare = {name.lower().removesuffix(" (sec)"): name for name in grid.names}
     columns = {clock: bare[name] for clock, name in _COLUMNS.items() if name in bare}
     if "samples" not in bare or not columns:
         return
-    before = takewhile(lambda name: name.lower() not in ("samples", "skipped"), grid.names)
+    before = [*takewhile(lambda name: name.lower() not in ("samples", "skipped"), grid.names)]
     # Until 2022 a power of two had two columns: "Elements" and "(Elements)".
     axes = [name for name in before if not re.fullmatch(r"\(.*\)|.* \(pow2\)", name)]
     if "benchmark" in bare:
@@ -125,15 +130,40 @@ def _table_rows(grid: Grid, options: ReadOptions, reading: Reading) -> Iterator[
     records = list(grid.records(reading))
     if "benchmark" not in bare:
         axes = _without_summaries(axes, records)
+    later = [name for name in grid.names[len(before) :] if not _RESULT.search(name)]
+    more = _later_axes(before, later, records, bare["benchmark"]) if "benchmark" in bare else {}
     for section, row in records:
         case, device, gpu, titles = _headings(section)
         if "benchmark" in bare:
             case, device = row[bare["benchmark"]], row.get("Device", "")
             gpu = row.get("Device Name", "")
         reading.facts |= {f"GPU {device}": gpu} if gpu else {}
-        params = {name: _axis_value(row[name]) for name in axes if row[name]}
+        params = {name: _axis_value(row[name]) for name in axes + more.get(case, []) if row[name]}
         times = {clock: amount(row[name], 1) for clock, name in columns.items() if row[name]}
         yield _Row(case, params, device, times, section=Section(section.start, titles))
+
+
+def _later_axes(
+    before: list[str], later: list[str], records: list[tuple[Section, dict[str, str]]], case: str
+) -> dict[str, list[str]]:
+    """By benchmark. A CSV gains columns as each one needs them, so the axes of all but the first
+    follow the results, among summaries. They are the columns that tell its states apart."""
+    groups: dict[str, list[dict[str, str]]] = defaultdict(list)
+    for _, row in records:
+        groups[row[case]].append(row)
+    axes: dict[str, list[str]] = {}
+    summaries: set[str] = set()  # of the benchmarks so far
+    for benchmark, rows in groups.items():
+        values = {name: {row[name] for row in rows} for name in later}
+        # What is computed from the axes has as many values as they have, or more.
+        ranks = {n: (len(own), n in summaries) for n, own in values.items() if "" not in own}
+        found = axes[benchmark] = []
+        for name in sorted(ranks, key=ranks.__getitem__):
+            states = {tuple(row[each] for each in (*before, *found, name)) for row in rows}
+            if len(states) > len({each[:-1] for each in states}):
+                found.append(name)
+        summaries |= ranks.keys() - {*found}
+    return axes
 
 
 def _without_summaries(

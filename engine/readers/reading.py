@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from ..declare.words import read_settings
 from ..errors import InputError
 from ..probe.worker.protocol import FailureKind
 from ..session.events import Noticed
-from ..session.spec import Params, Value
+from ..session.spec import Number, Params, Value
 from ..units import parse_size
 from . import ReadOptions
 
@@ -32,13 +32,13 @@ class Section(NamedTuple):
 WHOLE_FILE = Section(0)
 
 
-@dataclass
+@dataclass(slots=True)
 class Measurement:
     """One independent repetition of one point. Its samples, if several, were consecutive."""
 
     case: str
-    params: Params  # the size is among them
-    seconds: Sequence[float] = ()
+    params: Params  # the size is among them, unless `size` has it. Measurements may share them
+    seconds: list[float] = field(default_factory=list)
     counters: dict[str, float] = field(default_factory=dict)  # for --size-column and --work
     figures: Params = field(default_factory=dict)
     failure: tuple[FailureKind, str] | None = None
@@ -50,6 +50,8 @@ class Measurement:
     unnamed: bool = False  # the file gave the case no name, so its section's title may
     axis: str | None = None  # this and the unit override the reading's
     unit: str | None = None
+    size: Number | None = None  # on `axis`, where the reader has settled it
+    leads: bool = False  # the report opens with it
 
 
 @dataclass

@@ -41,6 +41,8 @@ READERS: tuple[Callable[[Source, ReadOptions], Reading | None], ...] = (
     llama_bench.read,
 )
 MAX_BYTES = 256 << 20  # ample for a log with NCCL_DEBUG=INFO; as JSON, about 2 GiB once parsed
+_END = 1 << 18  # bytes at each end of a large file, which show its kind
+_MANY_DOCUMENTS = 100  # in those, and it is JSON lines
 
 _KNOWN = (
     "nccl-tests, Google Benchmark, hyperfine, nvbench, pytest-benchmark, OSU, nsys stats, "
@@ -94,8 +96,10 @@ def _trace(path: Path) -> tuple[Reading, list[Event]]:
 
 
 def _measurements(path: Path, options: ReadOptions) -> tuple[Reading, list[Event]]:
-    source = load(content(path, MAX_BYTES))
-    reading = _of_tools(source, options) or table.read(source, options)
+    source = _load(path, options)
+    # Every reader searches the whole text for its signs, which is slow for a long table.
+    of_a_tool = len(source.text) < _END or _is_a_tools(source, options)
+    reading = (_of_tools(source, options) if of_a_tool else None) or table.read(source, options)
     if reading is None:
         raise InputError(f"found no rows of sizes and times in it; costtui reads {_KNOWN}")
     if source.cut_at:
@@ -113,6 +117,31 @@ def _measurements(path: Path, options: ReadOptions) -> tuple[Reading, list[Event
             f"--unit {listing([options.unit])} is not used: the file has its own."
         )
     return reading, assemble(path.name, reading, options)
+
+
+def _load(path: Path, options: ReadOptions) -> Source:
+    """A tool's log and a JSON document may be larger than a table. Their two ends tell them apart,
+    so that a table past its limits is refused at once."""
+    data = content(path, MAX_BYTES)
+    if problem := table.past_limits(data):
+        try:
+            ends = load(data if len(data) < 2 * _END else data[:_END] + data[-_END:])
+        except InputError:  # JSON, which is cut short there
+            return load(data)
+        is_table = len(ends.documents) > _MANY_DOCUMENTS or not ends.documents
+        if is_table and not _is_a_tools(ends, options):
+            raise InputError(problem)
+    return load(data)
+
+
+def _is_a_tools(source: Source, options: ReadOptions) -> bool:
+    """Judged by one line of all those that differ only in their digits."""
+    shapes = source.text.encode().translate(table.DIGITS_ALIKE).split(b"\n")
+    lines = dict(zip(shapes, source.text.split("\n"), strict=True))
+    try:
+        return _of_tools(replace(source, text="\n".join(lines.values())), options) is not None
+    except InputError:  # which only the reader of that tool raises
+        return True
 
 
 def _of_tools(source: Source, options: ReadOptions) -> Reading | None:

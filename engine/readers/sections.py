@@ -3,6 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 
 from .reading import MOST_TITLES, Measurement, Reading, Section, counted, listing, title_lines
 
@@ -16,12 +18,11 @@ _Groups = dict[Section, list[Measurement]]
 def keep_apart(reading: Reading) -> None:
     """Names series after their sections. Those under one title are one sweep, unless they repeat
     a point: then they are runs, which may differ in any setting."""
-    groups = _grouped(reading.measurements, lambda section: section)
-    if len(groups) > 1:
+    if len({each.section for each in reading.measurements}) > 1:
         tables = _grouped(
             reading.measurements, lambda section: Section(section.start, section.titles)
         )
-        groups = {}
+        groups: _Groups = {}
         for table in tables.values():
             groups |= _divided(table, reading)
         _name_sections(groups, reading)
@@ -29,7 +30,7 @@ def keep_apart(reading: Reading) -> None:
 
 
 def _point_of(each: Measurement) -> object:
-    return each.case, frozenset(each.params.items()), each.round
+    return each.case, frozenset(each.params.items()), each.size, each.round
 
 
 def plain_title(line: str) -> str:
@@ -44,8 +45,8 @@ def plain_title(line: str) -> str:
 
 def _grouped(measurements: Iterable[Measurement], key: Callable[[Section], Section]) -> _Groups:
     groups: _Groups = defaultdict(list)
-    for each in measurements:
-        groups[key(each.section)].append(each)
+    for section, own in groupby(measurements, attrgetter("section")):
+        groups[key(section)] += own
     return dict(groups)
 
 
@@ -92,8 +93,9 @@ def _name_sections(groups: _Groups, reading: Reading) -> None:
     for name, runs in by_name.items():
         repeated = _share_a_point(runs)
         for number, run in enumerate(runs, 1):
+            section = Section(run[0].section.start, (name,))
             for each in run:
-                each.section = Section(each.section.start, (name,))
+                each.section = section
                 if titled and each.unnamed and (each.case == "time" or len(cases) == 1):
                     each.case = name
                 elif titled:
@@ -136,11 +138,14 @@ def _short_names(titles: Sequence[_Titles]) -> dict[_Titles, str]:
 
 
 def _note_repeats(reading: Reading) -> None:
-    rows: Counter[object] = Counter()
+    rows: dict[object, dict[object, int]] = defaultdict(dict)  # by series and size
+    by_labels: dict[object, dict[object, int]] = {}  # the same, found without comparing them
     for each in reading.measurements:
         if each.round is None:
-            rows[_point_of(each)] += each.rows
-    if repeats := [count for count in rows.values() if count > 1]:
+            if (own := by_labels.get(key := (each.case, id(each.params)))) is None:
+                own = by_labels[key] = rows[each.case, frozenset(each.params.items())]
+            own[each.size] = own.get(each.size, 0) + each.rows
+    if repeats := [count for own in rows.values() for count in own.values() if count > 1]:
         reading.remarks.append(
             f"{sum(repeats):,} rows count as repetitions of {counted(len(repeats), 'point')}, "
             "since no title, label or setting tells them apart."

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import SHORTEST, Floats
+from .arrays import SHORTEST, Floats, Indices
 
 EXACT_SAMPLES = 2048  # up to here quantiles are exact; sorting this many takes under 0.1 ms
 BINS_PER_E = 1000  # beyond, they come from bins 0.1% wide, finer than any digit that is printed
 QUANTILES = np.array([0.5, 0.95, 0.99])
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # not frozen, like a point
 class Spread:
     """The distribution of a point's samples."""
 
@@ -24,6 +24,27 @@ class Spread:
     p95: float
     p99: float
     cv: float | None
+
+
+def quantiles_of_groups(times: Floats, groups: Indices, shares: Sequence[float]) -> list[Floats]:
+    """For each share, that quantile of each group. Groups count from 0, and none is empty."""
+    ordered, counts = times[np.lexsort((times, groups))], np.bincount(groups)
+    ranks = (counts.cumsum() - counts + share * (counts - 1) for share in shares)
+    return [np.interp(each, np.arange(len(ordered)), ordered) for each in ranks]
+
+
+def spreads_of_groups(times: Floats, groups: Indices) -> list[Spread]:
+    counts = np.bincount(groups)
+    means = np.bincount(groups, times) / counts
+    squares = np.bincount(groups, (times - means[groups]) ** 2)
+    cvs = np.sqrt(squares / np.maximum(counts - 1, 1)) / np.maximum(means, SHORTEST)
+    middle, *others = quantiles_of_groups(times, groups, [0.5, 0.0, 1.0, *QUANTILES[1:]])
+    spreads = [Spread(mean, mean, mean, mean, mean, mean, None) for mean in means.tolist()]
+    several = (counts > 1).nonzero()[0]
+    columns = (each[several].tolist() for each in (middle, means, *others, cvs))
+    for at, *values in zip(several.tolist(), *columns, strict=True):
+        spreads[at] = Spread(*values)
+    return spreads
 
 
 class Distribution:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import SHORTEST, Floats, quantile
+from .arrays import SHORTEST, Floats, Indices, quantile
 from .estimate import Estimate
 
 Z95 = 1.959964
@@ -42,8 +42,8 @@ class Jackknife:
     by_block: Floats
     by_process: Floats  # it has no rows if there is only one process
 
-    def take(self, columns: Sequence[int]) -> "Jackknife":
-        at = list(columns)
+    def take(self, columns: Sequence[int] | Indices) -> "Jackknife":
+        at = np.asarray(columns, dtype=np.intp)
         moves = self.by_block[:, at], self.by_process[:, at]
         return Jackknife(self.means[at], self.blocks[at], *moves)
 

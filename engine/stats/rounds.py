@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .arrays import SHORTEST, Floats, median, quantile
+from .arrays import SHORTEST, Floats, Indices, median, quantile
 from .estimate import Estimate
-from .jackknife import Z95, Jackknife, calm_weights, jackknife
+from .jackknife import BLOCKS, Z95, Jackknife, calm_weights, jackknife
 
 LEAST_REACH = 0.25  # in logarithms: visits this close together are noise, and not a neighbour
 PAIRED_REACH = 0.05  # the same for two turns of one round, which met the same machine
@@ -113,6 +113,29 @@ def of_repetitions(table: Table) -> Times:
     return _times(table, found, found.errors)
 
 
+def of_uneven_repetitions(means: Floats, columns: Indices) -> Times:
+    """The same from each repetition's time and column, in order of time.
+
+    One table would be nearly empty if a few of many sizes had many repetitions. So columns share a
+    table only with those that have about as many.
+    """
+    counts, order = np.bincount(columns), columns.argsort(kind="stable")
+    means, columns = means[order], columns[order]
+    rows = np.arange(len(means)) - (counts.cumsum() - counts)[columns]
+    costs, blocks, jitter = np.zeros((3, len(counts)))
+    moves, classes = np.zeros((min(counts.max(), BLOCKS), len(counts))), np.log2(counts).astype(int)
+    for each in set(classes.tolist()):
+        own, cells = (classes == each).nonzero()[0], classes[columns] == each
+        table = np.full((counts[own].max(), len(own)), np.nan)
+        table[rows[cells], np.searchsorted(own, columns[cells])] = means[cells]
+        found = of_repetitions(Table(1.0 * (table == table), table, table, np.zeros(len(table))))
+        costs[own], blocks[own], jitter[own] = found.costs, found.replicates.blocks, found.jitter
+        moves[: len(found.replicates.by_block), own] = found.replicates.by_block
+    replicates, rounds = Jackknife(costs, blocks, moves, moves[:0]), counts.astype(float)
+    noise, none = _noise(costs, replicates.errors, rounds), np.zeros(len(costs))
+    return Times(replicates, rounds, jitter, noise, none, none, np.zeros(0))
+
+
 def in_pairs(a: Table, b: Table, by_pace: bool) -> Jackknife:
     """Of two sides that took turns: A's columns, then B's. Both get the same weight in each round,
     so whatever the machine did cancels in their differences.
@@ -146,16 +169,19 @@ def _levels(table: Table) -> Floats:
 
 
 def _times(table: Table, replicates: Jackknife, errors: Floats) -> Times:
-    present, costs = table.calls > 0, np.maximum(replicates.means, SHORTEST)
-    rounds = present.sum(axis=0).astype(float)
-    levels = _levels(table)
+    rounds, levels = (table.calls > 0).sum(axis=0).astype(float), _levels(table)
     jitter = quantile(np.abs(levels - quantile(levels, 0.5)), 0.75) / QUARTILE_PER_SIGMA
-    noise, repeated = np.full(len(costs), np.nan), rounds > 1
-    if repeated.any():
-        typical = median((errors / costs * np.sqrt(rounds))[repeated])
-        noise = np.maximum(errors, replicates.means * typical / np.sqrt(rounds.clip(1)))
-    none = np.zeros(len(costs))
+    noise, none = _noise(replicates.means, errors, rounds), np.zeros(len(rounds))
     return Times(replicates, rounds, jitter, noise, none, none, np.zeros(0))
+
+
+def _noise(costs: Floats, errors: Floats, rounds: Floats) -> Floats:
+    repeated = rounds > 1
+    if not repeated.any():
+        return np.full(len(costs), np.nan)
+    typical = median((errors / np.maximum(costs, SHORTEST) * np.sqrt(rounds))[repeated])
+    noise: Floats = np.maximum(errors, costs * typical / np.sqrt(rounds.clip(1)))
+    return noise
 
 
 def _wander(slowness: Floats, seconds: float) -> float:

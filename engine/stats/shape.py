@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .arrays import Floats
+from .arrays import Floats, spread_over
 from .estimate import Estimate
 from .jackknife import t95
 from .lines import FitInput, best_lines, moments
@@ -20,6 +20,7 @@ PLAIN_SWEEP = 20  # sizes; a denser sweep sums the same small deviation more oft
 MOST_CUTS = 64  # candidate boundaries; the search is quadratic in them
 
 EXPONENTS = np.concatenate([np.arange(0.1, 1.5, 0.02), np.arange(1.5, 5.01, 0.05)])
+MOST_SEARCHED = 1000  # points on which every exponent is tried; the best is then judged on all
 EXPONENT_PRICE = 0.6  # of a regime's penalty: one parameter, where a regime has up to three
 GOOD_FIT = 3.0  # chi-squared per point, up to which a power law is believed
 # Between these, an exponent is as likely to be caches or occupancy as the algorithm.
@@ -120,10 +121,10 @@ def find_growth(data: FitInput, lines: Split) -> Growth | None:
     x, y = data.work / data.work[-1], data.costs
     if len(x) < 3 or y.min() <= 0:
         return None
-    sums = moments(x ** EXPONENTS[:, None], y, data.sigma).sum(axis=2)
-    floors, _, misfits = best_lines(sums)
-    best = int(np.nan_to_num(misfits, nan=np.inf).argmin())
-    floor, exponent, misfit = float(floors[best]), float(EXPONENTS[best]), float(misfits[best])
+    some = spread_over(x, MOST_SEARCHED)
+    sums = moments(x[some] ** EXPONENTS[:, None], y[some], data.sigma[some]).sum(axis=2)
+    exponent = float(EXPONENTS[np.nan_to_num(best_lines(sums)[2], nan=np.inf).argmin()])
+    floor, _, misfit = map(float, best_lines(moments(x**exponent, y, data.sigma).sum(axis=1)))
     price = EXPONENT_PRICE * penalty(len(x))
     if misfit + price < lines.score and misfit < GOOD_FIT * len(x):
         tail = _tail(y, floor, VISIBLE)
@@ -151,7 +152,8 @@ def _matters(exponent: float, span: float) -> bool:
 
 def _steadily_steep(x: Floats, excess: Floats) -> bool:
     """Whether most of the way, and to the end, growth is steep. A cliff is steep only once."""
-    picked = [len(x) - 1] if len(x) else []
+    some = spread_over(x, MOST_SEARCHED)
+    x, excess, picked = x[some], excess[some], [len(some) - 1] if len(x) else []
     for at in reversed(range(len(x) - 1)):
         if x[at] * APART <= x[picked[-1]] or excess[at] * APART**2 <= excess[picked[-1]]:
             picked.append(at)

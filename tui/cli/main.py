@@ -1,5 +1,6 @@
 """The `costtui` command: its subcommands, and what becomes of their errors."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -80,4 +81,6 @@ def invoke(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    if sys.argv[1:2] in (["report"], ["predict"], ["compare"]):
+        gc.disable()  # they soon end, and would spend half of a large file's time collecting
     leave(invoke(sys.argv[1:]))

@@ -186,7 +186,7 @@ def _cost(report: Report, lead: int | None) -> str:
 
 def _amount(series: Series, point: Point) -> str:
     amount = format_amount(point.cost, series.quantity)
-    if any(each.size == point.size and each.cost for each in series.points):
+    if any(each.size == point.size and each.cost for each in reversed(series.points)):
         return amount
     found = predict(series, point.size or 0)
     return f"{amount} ({'extrapolated' if found and found.extrapolated else 'interpolated'})"

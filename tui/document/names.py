@@ -41,7 +41,7 @@ def approximate_size(series: Series, size: Estimate | None) -> str:
         value, hedge = size.high, " or less"
     if series.unit == "B" and all(point.size == point.work for point in series.points):
         return format_work(max(value, 1.0), "B") + hedge
-    if all(isinstance(point.size, int) for point in series.points) and value < 100:
+    if value < 100 and all(isinstance(point.size, int) for point in series.points):
         return f"{series.axis}≈{max(round(value), 1)}{hedge}"
     return f"{series.axis}≈{format_work(value)}{hedge}"
 
@@ -81,7 +81,7 @@ def headline_point(report: Report, series: Series) -> Point | None:
 def asked_point(report: Report, series: Series) -> Point | None:
     """At the very size of `--at`: by the fit, and so with no samples, if that was not measured."""
     at, point = report.spec.options.at, headline_point(report, series)
-    failed = any(each.size == at and each.error for each in series.points)
+    failed = at and any(each.size == at and each.error for each in series.points)
     found = predict(series, at) if at and point and point.size != at and not failed else None
     return Point(found.size, found.work, cost=found.cost) if found else point
 

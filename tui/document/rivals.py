@@ -82,7 +82,7 @@ def against_baseline(report: Report, series: Series) -> Figure:
 
 def _point_at(series: Series, like: Point) -> Point | None:
     """At the same size. It is predicted only where `like` is, and then has its series' samples."""
-    point = next((each for each in series.points if each.size == like.size), None)
+    point = next((each for each in reversed(series.points) if each.size == like.size), None)
     if point and (point.error or point.wrong):
         return None
     if (point and point.cost) or like.samples or not (found := predict(series, like.size or 0)):

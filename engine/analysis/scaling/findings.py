@@ -188,7 +188,7 @@ def advice_on_exponent(exponent: Estimate, factor: float, name: str) -> str:
 
 
 def _non_monotonic(tally: SeriesTally, series: Series, before: frozenset[str]) -> Said | None:
-    data = gather(series.points, tally)
+    data = tally.fitted or gather(series.points, tally)
     least = LEAST_DROP * (1 - MARGIN * ("non-monotonic" in before))
     pair = largest_drop(data, least) if data else None
     if data is None or pair is None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...session.spec import Number
-from ...stats.arrays import Floats
+from ...stats.arrays import Floats, Indices, spread_over
 from ...stats.estimate import Estimate, half_width, ratio
 from ...stats.jackknife import Z95
 from ...stats.lines import (
@@ -37,9 +37,12 @@ VAGUE = 0.5
 UNSEEN_BEND = 0.004
 BEND_ROUNDS = 3  # the fewest whose median survives a hiccup
 MOST_NAMED = 4
+SAME_WORK = 1e-9  # relative: closer than this, two amounts of work are the same
 
 LEAST_LEAN = 0.5  # without repeats, noise is only a guess, and real bends pass for it
-MOST_EXACT = 32  # knots whose intervals are worked out; in a denser sweep the rest lie between
+# Knots whose intervals are worked out. The rest lie between, and matter less the denser a sweep is.
+MOST_EXACT, FEWEST_EXACT = 32, 3
+MOST_KNOTS = 2000  # no plot shows more, and predictions between them are as good
 
 
 @dataclass(frozen=True)
@@ -51,26 +54,17 @@ class Solution:
 
 def gather(points: Iterable[Point], tally: SeriesTally | None = None) -> FitInput | None:
     """The evidence in these points, or None if they do not span two amounts of work."""
-    by_work: dict[float, tuple[Number, Estimate, int]] = {}
-    for point in points:
-        size, work, seconds = point.size, point.work, point.cost
-        if size is None or work is None or seconds is None or point.error or point.wrong:
-            continue
-        # A difference of times may be negative by chance, and dropping those would bias the rest.
-        timed = SMALLEST < abs(seconds.value) < LARGEST
-        if timed and SMALLEST < size < LARGEST and SMALLEST < work < LARGEST:
-            key = float(f"{work:.9g}")  # closer than this, two amounts of work are the same
-            if key not in by_work or point.rounds >= by_work[key][2]:
-                by_work[key] = size, seconds, point.rounds
-    if len(by_work) < 2:
+    usable = [p for p in points if p.size and p.work and p.cost and not (p.error or p.wrong)]
+    costs = [p.cost for p in usable if p.cost]
+    kept, amounts, times = _by_work(usable, costs)
+    if len(kept) < 2:
         return None
-    works = {size: float(work) for work, (size, _, _) in sorted(by_work.items())}
-    sizes, estimates = list(works), [by_work[work][1] for work in works.values()]
-    times = np.array([estimate.value for estimate in estimates], dtype=float)
+    sizes, estimates = [usable[at].size or 0 for at in kept], [costs[at] for at in kept]
     found = tally.estimated() if tally else None
-    if found and all(size in found.places for size in sizes):
-        at, rows = [found.places[size] for size in sizes], found.times
-        times, estimates = rows.costs[at], [found.costs[each] for each in at]
+    places = [found.places.get(size, -1) for size in sizes] if found else [-1]
+    if found and min(places) >= 0:
+        rows, estimates, at = found.times, [found.costs[each] for each in places], np.array(places)
+        times = rows.costs[at]
         replicates, repeated = rows.replicates.take(at), rows.rounds[at] > 1
         loose = np.maximum(rows.below, rows.above)[at]
         noise = np.hypot(rows.noise[at], loose / Z95)
@@ -80,16 +74,31 @@ def gather(points: Iterable[Point], tally: SeriesTally | None = None) -> FitInpu
     else:
         replicates, loose = None, np.array([half_width(e) for e in estimates], dtype=float)
         noise = loose / Z95
-    amounts = np.array(list(works.values()))
     return FitInput(sizes, amounts, times, estimates, noise, np.nan_to_num(loose), replicates)
+
+
+def _by_work(points: list[Point], costs: list[Estimate]) -> tuple[list[int], Floats, Floats]:
+    """For each amount of work, ascending: the point with most rounds, its work and its cost."""
+    columns = [p.size for p in points], [p.work for p in points], [each.value for each in costs]
+    sizes, work, times = np.array(columns, dtype=float)
+    # A difference of times may be negative by chance, and dropping those would bias the rest.
+    amounts = np.array([sizes, work, np.abs(times)])
+    at = np.flatnonzero(((amounts > SMALLEST) & (amounts < LARGEST)).all(axis=0))
+    at = at[work[at].argsort(kind="stable")]
+    starts = np.diff(work[at], prepend=0.0) > SAME_WORK * work[at]
+    if not starts.all():
+        at = at[np.lexsort((at, [points[each].rounds for each in at], starts.cumsum()))]
+        at = at[np.append(starts[1:], True)]
+    return at.tolist(), work[at], times[at]
 
 
 def fit_series(
     tally: SeriesTally, points: Sequence[Point], holdout: Number | None = None
 ) -> Fit | None:
     """The fit of a measured series. The size `holdout` is left out, and predicted."""
-    unseen = next((p for p in points if holdout is not None and p.size == holdout), None)
-    data = gather((p for p in points if p is not unseen), tally)
+    unseen = next((p for p in points if p.size == holdout), None) if holdout is not None else None
+    data = gather([p for p in points if p is not unseen] if unseen else points, tally)
+    tally.fitted = None if unseen else data
     if data is None:
         return None
     if slowing(points):
@@ -105,10 +114,11 @@ def fit_series(
 
 def _with_evidence(data: FitInput, fit: Fit, points: Sequence[Point], measured: bool) -> Fit:
     """A bend is claimed only if it remains without the points that are too weak to show one."""
+    if fit.shape not in ("piecewise", "nonlinear"):
+        held_up = [each.size for each in points if each.contended]
+        return replace(fit, sure=fit.sure and not any(each in data.sizes for each in held_up))
     known = set(data.sizes)
     fitted = [point for point in points if point.size in known]
-    if fit.shape not in ("piecewise", "nonlinear"):
-        return replace(fit, sure=fit.sure and not any(each.contended for each in fitted))
     if measured:
         weak = [each.size for each in fitted if each.contended or each.rounds < BEND_ROUNDS]
     else:  # in another tool's file, neighbouring sizes can vouch for one another
@@ -149,7 +159,7 @@ def solve(data: FitInput) -> Solution:
     x, y = data.work, data.costs
     if falls(data):
         caveat = "Time falls as the size grows, so it has no fixed and marginal cost."
-        knots = knots_on_points(data, y)
+        knots = knots_on_points(data, [], x)
         return Solution(Fit("nonlinear", None, None, None, caveat=caveat, knots=knots))
     regimes = split(x, y, data.sigma)
     lines = fit_lines(data, x, regimes.spans)
@@ -191,7 +201,7 @@ def _of_lines(data: FitInput, lines: list[Line]) -> Solution:
     if len(lines) == 1:
         knots = knots_on_line(data, lines[0])
     else:
-        knots = knots_on_points(data, _fitted(x, lines))
+        knots = knots_on_points(data, lines, x)
         shape = "piecewise" if len(x) > 2 else shape
     fit = Fit(
         shape,
@@ -233,14 +243,10 @@ def _of_growth(data: FitInput, growth: Growth, lines: list[Line]) -> Solution:
         _break_even(fixed, marginal) if marginal else None,
         exponent=growth.exponent,
         caveat=f"The marginal cost {note}. {too_large or ''}".strip(),
-        knots=knots_on_points(data, _fitted(x, lines), by_law=True),
+        knots=knots_on_points(data, lines, x, by_law=True),
         log_growth=growth.log_growth,
     )
     return Solution(fit, fixed, marginal)
-
-
-def _fitted(x: Floats, lines: list[Line]) -> Floats:
-    return np.concatenate([line.intercept + line.slope * x[line.span] for line in lines])
 
 
 def _break_even(fixed: FittedTerm, marginal: FittedTerm) -> Estimate | None:
@@ -298,20 +304,31 @@ def knots_on_line(data: FitInput, line: Line) -> tuple[Knot, ...]:
     seen, noise = (float(np.mean((r / data.sigma) ** 2)) for r in (residuals, data.error))
     lean = 1 - noise / seen if seen > noise else 0.0
     best = np.maximum(fitted + residuals * max(lean, 0 if data.repeated else LEAST_LEAN), 0)
-    picked = np.unique(np.linspace(0, len(x) - 1, MOST_EXACT).round().astype(int))
+    count = min(MOST_EXACT, max(FEWEST_EXACT, MOST_EXACT * MOST_KNOTS // len(x)))
+    picked = np.unique(np.linspace(0, len(x) - 1, count).round().astype(int))
     gradients = line.gradients @ np.array([np.ones(len(picked)), x[picked]])
     exact = half_widths(data, line, gradients)
-    widths: list[float] | list[None] = [None] * len(x)
+    at = _knotted(data, [line])
+    widths: list[float] | list[None] = [None] * len(at)
     if exact is not None:
-        widths = np.hypot(np.interp(x, x[picked], exact), (line.scatter or 0) * fitted).tolist()
-    columns = x.tolist(), best.tolist(), widths, fitted.tolist()
+        scatter = (line.scatter or 0) * fitted[at]
+        widths = np.hypot(np.interp(x[at], x[picked], exact), scatter).tolist()
+    columns = at.tolist(), x[at].tolist(), best[at].tolist(), widths, fitted[at].tolist()
     return tuple(
-        Knot(size, work, cost(time, width), model)
-        for size, work, time, width, model in zip(data.sizes, *columns, strict=True)
+        Knot(data.sizes[place], work, cost(time, width), model)
+        for place, work, time, width, model in zip(*columns, strict=True)
     )
 
 
-def knots_on_points(data: FitInput, fitted: Floats, *, by_law: bool = False) -> tuple[Knot, ...]:
+def _knotted(data: FitInput, lines: list[Line]) -> Indices:
+    """The points that become knots: all, or in a very dense sweep some, with each regime's ends."""
+    ends = [end for line in lines for end in (line.span.start, line.span.stop - 1)]
+    return np.union1d(spread_over(data.work, MOST_KNOTS), np.array(ends, dtype=np.intp))
+
+
+def knots_on_points(
+    data: FitInput, lines: list[Line], x: Floats, *, by_law: bool = False
+) -> tuple[Knot, ...]:
     """Where no one line holds, the nearest measurements predict better than any regime's line.
 
     A point's bend is its distance from a chord across two gaps. The curve may be as far from the
@@ -319,11 +336,12 @@ def knots_on_points(data: FitInput, fitted: Floats, *, by_law: bool = False) -> 
     """
     inner = data.bends if by_law else data.chord_bends
     bends = np.pad(inner, 1, mode="edge") if len(inner) else np.zeros(2)
-    scatter = data.scatter_width
-    columns = (data.work.tolist(), data.estimates, fitted.tolist(), bends.tolist())
+    fitted = np.concatenate([k.intercept + k.slope * x[k.span] for k in lines] or [data.costs])
+    scatter, at = data.scatter_width, _knotted(data, lines)
+    columns = (each.tolist() for each in (at, data.work[at], fitted[at], bends[at]))
     return tuple(
-        Knot(size, work, _bounded(seconds, scatter), model, bend)
-        for size, work, seconds, model, bend in zip(data.sizes, *columns, strict=True)
+        Knot(data.sizes[place], work, _bounded(data.estimates[place], scatter), model, bend)
+        for place, work, model, bend in zip(*columns, strict=True)
     )
 
 

@@ -2,6 +2,8 @@
 
 from .finding import find_grids
 from .grid import Grid
+from .lines import past_limits
 from .measurements import read
+from .notation import DIGITS_ALIKE
 
-__all__ = ["Grid", "find_grids", "read"]
+__all__ = ["DIGITS_ALIKE", "Grid", "find_grids", "past_limits", "read"]

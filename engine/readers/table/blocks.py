@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ..reading import MOST_TITLES, Section, number_or_text, title_lines
-from .lines import GAP, HEADING, SAMPLE, SPACE, STRAY_QUOTE, TextRow
+from .lines import GAP, HEADING, SAMPLE, SPACE, STRAY_QUOTE, RowShape, TextRow
 from .notation import ColumnTitle, is_number, parse_amount, parse_unit
 
 SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|avg|median):?", re.IGNORECASE)
@@ -122,9 +122,9 @@ def _header_rows(rows: list[TextRow]) -> set[int]:
     sure = headers if all(row.numeric for row in rows[first : first + 2]) else []
     sure.sort(key=lambda row: not any(ColumnTitle(cell).looks_like_a_header for cell in row.cells))
     seen = set(map(_key, [rows[first]] if across else sure[:1]))
-    starts = set()
+    starts, has_sizes = set(), across  # whether any header holds numbers
     for index, row in enumerate(rows[:-1]):
-        if row.filled < 2:
+        if (row.shape.numeric and not (has_sizes or row.underlined)) or row.filled < 2:
             continue
         below = rows[index + 1]
         if row.numeric:
@@ -137,6 +137,7 @@ def _header_rows(rows: list[TextRow]) -> set[int]:
         if is_start:
             starts.add(index)
             seen.add(_key(row))
+            has_sizes |= bool(row.numeric)
     return starts
 
 
@@ -290,13 +291,18 @@ def _take_ending(block: Block, more: bool) -> list[TextRow]:
     width, numeric, _ = shape = _usual_shape(block.body)
     end, apart = 0, False
     commented = all(_COMMENT.match(row.text) for row in block.body)
+    usual: set[RowShape] = set()  # known to be rows, unless something sets them apart
     for index, row in enumerate(block.body):
         apart = apart or (row.after_gap and index > 0)
+        if row.shape in usual and not apart:
+            end = index + 1
+            continue
         whole = len(row.cells) == width and row.numeric >= set(numeric)
         sized = bool(numeric) and numeric[0] in row.numeric
         summary = SUMMARY.fullmatch(next(filter(None, row.cells)))
         titles = more and not whole and not summary and (apart or not sized or row.filled == 1)
         if commented or not (titles or _is_text(row, shape, apart)):
+            usual.update([] if apart else [row.shape])
             end, apart = index + 1, False
     block.body, ending = block.body[:end], block.body[end:]
     # Lines that touch the table and stand apart from what follows are notes on it.
@@ -314,7 +320,12 @@ def _mark_sections(block: Block, delimiter: str) -> None:
     commented = all(_COMMENT.match(row.text) for row in block.body)
     rows: list[TextRow] = []
     was_text = False
+    usual: set[RowShape] = set()  # known to be plain rows, unless an empty line is above them
     for row in block.body:
+        if row.shape in usual and not (row.after_gap or was_text):
+            rows.append(row)
+            block.sections.append(section)
+            continue
         is_text = not commented and _is_text(
             row, shape, row.after_gap and not _has_size(row, numeric)
         )
@@ -329,6 +340,7 @@ def _mark_sections(block: Block, delimiter: str) -> None:
             section = section._replace(block=section.block + 1)
         was_text = is_text
         if not is_text:
+            usual.update([row.shape] if _has_size(row, numeric) and not row.after_gap else [])
             rows.append(row)
             block.sections.append(section)
     if not block.has_header and block.titles and any(each.is_heading for each in block.sections):

@@ -1,6 +1,8 @@
 """A table's sizes and times as numbers, with their units. An ambiguous cell is refused."""
 
 import re
+from collections.abc import Callable
+from itertools import count
 from typing import NamedTuple
 
 from ...errors import InputError
@@ -29,6 +31,7 @@ _LAST_WORD = re.compile(
 _BYTES = re.compile(
     r"(?:(?:([kmgt])i?)b|(k)ilobytes?|(m)egabytes?|(g)igabytes?|([kmgt]?)bytes?)", re.I
 )
+_PLAIN = re.compile(r"([0-9]+(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]{1,2})?)(?: ?[^\W\d]+(?:/\w+)?)?")
 _WORDS = {"thousand": 1e3, "million": 1e6, "mio": 1e6, "billion": 1e9, "bn": 1e9, "trillion": 1e12}
 _LARGEST_UNCLEAR = 64  # 4B to 64B may be parameters or bytes. A doubling beyond that is bytes
 
@@ -51,8 +54,7 @@ def _size_unit(column: InputColumn, stated: str, rate_of_bytes: bool) -> SizeUni
     """`stated` is the column's name, or the name with a unit that --size-column gave."""
     header = column.header
     of_models = header.has_word("params", "parameters", "param", "parameter", "model", "weights")
-    amounts = [each for each in map(parse_amount, set(column.cells)) if each]
-    suffixes = {each.suffix.lower() for each in amounts}
+    suffixes = {each.suffix.lower() for each in map(parse_amount, column.examples) if each}
     if any(_BYTES.fullmatch(suffix) for suffix in suffixes):
         return (_of_header(stated, False) or SizeUnit(header.text))._replace(unit="B")
     if (found := _of_header(stated, of_models)) and (found.unit or "b" not in suffixes):
@@ -66,6 +68,7 @@ def _size_unit(column: InputColumn, stated: str, rate_of_bytes: bool) -> SizeUni
         return SizeUnit(header.text, unit=PARAMETER if counted else None)
     if rate_of_bytes or header.has_word("message", "msg", "buffer", "payload", "packet", "block"):
         return SizeUnit(header.text, unit="B")
+    amounts = filter(None, map(parse_amount, set(column.cells)))
     values = [min(each.by_mark.values()) for each in amounts if each.suffix.lower() == "b"]
     doubling = all(value.is_integer() and int(value).bit_count() < 2 for value in values)
     if of_models or (not doubling and max(values) < 1000 and min(values) < 100):
@@ -121,7 +124,7 @@ class Cells:
             for each in (layout.size, *layout.values, *layout.others)
             if each and each.is_numeric
         ]
-        own = {each: options.decimal or evident_mark(each.cells) for each in numeric}
+        own = {each: options.decimal or evident_mark(each.examples) for each in numeric}
         # Only sizes and times settle another column's mark, since 1.2 elsewhere may be a version.
         marks = {own.get(each) for each in (layout.size, *layout.values) if each} - {None}
         shared = marks.pop() if len(marks) == 1 else None
@@ -135,26 +138,60 @@ class Cells:
                 size, stated, any(each and each.work == "B" for each in units)
             )
 
-    def size(self, column: InputColumn, row: int) -> Number | None:
+    def sizes(self, column: InputColumn) -> list[Number | None]:
+        return self._all(column, self._size, _whole)
+
+    def values(self, column: InputColumn) -> list[float | None]:
+        return self._all(column, self._value, float)
+
+    def units(self, column: InputColumn, values: list[float | None]) -> list[Unit | None]:
+        """Of the cells that have values."""
+        alike, first = column.alike, dict[object, int]()
+        if stated := self._layout.units:
+            alike = list(map(first.setdefault, zip(alike, stated.cells, strict=True), count()))
+        own = {alike[row]: row for row in reversed(range(len(values))) if values[row] is not None}
+        units = {alike[row]: self._unit(column, row) for row in sorted(own.values())}
+        return list(map(units.get, alike))
+
+    def _all(
+        self,
+        column: InputColumn,
+        read: Callable[[InputColumn, int], float | None],
+        convert: Callable[[float], float],
+    ) -> list[float | None]:
+        """Where a cell reads as the plain number that it starts with, so do all that are written
+        like it. That spares nearly all the parsing of a long column."""
+        ends = {}
+        for first, last in dict(zip(column.alike, count())).items():
+            read(column, first)  # so that an error names the first line that has it
+            plain = _PLAIN.fullmatch(column.cells[last])
+            number = float(plain[1].replace(",", ".")) if plain else 0.0
+            ends[first] = plain.end(1) if plain and number and number == read(column, last) else 0
+        return [
+            convert(float(cell[:end].replace(",", "."))) if end else read(column, row)
+            for row, cell, end in zip(count(), column.cells, map(ends.get, column.alike))
+        ]
+
+    def _size(self, column: InputColumn, row: int) -> Number | None:
         found = parse_amount(column.cells[row])
         if found is None or self.size_unit is None:
             return None
         value = self._number(found, column, row) * self.size_unit.multiple(found)
         value = float(f"{value:.15g}") if value < 1e15 else value  # 1.1 × 1e9 is not quite whole
-        return None if value < 0 else int(value) if value.is_integer() else value
+        return None if value < 0 else _whole(value)
 
     def counter(self, column: InputColumn, row: int) -> float | None:
         found = parse_amount(column.cells[row])
         value = found and found.by_mark.get(self._marks[column] or ".")
         return value * (found.multiple or 1) if found and value is not None else None
 
-    def value(self, column: InputColumn, row: int) -> float | None:
+    def _value(self, column: InputColumn, row: int) -> float | None:
         found = parse_amount(column.cells[row])
         if found is None or (found.suffix not in ("", SHORT_CLOCK) and not _own_unit(found)):
             return None
         return self._number(found, column, row)
 
-    def unit(self, column: InputColumn, row: int) -> Unit | None:
+    def _unit(self, column: InputColumn, row: int) -> Unit | None:
         """The nearest statement wins: the cell, the row, --unit, the header.
 
         None is for a row that states a unit of something else, such as memory.
@@ -209,6 +246,10 @@ class Cells:
         if column is self._layout.size:
             return None if "." in cell and semicolons else "."
         return "." if "." in cell else "," if semicolons else None
+
+
+def _whole(value: float) -> Number:
+    return int(value) if value.is_integer() else value
 
 
 def _own_unit(found: WrittenAmount) -> Unit | None:

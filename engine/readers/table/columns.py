@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -12,12 +12,22 @@ from .. import ReadOptions
 from ..names import sizes_in
 from ..reading import Reading, listing, match_name, stands_for
 from .grid import Grid
-from .notation import CENTRES, CLOCK, SHORT_CLOCK, ColumnTitle, is_number, parse_amount, parse_unit
+from .notation import (
+    CENTRES,
+    CLOCK,
+    SHORT_CLOCK,
+    ColumnTitle,
+    first_alike,
+    is_number,
+    parse_amount,
+    parse_unit,
+)
 
 _NUMERIC_SHARE = 0.25  # of its cells make a column numeric; the rest may be "OOM", or names
 _BESIDE_MINIMUM = ("max", "mean", "avg", "average", "median")
 _NO_TIMES = ("memory", "mem", "rss", "kb", "mb", "gb", "kib", "mib", "gib", "loss", "accuracy")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.{0,20})?")
+_WHOLE = re.compile(r"\d*(\.0+)?[kmg]?", re.IGNORECASE)
 _VERSION = re.compile(r"[1-9]\d?\.\d\d?")
 
 _SIZES_PER_LABEL = 1.5  # at least, on average. Each value of a measured figure has only one size
@@ -32,14 +42,25 @@ class InputColumn:
     cells: list[str]
 
     @cached_property
+    def alike(self) -> list[int]:
+        """For each row, the first whose cell is written in the same way."""
+        return first_alike(self.cells)
+
+    @cached_property
+    def examples(self) -> dict[str, int]:
+        """A cell for each way in which they are written, and how many are written so."""
+        return {self.cells[row]: count for row, count in Counter(self.alike).items()}
+
+    @cached_property
     def is_numeric(self) -> bool:
-        numbers = sum(map(is_number, self.cells))
-        return numbers > _NUMERIC_SHARE * sum(map(bool, self.cells)) and not self._holds_versions()
+        numbers = sum(count for cell, count in self.examples.items() if is_number(cell))
+        filled = len(self.cells) - self.examples.get("", 0)
+        return numbers > _NUMERIC_SHARE * filled and not self._holds_versions()
 
     def _holds_versions(self) -> bool:
         """3.9 beside 3.10 are versions: amounts would all have the trailing zero, or none."""
         if (
-            not all(map(_VERSION.fullmatch, self.cells))
+            not all(map(_VERSION.fullmatch, self.examples))
             or self.header.unit
             or self.header.means_time
         ):
@@ -51,28 +72,33 @@ class InputColumn:
     @cached_property
     def is_clock(self) -> bool:
         """Times of day and durations are both written as 12:00:05."""
-        found = filter(None, map(parse_amount, self.cells))
+        found = filter(None, map(parse_amount, self.examples))
         return any(each.suffix in (CLOCK, SHORT_CLOCK) for each in found)
 
     @cached_property
     def is_bookkeeping(self) -> bool:
-        dated = all(map(_MOMENT.fullmatch, filter(None, self.cells)))
+        dated = all(map(_MOMENT.fullmatch, filter(None, self.examples)))
         return self.header.is_bookkeeping or dated or (self.is_clock and not self.header.unit)
 
     @cached_property
     def varies(self) -> bool:
-        return len(set(filter(None, self.cells))) > 1
+        return len(self.examples) > 2 or len(set(filter(None, self.cells))) > 1
 
     @cached_property
     def kind(self) -> str | None:
         """Either "time" or "rate", if its header or its cells have such a unit."""
-        suffixes = (each.suffix for each in map(parse_amount, self.cells) if each)
+        suffixes = (each.suffix for each in map(parse_amount, self.examples) if each)
         unit = self.header.unit or next(filter(None, map(parse_unit, suffixes)), None)
         return None if unit is None else "rate" if unit.work else "time"
 
     @cached_property
     def is_whole(self) -> bool:
-        return all(re.fullmatch(r"\d*(\.0+)?[kmg]?", cell, re.IGNORECASE) for cell in self.cells)
+        return all(map(_WHOLE.fullmatch, self.whole_or_not))
+
+    @property
+    def whole_or_not(self) -> Iterable[str]:
+        """The examples, or all the cells where those cannot tell 1.0 from 1.5."""
+        return self.cells if any("." in cell for cell in self.examples) else self.examples
 
     @cached_property
     def is_result(self) -> bool:
@@ -149,9 +175,8 @@ def _counts_repetitions(column: InputColumn) -> bool:
     """A column named `run` counts repetitions, unless it holds names such as before and after."""
     if not column.header.means_repetition:
         return False
-    stems = {
-        re.sub(r"\d+(\.0+)?$", "", cell).strip(" #_-").lower() for cell in column.cells if cell
-    }
+    cells = set(column.whole_or_not)
+    stems = {re.sub(r"\d+(\.0+)?$", "", cell).strip(" #_-").lower() for cell in cells if cell}
     return all(not stem or ColumnTitle(stem).means_repetition or stem == "r" for stem in stems)
 
 
@@ -279,16 +304,21 @@ def _names(columns: list[InputColumn]) -> str:
 
 
 def label_columns(
-    layout: Layout, times: Mapping[int, float], tables: Sequence[object], reading: Reading
+    layout: Layout, times: Mapping[int, float], tables: Iterable[object], reading: Reading
 ) -> list[InputColumn]:
     """The columns that tell one series from another. Words are tried before numbers.
 
     `times` has the time of each row that is read, and `tables` the section of each.
     """
     rows = list(times)
-    sizes = [layout.size.cells[row] if layout.size else "" for row in rows]
-    keys: list[tuple[str, ...]] = [()] * len(rows)
-    labels = []
+
+    def own(cells: list[str]) -> list[str]:
+        return cells if len(cells) == len(rows) else [cells[row] for row in rows]
+
+    sizes = own(layout.size.cells) if layout.size else [""] * len(rows)
+    keys = [0] * len(rows)  # the same for the rows of one series
+    labels, series, known_points = [], 1, len(set(sizes)) if layout.others else 0
+    one_size = known_points == 1
     for column in sorted(layout.others, key=_holds_figures):
         figures = _holds_figures(column)
         if column.header.is_derived or (column.kind and column.is_numeric and not _recurs(column)):
@@ -296,11 +326,11 @@ def label_columns(
         if not figures and not column.is_bookkeeping:
             _fill_down(column, reading)
             _unify_spellings(column, reading)
-        cells = [column.cells[row] for row in rows]
-        finer = [(*key, cell) for key, cell in zip(keys, cells, strict=True)]
+        cells, first = own(column.cells), dict[object, int]()
+        finer = list(map(first.setdefault, zip(keys, cells, strict=True), rows))
         points = len(set(zip(finer, sizes, strict=True)))
-        splits_a_point = points > len(set(zip(keys, sizes, strict=True)))
-        recurs = points >= _SIZES_PER_LABEL * len(set(finer)) or len(set(sizes)) == 1
+        splits_a_point = points > known_points
+        recurs = points >= _SIZES_PER_LABEL * len(first) or one_size
         if column.is_bookkeeping:  # a note or a date may cover whole sweeps, as "before" does
             is_count = figures and not column.header.is_note
             is_label = splits_a_point and not is_count and _covers_sweeps(cells, sizes, layout)
@@ -309,26 +339,31 @@ def label_columns(
                 splits_a_point and _may_be_setting(column) and _covers_sweeps(cells, sizes, layout)
             )
         elif figures and not column.header.means_setting:
+            if not splits_a_point:
+                continue
+            tables = list(tables)
             places = list(zip(tables, keys, sizes, strict=True))
             within = len(set(zip(places, cells, strict=True))) > len(set(places))
             few = within and column.is_whole and len(set(cells)) <= _FEW
             likely = (_has_few_values(cells) or not layout.size or few) and not _is_measured(
                 column, cells, sizes, times
             )
-            is_label = splits_a_point and (likely or _covers_sweeps(cells, sizes, layout))
+            is_label = likely or _covers_sweeps(cells, sizes, layout)
         else:
-            is_label = len(set(finer)) > len(set(keys)) and (recurs or splits_a_point)
+            is_label = len(first) > series and (recurs or splits_a_point)
         if is_label:
             labels.append(column)
-            keys = finer
+            keys, series, known_points = finer, len(first), points
     return labels
 
 
 def _holds_figures(column: InputColumn) -> bool:
     """Numbers, or what is written as 2.0x or 15%."""
+    if column.is_numeric:
+        return True
     cells = set(filter(None, column.cells))
     marked = [cell for cell in cells if re.search("[x×%]", cell) and _FIGURE.fullmatch(cell)]
-    return column.is_numeric or 2 * len(marked) > len(cells)
+    return 2 * len(marked) > len(cells)
 
 
 def _recurs(column: InputColumn) -> bool:
@@ -384,8 +419,8 @@ def _fill_down(column: InputColumn, reading: Reading) -> None:
 def _unify_spellings(column: InputColumn, reading: Reading) -> None:
     """One "Naive" among many "naive" is a slip. "M" and "m" in equal numbers are two things."""
     groups: dict[str, Counter[str]] = defaultdict(Counter)
-    for cell in column.cells:
-        groups[cell.casefold().rstrip(".")][cell] += 1
+    for cell, count in Counter(column.cells).items():
+        groups[cell.casefold().rstrip(".")][cell] = count
     slips: dict[str, str] = {}
     for spellings in groups.values():
         (usual, most), *others = spellings.most_common()

@@ -6,18 +6,18 @@ Tables with the same columns are joined, and their rows keep their sections.
 import json
 import math
 import re
-import statistics
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
 from ...errors import InputError
-from ..reading import Section, listing
+from ..reading import Section
 from ..source import Document, Source
 from .blocks import find_blocks
-from .grid import Grid, GridRow, make_grids
-from .lines import MAX_ROWS, check_limits, split_lines
+from .grid import JSON, Grid, GridRow, make_grids
+from .lines import MAX_ROWS, SAMPLE, TOO_MANY_LINES, check_limits, split_lines
 from .notation import ColumnTitle
 
 # As East Asian keyboards type ASCII. NFKC would do this, but it also turns 10² into 102.
@@ -37,16 +37,18 @@ def find_grids(source: Source) -> list[Grid]:
         return _joined(_record_grids(source.documents))
     text = source.text
     if text.count("\n") > MAX_ROWS:
-        raise InputError(f"it has more than {MAX_ROWS:,} lines, the limit for a table")
+        raise InputError(TOO_MANY_LINES)
     if not text.isascii():
         text = unicodedata.normalize("NFC", text.translate(_FULL_WIDTH))
     lines = text.split("\n")
-    if printed := _printed_records(lines):
+    some = lines[:: len(lines) // SAMPLE // 2 * 2 + 1]  # an odd step, since lines may alternate
+    if _printed_records(some) and (printed := _printed_records(lines)):
         return _joined(_record_grids(printed))
     grids, used = _with_one_delimiter(lines)
     if grids:  # the other lines may hold a table with another delimiter
         rest = ["" if number in used else line for number, line in enumerate(lines, 1)]
-        grids += filter(_is_surely_timed, _with_one_delimiter(rest)[0] if any(rest) else [])
+        numeric = re.search(r"\d", "".join(rest))
+        grids += filter(_is_surely_timed, _with_one_delimiter(rest)[0] if numeric else [])
     grids.sort(key=lambda grid: grid.rows[0].line)
     if grids and grids[0].unit and _ABOUT_ALL_TABLES.search(grids[0].title):
         for grid in grids:
@@ -137,7 +139,7 @@ def _lists(value: Any, titles: tuple[str, ...]) -> _Lists:
         yield from _nested(value, titles)
         columns = {key: each for key, each in value.items() if isinstance(each, list) and each}
         lengths = {len(each) for each in columns.values()}
-        numeric = [key for key, each in columns.items() if _is_amount(each[0])]
+        numeric = [key for key, each in columns.items() if is_amount(each[0])]
         sized = [key for key in numeric if not _is_timed(key)]
         if len(lengths) == 1 and sized and numeric[1:]:  # a list for each column
             rows = zip(*columns.values(), strict=True)
@@ -145,6 +147,8 @@ def _lists(value: Any, titles: tuple[str, ...]) -> _Lists:
 
 
 def _nested(record: dict[str, Any], titles: tuple[str, ...]) -> _Lists:
+    if {list, dict}.isdisjoint(map(type, record.values())):
+        return
     shared = {key: each for key, each in record.items() if not isinstance(each, list | dict)}
     shared = {key: each for key, each in shared.items() if not _is_timed(key)}  # such as a total
     for key, each in record.items():
@@ -160,16 +164,19 @@ def _has_times(records: list[dict[str, Any]]) -> bool:
     return any(map(_is_timed, _flat(records[0])))
 
 
-def _is_amount(value: object) -> bool:
+def is_amount(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300
 
 
+@lru_cache(maxsize=1024)
 def _is_timed(key: str) -> bool:
     title = ColumnTitle(key)
     return bool(title.unit or title.means_time or title.statistic)
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    if not prefix and dict not in map(type, record.values()):
+        return record
     flat: dict[str, Any] = {}
     for key, value in record.items():
         flat |= (
@@ -182,33 +189,17 @@ def _grid(records: _Records, lines: Sequence[int]) -> Grid:
     if len(records) > MAX_ROWS:
         raise InputError(f"it has more than {MAX_ROWS:,} records, the limit for a table")
     flat = [_flat(record) for _, record in records]
-    names = list(
-        dict.fromkeys(key for record in flat for key, value in record.items() if value is not None)
-    )
+    names = list({key: None for each in flat for key, value in each.items() if value is not None})
     check_limits([len(names)] * len(flat))
-    sampled = [
-        name
-        for name in names
-        if _is_timed(name) and any(isinstance(record.get(name), list) for record in flat)
-    ]
-    grid = Grid(names, [], "json")
-    for line, (section, _), record in zip(lines, records, flat, strict=True):
-        cells = [_cell(record.get(name), name in sampled) for name in names]
-        grid.rows.append(GridRow(line, cells, section))
-    titles = [ColumnTitle(name) for name in names if name not in sampled]
-    if any(each.unit and not each.unit.work for each in titles):
-        grid.drop(set(sampled))  # the record sums them up itself
-    elif sampled:
-        grid.remarks.append(f"Each list under {listing(sampled)} is read as its median.")
-    return grid
+    columns = ([_cell(record.get(name)) for record in flat] for name in names)
+    sections = (section for section, _ in records)
+    rows = map(GridRow, lines, map(list, zip(*columns, strict=True)), sections)
+    return Grid(names, list(rows), JSON)
 
 
-def _cell(value: Any, samples: bool) -> str:
-    if samples and isinstance(value, list):
-        numbers = [each for each in value if _is_amount(each)]
-        value = statistics.median(numbers) if numbers else None
-    if value is None or (isinstance(value, float) and not math.isfinite(value)):
-        return ""
+def _cell(value: Any) -> str:
+    if type(value) is int or (type(value) is float and math.isfinite(value)):
+        return repr(value)
     if isinstance(value, str):
         return unicodedata.normalize("NFC", " ".join(value.split()))
-    return json.dumps(value, ensure_ascii=False)
+    return "" if value is None or type(value) is float else json.dumps(value, ensure_ascii=False)

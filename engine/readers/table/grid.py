@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise, zip_longest
-from typing import NamedTuple
 
 from ...errors import InputError
 from ..reading import Reading, Section, counted, listing
@@ -14,11 +13,13 @@ from .blocks import SUMMARY, Block, has_unit_row
 from .lines import GAP, SPACE
 from .notation import ColumnTitle, Unit, evident_mark, is_number, parse_amount, parse_unit
 
+JSON = "json"  # as a delimiter: the rows were records
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _STATED_UNIT = re.compile(r"[(\[]([^()\[\]]{1,20})[)\]]|\b(?:in|units?:) (\w{1,20})\b(?!/)", re.I)
 
 
-class GridRow(NamedTuple):
+@dataclass(slots=True)
+class GridRow:
     line: int
     cells: list[str]
     section: Section
@@ -42,7 +43,7 @@ class Grid:
     def drop(self, names: set[str]) -> None:
         kept = [index for index, name in enumerate(self.names) if name not in names]
         self.names = [self.names[index] for index in kept]
-        self.rows = [row._replace(cells=[row.cells[index] for index in kept]) for row in self.rows]
+        self.rows = [GridRow(r.line, [r.cells[at] for at in kept], r.section) for r in self.rows]
 
     def has(self, *names: str) -> bool:
         return set(names) <= {name.lower() for name in self.names}
@@ -94,7 +95,7 @@ class Grid:
 
 def make_grids(block: Block, delimiter: str) -> list[Grid]:
     """One, unless tables stand side by side."""
-    width = Counter(len(row.cells) for row in block.body).most_common(1)[0][0]
+    width = Counter([len(row.cells) for row in block.body]).most_common(1)[0][0]
     cells = _header(block) if block.has_header else []
     if (
         delimiter in (SPACE, GAP)
@@ -105,6 +106,9 @@ def make_grids(block: Block, delimiter: str) -> list[Grid]:
     limit = len(cells) or width
     grid = Grid([], [], delimiter, " ".join(block.titles), _stated_unit(block))
     for row, section in zip(block.body, block.sections, strict=True):
+        if len(row.cells) == limit:
+            grid.rows.append(GridRow(row.line, row.cells, section))
+            continue
         if any(row.cells[limit:]) and row.numeric and not grid.problem:
             advice = "quote any cell that holds the delimiter"
             grid.problem = (
@@ -132,11 +136,16 @@ def _named(whole: Grid, header: list[str], columns: range, title: str) -> Grid:
         name = header[index].lstrip("# ") if header else str(position)
         taken = name.casefold() in map(str.casefold, grid.names)
         grid.names.append(f"{name} #{position}".strip() if taken or not name else name)
-    for line, cells, section in whole.rows:
-        if title:
-            section = section._replace(subtitle=title, part=columns.start + 1, is_heading=True)
-        if any(kept := [cells[index] for index in used]):
-            grid.rows.append(GridRow(line, kept, section))
+    rows = whole.rows
+    if title:
+        own = {
+            each: each._replace(subtitle=title, part=columns.start + 1, is_heading=True)
+            for each in {row.section for row in rows}
+        }
+        rows = [GridRow(row.line, row.cells, own[row.section]) for row in rows]
+    if rows and len(used) < len(rows[0].cells):
+        rows = [GridRow(row.line, [row.cells[at] for at in used], row.section) for row in rows]
+    grid.rows = [row for row in rows if any(row.cells)]
     if empty := [
         header[index] for index in columns if header and header[index] and index not in used
     ]:
@@ -158,10 +167,12 @@ def _side_by_side(block: Block, header: list[str]) -> list[tuple[range, str]]:
 
 def _drop_summaries(grid: Grid) -> None:
     """A closing "Total" row, unless that is what other rows of its column are called too."""
+    if not (grid.rows and SUMMARY.fullmatch(grid.rows[-1].cells[0])):
+        return
     labels = Counter(row.cells[0] for row in grid.rows if row.cells)
     sized = 2 * sum(count for label, count in labels.items() if is_number(label)) > len(grid.rows)
     while (sized or max(labels.values(), default=0) > 1) and grid.rows:
-        line, cells, _ = grid.rows[-1]
+        line, cells = grid.rows[-1].line, grid.rows[-1].cells
         if not SUMMARY.fullmatch(cells[0]) or labels[cells[0]] > 1:
             return
         grid.remarks.append(f"Left out line {line}, which sums up the others ({cells[0]}).")
@@ -222,5 +233,6 @@ def _melt(grid: Grid) -> Grid:
         if title.is_derived:
             grid.remarks.append(f"Left out line {row.line}, which follows from the times.")
             continue
-        rows += [row._replace(cells=[*own, grid.names[at], row.cells[at], *unit]) for at in sizes]
+        across = ([*own, grid.names[at], row.cells[at], *unit] for at in sizes)
+        rows += [GridRow(row.line, cells, row.section) for cells in across]
     return replace(grid, names=[*names, size, value, *["unit"] * has_units], rows=rows)

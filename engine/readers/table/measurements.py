@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import chain, count, repeat
+from typing import Any
 
 from ...declare.words import read_settings
 from ...errors import InputError
@@ -17,6 +18,7 @@ from .cells import Cells
 from .columns import InputColumn, Layout, label_columns, lay_out
 from .finding import find_grids
 from .grid import Grid
+from .lists import take_lists
 from .notation import ColumnTitle, Unit, is_number
 
 _OF_SERIES = ("section", "case", "run")  # --where takes these names, though no column has them
@@ -28,7 +30,9 @@ _FOOTERS = 2  # words that a size column may hold without comment, such as "Tota
 def read(source: Source, options: ReadOptions) -> Reading | None:
     grids = find_grids(source)
     if source.documents and not any(
-        is_number(cell) for grid in grids for cell in grid.rows[0].cells
+        is_number(cell.strip("[]").partition(", ")[0])
+        for grid in grids
+        for cell in grid.rows[0].cells
     ):
         return None
     if not grids:
@@ -56,7 +60,8 @@ def read(source: Source, options: ReadOptions) -> Reading | None:
             whole.facts = result.facts if len(grids) == 1 else {}
         elif any(isinstance(each, Reading) and each.measurements for each in results):
             whole.remarks.append(f"Left out {_table_name(grid)}: {result}.")
-    whole.measurements.sort(key=lambda each: each.section.start)
+    if grids[1:]:
+        whole.measurements.sort(key=lambda each: each.section.start)
     errors = [pair for pair in zip(grids, results, strict=True) if isinstance(pair[1], InputError)]
     if errors and not whole.measurements:
         grid, error = max(errors, key=lambda pair: _likelihood_of_times(pair[0]))
@@ -83,15 +88,11 @@ def _attempt(grid: Grid, options: ReadOptions) -> Reading | InputError:
         return error
 
 
-class _Entry(NamedTuple):
-    row: int
-    column: InputColumn
-    size: Number | None
-    value: float
-    unit: Unit
+_Entry = tuple[int, InputColumn, Number | None, float, Unit]  # row, column, size, value and unit
 
 
 def _read_grid(grid: Grid, options: ReadOptions) -> Reading:
+    options = replace(options, time_columns=take_lists(grid, options.time_columns))
     reading = Reading("table", remarks=list(grid.remarks))
     grid.check(reading)
     _filter(grid, options.where)
@@ -102,13 +103,11 @@ def _read_grid(grid: Grid, options: ReadOptions) -> Reading:
     cells = Cells(grid, layout, options)
     reading.work = options.work
     if entries := _entries(grid, layout, cells, reading):
-        times = {entry.row: entry.value * entry.unit.scale for entry in entries}
-        sections = [grid.rows[row].section._replace(block=0) for row in times]
+        times = {row: value * unit.scale for row, _, _, value, unit in entries}
+        sections = (grid.rows[row].section[:-1] for row in times)  # less its block
         labels = label_columns(layout, times, sections, reading)
         unit = _work_unit(entries, layout, cells, options)
-        reading.measurements = _measurements(grid, entries, layout, labels, cells, options)
-        for each in reading.measurements:
-            each.unit = unit
+        reading.measurements = _measurements(grid, entries, layout, labels, cells, options, unit)
         _describe(layout, labels, list(times), reading)
         if grid.unit and not options.unit and not all(each.kind for each in layout.values):
             reading.remarks.append(
@@ -134,48 +133,58 @@ def _filter(grid: Grid, where: tuple[str, ...]) -> None:
 
 
 def _entries(grid: Grid, layout: Layout, cells: Cells, reading: Reading) -> list[_Entry]:
-    entries = []
+    entries: list[_Entry] = []
     left_out: dict[str, dict[int, str]] = defaultdict(dict)  # by reason: each line's cell
-    short = set(grid.short)
-    for row, (line, _, _) in enumerate(grid.rows):
-        size = cells.size(layout.size, row) if layout.size else None
-        for column in layout.values if line not in short else ():
-            value = cells.value(column, row)
-            unit = None if value is None else cells.unit(column, row)
-            if value is not None and unit is None and layout.units:
-                left_out["whose unit is no time"][line] = layout.units.cells[row]
-            elif layout.size and size is None:
-                left_out[f"whose {layout.size.header.text} is no size"][line] = layout.size.cells[
-                    row
-                ]
-            elif value is None or unit is None or value <= 0:
-                left_out[f"with no time in {column.header.text}"][line] = column.cells[row]
-            else:
-                entries.append(_Entry(row, column, size, value, unit))
+    short, sized = set(grid.short), layout.size
+    sizes = cells.sizes(sized) if sized else [None] * len(grid.rows)
+    columns = [
+        zip(count(), repeat(column), sizes, values, cells.units(column, values))
+        for column in layout.values
+        for values in [_unless_short(cells.values(column), grid)]
+    ]
+    for row, column, size, value, unit in chain.from_iterable(zip(*columns, strict=True)):
+        if (line := grid.rows[row].line) in short:
+            continue
+        if value is not None and unit is None and layout.units:
+            left_out["whose unit is no time"][line] = layout.units.cells[row]
+        elif sized and size is None:
+            left_out[f"whose {sized.header.text} is no size"][line] = sized.cells[row]
+        elif value is None or unit is None or value <= 0:
+            left_out[f"with no time in {column.header.text}"][line] = column.cells[row]
+        else:
+            entries.append((row, column, size, value, unit))
     for reason, lines in left_out.items():
         found = listing(cell or "empty" for cell in lines.values())
         reading.remarks.append(
             f"Left out {counted(len(lines), 'row')} {reason} ({found}), at line {listing(lines)}."
         )
-    if layout.size and sum(not is_number(cell) for cell in set(layout.size.cells)) > _FOOTERS:
+    words = {sized.cells[row] for row, size in enumerate(sizes) if size is None} if sized else ()
+    if sum(not is_number(cell) for cell in words) > _FOOTERS:
         reading.remarks.append(
             "Rows whose sizes are names are read, as one point each, if --where selects only them."
         )
-    times = [entry for entry in entries if not entry.unit.work]
+    times = [entry for entry in entries if not entry[-1].work]
     if times and len(times) < len(entries):
         rates = counted(len(entries) - len(times), "rate")
         reading.remarks.append(f"Left out {rates}, since there are times. --where chooses rows.")
     return times or entries
 
 
+def _unless_short(values: list[float | None], grid: Grid) -> list[float | None]:
+    """A row that ends early may have lost its unit, which is no reason to ask for one."""
+    short = set(grid.short)
+    pairs = zip(grid.rows, values, strict=True)
+    return [None if row.line in short else each for row, each in pairs] if short else values
+
+
 def _work_unit(
     entries: list[_Entry], layout: Layout, cells: Cells, options: ReadOptions
 ) -> str | None:
     size, counted_in = layout.size, cells.size_unit.unit if cells.size_unit else None
-    counts = {entry.unit.work for entry in entries}
+    counts = {entry[-1].work for entry in entries}
     if counts == {None}:
         return counted_in
-    rate = entries[0].unit
+    rate = entries[0][-1]
     if len(counts) > 1:
         raise InputError("its rates count different things: choose with --time-column or --where")
     if size is None:
@@ -196,6 +205,7 @@ def _measurements(
     labels: list[InputColumn],
     cells: Cells,
     options: ReadOptions,
+    work_unit: str | None,
 ) -> list[Measurement]:
     words = [each for each in layout.others if not each.is_numeric]
     wide = (
@@ -209,46 +219,44 @@ def _measurements(
     axis = cells.size_unit.name if cells.size_unit else None
     values = {each: _label_values(each) for each in labels}
     titles = {each: _title(each, layout) for each in layout.values}
+    unnamed = not (wide or case_column)
+
+    def series_of(row: int, column: InputColumn) -> tuple[str, Params]:
+        own = (each for each in labels if each is not case_column)
+        params: Params = {each.header.text: values[each][each.cells[row]] for each in own}
+        params |= {"column": titles[column]} if wide and case_column else {}
+        return case_column.cells[row] or "unnamed" if case_column else titles[column], params
+
+    # For each row, the first of its section that has the same labels.
+    told = (each.cells for each in (*labels, case_column) if each)
+    sections, firsts = [row.section for row in grid.rows], dict[object, int]()
+    alike = list(map(firsts.setdefault, zip(sections, *told, strict=True), count()))
+    series = {
+        column: {row: series_of(row, column) for row in firsts.values()} for column in layout.values
+    }
+    rounds = layout.repetition.cells if layout.repetition else None
+    none: dict[str, Any] = {}
     visits: dict[object, Measurement] = {}
-    times: dict[object, list[float]] = defaultdict(list)
     block, previous = 0, None
     for row, column, size, value, unit in entries:
-        params: Params = {
-            each.header.text: values[each][each.cells[row]]
-            for each in labels
-            if each is not case_column
-        }
-        title = titles[column]
-        case = case_column.cells[row] or "unnamed" if case_column else title
-        params |= {"column": title} if wide and case_column else {}
-        section = grid.rows[row].section
-        point = (
-            section,
-            case if case_column else None,
-            size,
-            *(each.cells[row] for each in labels),
-        )
-        block, previous = block + (point != previous), point
         # Rows of one point that follow one another were taken together, unless a column says not.
-        round_ = layout.repetition.cells[row] if layout.repetition else None
-        key = (point, column, block if round_ is None else round_)
-        if key not in visits:
-            params |= {axis: size} if axis and size is not None else {}
+        if rounds is None and (point := (alike[row], size)) != previous:
+            block, previous = block + 1, point
+        round_ = rounds[row] if rounds else None
+        key = (alike[row], size, column, round_ if rounds else block)
+        seconds = 1 / (value * unit.scale) if unit.work else value * unit.scale
+        if visit := visits.get(key):
+            visit.seconds.append(seconds)
+            visit.rows += 1
+            continue
+        case, params = series[column][alike[row]]
+        visit = visits[key] = Measurement(case, params, [seconds], none, none)
+        visit.section, visit.round, visit.unnamed = sections[row], round_, unnamed
+        visit.size, visit.axis, visit.unit = size, axis, work_unit
+        visit.per_work = unit.work is not None
+        if counters:
             known = {each.header.text: cells.counter(each, row) for each in counters}
-            visits[key] = Measurement(
-                case,
-                params,
-                times[key],
-                per_work=bool(unit.work),
-                rows=0,
-                section=section,
-                round=round_,
-                axis=axis,
-                unnamed=not (wide or case_column),
-            )
-            visits[key].counters = {name: n for name, n in known.items() if n is not None}
-        visits[key].rows += 1
-        times[key].append(1 / (value * unit.scale) if unit.work else value * unit.scale)
+            visit.counters = {name: n for name, n in known.items() if n is not None}
     return list(visits.values())
 
 
@@ -275,7 +283,7 @@ def _title(column: InputColumn, layout: Layout) -> str:
 def _describe(layout: Layout, labels: list[InputColumn], rows: list[int], reading: Reading) -> None:
     unused = []
     for column in layout.others:
-        values = {column.cells[row] for row in rows}
+        values = set(map(column.cells.__getitem__, rows))
         if len(values) == 1 and len(rows) > 1 and not column.is_result:
             reading.facts[column.header.text] = values.pop()
         elif column not in labels and not column.header.means_case:

@@ -6,7 +6,7 @@ A column's name may give its unit, its statistic and its role. A number may be w
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -42,7 +42,8 @@ _STATISTIC = re.compile(
 )
 _REPETITION = {"run", "rep", "repeat", "repetition", "replicate", "trial", "round", "seed"}
 _COUNTER = {"sample", "iter", "iteration", "index", "idx", "id", "row", "no", "unnamed"}
-_TIME = {"time", "times", "timing", "latency", "duration", "elapsed", "runtime", "wall", "walltime"}
+_TIME = {"time", "times", "latency", "duration", "elapsed", "runtime", "wall", "walltime"}
+_TIME |= {"timing", "timings", "latencies", "durations", "runtimes"}
 _RATE_WORDS = {"bandwidth", "bw", "throughput", "rate", "gbps", "mbps", "algbw", "busbw"}
 _SIZE = _words("size sizes n x bytes nbytes elements length len batch numel")
 _CASE = _words("case command name benchmark test kernel op operation function series")
@@ -64,6 +65,9 @@ _OUTCOME = _words(
 _VERSION = {"version", "ver", "release", "py", "python", "driver"}
 
 MARKS = (".", ",")
+DIGITS_ALIKE = bytes.maketrans(b"023456789", b"1" * 9)
+# Where the digits themselves matter: 2^8 is a number, and 3^8 is none.
+BY_VALUE = re.compile(r"\^|\*\*\d|<<")
 
 _CELL = re.compile(
     r"([-+]?[.,]?[0-9](?:[0-9.,]|[ '_](?=[0-9]{3})){0,60})(e[-+]?[0-9]{1,3})?"
@@ -328,6 +332,18 @@ def _in_two_forms(text: str) -> WrittenAmount | None:
 
 def is_number(cell: str) -> bool:
     return parse_amount(cell) is not None
+
+
+def first_alike(cells: list[str]) -> list[int]:
+    """For each cell, the first that is written in the same way. Those are read alike, so a long
+    column needs only a few of its cells parsed."""
+    text = "\n".join(["", *cells])
+    shapes: Sequence[object] = cells
+    if not BY_VALUE.search(text):
+        marked = text.encode().replace(b"\n0", b"\n\0")  # 0,125 has a decimal comma; 1,125 may not
+        shapes = marked.translate(DIGITS_ALIKE).split(b"\n")[1:]
+    first: dict[object, int] = {}
+    return list(map(first.setdefault, shapes, range(len(cells))))
 
 
 def evident_mark(cells: Iterable[str]) -> str | None:
