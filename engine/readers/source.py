@@ -90,9 +90,11 @@ def load(data: bytes) -> Source:
         return Source(text)
     # A log may quote some JSON, such as its settings, and still be a log.
     values = [each.value for each in found.documents]
-    listed = any(isinstance(each, list) or _holds_records(each) for each in values)
-    results = (listed or len(values) > max(1, others / 4)) and _TIMED_KEY.search(text)
-    return found if others < 2 or results else Source(text)
+    listed = (isinstance(each, list) or _holds_records(each) for each in values)
+    many = len(values) > max(1, others / 4)
+    return (
+        found if others < 2 or ((many or any(listed)) and _TIMED_KEY.search(text)) else Source(text)
+    )
 
 
 def _count_numeric(lines: list[str]) -> int:
@@ -100,6 +102,8 @@ def _count_numeric(lines: list[str]) -> int:
 
 
 def _holds_records(document: dict[str, Any]) -> bool:
+    if list not in map(type, document.values()):
+        return False
     items = (each[0] for each in document.values() if isinstance(each, list) and each)
     return any(isinstance(item, dict) for item in items)
 
@@ -107,15 +111,16 @@ def _holds_records(document: dict[str, Any]) -> bool:
 def _documents(text: str, at: int) -> tuple[Source, int]:
     """Every document from `at` on, and how many of the lines outside them hold numbers."""
     # Half of a surrogate pair is valid JSON, but can be neither printed nor saved.
-    text = text[:at] + _SURROGATE.sub(lambda m: m[1] or "?", _NOT_FINITE.sub(r"\1NaN", text[at:]))
+    rest = _NOT_FINITE.sub(r"\1NaN", text[at:])
+    text = text[:at] + (_SURROGATE.sub(lambda m: m[1] or "?", rest) if "\\" in rest else rest)
     decoder = json.JSONDecoder(strict=False)
     documents: list[Document] = []
     line, start, end, others = 1, 0, 0, 0
     while True:
         line, start = line + text.count("\n", start, at), at
-        above = text[end:at].split("\n")
-        titles = title_lines(above)
-        others += _count_numeric(above)
+        above = text[end:at].split("\n") if at > end + 1 or not end else []
+        titles = title_lines(above) if above else ()
+        others += _count_numeric(above) if above else 0
         try:
             value, end = decoder.raw_decode(text, at)
         except json.JSONDecodeError as error:
@@ -128,6 +133,9 @@ def _documents(text: str, at: int) -> tuple[Source, int]:
         except ValueError:
             raise InputError("its JSON holds a number of thousands of digits") from None
         documents.append(Document(value, Section(line, titles)))
+        if text.startswith('\n{"', end):  # JSON lines, which may be very many
+            at = end + 1
+            continue
         following = _JSON_START.match(text, end) or _NEXT_JSON.search(text, end)
         if _MORE_FIELDS.search(text[end : following.end() if following else None]):
             return Source("", tuple(documents), text.count("\n", 0, end) + 1), others
@@ -141,7 +149,7 @@ def _decode(data: bytes) -> str:
     if decoded is None:
         raise InputError("it is a binary file, or text in an encoding that costtui does not read")
     text = str(decoded).replace("\ufeff", "").replace("\0", "").replace("\xa0", " ").rstrip("\x1a")
-    return _COLOUR.sub("", re.sub(r"\r+\n?", "\n", text))
+    return _COLOUR.sub("", re.sub(r"\r\r*\n?", "\n", text))
 
 
 def _whole_part(start: str) -> str:

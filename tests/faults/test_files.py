@@ -9,7 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from costtui.engine.readers import recognise, table
+from costtui.engine.readers.table import notation
 from costtui.tui.cli.main import invoke
+from tests.readers.samples import NSYS_STATS
 
 FILES = Path(__file__).parent / "files"
 MIB = 1 << 20
@@ -32,6 +35,12 @@ RIGHT = {
         "fused 4": {1024: 5e-6, 16384: 6.9e-6, 65536: 12.9e-6},
     },
     "nvbench_table.md": {"scale": (6e-6, 1e-12)},
+    "axes_after.csv": {
+        "fill": (5e-6, 0.2e-9),
+        "blur F16": (20e-6, 1e-6),
+        "blur F32": (20e-6, 2e-6),
+    },
+    "run_as_float.csv": {"torch": (2e-3, 2e-6), "fused kernel": (1e-3, 1e-6)},
     "hyperfine_scan.csv": {"bench {n}": (10e-3, 0.2e-3)},
     "pytest_export.csv": {"test_work": (10e-3, 0.2e-3)},
     "records.json": {"time": (10e-3, 125e-6)},
@@ -119,3 +128,73 @@ def test_a_prediction_is_in_the_files_unit(capsys, name, size, seconds):
 def test_megabytes_give_a_bandwidth(capsys):
     assert invoke(["report", str(FILES / "size_in_mb.csv")]) == 0
     assert re.search(r"10\.49 .*GB/s", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("key", ["timings", "samples", "whatever"])
+@pytest.mark.parametrize("unit", [1.0, 1000])
+def test_any_key_may_hold_a_list_of_times(tmp_path, capsys, key, unit):
+    records = [
+        {"rows": n, "threads": 1, "shape": [8, 64], "engine": engine}
+        | {key: [type(unit)(unit * (0.1 + cost * n) * k + 1e-9) for k in (1, 1.5, 0.9)]}
+        for engine, cost in (("old", 2e-4), ("new", 1e-4))
+        for n in (100, 1000, 10000)
+    ]
+    (file := tmp_path / "file").write_text(json.dumps(records))
+    assert invoke(["report", str(file)]) == 2
+    assert f"which unit {key} is in" in capsys.readouterr().err
+    for chosen in ([], ["--time-column", key]):
+        report = printed(capsys, "report", file, "--unit", "s" if unit == 1 else "ms", *chosen)
+        terms = [one["fit"][t]["value"] for one in report["series"] for t in ("fixed", "marginal")]
+        assert terms == pytest.approx([0.1, 2e-4, 0.1, 1e-4])
+
+
+def test_a_file_with_one_size_shows_its_times(tmp_path, capsys):
+    (tmp_path / "file").write_text("impl,size,time_ms\na,1024,12.5\nb,1024,3.1\n")
+    assert invoke(["report", str(tmp_path / "file")]) == 0
+    said = capsys.readouterr().out
+    assert re.search(r"b at size=1K +3\.10 ms", said) and "Fits" not in said
+
+
+def test_an_nsys_summary_leads_with_the_kernel_that_has_the_largest_total(tmp_path, capsys):
+    (tmp_path / "file").write_text(NSYS_STATS.replace("  1,000          1 ", "  9,000          9 "))
+    assert invoke(["report", str(tmp_path / "file")]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert "Cost: k_64 takes 1.00 µs" in said and "64% of the time in kernels" in said
+    assert said.index("k_4096") < said.index("cudaMalloc")
+
+
+@pytest.mark.parametrize(
+    ("data", "limit"),
+    [
+        (b"size,time_ms\n" + b"1024,1.5\n" * 300_000, "250,000 lines"),
+        (b'{"n": 1, "time_ms": 2}\n' * 300_000, "250,000 lines"),
+        (b"1," * 1_000_000, "a line of over"),
+        ((b"1," * 400 + b"\n") * 13_000, "2,500,000 cells"),
+    ],
+    ids=["lines", "records", "line", "cells"],
+)
+def test_a_table_past_a_limit_is_refused_by_its_ends(tmp_path, capsys, monkeypatch, data, limit):
+    decoded, load = [], recognise.load
+    monkeypatch.setattr(recognise, "load", lambda part: decoded.append(len(part)) or load(part))
+    (tmp_path / "file").write_bytes(data)
+    assert invoke(["report", str(tmp_path / "file")]) == 2
+    assert limit in capsys.readouterr().err and max(decoded) < MIB
+
+
+def test_a_tools_log_may_be_longer_than_a_table(tmp_path, capsys):
+    data = (FILES / "two_builds.txt").read_bytes() + b"x\n" * 300_000
+    (tmp_path / "file").write_bytes(data)
+    assert table.past_limits(data) and printed(capsys, "report", tmp_path / "file")["series"]
+
+
+def test_a_dense_sweep_keeps_every_size_and_parses_few_of_its_cells(tmp_path, capsys):
+    """One size has many repetitions, and the cost of a unit doubles halfway."""
+    sizes = [*range(1, 6001), *[1] * 1000]
+    rows = (f"{n},{at},{1 + n * (1e-3 + 1e-3 * (n > 3000)):.3f}" for at, n in enumerate(sizes))
+    (tmp_path / "file").write_text("\n".join(["size,run,time_ms", *rows]))
+    notation.parse_amount.cache_clear()
+    (series,) = printed(capsys, "report", tmp_path / "file")["series"]
+    assert notation.parse_amount.cache_info().misses < 1000
+    assert [point["samples"] for point in series["points"]] == [1001] + [1] * 5999
+    terms = [series["fit"][term]["value"] for term in ("fixed", "marginal")]
+    assert series["fit"]["shape"] == "piecewise" and terms == pytest.approx([1e-3, 2e-6])

@@ -13,7 +13,7 @@ from ..text import format_count
 from . import cells
 from .blocks import Column, Note, Row, Table, make_table, number
 from .cells import UNKNOWN, Cell
-from .names import grouped_notes, headline_point, label, trouble
+from .names import at_size, grouped_notes, headline_point, is_single, label, trouble
 
 Named = tuple[Cell, int | None, Point]  # a row's first cell, its series, and its point
 
@@ -44,12 +44,12 @@ def derived_points(report: Report) -> list[Table]:
 
 
 def single_points(report: Report) -> Table:
-    """The series that have no size axis, in one table."""
+    """The series that have no size axis, or only one size, in one table."""
     tuned = _tuned(report)
     named = [
-        (label(one, report), at, one.points[0])
+        (at_size(label(one, report), one.points[0].size, one.axis), at, one.points[0])
         for at, one in enumerate(report.series)
-        if one.axis is None and one.points and at not in tuned
+        if is_single(one) and at not in tuned
     ]
     return _points("times", "Times", Column("case"), named, TIME)
 
@@ -60,7 +60,7 @@ def all_points(report: Report) -> list[Table]:
     return [
         points(report, at)
         for at, one in enumerate(report.series)
-        if one.axis and at not in tuned and not all(point.skipped for point in one.points)
+        if not is_single(one) and at not in tuned and not all(point.skipped for point in one.points)
     ]
 
 

@@ -74,6 +74,12 @@ def trouble(point: Point) -> str | None:
     return "skipped" if point.skipped else None
 
 
+def is_single(series: Series) -> bool:
+    """Whether it has a time, or none, where others have a fit."""
+    measured = len(series.points) == 1 and bool(series.points[0].cost) and not series.derived
+    return measured or (series.axis is None and bool(series.points))
+
+
 def headline_point(report: Report, series: Series) -> Point | None:
     return point_that_matters(series, report.spec.options.at)
 

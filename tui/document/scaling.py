@@ -12,7 +12,7 @@ from . import cells
 from .blocks import Column, Row, Table, make_table, number
 from .cells import UNKNOWN, Cell, Figure, is_empty
 from .knobs import is_abridged
-from .names import approximate_size, at_size, grouped_notes, label, trouble
+from .names import approximate_size, at_size, grouped_notes, is_single, label, trouble
 from .rivals import against_baseline, moved_knobs, overtakings
 
 
@@ -27,7 +27,7 @@ def fits(report: Report, every_series: bool = False) -> Table:
     shown = {
         at: one
         for at, one in enumerate(report.series)
-        if every_series or (one.axis and at not in hidden)
+        if every_series or (one.axis and not is_single(one) and at not in hidden)
     }
     moves_bytes = {one.unit for one in shown.values() if one.fit} == {"B"}
     columns = [
@@ -52,7 +52,7 @@ def fits(report: Report, every_series: bool = False) -> Table:
 def _fit_cells(series: Series) -> list[Cell]:
     fit = series.fit
     if fit is None:
-        alone = series.points[0] if series.axis is None and series.points else None
+        alone = series.points[0] if is_single(series) else None
         troubles = {trouble(point) for point in series.points}
         state = troubles.pop() if len(troubles) == 1 else None
         time = cells.amount(alone.cost if alone else None, series.quantity)

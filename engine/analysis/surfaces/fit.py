@@ -2,8 +2,10 @@
 
 import math
 import random
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product, repeat
 
 import numpy as np
 
@@ -38,30 +40,43 @@ def fit_surface(
     study: StudySpec, grid: Grid, series: Mapping[int, Series], plan: Sampling | None
 ) -> Surface:
     """`series` holds the grid's own, by their index in the study."""
-    points = {(i, p.size): p for i in grid.series for p in series[i].points if p.size is not None}
-    costs = {
-        key: point.cost
-        for key, point in points.items()
-        if point.cost and SMALLEST < point.cost.value < LARGEST and not (point.error or point.wrong)
-    }
-    declared = {(i, p.size) for i in grid.series for p in study.series[i].points if p.size}
-    every = {grid.place(*key) for key in (*declared, *points)}
+    sizes: dict[int, set[Number]] = {}  # by series
+    declared: set[Number] = set()
+    measured: dict[Sizes, Estimate] = {}
+    failed, keys = set[Sizes](), list[Key]()
+    for i in grid.series:
+        others, points = grid.place(i, 0)[1:], series[i].points
+        good = {
+            p.size: p.cost
+            for p in points
+            if p.size is not None and p.cost and not (p.error or p.wrong)
+            if SMALLEST < p.cost.value < LARGEST
+        }
+        measured.update(zip(product(good, *zip(others)), good.values(), strict=True))
+        failed |= {(p.size, *others) for p in points if (p.error or p.wrong) and p.size is not None}
+        keys += zip(repeat(i), good)
+        declared |= (own := {p.size for p in study.series[i].points if p.size})
+        sizes[i] = own | {p.size for p in points if p.size is not None}
+    values = [set[Number]().union(*sizes.values())]
+    values += [{grid.series[i][axis] for i in sizes if sizes[i]} for axis in grid.axes[1:]]
+    kept = {(i, p.size) for i in grid.series for p in series[i].points} if plan else set()
     surface = Surface(
         grid,
-        values=tuple(tuple(sorted(set(values))) for values in zip(*every, strict=True)),
-        declared=tuple(sorted({size for _, size in declared})),
-        measured={grid.place(*key): cost for key, cost in costs.items()},
-        failed=frozenset(grid.place(*key) for key, p in points.items() if p.error or p.wrong),
-        points=len(every),
-        spared=len(plan.spared - points.keys()) if plan else 0,
+        values=tuple(tuple(sorted(each)) for each in values if values[0]),
+        declared=tuple(sorted(declared)),
+        measured=measured,
+        failed=frozenset(failed),
+        points=sum(map(len, sizes.values())),
+        spared=len(plan.spared - kept) if plan else 0,
     )
     if problem := _unfit(surface, [series[index] for index in grid.series]):
         return replace(surface, problem=problem)
-    held = [key for key in plan.checks if key in costs] if plan else []
+    held = [key for key in plan.checks if grid.place(*key) in measured] if plan else []
+    if len(keys) > MOST_FITTED:
+        keys = random.Random(0).sample(keys, MOST_FITTED)
+    costs = {key: measured[grid.place(*key)] for key in (*keys, *held)}
     held = held or checks_among(grid, costs)
     seen = {key: cost for key, cost in costs.items() if key not in held}
-    if len(seen) > MOST_FITTED:
-        seen = {key: seen[key] for key in random.Random(0).sample(list(seen), MOST_FITTED)}
     work = _work(grid, series)
     widths = np.array([_relative_width(_at_one_speed(series, key)) for key in seen])
     model = _model([grid.place(*key) for key in seen], list(seen.values()), widths, work)
@@ -101,14 +116,14 @@ def _unfit(surface: Surface, series: Sequence[Series]) -> str | None:
         return "each call makes the next one slower, so there is no one time to fit"
     if len(surface.measured) < LEAST_POINTS:
         return f"a surface needs {LEAST_POINTS} measured points, and has {len(surface.measured)}"
-    if any(not SMALLEST < max(sizes) < LARGEST for sizes in zip(*surface.measured, strict=True)):
+    if any(not SMALLEST < max(sizes) < LARGEST for sizes in surface.values):
         return "its sizes are too extreme to fit"
     return None
 
 
 def _at_one_speed(series: Mapping[int, Series], key: Key) -> Estimate | None:
     own = series[key[0]].at_one_speed or series[key[0]]
-    return next(point.cost for point in own.points if point.size == key[1])
+    return own.points[bisect_left(own.points, key[1], key=lambda each: each.size or 0)].cost
 
 
 def _relative_width(cost: Estimate | None) -> float:
@@ -117,6 +132,8 @@ def _relative_width(cost: Estimate | None) -> float:
 
 def _work(grid: Grid, series: Mapping[int, Series]) -> dict[Number, float] | None:
     """The work at each size of the first axis, if it is a better variable than the size."""
+    if not any(p.size != p.work for i in grid.series for p in series[i].points):
+        return None
     pairs = {(p.size, p.work) for i in grid.series for p in series[i].points if p.size and p.work}
     work = dict(sorted(pairs))
     rates = [amount / size for size, amount in work.items()]

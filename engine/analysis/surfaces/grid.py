@@ -96,12 +96,12 @@ class Sampling:
 
 def sampling(spec: Spec, study: StudySpec, grid: Grid) -> Sampling | None:
     """None where every point is measured."""
+    if spec.options.full_grid or _needs_every_point(spec, study, grid):
+        return None
     sizes = sorted({p.size for i in grid.series for p in study.series[i].points if p.size})
     counts = [len(sizes), *(len(grid.values(axis)) for axis in grid.axes[1:])]
     least = LEAST_VALUES_OF_TWO_AXES if len(counts) == 2 else LEAST_VALUES
     if len(counts) < 2 or min(counts) < least or len(sizes) * len(grid.series) < LARGE:
-        return None
-    if spec.options.full_grid or _needs_every_point(spec, study, grid):
         return None
     every = {(index, size) for index in grid.series for size in sizes}
     ranks = _ranks(grid, every)

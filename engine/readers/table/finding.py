@@ -90,8 +90,9 @@ def _record_grids(documents: Sequence[Document]) -> list[Grid]:
     grids = []
     section = Section(documents[0].section.start)
     for value, own in documents:
-        lists = list(_lists(value, own.titles))
-        if isinstance(value, dict) and documents[1:] and _has_times([value]):
+        is_flat = type(value) is dict and _CONTAINERS.isdisjoint(map(type, value.values()))
+        lists = [] if is_flat else list(_lists(value, own.titles))
+        if lists and isinstance(value, dict) and len(documents) > 1 and _has_times([value]):
             lists = [each for each in lists if _has_times(each[1])]  # not a record's own details
         for at, (titles, items) in enumerate(lists):
             within = Section(own.start, titles, part=at, is_heading=True)
@@ -147,7 +148,7 @@ def _lists(value: Any, titles: tuple[str, ...]) -> _Lists:
 
 
 def _nested(record: dict[str, Any], titles: tuple[str, ...]) -> _Lists:
-    if {list, dict}.isdisjoint(map(type, record.values())):
+    if _CONTAINERS.isdisjoint(map(type, record.values())):
         return
     shared = {key: each for key, each in record.items() if not isinstance(each, list | dict)}
     shared = {key: each for key, each in shared.items() if not _is_timed(key)}  # such as a total
