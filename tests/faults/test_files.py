@@ -86,7 +86,10 @@ PRINTED = {"tabs": lambda text: re.sub(r" *\| *|(?<=\S)  +", "\t", text).encode(
 
 
 def forms(name):
-    return ENCODED | {".csv": SEPARATED, ".json": {}}.get(Path(name).suffix, PRINTED)
+    found = ENCODED | {".csv": SEPARATED, ".json": {}}.get(Path(name).suffix, PRINTED)
+    if ",," in (FILES / name).read_text():  # spaces alone cannot show which cell is empty
+        del found["aligned"]
+    return found
 
 
 def printed(capsys, *words):

@@ -27,7 +27,7 @@ _NUMERIC_SHARE = 0.25  # of its cells make a column numeric; the rest may be "OO
 _BESIDE_MINIMUM = ("max", "mean", "avg", "average", "median")
 _NO_TIMES = ("memory", "mem", "rss", "kb", "mb", "gb", "kib", "mib", "gib", "loss", "accuracy")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.{0,20})?")
-_WHOLE = re.compile(r"\d*(\.0+)?[kmg]?", re.IGNORECASE)
+_WHOLE = re.compile(r"\d*([.,]0+)?[kmg]?", re.IGNORECASE)
 _VERSION = re.compile(r"[1-9]\d?\.\d\d?")
 
 _SIZES_PER_LABEL = 1.5  # at least, on average. Each value of a measured figure has only one size
@@ -98,7 +98,11 @@ class InputColumn:
     @property
     def whole_or_not(self) -> Iterable[str]:
         """The examples, or all the cells where those cannot tell 1.0 from 1.5."""
-        return self.cells if any("." in cell for cell in self.examples) else self.examples
+        return (
+            self.cells
+            if any("." in each or "," in each for each in self.examples)
+            else self.examples
+        )
 
     @cached_property
     def is_result(self) -> bool:
@@ -176,7 +180,7 @@ def _counts_repetitions(column: InputColumn) -> bool:
     if not column.header.means_repetition:
         return False
     cells = set(column.whole_or_not)
-    stems = {re.sub(r"\d+(\.0+)?$", "", cell).strip(" #_-").lower() for cell in cells if cell}
+    stems = {re.sub(r"\d+([.,]0+)?$", "", cell).strip(" #_-").lower() for cell in cells if cell}
     return all(not stem or ColumnTitle(stem).means_repetition or stem == "r" for stem in stems)
 
 

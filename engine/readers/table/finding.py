@@ -28,6 +28,7 @@ _PAIR = re.compile(
     r"\b([^\W\d][\w/]*+(?: ?\(\w+\))?) ?[=:] *+"
     r"([^\s,;|=]++(?:,\d{3}[\d.]*)*(?: (?:[nuµμm]?s|min|[KMG]i?B)\b)?)"
 )
+_CONTAINERS = {list, dict}
 _Records = list[tuple[Section, dict[str, Any]]]
 _Lists = Iterator[tuple[tuple[str, ...], list[dict[str, Any]]]]
 
