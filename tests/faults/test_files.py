@@ -151,6 +151,15 @@ def test_any_key_may_hold_a_list_of_times(tmp_path, capsys, key, unit):
         assert terms == pytest.approx([0.1, 2e-4, 0.1, 1e-4])
 
 
+def test_a_setting_is_not_taken_for_the_times(tmp_path, capsys):
+    records = [{"rows": n, "threads": 1, "got": [str(n / 8), str(n / 8)]} for n in (1, 2, 3)]
+    (file := tmp_path / "file").write_text(json.dumps(records))
+    (series,) = printed(capsys, "report", file, "--unit", "s")["series"]
+    assert series["fit"]["marginal"]["value"] == pytest.approx(1 / 8)
+    file.write_text("rows,threads\n1,1\n2,1\n3,1\n")
+    assert invoke(["report", str(file), "--unit", "s"]) == 2
+
+
 def test_a_file_with_one_size_shows_its_times(tmp_path, capsys):
     (tmp_path / "file").write_text("impl,size,time_ms\na,1024,12.5\nb,1024,3.1\n")
     assert invoke(["report", str(tmp_path / "file")]) == 0

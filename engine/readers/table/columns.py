@@ -267,7 +267,8 @@ def _unnamed_time_columns(
     rest = [
         each
         for each in numeric
-        if not (each.header.means_size and each.is_whole)
+        if not (each.header.means_setting and each.is_whole and not each.varies)  # threads: 1
+        and not (each.header.means_size and each.is_whole)
         and not (size and each.cells == size.cells)
     ]
     if named and all(each in named or not each.varies or _is_setting(each) for each in rest):

@@ -1,12 +1,15 @@
 """Lists of numbers in JSON records: repeated times under any key, or a label such as a shape."""
 
 import json
+import re
 import statistics
 
 from ..reading import listing, stands_for
 from .finding import is_amount
 from .grid import JSON, Grid, GridRow
 from .notation import ColumnTitle
+
+_QUOTED = re.compile(r"[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?")  # a number that was saved as text
 
 
 def take_lists(grid: Grid, chosen: tuple[str, ...]) -> tuple[str, ...]:
@@ -52,6 +55,8 @@ def _lists_in(grid: Grid, name: str) -> list[list[float]] | None:
 
 def _numbers(cell: str) -> list[float]:
     try:
-        return list(filter(is_amount, json.loads(cell)))
+        items = json.loads(cell)
     except ValueError:  # text that starts with a bracket
         return []
+    numbers = (float(n) if isinstance(n, str) and _QUOTED.fullmatch(n) else n for n in items)
+    return list(filter(is_amount, numbers))
