@@ -54,7 +54,7 @@ def read_series(
             size: Point(size, works.get(size), n, k, cost, spread, figures=empty, phases=empty)
             for size, n, k, cost, spread in own
         }
-    points |= {size: Point(size, works.get(size)) for size in works.keys() - points.keys()}
+    points |= {size: Point(size, work) for size, work in works.items() if size not in points}
     for size, figures in _figures(events).items():
         points[size] = replace(points.get(size) or Point(size, None), figures=figures)
     for size, failed in failures.items():

@@ -40,6 +40,7 @@ class Point:
     rounds: int = 0
     cost: Estimate | None = None  # what a long loop pays for each call, in the series' quantity
     spread: Spread | None = None
+    batched: bool = False  # its samples are means of several calls, which hide the tail
     marked: int = 0  # samples taken while the GPU was throttled or shared
     error: str | None = None
     skipped: str | None = None

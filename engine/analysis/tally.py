@@ -258,6 +258,7 @@ class SeriesTally:
             rounds=tally.rounds,
             cost=cost,
             spread=spread,
+            batched=tally.calls > tally.distribution.count,
             marked=tally.throttled,
             calls=tally.stalls.calls,
             recurring=tuple(one for one in costs if one.per_call.value >= MATERIAL * cost.value),

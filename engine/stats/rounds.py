@@ -64,8 +64,10 @@ class Times:
         down, up = np.hypot(widths, self.below), np.hypot(widths, self.above)
         # The same width in logarithms, which cannot reach below zero.
         lows = np.minimum(costs * np.exp(-down / np.maximum(costs, SHORTEST)), costs - self.below)
-        bounds = zip(costs.tolist(), lows.clip(0).tolist(), (costs + up).tolist(), strict=True)
-        return [Estimate(*each) if each[2] == each[2] else Estimate(each[0]) for each in bounds]
+        bounds = (
+            np.where(up == up, each, np.array(None)).tolist() for each in (lows.clip(0), costs + up)
+        )
+        return list(map(Estimate, costs.tolist(), *bounds))
 
     def doubted(self, below: Floats, above: Floats) -> "Times":
         return replace(self, below=below, above=above)

@@ -15,6 +15,8 @@ from .blocks import Column, Note, Row, Table, make_table, number
 from .cells import UNKNOWN, Cell
 from .names import at_size, grouped_notes, headline_point, is_single, label, trouble
 
+_BATCHED = "the spread is that of batches of calls, and not of single ones."
+
 Named = tuple[Cell, int | None, Point]  # a row's first cell, its series, and its point
 
 
@@ -127,6 +129,8 @@ def _points(
     if calls := [point.calls for point in shown if point.calls]:
         seen = " to ".join(dict.fromkeys(map(format_count, (min(calls), max(calls)))))
         notes.append(f"Recurring costs were looked for in {seen} calls at each point.")
+    batched = ((str(n), _BATCHED if p.batched and p.samples > 1 else None) for n, _, p in named)
+    notes += grouped_notes(batched)
     if any(point.marked for point in shown):
         notes.append("Disturbed samples were taken while the GPU was throttled or shared.")
     return make_table(id, title, columns, (row(*each) for each in named), notes)

@@ -59,7 +59,7 @@ def gather(points: Iterable[Point], tally: SeriesTally | None = None) -> FitInpu
     kept, amounts, times = _by_work(usable, costs)
     if len(kept) < 2:
         return None
-    sizes, estimates = [usable[at].size or 0 for at in kept], [costs[at] for at in kept]
+    sizes = [usable[at].size or 0 for at in kept]
     found = tally.estimated() if tally else None
     places = [found.places.get(size, -1) for size in sizes] if found else [-1]
     if found and min(places) >= 0:
@@ -72,6 +72,7 @@ def gather(points: Iterable[Point], tally: SeriesTally | None = None) -> FitInpu
             noise = np.where(repeated, noise, np.nan)
         loose = np.where(repeated, loose, Z95 * noise)
     else:
+        estimates = [costs[at] for at in kept]
         replicates, loose = None, np.array([half_width(e) for e in estimates], dtype=float)
         noise = loose / Z95
     return FitInput(sizes, amounts, times, estimates, noise, np.nan_to_num(loose), replicates)

@@ -267,15 +267,14 @@ def _unnamed_time_columns(
     rest = [
         each
         for each in numeric
-        if not (each.header.means_setting and each.is_whole and not each.varies)  # threads: 1
-        and not (each.header.means_size and each.is_whole)
+        if not (each.header.means_size and each.is_whole)
         and not (size and each.cells == size.cells)
     ]
     if named and all(each in named or not each.varies or _is_setting(each) for each in rest):
         return [each for each in numeric if each in named]
     if rest[1:] and any(map(_is_setting, rest)):
         raise InputError(f"which of {_names(rest)} hold times? Use --time-column for each")
-    return rest
+    return [each for each in rest if not (each.header.means_setting and _is_setting(each))]
 
 
 def _is_setting(column: InputColumn) -> bool:

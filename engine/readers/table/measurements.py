@@ -143,16 +143,16 @@ def _entries(grid: Grid, layout: Layout, cells: Cells, reading: Reading) -> list
         for values in [_unless_short(cells.values(column), grid)]
     ]
     for row, column, size, value, unit in chain.from_iterable(zip(*columns, strict=True)):
-        if (line := grid.rows[row].line) in short:
+        if value and unit and value > 0 and (size is not None or not sized):
+            entries.append((row, column, size, value, unit))
+        elif (line := grid.rows[row].line) in short:
             continue
-        if value is not None and unit is None and layout.units:
+        elif value is not None and unit is None and layout.units:
             left_out["whose unit is no time"][line] = layout.units.cells[row]
         elif sized and size is None:
             left_out[f"whose {sized.header.text} is no size"][line] = sized.cells[row]
-        elif value is None or unit is None or value <= 0:
-            left_out[f"with no time in {column.header.text}"][line] = column.cells[row]
         else:
-            entries.append((row, column, size, value, unit))
+            left_out[f"with no time in {column.header.text}"][line] = column.cells[row]
     for reason, lines in left_out.items():
         found = listing(cell or "empty" for cell in lines.values())
         reading.remarks.append(

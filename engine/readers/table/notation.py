@@ -339,7 +339,7 @@ def first_alike(cells: list[str]) -> list[int]:
     column needs only a few of its cells parsed."""
     text = "\n".join(["", *cells])
     shapes: Sequence[object] = cells
-    if not BY_VALUE.search(text):
+    if not any(sign in text for sign in "^*<") or not BY_VALUE.search(text):
         marked = text.encode().replace(b"\n0", b"\n\0")  # 0,125 has a decimal comma; 1,125 may not
         shapes = marked.translate(DIGITS_ALIKE).split(b"\n")[1:]
     first: dict[object, int] = {}
