@@ -157,6 +157,12 @@ class MarkReader:
         return any(each.blocks.enough for each in stepping)
 
     @property
+    def is_settled(self) -> bool:
+        """It is a job that makes steps, and no inspection is under way."""
+        busy = any(each.inspections and each.inspections.due for each in self.processes)
+        return bool(self.steps) and not (busy or self._most_steady)
+
+    @property
     def doing(self) -> str:
         if self.steps:
             return f"step {self.steps:,}"

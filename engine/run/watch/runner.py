@@ -29,6 +29,9 @@ from .signals import IGNORED
 from .weighing import FAILED, Weighing
 
 POLL = 0.05
+# On a node whose cores are full, all of costtui's CPU time is the job's loss. So a job that has run
+# for this many seconds is read only after some naps, between which only its end is looked for.
+UNHURRIED, NAPS, NAP = 5.0, 4, 0.2
 # Seconds that a trial has to finish its step. It is longer in place, where it may be saving a file.
 HALTING, HALTING_IN_PLACE = 3.0, 60.0
 CATCHING_UP = 5.0  # seconds of reading the marks of a job that goes on making them
@@ -130,15 +133,23 @@ class ScriptRunner(ABC):
             raise halt
 
     def _follow(self, script: Script, marks: MarkReader, label: str, go_on: GoOn) -> None:
+        since = time.monotonic()
         while script.status is None and not marks.has_enough:
             if not go_on(f"{label}: {marks.doing}" if label else marks.doing, marks.done):
                 raise Halted("complete", TIME_LIMIT)
             rarer = thinning(self._recorder.now())
             self._sampler.period = PERIOD * rarer
             self._watching.log.rate = LINES_PER_SECOND / rarer
-            if not marks.read():
-                marks.check_hooks()
+            began = time.monotonic()
+            if marks.read() and time.monotonic() > began + POLL:
+                continue  # it is behind
+            marks.check_hooks()
+            if not (marks.is_settled and began > since + UNHURRIED):
                 time.sleep(POLL)
+                continue
+            self._sampler.period = max(self._sampler.period, NAPS * NAP)
+            for _ in range(NAPS):
+                time.sleep(NAP * (script.status is None))
 
 
 class JobRunner(ScriptRunner):
