@@ -54,7 +54,7 @@ def torch_loop():
 
 
 def jax_loop():
-    """What the planted line costs is the difference that it makes, in alternating calls."""
+    """The planted line's true share is the difference that it makes, in alternating calls."""
     import jax
     import jax.numpy as jnp
     import numpy as np
@@ -77,19 +77,21 @@ def jax_loop():
         return time.perf_counter() - start
 
     if sys.argv[-1] == "truth":
-        print(np.median([took(True) - took(False) for _ in range(sized(100, toy=3))]))
+        print(np.median([1 - took(False) / took(True) for _ in range(100)]))
     while sys.argv[-1] != "truth":
         took(True)
 
 
-def watched(command, folder):
+def watched(command, folder, job=False):
     """Its series, its session's bytes, and the seconds from its window's opening to its table."""
     from costtui.engine.run.follow import open_feed
     from costtui.tui.exports.text import text_report
 
     session, steps = Path(folder, "session.json"), str(sized(20, toy=3))
     watching = [sys.executable, "-m", "costtui", "watch", "--overwrite", "-o", session]
-    done = subprocess.run([*watching, "--steps", steps, "--", *command], capture_output=True)
+    done = subprocess.run(
+        [*watching, *["--steps", steps] * (not job), "--", *command], capture_output=True
+    )
     if done.returncode:
         sys.exit(done.stderr.decode())
     feed, start = open_feed(session), time.perf_counter()
@@ -101,7 +103,7 @@ def watched(command, folder):
     blocks = [each for each in events[:found] if hasattr(each, "apart")]
     first = next(at for at, each in enumerate(blocks) if "inspection" in each.apart)
     seconds = events[found].at - blocks[first - 1].at + shown
-    steps = sum(each.times.get("inspection", 0) for each in blocks)
+    steps = sum(each.times.get("inspection", 0) for each in blocks) - 1  # it spans parts of two
     return report.series[0], session.stat().st_size, seconds, steps
 
 
@@ -112,9 +114,11 @@ def planted(folder):
     found += [("torch, backward", costs["SlowBack"].backward, PLANTED)]
     if not TOY:
         command = [sys.executable, __file__, "jax"]
-        lines = watched(command, folder)[0].lines.lines
-        line = next(each for each in lines if (each.source or "").endswith("# planted"))
-        truth = float(subprocess.check_output([*command, "truth"]))
+        series = watched(command, folder)[0]
+        line = next(
+            each for each in series.lines.lines if (each.source or "").endswith("# planted")
+        )
+        truth = float(subprocess.check_output([*command, "truth"])) * series.points[0].cost.value
         found += [("JAX, a jitted line", line.nearest(None).cost, truth)]
     for name, cost, truth in found:
         error = cost.value / truth - 1
@@ -155,8 +159,8 @@ def under_profiler(steps, stacks, file, script):
     runpy.run_path(script[0], run_name="__main__")
 
 
-def against_peer(command, series, size, seconds, steps, folder):
-    def profiled(stacks):
+def against_peer(command, series, folder):
+    def profiled(stacks, steps=8):
         file = Path(folder, "peer.json")
         arguments = [command[0], __file__, "peer", str(steps), str(int(stacks)), file, *command[1:]]
         subprocess.run(arguments, capture_output=True, check=True)
@@ -169,7 +173,8 @@ def against_peer(command, series, size, seconds, steps, folder):
         mine, peers = ours.get(name, 0) / sum(ours.values()), theirs[name] / sum(theirs.values())
         print(f"  {name}: {mine:.1%} against {peers:.1%}, {100 * (mine - peers):+.1f} points")
     if os.environ.get("STACKS"):
-        peer = profiled(True)
+        _, size, seconds, steps = watched(command, folder, job=True)
+        peer = profiled(True, steps)
         print(f"  {steps} steps: {seconds:.2f} s, {seconds / peer['seconds']:.2f} of the peer's")
         print(f"  the session: {size:,} bytes, 1/{peer['bytes'] / size:.0f} of the peer's trace")
 
@@ -182,7 +187,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         if not args.command:
             return planted(folder)
-        series, *rest = watched(args.command, folder)
+        series = watched(args.command, folder)[0]
         parts, callers = (
             series.breakdown,
             {at for s in series.breakdown.slices for at in s.lines[:-1]},
@@ -194,7 +199,7 @@ def main():
             f"{sum(each.seconds for each in placed) / parts.seconds.value:.1%} placed, "
             f"{parts.in_modules:.1%} in modules, {parts.in_operators:.1%} in operators"
         )
-        return against_peer(args.command, series, *rest, folder) if args.peer else None
+        return against_peer(args.command, series, folder) if args.peer else None
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from .finding import Finding
 from .knobs import tune
 from .limits import limit_findings
 from .lines.findings import failed_at, steep_line, with_lines
-from .lines.origins import BySize, at_their_origins, lines_of_steps
+from .lines.origins import BySize, as_timed, at_their_origins, lines_of_steps
 from .lines.profile import line_profile
 from .pitfalls import contention, pitfall_findings
 from .relations.relate import relate
@@ -158,6 +158,7 @@ class Analyser:
             size: own for size, each in found.items() if (own := [d for d in each if d.pieces])
         }
         if inspected:
+            found = as_timed(inspected, found, seconds)
             inspected = at_their_origins(inspected, whole)
         elif whole:
             inspected = lines_of_steps(whole, seconds)

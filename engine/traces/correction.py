@@ -14,15 +14,27 @@ Rows = NDArray[np.bool_]
 SURELY = 0.6  # of the estimated cost of looking, which is taken off in any case
 MOST_FACTOR = 8.0  # times that estimate; any further excess is a slow moment of the machine's
 KEPT = 0.03  # of a piece, whatever the correction: a tight loop is up to 30 times slower traced
+POLLING = 0.4  # of the estimate for loops; with less excess than that, they were not slowed
 DEVICE_BOUND = 0.8  # of a step, from which a device's work is what delays it
 
 
-def without_looking(times: Floats, costs: Floats, usual: float | None) -> Floats:
+def without_looking(times: Floats, costs: Floats, looping: Rows, usual: float | None) -> Floats:
     """`usual` is the time of these pieces together, if their excess is all due to looking.
 
-    A long piece loses a multiple of its estimate. A piece that is nearly all looking shrinks in
-    proportion instead, since a small error in that multiple would wipe it out.
+    A tracer slows Python that is `looping` many times over, or else not at all: a loop that polls
+    until something happens only makes fewer turns. The excess shows which.
     """
+    if usual is not None and looping.any():
+        others = np.minimum(costs, times)[~looping].sum()
+        excess = times.sum() - others - usual * times.shape[1]
+        if excess < POLLING * np.minimum(costs, times)[looping].sum():
+            costs = costs * ~looping[:, None]
+    return _less_looking(times, costs, usual)
+
+
+def _less_looking(times: Floats, costs: Floats, usual: float | None) -> Floats:
+    """A long piece loses a multiple of its estimate. A piece that is nearly all looking shrinks in
+    proportion instead, since a small error in that multiple would wipe it out."""
     times = np.maximum(times - SURELY * costs, KEPT * times)
 
     def less(factor: float) -> Floats:

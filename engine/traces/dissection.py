@@ -8,7 +8,7 @@ import bisect
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from ..probe.inspectors.recording import (
     BEGIN,
     END,
     MARK,
+    MOVE,
     SYNC,
     XPLANE_SUFFIX,
     Modules,
@@ -31,13 +32,15 @@ from ..session.lines import LineSite
 from ..session.parts import WHOLE, Dissection, ModuleSite, OperatorSite, Piece
 from ..stats.arrays import Floats
 from . import jax_spans, torch_spans
-from .correction import as_if_queued, without_looking
+from .correction import SURELY, as_if_queued, without_looking
 from .protobuf import Message
 from .spans import Span, Task, stretches
 
 # About what looking costs, in nanoseconds: for each event of the tracer, and for each start or end
 # of a span.
 TRACER_COST, EDGE_COST, GPU_EDGE_COST = 350, 1200, 5000
+LONGEST_MARK = 5000  # nanoseconds; a longer one has done more than mark
+LOOPING = 300  # events of the tracer in a step, at a line that runs no operator
 DISTURBED = 1.25  # times the median step, beyond which one is left out
 LISTED = 5e-4  # of a step, from which an operator is listed
 NO_STEP = "no whole step could be followed"
@@ -60,6 +63,7 @@ class _Work(NamedTuple):
     parts: int  # the id of its parts, since they are slow to hash
     during: int | None  # in a node of the backward pass: where that was called
     cause: int | None
+    is_python: bool = True
 
 
 _Where = tuple[int, int, _Work]  # with the host's origin and phase
@@ -111,7 +115,8 @@ class Recorded:
         node, parts = task.node, id(task.parts) if task.parts else 0
         during = self._origin_at(node.began) if node else None
         time = node.made if node else task.launched
-        return _Work(task.operator, parts, during, None if time is None else self._origin_at(time))
+        cause = None if time is None else self._origin_at(time)
+        return _Work(task.operator, parts, during, cause, task.is_python)
 
     def _cut(self, marks: list[tuple[int, int]], spans: list[Span]) -> Iterator[_Look]:
         on_jax, works = self._recording.framework == "jax", [self._work(s.task) for s in spans]
@@ -121,6 +126,7 @@ class Recorded:
         edge = GPU_EDGE_COST if self._recording.on_gpu and not on_jax else EDGE_COST
         python, idle = list[tuple[list[float], int]](), _Work(None, 0, None, None)
         look, place, passed, backlog = None, (0, 0), 0, 0.0
+        marked: list[float] | None = None  # the amounts of the Python before the latest mark
         uncounted = {at for at, span in enumerate(spans) if span.counts}
         for start, end, open_ in stretches(every):
             while passed < len(marks) and marks[passed][0] <= start:
@@ -128,12 +134,19 @@ class Recorded:
                 took = sum(time for _, time in python)
                 for amounts, time in python:
                     amounts[2] += TRACER_COST * mark.events * time / took
+                marked = python[-1][0] if python and not self._recording.on_gpu else None
                 python, place = [], (mark.origin, mark.phase)
                 backlog *= mark.kind != SYNC
                 if mark.kind == END and look:
                     yield look
                 look = _Look() if mark.kind == BEGIN else None if mark.kind == END else look
-            if look is None or (open_ and open_[0] >= len(spans)):
+            if look is None:
+                continue
+            if open_ and open_[0] >= len(spans):
+                if marked and self._marks[open_[0] - len(spans)].kind == MOVE:
+                    # The time in a mark is ours, but in a loop that polls it replaces the loop's.
+                    marked[0] += (own := min(end - start, LONGEST_MARK))
+                    marked[2] += own / SURELY
                 continue
             for at in open_:
                 amounts = look.amounts[(*place, works[at])]
@@ -194,18 +207,26 @@ class Recorded:
         self, keys: list[_Where], amounts: Floats, usual: float, phases: Sequence[float]
     ) -> Floats:
         times, _, costs, hidden = amounts
+        events = Counter[int]()
+        for before, mark in pairwise(self._marks):
+            events[before.origin] += mark.events
+        computing = {at for at, _, work in keys if work.operator and not work.is_python}
+        loops = {
+            at for at, count in events.items() if count > LOOPING * len(self.looks)
+        } - computing
+        looping = np.array([origin in loops for origin, *_ in keys])
         if self._recording.framework == "jax":
             launches = {work.cause for *_, work in keys}
             on_device = np.array([work.operator is not None for *_, work in keys])
             launching = np.array([origin in launches for origin, *_ in keys]) & ~on_device
-            times = without_looking(times, costs, None if hidden.any() else usual)
+            times = without_looking(times, costs, looping, None if hidden.any() else usual)
             return as_if_queued(times, hidden, on_device, launching, usual)
         # Looking slows many small operators far more than a few large ones, so a known phase is
         # corrected by itself.
         of_phase = np.array([phase if phases else 0 for _, phase, _ in keys])
         for phase, seconds in enumerate([each * 1e9 for each in phases] or [usual]):
             rows = of_phase == phase
-            times[rows] = without_looking(times[rows], costs[rows], seconds)
+            times[rows] = without_looking(times[rows], costs[rows], looping[rows], seconds)
         return np.asarray(times)
 
     def _keys(self, at: int, work: _Work) -> Iterator[tuple[_Key, float]]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from costtui.engine.analysis.lines.origins import at_their_origins
+from costtui.engine.analysis.lines.origins import as_timed, at_their_origins
 from costtui.engine.errors import InputError
 from costtui.engine.session import schema
 from costtui.engine.session.events import Dissected, Inspected
@@ -75,6 +75,14 @@ def test_a_timed_backward_line_is_divided_as_the_dissection_says():
     assert moved.looks[0].host == pytest.approx({0: 1.0, 1: 2.0, 2: 1.0, 4: 7.2}, rel=0.01)
 
 
+def test_the_pieces_of_a_line_are_scaled_to_its_timed_share():
+    look = LineLook(size=8, method="tracer", host={0: 1.0, 1: 2.0, 2: 4.1, 3: 2.9})
+    timed = Inspected(series=0, sites=SITES, looks=(look,))
+    (scaled,) = as_timed(timed, {8: [dissection(8)]}, {8: 10.0})[8]
+    shares = [each.shares[1] / WHOLE for each in scaled.pieces if any(each.shares)]
+    assert shares == pytest.approx([0.1, 0.2, 0.36, 0.05, 0.29], rel=0.01)
+
+
 @pytest.mark.parametrize("damage", [{"site": 9}, {"module": -1}, {"shares": ()}, {"shares": (1,)}])
 def test_a_damaged_dissection_is_refused(damage):
     whole, session = dissection(8), declare((8,))
@@ -84,6 +92,9 @@ def test_a_damaged_dissection_is_refused(damage):
         schema.decode(schema.encode_document(session.spec, session.events))
 
 
+LOOP = np.array([True, False])
+
+
 def column(*values):
     return np.array(values, dtype=float)[:, None]
 
@@ -91,12 +102,17 @@ def column(*values):
 def test_looking_is_taken_from_where_it_was_done():
     """A loop of 1 ms that a tracer has slowed to 21, beside a long operator."""
     for estimate in (17.0, 20.0, 30.0):
-        left = without_looking(column(21, 10), column(estimate, 0.002), usual=11)
+        left = without_looking(column(21, 10), column(estimate, 0.002), LOOP, usual=11)
         assert left[:, 0] == pytest.approx([1, 10], rel=0.02)
 
 
+def test_a_loop_that_polls_keeps_its_time():
+    left = without_looking(column(10, 11.5), column(8, 1), LOOP, usual=20)
+    assert left[:, 0] == pytest.approx([10, 10], rel=0.02)
+
+
 def test_a_slow_moment_is_not_taken_for_looking():
-    left = without_looking(column(60, 60), column(0.1, 0.0), usual=100)
+    left = without_looking(column(60, 60), column(0.1, 0.0), LOOP, usual=100)
     assert left[:, 0] == pytest.approx([60, 60], rel=0.02)
 
 

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from ...session.events import Inspected
 from ...session.lines import LineLook, LineSite
-from ...session.parts import WHOLE, Dissection
+from ...session.parts import WHOLE, Dissection, Piece
 from ...session.spec import Number
+from .profile import shares_at
 
 BySize = Mapping[Number | None, Sequence[Dissection]]
 Moves = dict[int, dict[int, float]]  # from a site, the share of its time that goes to each
@@ -82,16 +83,58 @@ def at_their_origins(inspected: Inspected, found: BySize) -> Inspected:
     return replace(inspected, sites=tuple(listed), looks=tuple(looks)) if moves_work else inspected
 
 
+def as_timed(inspected: Inspected, found: BySize, seconds: Mapping[Number | None, float]) -> BySize:
+    """The other way round: the pieces of each line are scaled to its more exact time, so that
+    modules and operators add up to the same lines."""
+    scaled = {}
+    for size, dissections in found.items():
+        looks = [look for look in inspected.looks if look.size == size]
+        if any(look.method == "tracer" for look in looks) and not any(one.caveat for one in looks):
+            shares = shares_at(looks, range(len(inspected.sites)), seconds[size]).of_site
+            scaled[size] = [_scaled(one, inspected.sites, shares) for one in dissections]
+    return {**found, **scaled}
+
+
+def _scaled(one: Dissection, timed: Sequence[LineSite], shares: dict[int, float]) -> Dissection:
+    sites = _Sites()
+    sites.add(timed)
+    own: dict[int | None, int | None] = {None: None, **dict(enumerate(sites.add(one.sites)))}
+    listed, steps = list(sites.places), len(one.pieces[0].shares) if one.pieces else 0
+    wanted: dict[int | None, float] = {None: max(0.0, 1 - sum(shares.values())), **shares}
+    holders = [_timed_site(own[piece.ran_at], listed, len(timed)) for piece in one.pieces]
+    had = Counter[int | None]()
+    for holder, piece in zip(holders, one.pieces, strict=True):
+        had[holder] += sum(piece.shares)
+    pieces = []
+    for holder, piece in zip(holders, one.pieces, strict=True):
+        factor = wanted.get(holder, 0.0) * WHOLE * steps / (had[holder] or 1)
+        moved = tuple(round(factor * each) for each in piece.shares)
+        pieces.append(replace(piece, site=own[piece.site], ran_at=own[piece.ran_at], shares=moved))
+    bare = Piece(
+        site=None, ran_at=None, module=None, operator=None, backward=False, calls=0, shares=()
+    )
+    pieces += [
+        replace(bare, site=site, ran_at=site, shares=(round(share * WHOLE),) * steps)
+        for site, share in wanted.items()
+        if steps and not had[site]
+    ]
+    return replace(one, sites=tuple(listed), pieces=tuple(pieces))
+
+
+def _timed_site(site: int | None, sites: list[LineSite], timed: int) -> int | None:
+    """The first `timed` sites have been timed. The others' time is in that of their callers."""
+    while site is not None and site >= timed:
+        site = sites[site].caller
+    return site
+
+
 def _moves(
     step: Counter[tuple[int | None, int | None]], sites: list[LineSite], timed: int
 ) -> Moves:
-    """The first `timed` sites have been timed. The others' time is in that of their callers."""
     shares: defaultdict[int, Counter[int]] = defaultdict(Counter)
     for (ran_at, site), share in step.items():
-        while ran_at is not None and ran_at >= timed:
-            ran_at = sites[ran_at].caller
-        if ran_at is not None and share:
-            shares[ran_at][ran_at if site is None else site] += share
+        if share and (holder := _timed_site(ran_at, sites, timed)) is not None:
+            shares[holder][holder if site is None else site] += share
     return {at: {to: n / own.total() for to, n in own.items()} for at, own in shares.items()}
 
 
