@@ -38,9 +38,10 @@ def spreads_of_groups(times: Floats, groups: Indices) -> list[Spread]:
     means = np.bincount(groups, times) / counts
     squares = np.bincount(groups, (times - means[groups]) ** 2)
     cvs = np.sqrt(squares / np.maximum(counts - 1, 1)) / np.maximum(means, SHORTEST)
-    middle, *others = quantiles_of_groups(times, groups, [0.5, 0.0, 1.0, *QUANTILES[1:]])
     spreads = [Spread(mean, mean, mean, mean, mean, mean, None) for mean in means.tolist()]
-    several = (counts > 1).nonzero()[0]
+    if not (several := (counts > 1).nonzero()[0]).size:
+        return spreads
+    middle, *others = quantiles_of_groups(times, groups, [0.5, 0.0, 1.0, *QUANTILES[1:]])
     columns = (each[several].tolist() for each in (middle, means, *others, cvs))
     for at, *values in zip(several.tolist(), *columns, strict=True):
         spreads[at] = Spread(*values)

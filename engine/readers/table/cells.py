@@ -167,6 +167,9 @@ class Cells:
             plain = _PLAIN.fullmatch(column.cells[last])
             number = float(plain[1].replace(",", ".")) if plain else 0.0
             ends[first] = plain.end(1) if plain and number and number == read(column, last) else 0
+        if all(column.cells[row][end:] == "" and end for row, end in ends.items()):
+            numbers = "\n".join(column.cells).replace(",", ".").split()
+            return list(map(convert, map(float, numbers)))
         return [
             convert(float(cell[:end].replace(",", "."))) if end else read(column, row)
             for row, cell, end in zip(count(), column.cells, map(ends.get, column.alike))
