@@ -29,6 +29,8 @@ _RESULT = re.compile(
     r"(?i)^(samples|skipped|noise|batch|bwutil)( #\d+)?$|\b(gpu|cpu) time|^batch gpu|walltime"
     r"|clock (rate|scaling)|/s\b|\((sec|bytes|hz|percent|%|pow2|\w+/sec)\)|^\(.*\)$"
 )
+_MEASURED = re.compile(r"(?i)^noise( #\d+)?$|\(\w+/sec\)")  # no axis, wherever it stands
+_HEADINGS = ("benchmark", "device", "device name")  # columns of a CSV
 _DEVICE = re.compile(r"\[(\d+)\] `?(.*?)`?")
 
 _Named = list[dict[str, Any]] | dict[str, dict[str, Any]] | None
@@ -122,16 +124,21 @@ def _table_rows(grid: Grid, options: ReadOptions, reading: Reading) -> Iterator[
     if "samples" not in bare or not columns:
         return
     before = [*takewhile(lambda name: name.lower() not in ("samples", "skipped"), grid.names)]
+    results = {*columns.values(), *(name for name in before if _MEASURED.search(name))}
     # Until 2022 a power of two had two columns: "Elements" and "(Elements)".
     axes = [name for name in before if not re.fullmatch(r"\(.*\)|.* \(pow2\)", name)]
     if "benchmark" in bare:
-        axes = [name for name in axes if name.lower() not in ("benchmark", "device", "device name")]
+        axes = [name for name in axes if name.lower() not in _HEADINGS and name not in results]
     amount = grid.amounts(list(columns.values()), options.decimal)
+    later = [name for name in grid.names[len(before) :] if not _RESULT.search(name)]
+    later = [name for name in later if name.lower() not in _HEADINGS]
+    noises = [name for name in grid.names if _MEASURED.search(name)]  # they show the decimal mark
+    grid.plain_numbers([*axes, *later], [*columns.values(), *noises], options.decimal)
     records = list(grid.records(reading))
     if "benchmark" not in bare:
         axes = _without_summaries(axes, records)
-    later = [name for name in grid.names[len(before) :] if not _RESULT.search(name)]
-    more = _later_axes(before, later, records, bare["benchmark"]) if "benchmark" in bare else {}
+    known = [*axes, *filter(None, [bare.get("device")])]
+    more = _later_axes(known, later, records, bare["benchmark"]) if "benchmark" in bare else {}
     for section, row in records:
         case, device, gpu, titles = _headings(section)
         if "benchmark" in bare:

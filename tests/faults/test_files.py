@@ -151,6 +151,16 @@ def test_any_key_may_hold_a_list_of_times(tmp_path, capsys, key, unit):
         assert terms == pytest.approx([0.1, 2e-4, 0.1, 1e-4])
 
 
+def test_nvbench_axes_survive_a_spreadsheet(tmp_path, capsys):
+    """Which has grouped the thousands, and moved the columns."""
+    rows = list(csv.reader((FILES / "axes_after.csv").read_text().splitlines()))
+    with (tmp_path / "file").open("w") as file:
+        grouped = ([f"{int(c):,}" if c.isdecimal() else c for c in row] for row in rows)
+        csv.writer(file).writerows([*row[5:9], *row[:5], *row[9:]] for row in grouped)
+    found = printed(capsys, "report", tmp_path / "file")["series"]
+    assert [one["fit"]["marginal"]["value"] for one in found] == pytest.approx([2e-10, 1e-6, 2e-6])
+
+
 def test_a_setting_is_not_taken_for_the_times(tmp_path, capsys):
     records = [{"rows": n, "threads": 1, "got": [str(n / 8), str(n / 8)]} for n in (1, 2, 3)]
     (file := tmp_path / "file").write_text(json.dumps(records))
