@@ -16,7 +16,7 @@ from .digest import SessionDigest
 from .finding import Finding
 from .knobs import tune
 from .limits import limit_findings
-from .lines.findings import failed_at, steep_line, with_lines
+from .lines.findings import eager_jax, failed_at, steep_line, with_lines
 from .lines.origins import BySize, as_timed, at_their_origins, lines_of_steps
 from .lines.profile import line_profile
 from .pitfalls import contention, pitfall_findings
@@ -184,6 +184,7 @@ class Analyser:
         for index in digest.changed:
             series, tally, found = build(study, index)
             found += scaling_findings(tally, index, series, at, self._standing(index))
+            found += eager_jax(index, series)
             if all(each.code != "not-linear" for each in found):
                 found += steep_line(index, series)
             if (void := meaningless(found)) and series.fit:

@@ -61,6 +61,7 @@ class LineCost:
     exponent: Estimate | None = None  # where it grows faster or slower than the work
     cause: str | None = None
     detail: str | None = None  # of the cause
+    library: str | None = None  # that compiles on this line, where the user's code does not
     waits: float = 0.0  # for which it holds the host until the device is done
     recurring: bool = False  # the series' recurring cost is on this line
     sizes: dict[Number | None, LineAtSize] = field(default_factory=dict, repr=False)  # ascending

@@ -28,6 +28,7 @@ class LineLook(Record, frozen=True, kw_only=True):
     launches: dict[int, float] = {}
     causes: dict[int, dict[Cause, float]] = {}
     details: dict[int, str] = {}  # of a compilation
+    libraries: dict[int, str] = {}  # that compile functions of their own
     slow: tuple[int, float] | None = (
         None  # the site that made a rare slow call slow, and by how much
     )

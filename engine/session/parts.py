@@ -44,6 +44,7 @@ class Dissection(Record, frozen=True, kw_only=True):
     pieces: tuple[Piece, ...] = ()
     # By name, the bytes that a module and its children keep for the backward pass.
     saved: dict[str, int] | None = None
+    eager: dict[int, float] = {}  # by site, the JAX programs that it runs outside the user's `jit`
     precision: str | None = None  # of the matrix products
     ceilings: dict[str, float] = {}  # the device's best rates, if they were known beforehand
     problem: str | None = None  # why it has no pieces, or no operators
@@ -56,14 +57,21 @@ class Dissection(Record, frozen=True, kw_only=True):
             0 <= (to or 0) < at or to is None for one in callers for at, to in enumerate(one)
         )
         tables = self.sites, self.sites, self.modules, self.operators
-        return chains and all(
-            len(piece.shares) == len(self.pieces[0].shares) > 0
-            and 0 <= min(piece.shares) <= max(piece.shares) <= WHOLE
+        sites = all(0 <= site < len(self.sites) for site in self.eager)
+        return (
+            chains
+            and sites
             and all(
-                at is None or 0 <= at < len(table)
-                for at, table in zip(
-                    (piece.site, piece.ran_at, piece.module, piece.operator), tables, strict=True
+                len(piece.shares) == len(self.pieces[0].shares) > 0
+                and 0 <= min(piece.shares) <= max(piece.shares) <= WHOLE
+                and all(
+                    at is None or 0 <= at < len(table)
+                    for at, table in zip(
+                        (piece.site, piece.ran_at, piece.module, piece.operator),
+                        tables,
+                        strict=True,
+                    )
                 )
+                for piece in self.pieces
             )
-            for piece in self.pieces
         )

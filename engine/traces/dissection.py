@@ -106,6 +106,19 @@ class Recorded:
         self._starts = [start for start, _ in own]
         self._parts = {id(span.task.parts): span.task.parts for span in spans} | {0: ()}
         self.looks = list(self._cut(own[: len(self._marks)], spans))
+        self._eager = self._count_eager(spans)
+
+    def _count_eager(self, spans: list[Span]) -> Counter[Stack]:
+        """In a step, the launches of programs that have none of the user's lines."""
+        launches = {(span.task.launched, id(span.task.parts)) for span in spans}
+        theirs = {
+            key: any(line[0] in self._user_code for part in parts for line in part.origin.stack)
+            for key, parts in self._parts.items()
+        }
+        jitted = {time for time, key in launches if theirs.get(key)}
+        times = {time for time, _ in launches if time is not None} - jitted
+        counts = Counter(self._recording.origins[self._origin_at(time)].stack for time in times)
+        return Counter({at: round(n / (len(self.looks) or 1)) for at, n in counts.items()})
 
     def _origin_at(self, time: int) -> int:
         at = bisect.bisect(self._starts, time, hi=len(self._marks))
@@ -196,7 +209,7 @@ class Recorded:
                 pieces[key] = pieces.get(key, 0.0) + weight * row
         has_operators = any(key.operator for key in pieces)
         return replace(
-            _tables(pieces),
+            _tables(pieces, self._eager),
             saved=self._saved(),
             precision=recording.precision,
             problem=None if has_operators else recording.problem,
@@ -222,11 +235,13 @@ class Recorded:
             times = without_looking(times, costs, looping, None if hidden.any() else usual)
             return as_if_queued(times, hidden, on_device, launching, usual)
         # Looking slows many small operators far more than a few large ones, so a known phase is
-        # corrected by itself.
+        # corrected by itself, and then gets its usual time. A wait for data needs that too, since a
+        # loader gets ahead of slower steps.
         of_phase = np.array([phase if phases else 0 for _, phase, _ in keys])
         for phase, seconds in enumerate([each * 1e9 for each in phases] or [usual]):
             rows = of_phase == phase
-            times[rows] = without_looking(times[rows], costs[rows], looping[rows], seconds)
+            own = without_looking(times[rows], costs[rows], looping[rows], seconds)
+            times[rows] = own * seconds * own.shape[1] / (own.sum() or 1.0)
         return np.asarray(times)
 
     def _keys(self, at: int, work: _Work) -> Iterator[tuple[_Key, float]]:
@@ -279,7 +294,7 @@ class Recorded:
         return seen | most if self._recording.saved else None
 
 
-def _tables(pieces: dict[_Key, Floats]) -> Dissection:
+def _tables(pieces: dict[_Key, Floats], eager: Counter[Stack]) -> Dissection:
     stacks, chains = dict[Stack, int](), dict[Modules, int]()
     operators: dict[OperatorSite, int] = {}
     listed = []
@@ -307,6 +322,7 @@ def _tables(pieces: dict[_Key, Floats]) -> Dissection:
         ),
         operators=tuple(operators),
         pieces=tuple(listed),
+        eager={stacks[stack]: count for stack, count in eager.items() if stack in stacks},
     )
 
 

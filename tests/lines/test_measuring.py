@@ -19,7 +19,7 @@ def planted():
 
 @pytest.fixture(scope="module")
 def in_jax():
-    cases = ("async_jax", "compiles", "recompiles")
+    cases = ("async_jax", "compiles", "outside_jit", "library_compiles", "recompiles")
     return inspect("frameworks.py", *cases, settings={"n": "1024"}, device="cpu")
 
 
@@ -94,8 +94,19 @@ def test_a_function_that_is_jitted_in_every_call_is_one_line_with_its_remedy(in_
     assert "once, outside the call" in finding(in_jax, "recompiles", "compiles").next_step
 
 
+def test_work_outside_jit_is_named_by_the_line_that_holds_it_all(in_jax):
+    found = finding(in_jax, "avoidable-cost", "outside_jit")
+    assert found.where.line == named(in_jax.series[2])["eager"].place.line
+    assert "120 operations" in found.message and "with what it calls" in found.where.said
+
+
+def test_a_function_that_a_library_compiles_is_not_the_users_to_move(in_jax):
+    step = finding(in_jax, "recompiles", "library_compiles").next_step
+    assert "each call of sampling" in step and "Create" not in step
+
+
 def test_the_shape_or_static_argument_that_changed_is_named(in_jax):
-    shape, static = in_jax.series[2:]
+    shape, static = in_jax.series[4:]
     assert (
         "scaled: the shape of argument 1 (x) went from float32[" in named(shape)["changes"].detail
     )

@@ -32,7 +32,7 @@ def dissect(call, framework="torch", calls=4, seconds=600):
         dissector.close()
     with tempfile.TemporaryDirectory() as folder:
         recorder.write(file := Path(folder, "recording"))
-        return Recorded(file).dissection(usual=1e3)
+        return Recorded(file).dissection(usual=1.0)
 
 
 def series_of(dissections, seconds=lambda size: 1.0, at=None):

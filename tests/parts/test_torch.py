@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from costtui.engine.probe.inspectors import dissector, torch_kernels
+from costtui.engine.probe.inspectors import dissector, torch_kernels, torch_recorder
 from tests.parts.dissecting import by_name, comment_at, dissect, dissected, line, spin
 
 PLANTED = 0.02
@@ -191,6 +191,22 @@ def test_a_limit_that_is_reached_in_a_backward_pass_leaves_no_profiler_on(monkey
     monkeypatch.setattr(dissector, "CHECK_EVERY", 1)
     found = dissect(training(Net("backward")), seconds=PLANTED / 2)
     assert found.problem == dissector.TOO_SLOW and not torch.autograd._profiler_enabled()
+
+
+def test_steps_that_are_read_out_one_by_one_give_the_same_pieces(monkeypatch):
+    def pieces():
+        found = dissected(training(Net(None))).breakdown
+        products = (each for each in found.operators if each.flop_rate)
+        return {(each.name, each.calls, frozenset(each.places)) for each in products}
+
+    at_once = pieces()
+    monkeypatch.setattr(torch_recorder, "LITTLE_GROWTH", -(1 << 50))
+    assert pieces() == at_once and len(at_once) == 2
+
+
+def test_it_ends_before_memory_runs_short(monkeypatch):
+    monkeypatch.setattr(torch_recorder, "ROOM", -1e6)
+    assert dissect(training(Net(None))).problem == dissector.TOO_LARGE
 
 
 def test_a_tight_loop_leaves_few_marks():

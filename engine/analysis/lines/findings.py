@@ -11,6 +11,7 @@ from ..finding import Finding, Where
 from ..part_costs import LineCost
 from ..scaling.findings import advice_on_exponent
 from ..series import Series
+from .terms import NEARLY_ALL
 
 MANY = 50  # runs or launches of one line in a call, from which it is a loop worth naming
 _CAUSES = {
@@ -24,12 +25,14 @@ _CAUSES = {
     "io": ("reads or writes", "Do this I/O once outside the call, or on another thread."),
     "sleep": ("sleeps", "Remove the sleep, or wait for the event itself."),
     "lock": ("waits for another thread", "Hold the lock for less, or give that thread less to do."),
+    "eager": ("runs outside jit", "Put this line's work into one jitted function."),
     "import": ("imports a module", "Import it once, at the top of the file."),
 }
 _CHANGING = "Keep that the same from call to call: pad shapes, and pass numbers as arrays."
 
 NAMED = 0.1  # of the cost in question: with no line above this, none is to blame
 MOSTLY_FIXED = 0.1  # a line with less of the marginal cost than this does the same at every size
+EAGER = 0.25  # of a call, from which work outside jit is named
 STEEP = 1.5  # an exponent that no cache explains, so that one line alone may raise `not-linear`
 LONGEST_SOURCE = 70
 Pointer = tuple[LineCost, str, str | None]  # the line, what to say of it, and the next step
@@ -37,6 +40,8 @@ Pointer = tuple[LineCost, str, str | None]  # the line, what to say of it, and t
 
 def what_it_does(line: LineCost) -> str | None:
     """A few words on why the line takes its time."""
+    if line.library:
+        return f"{line.library} compiles in every call" + f" ({line.detail})" * bool(line.detail)
     if line.cause in _CAUSES:
         return _CAUSES[line.cause][0] + (f" ({line.detail})" if line.detail else "")
     first = next(iter(line.sizes.values()))
@@ -46,6 +51,11 @@ def what_it_does(line: LineCost) -> str | None:
 
 
 def remedy(line: LineCost) -> str | None:
+    if line.library:
+        return (
+            f"Do more in each call of {line.library}, or see whether it can keep what it has "
+            "compiled from one call to the next."
+        )
     if line.cause == "compile" and ": " in (line.detail or "") and "new" not in (line.detail or ""):
         return _CHANGING
     if line.cause in _CAUSES:
@@ -98,6 +108,30 @@ def steep_line(index: int, series: Series) -> Iterator[Finding]:
         )
 
 
+def eager_jax(index: int, series: Series) -> Iterator[Finding]:
+    if found := _outside_jit(series):
+        line, seconds, programs = found
+        message = f"JAX runs {programs:,.0f} operations one by one in each call, outside jit."
+        said = f"{format_seconds(seconds)} with what it calls: runs outside jit"
+        step = _CAUSES["eager"][1]
+        yield Finding("avoidable-cost", series.case, message, step, index, where=_where(line, said))
+
+
+def _outside_jit(series: Series) -> tuple[LineCost, float, float] | None:
+    """The innermost line that holds most of that work, its time with what it calls, and the number
+    of programs. They are those of the smallest size, where such work weighs most."""
+    smallest = [(line, next(iter(line.sizes.values()))) for line in _lines(series)]
+    eager = [own for line, own in smallest if line.cause == "eager"]
+    seconds, programs = sum(e.cost.value for e in eager), sum(e.launches or 0 for e in eager)
+    if programs < MANY or seconds < EAGER * sum(own.cost.value for _, own in smallest):
+        return None
+    inclusive = {line.place: _value(own.inclusive) for line, own in smallest}
+    least = min(NEARLY_ALL * seconds, max(inclusive.values()))
+    holding = (line for line, _ in smallest if inclusive[line.place] >= least)
+    line = max(holding, key=lambda each: len(each.routes[0].callers))
+    return line, inclusive[line.place], programs
+
+
 def _where(line: LineCost, said: str) -> Where:
     source = line.source or line.place.function
     source = source if len(source) <= LONGEST_SOURCE else source[: LONGEST_SOURCE - 1] + "…"
@@ -125,6 +159,9 @@ def _fixed(series: Series, finding: Finding, every: Sequence[Series]) -> Pointer
     fit, fixed = series.fit, _value(line.fixed)
     if fit is None or fixed < NAMED * _value(fit.fixed):
         return None
+    if line.cause == "eager" and (found := _outside_jit(series)):
+        said = f"{format_seconds(found[1])} with what it calls: runs outside jit"
+        return found[0], said, remedy(line)
     said = _saying(line, f"{format_seconds(fixed)} fixed")
     if line.recurring:
         return (

@@ -70,6 +70,15 @@ def at_their_origins(inspected: Inspected, found: BySize) -> Inspected:
     sites = _Sites()
     sites.add(inspected.sites)
     steps = {size: [s for one in each for s in sites.steps(one)] for size, each in found.items()}
+    eager = {
+        size: {
+            own[at]: n
+            for one in each
+            for own in [sites.add(one.sites)]
+            for at, n in one.eager.items()
+        }
+        for size, each in found.items()
+    }
     listed, turns, looks = list(sites.places), Counter[Number | None](), []
     for look in inspected.looks:
         if own := steps.get(look.size):
@@ -78,9 +87,23 @@ def at_their_origins(inspected: Inspected, found: BySize) -> Inspected:
             times = {
                 name: _moved(getattr(look, name), moves) for name in ("host", "device", "hidden")
             }
-            looks.append(replace(look, **times))
-    moves_work = any(ran_at != site for each in steps.values() for ran_at, site in each[0])
+            looks.append(_with_eager(replace(look, **times), eager[look.size]))
+    moves_work = any(eager.values()) or any(
+        ran_at != site for each in steps.values() for ran_at, site in each[0]
+    )
     return replace(inspected, sites=tuple(listed), looks=tuple(looks)) if moves_work else inspected
+
+
+def _with_eager(look: LineLook, launches: dict[int, float]) -> LineLook:
+    """A line that runs several programs and has no other cause spends its time on issuing them."""
+    if not launches:
+        return look
+    causes = {
+        site: {"eager": look.host.get(site, 0.0) + look.device.get(site, 0.0)}
+        for site, count in launches.items()
+        if count > 1
+    }
+    return replace(look, launches=launches, causes={**causes, **look.causes})
 
 
 def as_timed(inspected: Inspected, found: BySize, seconds: Mapping[Number | None, float]) -> BySize:

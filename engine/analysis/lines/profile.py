@@ -180,20 +180,19 @@ class _Fitter:
             return None
         place = self.places[at]
         text = self._sources.get(place.file, [])
-        details = (
-            look.details.get(site)
-            for looks in self._looks.values()
-            for look in looks
-            for site in self._sites_of[at]
-        )
+
+        def told(name: str) -> str | None:
+            looks = (look for each in self._looks.values() for look in each if cause == "compile")
+            texts = (getattr(look, name).get(site) for look in looks for site in self._sites_of[at])
+            return max(filter(None, texts), key=len, default=None)
+
         return LineCost(
             place,
             (text[place.line - 1].strip() or None) if 0 < place.line <= len(text) else None,
             *self.terms.fit({size: each.cost for size, each in sizes.items()}),
             cause=cause,
-            detail=max(filter(None, details), key=len, default=None)
-            if cause == "compile"
-            else None,
+            detail=told("details"),
+            library=told("libraries"),
             waits=waits,
             recurring=at == self._slow,
             sizes=sizes,

@@ -50,6 +50,7 @@ class Causes:
 
     nanoseconds: dict[Stack, Counter[Cause]] = field(default_factory=lambda: defaultdict(Counter))
     compiled: dict[Stack, str] = field(default_factory=dict)  # which function, and why
+    libraries: dict[Stack, str] = field(default_factory=dict)  # that chose to compile it
 
 
 def waits_for_cuda(builtin: Any) -> bool:
@@ -149,7 +150,9 @@ class CauseFinder:
         return _ON_TENSORS.get(name) if self._on_device and module.startswith("torch") else None
 
     def _explain_compilation(self, stack: Stack, frame: FrameType) -> None:
-        _, name, why, _ = self._reasons.explain(frame, self._user_code)
+        _, name, why, library = self._reasons.explain(frame, self._user_code)
+        if library:
+            self.found.libraries[stack] = library
         said = self.found.compiled
         said[stack] = f"{name}: {why}" if why else said.get(stack, name)
 

@@ -23,12 +23,14 @@ CHECK_EVERY = 1000  # of them, between two looks at the limits
 # Lines that have so often been too quick to run an operator need no mark between them.
 QUICK, OFTEN = 3000, 100  # nanoseconds, and times in a row
 TOO_SLOW = "following its Python lines took too long"
+TOO_LARGE = "recording its operators would take too much of the memory that is left"
 OWN_PROFILER = "the code uses a profiler of its own"
 OWN_TRACER = "the code runs under a tracer of its own, such as a debugger"
 # A function that uses one of the first names, or has one of the others, ends the dissection before
 # it runs.
-_PROFILERS = {"_prepare_profiler", "_enable_profiler", "_enable_profiler_legacy", "ProfilerSession"}
+_PROFILERS = {"_prepare_profiler", "_enable_profiler", "_enable_profiler_legacy"}
 _IN_THE_WAY = {
+    **dict.fromkeys(("start_trace", "start_server"), OWN_PROFILER),
     "capture_begin": "the code was capturing a CUDA graph",
     "compile_inner": "the code was being compiled",
 }
@@ -129,6 +131,15 @@ class Dissector:
 
     def end(self) -> None:
         self._boundary(END)
+        if self.has_room and self.recorder.needs_rest() and self.recorder.can_switch():
+            sys.settrace(None)
+            try:
+                self.recorder.rest()
+            except Exception as error:
+                self.close(failure_of(error))
+                self._failed(error)
+            else:
+                sys.settrace(self._tracer)
 
     def shift(self, phase: int) -> None:
         """Another phase starts, of which the caller knows the usual time."""
@@ -214,6 +225,8 @@ class Dissector:
         self._check_at = self._events + self._unmarked + CHECK_EVERY
         if not self.is_open:  # the user's code has put back the tracer that it found
             sys.settrace(None)
+        elif self.recorder.takes_too_much():
+            self.close(TOO_LARGE)
         elif self._ending or self._events > MOST_EVENTS or perf_counter_ns() > self._end:
             self.close(TOO_SLOW)
 

@@ -1,7 +1,6 @@
 """Records JAX's compiled operations for a dissection, with the programs that say where from."""
 
 import _thread
-import resource
 import sys
 from typing import Any
 
@@ -20,9 +19,9 @@ STALE = (
 
 
 def is_profiling() -> bool:
-    """A profiler's server may start a session at any moment."""
-    profiler = sys.modules["jax._src.profiler"]
-    return bool(profiler._profile_state.profile_session or profiler._profiler_server)
+    """A profiler's server, or profile-guided compilation, may start a session at any moment."""
+    profiler, guided = sys.modules["jax._src.profiler"], sys.modules["jax"].config.jax_enable_pgle
+    return bool(profiler._profile_state.profile_session or profiler._profiler_server or guided)
 
 
 class JaxRecorder(Recorder):
@@ -47,7 +46,7 @@ class JaxRecorder(Recorder):
         self._running.acquire()
         if not self.recording.on_gpu:  # CUPTI's buffers have a limit
             self._guarding.acquire()
-            start_quiet_thread(self._guard, 1024 * resource.getrusage(0).ru_maxrss + MOST_GROWTH)
+            start_quiet_thread(self._guard, host.peak() + MOST_GROWTH)
 
     def _guard(self, most: int) -> None:
         try:

@@ -99,6 +99,16 @@ class Recorder:
         """Whether this is a safe moment to start or stop."""
         return True
 
+    def needs_rest(self) -> bool:
+        """Whether it has to `rest` between two steps."""
+        return False
+
+    def rest(self) -> None:
+        pass
+
+    def takes_too_much(self) -> bool:
+        return False
+
     def stop(self) -> None:
         """Quickly. `collect` follows."""
 

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Cause = Literal["compile", "sync", "transfer", "gc", "io", "sleep", "lock", "import", "unknown"]
+Cause = Literal[
+    "compile", "sync", "transfer", "gc", "io", "sleep", "lock", "import", "eager", "unknown"
+]
 NEW_FUNCTION = "it is a new function each time"  # as the reason for a compilation
 
 

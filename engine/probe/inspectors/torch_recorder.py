@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any
 
-from . import torch_kernels
+from . import host, torch_kernels
 from .recording import END, KERNEL, MARK, Event, Follower, Recorder, Shapes
 from .user_code import hide_from_dynamo
 
@@ -21,6 +21,8 @@ from .user_code import hide_from_dynamo
 _WRAPPED = ("_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module")
 _PARALLEL = ("DistributedDataParallel", "DataParallel")
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+LITTLE_GROWTH = 16 << 20  # bytes
+ROOM = 0.25  # of the free memory, by which the process may pass its earlier peak
 _SAVED = "_raw_saved_"  # unlike `_saved_`, reading these recomputes nothing
 
 
@@ -41,6 +43,9 @@ class TorchRecorder(Recorder):
         self._largest = 0  # elements of a weight
         self._kernels: dict[str, dict[int, str]] = {}  # the names of spans, by file and line
         self._lists: list[Any] = []
+        self._held, self._peak, self._room = 0, host.peak(), 0  # bytes
+        self._names: dict[tuple[str, Shapes], int] = {}
+        self._marks_read = self._read_until = 0
         self._running = False
         self._weighs = True  # in the first step alone, since it holds the device's queue up
 
@@ -50,8 +55,22 @@ class TorchRecorder(Recorder):
         state = states.CUDA if self.recording.on_gpu else states.CPU
         # With shapes and FLOPs, and without memory, stacks or TorchScript's modules.
         config = torch.autograd.ProfilerConfig(state, True, False, False, True, False, extra)
+        self._held, self._room = host.held(), self._room or host.room() or 0
         torch.autograd._enable_profiler_legacy(config)
         self._running = True
+
+    def needs_rest(self) -> bool:
+        """On a CPU the profiler's small records settle in the gaps that tensors have left, so each
+        step's tensors need new memory. Reading the records out frees those gaps again."""
+        return not self.recording.on_gpu and host.held() > self._held + LITTLE_GROWTH
+
+    def rest(self) -> None:
+        self.stop()
+        self._read_out()
+        self.start()
+
+    def takes_too_much(self) -> bool:
+        return bool(self._room and host.held() > max(self._peak, self._held) + ROOM * self._room)
 
     def enter_mark(self) -> None:
         self._mark.__enter__()
@@ -64,28 +83,39 @@ class TorchRecorder(Recorder):
         return bool(self._torch._C._current_graph_task_id() == -1)
 
     def stop(self) -> None:
-        self._running = False
-        self._lists = self._torch.autograd._disable_profiler_legacy()
+        if self._running:
+            self._running = False
+            self._lists = self._torch.autograd._disable_profiler_legacy()
 
     def collect(self) -> None:
+        self._modules = {}
+        self._read_out()
+
+    def _read_out(self) -> None:
         """Only as far as the last whole step. Reading a CUDA event waits for it, and what comes
         later may be a collective that is stuck."""
-        lists, self._lists, self._modules = self._lists, [], {}
+        lists, self._lists = self._lists, []
         calls, recording = [call for thread in lists for call in _calls(thread)], self.recording
         marks = [(start, end) for name, start, end in calls if name == MARK]
-        whole = [at for at, mark in enumerate(recording.marks[: len(marks)]) if mark.kind == END]
+        own = recording.marks[self._marks_read :][: len(marks)]
+        whole = [at for at, mark in enumerate(own) if mark.kind == END]
         if not whole:
             return
         first, last = marks[0][0], marks[whole[-1]][1]
         if any(start.device() != first.device() for start, _ in marks):
             raise RuntimeError("the step changes its current GPU")
         since = first.cuda_elapsed_us if recording.on_gpu else first.cpu_elapsed_us
-        names: dict[tuple[str, Shapes], int] = {}
+        names, before = self._names, self._read_until
+        self._marks_read, self._read_until = (
+            len(recording.marks),
+            before + round(since(last) * 1e3) + 1,
+        )
         for name, start, end in calls:
-            if last.cpu_elapsed_us(end) <= 0 and start.device() == end.device() == first.device():
+            within = first.cpu_elapsed_us(start) >= 0 >= last.cpu_elapsed_us(end)
+            if within and start.device() == end.device() == first.device():
                 shapes = tuple(tuple(each) for each in start.shapes() if each)
                 place = names.setdefault((name, shapes), len(names))
-                times = round(since(start) * 1e3), round(since(end) * 1e3)
+                times = before + round(since(start) * 1e3), before + round(since(end) * 1e3)
                 node = start.sequence_nr(), start.fwd_thread_id(), start.flops()
                 recording.events.append(Event(place, start.thread_id(), *times, *node))
         recording.names = list(names)

@@ -17,7 +17,7 @@ RESIDENT, WEIGH, CEILINGS = "resident", "weigh", "ceilings"  # only a trial is a
 
 
 # A dissection tells these kinds of span from each other, and from all other time.
-OUTSIDE, IN_BACKWARD, IN_OTHER_WORK = range(3)
+OUTSIDE, IN_DATA, IN_BACKWARD, IN_OTHER_WORK = range(4)
 
 
 class Ask(NamedTuple):

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from .inspection import Opening
 
 _PHASES = {
-    **dict.fromkeys((marks.OTHER, marks.DATA, marks.NAMED), marks.OUTSIDE),
+    **dict.fromkeys((marks.OTHER, marks.NAMED), marks.OUTSIDE),
+    marks.DATA: marks.IN_DATA,
     **dict.fromkeys((marks.FORWARD, marks.OPTIMIZER), marks.IN_OTHER_WORK),
     marks.BACKWARD: marks.IN_BACKWARD,
 }

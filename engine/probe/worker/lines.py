@@ -293,6 +293,7 @@ class LineInspector:
                     for cause, spent in causes.nanoseconds.get(stack, {}).items()
                 },
                 detail=causes.compiled.get(stack),
+                library=causes.libraries.get(stack),
             )
             for stack in index
         ]

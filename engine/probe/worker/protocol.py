@@ -272,6 +272,7 @@ class SiteTime:
     hits: float | None
     causes: dict[Cause, float]
     detail: str | None
+    library: str | None = None  # whose compilation it is
 
 
 @dataclass(frozen=True)

@@ -213,6 +213,7 @@ class SeriesLooks:
                 hits={at: _short(site.hits) for at, site in own.items() if site.hits and first},
                 causes={at: site.causes for at, site in own.items() if site.causes and asked_why},
                 details={at: site.detail for at, site in own.items() if site.detail and asked_why},
+                libraries={at: site.library for at, site in own.items() if site.library},
                 slow=(places[reply.slow.site], reply.slow.excess) if reply.slow else None,
                 caveat=reply.caveat,
             )

@@ -178,7 +178,7 @@ class Inspections:
             bands.setdefault(band_of(elements), []).append(at)
         for band, chosen in bands.items() or [(0, [])]:
             data, forward, backward, optimizer, other = self._blocks.usual_in(band)
-            phases = data + other, backward, forward + optimizer  # as `marks.OUTSIDE` and so on
+            phases = other, data, backward, forward + optimizer  # as `marks.OUTSIDE` and so on
             yield band, recorded.dissection(sum(phases), phases, chosen)
 
     def _kernels(self, asked: _Asked, file: Path, problem: str | None) -> None:

@@ -60,6 +60,39 @@ def compiles(n):
     return call
 
 
+@study.case(n=[4, 64])
+def outside_jit(n):
+    import jax
+
+    x, rest = jax.numpy.ones(n), jax.jit(lambda x: x * 2)
+
+    def inner(x):
+        for _ in range(30):
+            x = jax.numpy.sin(x) + 1
+        return x
+
+    def outer(x):
+        for _ in range(30):
+            x = jax.numpy.cos(x) + 1
+        return inner(x)
+
+    def call():
+        y = outer(x)  # eager
+        return rest(y)
+
+    return call
+
+
+@study.case(n=[4, 64])
+def library_compiles(n):
+    import jax
+
+    space = {"__name__": "sampling", "jax": jax}
+    source = "def run(x): return jax.jit(lambda x: x + 1)(x)"
+    exec(compile(source, "/site-packages/sampling.py", "exec"), space)
+    return lambda: space["run"](jax.numpy.ones(n))  # library
+
+
 @study.case(changing=["shape", "static"])
 def recompiles(changing):
     import jax
