@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from costtui.engine.run.follow import open_feed
-from costtui.engine.run.self_test import judge
+from costtui.engine.run.self_checks import judge
 from costtui.engine.traces import summarise_file
 
 RECORDED = Path(__file__).with_name("h100")

@@ -11,7 +11,7 @@ import pytest
 import costtui
 from costtui.engine.analysis.analyser import analyse
 from costtui.engine.run.follow import open_feed
-from costtui.engine.run.self_test import judge, near_one
+from costtui.engine.run.self_checks import judge, near_one
 from costtui.engine.session import schema
 from costtui.engine.stats.estimate import Estimate
 from tests.gpu import preloaded
@@ -48,6 +48,7 @@ def test_on_the_cpu_it_says_what_needs_a_gpu_and_fails_when_the_wait_is_removed(
     checks = self_test("--device", "cpu", env=without_module("torch", tmp_path, dict(os.environ)))
     assert (checks["jax wait"]["verdict"], checks["jax wait"]["device"]) == ("fail", "cpu")
     assert checks["jax out-of-memory"]["verdict"] == "pass" and checks["jax budget"]["measured"]
+    assert all(checks[f"jax watch-{name}"]["measured"] for name in ("phases", "breakdown"))
     assert checks["jax item-loop"]["reason"] == "needs a GPU"
     assert "torch is not installed" in checks["torch wait"]["reason"]
 

@@ -141,3 +141,13 @@ def test_the_line_of_a_rare_slow_call_is_found():
     slow = reply.sites[reply.slow.site]
     lines = {site.line for site in (slow, reply.sites[slow.caller])}
     assert call.__code__.co_firstlineno + 3 in lines
+
+
+def test_a_package_that_pip_has_put_beside_the_users_own_is_not_the_users(tmp_path):
+    for package in ("theirs/inner", "theirs", "mine"):
+        (tmp_path / package).mkdir(parents=True, exist_ok=True)
+        (tmp_path / package / "__init__.py").touch()
+    (tmp_path / "theirs-1.dist-info").mkdir()
+    (tmp_path / "theirs-1.dist-info/RECORD").write_text("theirs/__init__.py,,\nlone.py,,\n")
+    files = ("theirs/inner/a.py", "lone.py", "mine/a.py", "train.py")
+    assert [str(tmp_path / file) in UserCode() for file in files] == [False, False, True, True]

@@ -6,7 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ...engine.run.doctor import examine
-from ...engine.run.self_test import SelfCheck, SelfTest, run_self_test
+from ...engine.run.self_checks import SelfCheck
+from ...engine.run.self_test import SelfTest, run_self_test
 from ...engine.session import schema
 from ...engine.session.files import check_writable, write_atomically
 from ...engine.session.spec import Options

@@ -123,7 +123,7 @@ def _scaled(one: Dissection, timed: Sequence[LineSite], shares: dict[int, float]
     sites.add(timed)
     own: dict[int | None, int | None] = {None: None, **dict(enumerate(sites.add(one.sites)))}
     listed, steps = list(sites.places), len(one.pieces[0].shares) if one.pieces else 0
-    wanted: dict[int | None, float] = {None: max(0.0, 1 - sum(shares.values())), **shares}
+    wanted = dict[int | None, float]([(None, max(0.0, 1 - sum(shares.values()))), *shares.items()])
     holders = [_timed_site(own[piece.ran_at], listed, len(timed)) for piece in one.pieces]
     had = Counter[int | None]()
     for holder, piece in zip(holders, one.pieces, strict=True):

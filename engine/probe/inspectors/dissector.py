@@ -141,6 +141,10 @@ class Dissector:
             else:
                 sys.settrace(self._tracer)
 
+    def sync(self) -> None:
+        """The host is about to wait for its device."""
+        self._boundary(SYNC)
+
     def shift(self, phase: int) -> None:
         """Another phase starts, of which the caller knows the usual time."""
         if phase != self._phase:

@@ -1,8 +1,11 @@
 """Which code is the user's, and the stacks of its lines."""
 
+import contextlib
+import functools
 import importlib.util
 import linecache
 import os
+import re
 import sys
 import sysconfig
 import time
@@ -68,7 +71,22 @@ class UserCode:
 
 
 def is_installed(file: str) -> bool:
-    return not _INSTALLED.isdisjoint(file.split(os.sep))
+    """In the usual places, or in a package that `pip install --target` has put elsewhere."""
+    if not _INSTALLED.isdisjoint(file.split(os.sep)):
+        return True
+    top = Path(file)
+    while top.name and os.access(top.with_name("__init__.py"), os.F_OK):
+        top = top.parent
+    return top.name in _recorded(top.parent)
+
+
+@functools.cache
+def _recorded(folder: Path) -> frozenset[str]:
+    """The top-level names that installers have recorded there."""
+    with contextlib.suppress(OSError):
+        records = (each.read_text(errors="replace") for each in folder.glob("*.dist-info/RECORD"))
+        return frozenset(re.split("[/,]", line)[0] for each in records for line in each.split("\n"))
+    return frozenset()
 
 
 def is_compiler(file: str, function: str) -> bool:

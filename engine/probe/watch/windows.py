@@ -46,7 +46,9 @@ class Dissection:
         log.inspection.on_span = self._on_span
 
     def _on_span(self, kind: int) -> None:
-        if kind in _PHASES:
+        if kind == marks.RESULT:
+            self._dissector.sync()
+        elif kind in _PHASES:
             self._dissector.shift(_PHASES[kind])
 
     def turn(self) -> None:
