@@ -11,6 +11,8 @@ from .errors import InputError
 from .units import format_bytes
 
 HEAD_BYTES = 1 << 16
+# Under a higher limit, a file is first unpacked without keeping it, to see whether it is too large.
+UNPACKED_ONCE = 256 << 20
 
 _GZIP = b"\x1f\x8b"
 
@@ -22,16 +24,20 @@ def head(path: Path) -> bytes:
 
 
 def content(path: Path, limit: int) -> bytes:
-    """All of the content. More than `limit` bytes of it are refused, before any is kept."""
+    """All of the content. More than `limit` bytes of it are refused."""
     with _opened(path) as file:
-        file.seek(limit)
-        if file.read(1):
+        packed = isinstance(file, gzip.GzipFile)
+        if packed and limit <= UNPACKED_ONCE:
+            data = file.read(limit + 1)
+        else:
+            file.seek(limit)
+            data = None if file.read(1) or file.seek(0) else file.read()
+        if data is None or len(data) > limit:
             raise InputError(
-                f"it {'unpacks to' if is_packed(path) else 'holds'} more than "
+                f"it {'unpacks to' if packed else 'holds'} more than "
                 f"{format_bytes(limit)}, the limit for its kind of file: export a shorter part"
             )
-        file.seek(0)
-        return file.read()
+        return data
 
 
 def is_packed(path: Path) -> bool:
