@@ -81,7 +81,7 @@ def gather(points: Iterable[Point], tally: SeriesTally | None = None) -> FitInpu
 def _by_work(points: list[Point], costs: list[Estimate]) -> tuple[list[int], Floats, Floats]:
     """For each amount of work, ascending: the point with most rounds, its work and its cost."""
     columns = [p.size for p in points], [p.work for p in points], [each.value for each in costs]
-    sizes, work, times = np.array(columns, dtype=float)
+    sizes, work, times = (np.fromiter(each, float, len(points)) for each in columns)
     # A difference of times may be negative by chance, and dropping those would bias the rest.
     amounts = np.array([sizes, work, np.abs(times)])
     at = np.flatnonzero(((amounts > SMALLEST) & (amounts < LARGEST)).all(axis=0))

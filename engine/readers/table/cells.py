@@ -149,7 +149,10 @@ class Cells:
         alike, first = column.alike, dict[object, int]()
         if stated := self._layout.units:
             alike = list(map(first.setdefault, zip(alike, stated.cells, strict=True), count()))
-        own = {alike[row]: row for row in reversed(range(len(values))) if values[row] is not None}
+        own = {row: row for row in set(alike) if values[row] is not None}
+        if None in values:  # the first of a kind may be in a row that was cut short
+            rows = reversed(range(len(values)))
+            own = {alike[row]: row for row in rows if values[row] is not None}
         units = {alike[row]: self._unit(column, row) for row in sorted(own.values())}
         return list(map(units.get, alike))
 

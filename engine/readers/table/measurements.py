@@ -158,7 +158,8 @@ def _entries(grid: Grid, layout: Layout, cells: Cells, reading: Reading) -> list
         reading.remarks.append(
             f"Left out {counted(len(lines), 'row')} {reason} ({found}), at line {listing(lines)}."
         )
-    words = {sized.cells[row] for row, size in enumerate(sizes) if size is None} if sized else ()
+    unsized = (row for row, size in enumerate(sizes) if size is None)
+    words = {sized.cells[row] for row in unsized} if sized and None in sizes else ()
     if sum(not is_number(cell) for cell in words) > _FOOTERS:
         reading.remarks.append(
             "Rows whose sizes are names are read, as one point each, if --where selects only them."
@@ -283,10 +284,12 @@ def _title(column: InputColumn, layout: Layout) -> str:
 def _describe(layout: Layout, labels: list[InputColumn], rows: list[int], reading: Reading) -> None:
     unused = []
     for column in layout.others:
+        if column in labels:
+            continue
         values = set(map(column.cells.__getitem__, rows))
         if len(values) == 1 and len(rows) > 1 and not column.is_result:
             reading.facts[column.header.text] = values.pop()
-        elif column not in labels and not column.header.means_case:
+        elif not column.header.means_case:
             unused.append(column.header.text)
     size = f"the size from {layout.size.header.text} and " if layout.size else ""
     times = listing((each.header.text for each in layout.values), 8)
