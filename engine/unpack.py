@@ -28,7 +28,7 @@ def content(path: Path, limit: int) -> bytes:
     with _opened(path) as file:
         packed = isinstance(file, gzip.GzipFile)
         if packed and limit <= UNPACKED_ONCE:
-            data = file.read(limit + 1)
+            data: bytes | None = file.read(limit + 1)
         else:
             file.seek(limit)
             data = None if file.read(1) or file.seek(0) else file.read()

@@ -88,7 +88,8 @@ def _by_work(points: list[Point], costs: list[Estimate]) -> tuple[list[int], Flo
     at = at[work[at].argsort(kind="stable")]
     starts = np.diff(work[at], prepend=0.0) > SAME_WORK * work[at]
     if not starts.all():
-        at = at[np.lexsort((at, [points[each].rounds for each in at], starts.cumsum()))]
+        rounds = np.array([points[each].rounds for each in at])
+        at = at[np.lexsort((at, rounds, starts.cumsum()))]
         at = at[np.append(starts[1:], True)]
     return at.tolist(), work[at], times[at]
 
