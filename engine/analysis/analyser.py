@@ -9,7 +9,7 @@ from ..session.events import Session
 from ..session.node import gpu_with_uuid
 from ..session.spec import Number, StudySpec
 from .assemble import build_series, for_a_rerun, widened, with_weights
-from .breakdown import breakdown_of
+from .breakdown import breakdown_of, with_the_rest
 from .causes import trace_file_findings
 from .device import POWER_CAPPED, failure_findings, node_findings, series_findings
 from .digest import SessionDigest
@@ -135,6 +135,11 @@ class Analyser:
         self._runs |= {at: watched_run(r, series, digest.sources, live) for at, r in runs.items()}
         jax = any(self._runs[at].kind == "jitted" for at in runs)
         series = self._with_parts(index, with_weights(digest, index, series, jax), tally, dissected)
+        own = (self._runs[at] for at in runs)
+        if parts := series.breakdown:
+            run = next((one for one in own if one.size == parts.size and one.overall), None)
+            parts = with_the_rest(parts, run.overall or 0.0, run.beside) if run else parts
+            series = replace(series, breakdown=parts)
         cores = digest.started.node.usable_cores if digest.started else None
         told = [(run, self._runs[at]) for at, run in runs.items()]
         at = self._session.spec.options.at

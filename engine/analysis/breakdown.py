@@ -13,6 +13,7 @@ import numpy as np
 from ..session.activity import OperatorTotal
 from ..session.parts import WHOLE, Dissection, OperatorSite
 from ..session.spec import Number
+from ..session.steps import Apart
 from ..stats.arrays import Floats
 from ..stats.estimate import Estimate
 from .lines.terms import PartTerms, cost_of, share_of, usual_cost
@@ -25,6 +26,7 @@ from .part_costs import (
     Place,
     Slice,
     Target,
+    Terms,
 )
 from .roofline import per_second
 from .scaling.predict import predict
@@ -130,6 +132,19 @@ def breakdown_of(
         return Breakdown(problem=problem) if (problem := next(problems, None)) else None
     divider = _Divider(series, sizes, at, sources, widen)
     return divider.breakdown(whole[divider.main.point.size][0])
+
+
+def with_the_rest(parts: Breakdown, whole: float, between: Mapping[Apart, float]) -> Breakdown:
+    """Gains are of the `whole` time for each step, so what lies `between` steps competes too."""
+    if not parts.seconds or whole < (1 + LEAST_TARGET) * parts.seconds.value:
+        return parts
+    targets = list(parts.targets)
+    for name, seconds in between.items():
+        time = Estimate(seconds)
+        cost = Cost(time, seconds / parts.seconds.value, time, Estimate(0.0), Terms)
+        targets.append(Target("between", name, cost, None, None, None, (), None))
+    targets = sorted((replace(each, whole=whole) for each in targets), key=lambda one: -one.share)
+    return replace(parts, targets=tuple(t for t in targets[:TARGETS] if t.share >= LEAST_TARGET))
 
 
 class _Divider:

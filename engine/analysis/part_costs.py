@@ -143,9 +143,10 @@ class OperatorCost:
 
 @dataclass(frozen=True)
 class Target:
-    """Something worth attacking: the modules of one class, a line, or an operator."""
+    """Something worth attacking: the modules of one class, a line, an operator, or what a script
+    does between its steps."""
 
-    kind: Literal["module", "line", "operator"]
+    kind: Literal["module", "line", "operator", "between"]
     name: str
     cost: Cost
     place: Place | None  # its costliest line
@@ -154,11 +155,16 @@ class Target:
     operators: tuple[tuple[str, float], ...]  # the largest few, with their shares of it
     flop_rate: float | None
     partial: bool = False  # some of its name's time is left out, so that targets do not overlap
+    whole: float | None = None  # seconds for each step, with what is no part of a usual one
+
+    @property
+    def share(self) -> float:
+        return self.cost.seconds.value / self.whole if self.whole else self.cost.share
 
     @property
     def most_gain(self) -> float | None:
         """How many times faster the call would be if this cost nothing. None if it is all of it."""
-        return 1 / (1 - self.cost.share) if self.cost.share < 0.99 else None
+        return 1 / (1 - self.share) if self.share < 0.99 else None
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,17 @@ SURELY = 0.6  # of the estimated cost of looking, which is taken off in any case
 MOST_FACTOR = 8.0  # times that estimate; any further excess is a slow moment of the machine's
 KEPT = 0.03  # of a piece, whatever the correction: a tight loop is up to 30 times slower traced
 POLLING = 0.4  # of the estimate for loops; with less excess than that, they were not slowed
+HICCUP, LARGE = 2.0, 0.02  # times a piece's median, and of a step
 DEVICE_BOUND = 0.8  # of a step, from which a device's work is what delays it
+
+
+def without_hiccups(times: Floats) -> Floats:
+    """A piece that is far longer in one step than in most has waited for something else."""
+    if times.shape[1] < 3:
+        return times
+    usual = np.median(times, axis=1, keepdims=True)
+    odd = (times > HICCUP * usual) & (times - usual > LARGE * np.median(times.sum(axis=0)))
+    return np.where(odd, usual, times)
 
 
 def without_looking(times: Floats, costs: Floats, looping: Rows, usual: float | None) -> Floats:

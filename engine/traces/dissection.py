@@ -32,7 +32,7 @@ from ..session.lines import LineSite
 from ..session.parts import WHOLE, Dissection, ModuleSite, OperatorSite, Piece
 from ..stats.arrays import Floats
 from . import jax_spans, torch_spans
-from .correction import SURELY, as_if_queued, without_looking
+from .correction import SURELY, as_if_queued, without_hiccups, without_looking
 from .protobuf import Message
 from .spans import Span, Task, stretches
 
@@ -219,7 +219,7 @@ class Recorded:
     def _corrected(
         self, keys: list[_Where], amounts: Floats, usual: float, phases: Sequence[float]
     ) -> Floats:
-        times, _, costs, hidden = amounts
+        times, (costs, hidden) = without_hiccups(amounts[0]), amounts[2:]
         events = Counter[int]()
         for before, mark in pairwise(self._marks):
             events[before.origin] += mark.events

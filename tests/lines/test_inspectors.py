@@ -49,9 +49,9 @@ def test_the_inspectors_load_under_any_name_and_import_no_framework():
     code = f"""
 import importlib, pkgutil, sys
 sys.modules["ours"] = package = type(sys)("ours")
-package.__path__ = [{str(Path(host.__file__).parent)!r}]
-for module in pkgutil.iter_modules(package.__path__):
-    importlib.import_module(f"ours.{{module.name}}")
+package.__path__ = [{str(Path(host.__file__).parents[1])!r}]
+for module in pkgutil.iter_modules([{str(Path(host.__file__).parent)!r}]):
+    importlib.import_module(f"ours.inspectors.{{module.name}}")
 """
     assert subprocess.run([sys.executable, "-I", "-S", "-c", code]).returncode == 0
 

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from costtui.engine.analysis.breakdown import with_the_rest
 from costtui.engine.analysis.lines.origins import as_timed, at_their_origins
 from costtui.engine.errors import InputError
 from costtui.engine.session import schema
 from costtui.engine.session.events import Dissected, Inspected
 from costtui.engine.session.lines import LineLook, LineSite
 from costtui.engine.session.parts import WHOLE, Dissection, ModuleSite, OperatorSite, Piece
-from costtui.engine.traces.correction import as_if_queued, without_looking
+from costtui.engine.traces.correction import as_if_queued, without_hiccups, without_looking
 from tests.parts.dissecting import by_name, series_of
 from tests.scaling.machine import declare
 
@@ -67,6 +68,14 @@ def test_targets_do_not_overlap_and_say_the_most_that_each_could_gain():
     assert second.flop_rate == pytest.approx(2e6 / sum(times(128)[1:3]), rel=0.01)
 
 
+def test_what_lies_between_steps_competes_and_lowers_the_others_gain():
+    parts = breakdown()
+    step = parts.seconds.value
+    first, second, _ = with_the_rest(parts, 4 * step, {"evaluation": 3 * step}).targets
+    assert (first.kind, first.name, first.most_gain) == ("between", "evaluation", pytest.approx(4))
+    assert second.share == pytest.approx(parts.targets[0].share / 4)
+
+
 def test_a_timed_backward_line_is_divided_as_the_dissection_says():
     look = LineLook(size=8, method="tracer", host={0: 1.0, 1: 2.0, 2: 8.2})
     timed = Inspected(series=0, sites=SITES, looks=(look,))
@@ -109,6 +118,11 @@ def test_looking_is_taken_from_where_it_was_done():
 def test_a_loop_that_polls_keeps_its_time():
     left = without_looking(column(10, 11.5), column(8, 1), LOOP, usual=20)
     assert left[:, 0] == pytest.approx([10, 10], rel=0.02)
+
+
+def test_a_wait_in_one_step_is_not_billed_to_the_piece_that_met_it():
+    times = np.array([[1.0, 30.0, 1.2], [10.0, 11.0, 9.0]])
+    assert without_hiccups(times).tolist() == [[1.0, 1.2, 1.2], [10.0, 11.0, 9.0]]
 
 
 def test_a_slow_moment_is_not_taken_for_looking():

@@ -24,6 +24,7 @@ from .parts import (
     traced_tree,
     tree_of,
 )
+from .steps import beside_name
 
 Frame = Place | str
 LISTED, LISTED_DEEP = 0.01, 0.003  # of a call: smaller parts get no row. JSON has them all
@@ -62,6 +63,11 @@ def where(report: Report, series: Series, blamed: Evidence | None = None) -> Ite
             yield Paragraph("where", line, role="answer")
 
 
+def _between(series: Series, target: Target) -> str:
+    jitted = any(point.phases and "backward" not in point.phases for point in series.points)
+    return beside_name(target.name, jitted)
+
+
 def _call(report: Report) -> str:
     return "step" if report.watched else "call"
 
@@ -75,10 +81,18 @@ def _in_words(report: Report, series: Series, parts: Breakdown, target: Target) 
     name, verb = f"The {target.kind} {target.name}", "takes"
     if _are_several(target, parts):
         name, verb = f"{target.name} modules", "take"
-    time = format_time(cost.seconds) + _elsewhere(report, series, parts)
+    if target.kind == "between":
+        name, verb = f"Between steps, {_between(series, target)}", "comes to"
+    time = (
+        format_time(cost.seconds)
+        + " a step" * (target.kind == "between")
+        + _elsewhere(report, series, parts)
+    )
     most = f", so the most to gain is {format_number(gain)}×" if gain else ""
-    share = f"{format_share(cost.share)} of the {call}{most}"
-    said = [f"{name}{_LEFT_OUT[target.kind] * target.partial} {verb} {time}, {share}."]
+    share = (
+        f"{format_share(target.share)} of {'all the time' if target.whole else f'the {call}'}{most}"
+    )
+    said = [f"{name}{_LEFT_OUT.get(target.kind, '') * target.partial} {verb} {time}, {share}."]
     main = [(one, share) for one, share in target.operators if share >= MAIN_OPERATOR]
     if main and target.kind != "operator":
         said.append(f"Of that, {' and '.join(f'{format_share(s)} is {n}' for n, s in main)}.")
@@ -160,9 +174,10 @@ def targets_table(series: Series | None) -> Table:
     rows = [
         [
             (one.source if one.kind == "line" else None)
+            or (_between(series, one) if one.kind == "between" else None)
             or one.name + " modules" * _are_several(one, series.breakdown),
             cells.time(one.cost.seconds.value),
-            cells.share(one.cost.share),
+            cells.share(one.share),
             Figure("number", gain, f"{format_number(gain)}×") if (gain := one.most_gain) else "",
             str(one.place or ""),
             next((name for name, share in one.operators if share >= MAIN_OPERATOR), ""),

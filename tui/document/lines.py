@@ -29,7 +29,8 @@ def about_lines(series: Series) -> list[str]:
         return [f"No lines: {profile.caveat}."] if profile else []
     terms = term_words(series, Terms(profile.unattributed_fixed, profile.unattributed_marginal))
     how = " and ".join(_METHODS[method] for method in profile.methods)
-    text = f"Lines were {how}, and explain {format_share(profile.explained)} of the largest call."
+    whole = f"the largest {series.noun}" if len(series.points) > 1 else f"a {series.noun}"
+    text = f"Lines were {how}, and explain {format_share(profile.explained)} of {whole}."
     left = f" Unattributed: {', '.join(terms)}." if terms else ""
     return [text + left, *([f"Note: {profile.caveat}."] if profile.caveat else [])]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...engine.analysis.report import Report
 from ...engine.analysis.series import Series
 from ...engine.analysis.steps.results import WatchedRun
-from ...engine.session.steps import PHASES, Apart, Within
+from ...engine.session.steps import PHASES, Within
 from ...engine.stats.estimate import Estimate
 from ...engine.units import format_bytes, format_number, format_size
 from ..text import format_params, format_share, format_time
@@ -25,7 +25,7 @@ _WITHIN: dict[Within, str] = {
     "gc": "collecting garbage",
     "restart": "starting epochs",
 }
-_BESIDE: dict[Apart, str] = {
+_BESIDE: dict[str, str] = {
     "compile": "compilation",
     "evaluation": "evaluation or rollouts",
     "checkpoint": "checkpoints",
@@ -103,10 +103,17 @@ def phases(report: Report, run: WatchedRun) -> Table:
     return make_table("phases", _titled("Where a step goes", report, run), columns, rows, notes)
 
 
+def beside_name(kind: str, jitted: bool) -> str:
+    return "other jitted calls" if jitted and kind == "evaluation" else _BESIDE.get(kind, kind)
+
+
 def _beside(run: WatchedRun) -> list[tuple[str, float]]:
-    names = _BESIDE | ({"evaluation": "other jitted calls"} if run.kind == "jitted" else {})
     least = SHOWN * (run.overall or 0.0)
-    return [(names.get(kind, kind), time) for kind, time in run.beside.items() if time > least]
+    return [
+        (beside_name(kind, run.kind == "jitted"), time)
+        for kind, time in run.beside.items()
+        if time > least
+    ]
 
 
 def beside_the_step(run: WatchedRun) -> list[str]:

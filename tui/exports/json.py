@@ -161,8 +161,8 @@ def _series(series: Series, at: float | None) -> Json:
 def _breakdown(parts: Breakdown) -> Json:
     targets = [
         {
-            **_pick(each, "kind name module most_gain"),
-            **_pick(each.cost, "seconds share"),
+            **_pick(each, "kind name module share most_gain"),
+            "seconds": each.cost.seconds,
             "where": _where(each.place),
         }
         for each in parts.targets
