@@ -27,7 +27,7 @@ from .scaling.findings import scaling_findings
 from .series import Series, point_that_matters
 from .severity import meaningless, rank_of_code
 from .steps.findings import script_findings
-from .steps.points import watched_series
+from .steps.points import over_all_sizes, watched_series
 from .steps.results import WatchedRun
 from .steps.runs import watched_run
 from .surfaces.fit import SurfaceTracker
@@ -134,10 +134,21 @@ class Analyser:
         series, tally, dissected = watched_series(declared, [*runs.values()], digest.sources, live)
         self._runs |= {at: watched_run(r, series, digest.sources, live) for at, r in runs.items()}
         jax = any(self._runs[at].kind == "jitted" for at in runs)
-        series = self._with_parts(index, with_weights(digest, index, series, jax), tally, dissected)
+        series = with_weights(digest, index, series, jax)
+        latest = self._runs[max(runs)].steady if runs and not declared.axis else None
+        mean, dissected = over_all_sizes(series, latest, dissected)
+        divided = self._with_parts(index, mean, tally, dissected)
+        series = replace(series, lines=divided.lines, breakdown=divided.breakdown)
         own = (self._runs[at] for at in runs)
         if parts := series.breakdown:
-            run = next((one for one in own if one.size == parts.size and one.overall), None)
+            run = next(
+                (
+                    one
+                    for one in own
+                    if one.overall and (one.size == parts.size or mean.points != series.points)
+                ),
+                None,
+            )
             parts = with_the_rest(parts, run.overall or 0.0, run.beside) if run else parts
             series = replace(series, breakdown=parts)
         cores = digest.started.node.usable_cores if digest.started else None

@@ -17,7 +17,7 @@ from .roofline import rates
 from .scaling.model import fit_points, fit_series
 from .scaling.predict import split_at
 from .series import Fit, Point, Series, Stream
-from .usage import History, usage_of
+from .usage import PointFacts, usage_of
 
 CUT_OFF = "not measured, because the run reached its time limit (--max-time)"
 
@@ -74,7 +74,7 @@ def _with_rates(series: Series, point: Point, jax: bool) -> Point:
 
 
 def _point(
-    digest: SessionDigest, index: int, size: Number | None, history: History, timed: bool
+    digest: SessionDigest, index: int, size: Number | None, history: PointFacts, timed: bool
 ) -> Point:
     point, failed = digest.tallies[index].point(size, history.work), history.failed
     # A run that completes has measured every size that it had the time for.
@@ -91,7 +91,7 @@ def _point(
     )
 
 
-def _dispatch(history: History) -> Estimate | None:
+def _dispatch(history: PointFacts) -> Estimate | None:
     return Estimate(statistics.median(history.dispatch)) if history.dispatch else None
 
 

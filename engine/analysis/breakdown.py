@@ -361,6 +361,8 @@ class _Divider:
     def _target(self, kind: Kind, name: str, rows: list[int], cost: Cost) -> Target:
         main, place = self.main, self._line(rows)
         by_operator = main.grouped(lambda p: [p.operator.name] if p.operator else [], rows)
+        # Such a name, as in `Optimizer.step#Adam.step`, is a label around Python code.
+        by_operator = {one: own for one, own in by_operator.items() if "#" not in one}
         operators = Counter(
             {one: main.share(own) / main.share(rows) for one, own in by_operator.items()}
         )

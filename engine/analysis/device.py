@@ -12,9 +12,9 @@ from .capacity import what_would_fit
 from .causes import cause_findings, idle_cause
 from .finding import Finding
 from .series import Point, Series, point_that_matters
-from .usage import LOW_EFFICIENCY, History
+from .usage import LOW_EFFICIENCY, PointFacts
 
-Histories = Mapping[Number | None, History]
+Histories = Mapping[Number | None, PointFacts]
 
 STILL_LOW = 0.55  # a live warning stays up to here, so that noise around 50% does not flicker it
 MIN_VISITS = 3  # before a live run warns on CPU time, which a neighbour can depress for a moment

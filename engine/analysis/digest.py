@@ -11,7 +11,7 @@ from .memory import MemoryModel, Place
 from .steps.tally import RunTallies
 from .surfaces import Grid, grids
 from .tally import Tallies
-from .usage import History
+from .usage import PointFacts
 
 TELEMETRY_KEPT = 480  # four minutes
 LOG_KEPT = 1000
@@ -63,7 +63,7 @@ class SessionDigest:
     study: StudySpec | None = None
     tallies: Tallies = field(default_factory=Tallies)
     runs: RunTallies = field(default_factory=RunTallies)  # of a watched script
-    histories: list[dict[Number | None, History]] = field(default_factory=list)
+    histories: list[dict[Number | None, PointFacts]] = field(default_factory=list)
     memory: MemoryModels | None = None
     holdouts: dict[int, Number | None] = field(default_factory=dict)
     changed: set[int] = field(default_factory=set)  # series; the reader empties it
@@ -134,7 +134,7 @@ class SessionDigest:
                 if study.file and study.source:
                     self.sources = {study.file: study.source.replace("\r\n", "\n")}
                 declared = (() if self.of_file else each.points for each in study.series)
-                self.histories = [{p.size: History(p.work) for p in own} for own in declared]
+                self.histories = [{p.size: PointFacts(p.work) for p in own} for own in declared]
                 self.changed.update(range(len(study.series)))
             case ev.Started():
                 self.started, self.ended = event, None
@@ -150,7 +150,7 @@ class SessionDigest:
             return
         self.changed.add(event.series)
         histories = self.histories[event.series]
-        history = histories.get(event.size) or histories.setdefault(event.size, History(None))
+        history = histories.get(event.size) or histories.setdefault(event.size, PointFacts(None))
         history.add(event)
         if isinstance(event, ev.Samples | ev.Prepared):
             self.tallies.add(event)

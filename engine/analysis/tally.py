@@ -27,7 +27,7 @@ ENOUGH_UNMARKED = 3  # rounds, from which marked visits are left out
 MATERIAL = 0.05  # of a call: the default precision, so a smaller recurring cost changes no answer
 
 Size = Number | None
-Key = tuple[int, int, bool]  # process, round, and whether the visit is marked
+RoundKey = tuple[int, int, bool]  # process, round, and whether the visit is marked
 # How the rows were measured: sizes in turns, each size by itself, or by another tool.
 Design = Literal["turns", "steps", "repetitions"]
 CALLS, PACE, SECONDS = 0, 1, 2  # the places in a cell; a step's phases follow
@@ -45,8 +45,8 @@ class PointTally:
         self.throttled = 0  # samples
         self.waits: deque[float] = deque(maxlen=9)  # the shares of the latest visits held up
         self.stride = 1  # rounds in a cell
-        self.cells: dict[Key, list[float]] = {}
-        self._last: Key | None = None
+        self.cells: dict[RoundKey, list[float]] = {}
+        self._last: RoundKey | None = None
 
     def add(self, row: Row) -> None:
         key, mean = (row.process, row.round, row.marked), row.seconds / row.calls
@@ -73,7 +73,7 @@ class PointTally:
             if not row.marked:
                 self.trend.add(last, row.searched, self.level, row.gauge, row.grew)
 
-    def _put(self, key: Key, cell: list[float], stride: int) -> None:
+    def _put(self, key: RoundKey, cell: list[float], stride: int) -> None:
         key = _merged(key, stride)
         if old := self.cells.get(key):
             pace = float(np.fmin(old[PACE], cell[PACE]))
@@ -99,7 +99,7 @@ class PointTally:
         stalls = tuple(each for each in self.stalls.stalls() if each.excess >= least)
         return Recurrence(alone.costs, alone.costs, stalls)
 
-    def column(self, without: Sequence[Stall]) -> tuple[list[Key], Floats]:
+    def column(self, without: Sequence[Stall]) -> tuple[list[RoundKey], Floats]:
         """The cells that count, less these stalls. Marked ones count until there are others."""
         use_marked = self.unmarked_rounds < ENOUGH_UNMARKED
         cells = {key: cell for key, cell in self.cells.items() if use_marked or not key[2]}
@@ -110,7 +110,7 @@ class PointTally:
         return list(cells), np.array(list(cells.values()))
 
 
-def _merged(key: Key, stride: int) -> Key:
+def _merged(key: RoundKey, stride: int) -> RoundKey:
     return key if stride == 1 else (key[0], key[1] - key[1] % stride, key[2])
 
 
@@ -118,7 +118,7 @@ def _merged(key: Key, stride: int) -> Key:
 class Column:
     """One point's cells, with what stalls make of them."""
 
-    keys: list[Key]
+    keys: list[RoundKey]
     cells: Floats
     recurrence: Recurrence
     below: float  # how far the time may be too long or too short, for reasons that no round shows

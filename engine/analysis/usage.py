@@ -74,7 +74,7 @@ def _recent() -> deque[float]:
 
 
 @dataclass
-class History:
+class PointFacts:
     work: float | None
     first: Prepared | None = None  # only the first process pays for a cold compilation
     latest: Prepared | None = None
@@ -145,7 +145,7 @@ class History:
         return {name: typical(list(values)) for name, values in self.figures.items()}
 
 
-def usage_of(history: History, wall: float | None) -> Usage:
+def usage_of(history: PointFacts, wall: float | None) -> Usage:
     """`wall` is the point's time per call back to back, from before any tracing."""
     prepared, window = history.latest, history.window
     if prepared is None or history.first is None:

@@ -4,16 +4,19 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from costtui.engine.analysis.analyser import analyse
 from costtui.engine.analysis.breakdown import with_the_rest
 from costtui.engine.analysis.lines.origins import as_timed, at_their_origins
 from costtui.engine.errors import InputError
+from costtui.engine.run.watch.blocks import band_of
 from costtui.engine.session import schema
-from costtui.engine.session.events import Dissected, Inspected
+from costtui.engine.session.events import Dissected, Inspected, StepsDissected
 from costtui.engine.session.lines import LineLook, LineSite
 from costtui.engine.session.parts import WHOLE, Dissection, ModuleSite, OperatorSite, Piece
 from costtui.engine.traces.correction import as_if_queued, without_hiccups, without_looking
 from tests.parts.dissecting import by_name, series_of
 from tests.scaling.machine import declare
+from tests.watch.marking import Marking, session_of
 
 SIZES = (4, 8, 16, 32, 64, 128)
 SITES = tuple(LineSite(file="/project/a.py", line=at + 1, function="step") for at in range(4))
@@ -74,6 +77,21 @@ def test_what_lies_between_steps_competes_and_lowers_the_others_gain():
     first, second, _ = with_the_rest(parts, 4 * step, {"evaluation": 3 * step}).targets
     assert (first.kind, first.name, first.most_gain) == ("between", "evaluation", pytest.approx(4))
     assert second.share == pytest.approx(parts.targets[0].share / 4)
+
+
+def test_a_script_whose_batches_vary_has_its_mean_step_divided_where_few_sizes_were_seen():
+    script = Marking()
+    for rows in (8, 16, 32, 64) * 8:
+        script.step(forward=rows, rows=rows)
+    session = session_of(script)
+    found = StepsDissected(
+        run=0, process=0, number=1, band=band_of(4 * 8), dissection=dissection(8)
+    )
+    session.events.insert(-1, found)
+    report = analyse(session)
+    (series,), mean = report.series, report.watched[0].steady.cost.value
+    assert len(series.points) == 4 and series.breakdown.seconds.value == pytest.approx(mean)
+    assert not any(each.cost.terms.marginal for each in series.breakdown.modules)
 
 
 def test_a_timed_backward_line_is_divided_as_the_dissection_says():

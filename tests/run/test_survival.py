@@ -179,7 +179,8 @@ def test_resuming_is_refused_on_other_hardware(stopped):
     assert "the CPU was Z80" in resumed(stopped.path).error
 
 
-def test_a_full_disk_is_reported_and_the_samples_can_be_saved_elsewhere(tmp_path):
+def test_a_full_disk_is_reported_and_the_samples_can_be_saved_elsewhere(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", True)  # the limit would cut a .pyc file short
     run = start(f"{write_study(tmp_path, NOISY)}:f", tmp_path / "s.json", **ENDLESS)
     until(lambda: events(run, Samples))
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

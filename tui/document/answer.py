@@ -174,7 +174,8 @@ def _cost(report: Report, lead: int | None) -> str:
     name = at_size(label(series, report), point.size, series.axis)
     said = [f"{name} takes {_amount(series, point)}{_terms(series, point)}."]
     if (run := headline_run(report, lead)) and point.samples:
-        said += [f"That is {rate}." for rate in step_figures(run)[1:2]]
+        lead_in = "That is" if run.size == point.size else "Over all its sizes it makes"
+        said += [f"{lead_in} {rate}." for rate in step_figures(run)[1:2]]
         said += beside_the_step(run)
     said += filter(None, [breakdown.achieved(report, series)])
     if rivals := beside_rivals(report, lead):

@@ -24,7 +24,7 @@ _CAUSES = {
     "gc": ("collects garbage", "Make fewer objects here, or call gc.freeze() after the set-up."),
     "io": ("reads or writes", "Do this I/O once outside the call, or on another thread."),
     "sleep": ("sleeps", "Remove the sleep, or wait for the event itself."),
-    "lock": ("waits for another thread", "Hold the lock for less, or give that thread less to do."),
+    "lock": ("waits for another thread", "Give that thread less to do, or have it start sooner."),
     "eager": ("runs outside jit", "Put this line's work into one jitted function."),
     "import": ("imports a module", "Import it once, at the top of the file."),
 }

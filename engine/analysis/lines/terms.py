@@ -52,7 +52,11 @@ class PartTerms:
     """`points` are those of the series that were inspected."""
 
     def __init__(self, series: Series, points: Sequence[Point]) -> None:
-        self._points, self._alone, fit = points, len(series.points) == 1, series.fit
+        self._points, self._alone, fit = (
+            points,
+            len(series.points) == 1 and not series.fit,
+            series.fit,
+        )
         self._last_regime = fit.regimes[-1] if fit and fit.shape == "piecewise" else None
         # A series with one point has no marginal cost, and all of its time counts as fixed.
         self.whole = Terms(fit.fixed, fit.marginal) if fit else Terms()

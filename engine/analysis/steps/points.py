@@ -1,6 +1,6 @@
 """A watched script's series: a point for each setting, or for each size of batch that it met."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ...session.events import Inspected, Traced
@@ -235,3 +235,23 @@ def _with_lines(
     inspected = Inspected(series=0, sites=places, looks=tuple(looks), problem=REST_ONLY)
     means = replace(series, points=tuple(replace(each, recurring=()) for each in series.points))
     return replace(series, lines=line_profile(means, inspected, sources))
+
+
+def over_all_sizes(
+    series: Series, steady: Point | None, found: dict[Number | None, list[Dissection]]
+) -> tuple[Series, dict[Number | None, list[Dissection]]]:
+    """Where a script chooses its own sizes, the inspected steps seldom have enough of them for a
+    part's fit. Then together they divide the mean step."""
+    points = [each for each in series.points if each.size and each.samples]
+    seen = [each.size or 0 for each in points if _steps_in(found.get(each.size, ())) > 1]
+    wide = len(seen) >= LEAST_SIZES and max(seen) >= LEAST_SPAN * min(seen)
+    if not (steady and points) or (wide and max(seen) == points[-1].size):
+        return series, found
+    total = sum((each.size or 0) * each.samples for each in points)
+    size = round(total / sum(each.samples for each in points))
+    every = [one for each in found.values() for one in each]
+    return replace(series, points=(replace(steady, size=size, work=size),)), {size: every}
+
+
+def _steps_in(dissections: Iterable[Dissection]) -> int:
+    return sum(len(one.pieces[0].shares) for one in dissections if one.pieces)
