@@ -58,7 +58,7 @@ class LineTotal(Record, frozen=True, kw_only=True):
 class SpanOrigin(Record, frozen=True, kw_only=True):
     """The user's lines, outermost first, that lead to some of the work that the hooks time."""
 
-    work: Literal["model", "checkpoint", "other"]
+    work: Literal["model", "update", "checkpoint", "other"]
     lines: tuple[SourceLine, ...]
 
 

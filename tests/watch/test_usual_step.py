@@ -2,6 +2,7 @@
 
 import pytest
 
+from costtui.engine.analysis.lines.terms import usual_cost
 from costtui.engine.probe.inspectors.records import NEW_FUNCTION
 from costtui.engine.probe.watch import marks
 from costtui.engine.run.watch import process
@@ -203,7 +204,9 @@ def test_workers_that_start_anew_for_each_epoch_are_told_to_persist(evaluates):
         script.step(data=900).steps(19)
         if evaluates:
             script.forward(5, flags=EVALUATING)
-    said = finding(report_of(script), "input-bound")
+    report = report_of(script)
+    assert usual_cost(report.watched[0].steady).value == pytest.approx(0.030, rel=0.01)
+    said = finding(report, "input-bound")
     assert said.next_step == "Give the DataLoader persistent_workers=True."
 
 

@@ -68,7 +68,7 @@ def avoidable_costs(seen: Evidence) -> Iterator[tuple[str, Said]]:
     for mode in process.seen.modes:
         why = f"{_MODES[mode]}, which" if mode in _MODES else "That"
         message = f"The script runs with {mode} on. {why} can make a step several times slower."
-        yield mode, (message, "Turn it off, except while you look for a fault.", None)
+        yield mode, (message, f"Turn {mode} off, except while you look for a fault.", None)
     habits = {"checkpoint": _saving, "gc": _collecting, "evaluation": _evaluating}
     for kind, seconds in sorted(within.items(), key=lambda pair: -pair[1]):
         if kind in habits and seconds > WORTH_NAMING * seen.step:

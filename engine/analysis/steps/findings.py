@@ -12,7 +12,7 @@ from ..finding import Finding, Where
 from ..pitfalls import growing_state, recurring_cost
 from ..series import Point, Series, point_that_matters
 from ..usage import GOOD_EFFICIENCY, LOW_EFFICIENCY
-from .advice import Evidence, avoidable_costs, input_bound, recompiles
+from .advice import INPUT_BOUND, Evidence, avoidable_costs, input_bound, recompiles
 from .results import WatchedRun
 from .tally import LEAST_WALL, ProcessTally, RunTally
 
@@ -34,12 +34,15 @@ def run_findings(
         said["recompiles"] = recompiles(seen)
     if leader and point and point.samples >= LEAST_STEPS:
         habits = dict(avoidable_costs(seen))
+        restarts = (
+            summary.within.get("restart", 0.0) > INPUT_BOUND * seen.step
+        )  # told as input-bound
         said |= {
             "input-bound": input_bound(seen, cores and cores / len(run.processes)),
             "slow-rank": _slow_rank(summary),
             # Each compiled program is kept.
             "growing-state": None if "compile" in summary.within else _growing(point),
-            "recurring-cost": None if "gc" in habits else _recurring(point, leader),
+            "recurring-cost": None if "gc" in habits or restarts else _recurring(point, leader),
             "host-sync": _host_sync(point, leader),
             "contended": _contended(leader),
         }
@@ -96,12 +99,10 @@ def _growing(point: Point) -> _Said | None:
 
 
 def _recurring(point: Point, process: ProcessTally) -> _Said | None:
-    if not (said := recurring_cost(_alone(point))):
+    stalls = process.steady.stalls.stalls()  # which leave out waits for data
+    if not (stalls and (said := recurring_cost(_alone(point)))):
         return None
-    stalled = [
-        sum(each)
-        for each in zip(*(one.phases for one in process.steady.stalls.stalls()), strict=True)
-    ]
+    stalled = [sum(each) for each in zip(*(one.phases for one in stalls), strict=True)]
     phase = PHASES[stalled.index(max(stalled))]
     return f"{said[0]} It falls mostly in {PHASE_NAMES[phase]}.", said[1]
 

@@ -1,6 +1,6 @@
 """A watched script's series: a point for each setting, or for each size of batch that it met."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ...session.events import Inspected, Traced
@@ -9,14 +9,15 @@ from ...session.parts import Dissection
 from ...session.spec import Number, SeriesSpec
 from ...session.steps import PHASES
 from ...stats.estimate import Estimate, weighted_sum
+from ...stats.stalls import Recurring
 from ..lines.profile import line_profile
 from ..lines.terms import usual_cost
 from ..scaling.model import fit_points, fit_series, fit_straight
 from ..series import Fit, Point, Series
-from ..tally import SeriesTally
+from ..tally import MATERIAL, SeriesTally
 from ..usage import Usage, from_trace, rate
 from .roles import Roles
-from .tally import ProcessTally, RunTally, SteadySteps
+from .tally import LEAST_WALL, ProcessTally, RunTally, SteadySteps
 
 # Sizes that a run met by itself are fitted if there are this many, each with this many steps, and
 # the largest is this many times the smallest.
@@ -24,6 +25,7 @@ LEAST_SIZES, LEAST_STEPS, LEAST_SPAN = 3, 3, 1.8
 COVERED = 0.8  # of the steps, that those sizes must hold
 TICK = 1e-9  # seconds; less is left over from rounding
 NONE = Estimate(0.0, 0.0, 0.0)
+LEAST_EPOCH = 10  # steps; an inspection holds the starts of shorter epochs
 LEAST_READINGS = 2  # of NVML
 REST_ONLY = "only the rest of a step is sampled by line, so its other phases are unattributed"
 UNSEEN = 1.2  # times the timed calls of the model, from which an inspection shows more than noise
@@ -83,6 +85,10 @@ def _point(tally: SeriesTally, size: Number | None, process: ProcessTally, roles
         return point
     # Nothing shows how a jitted call divides, so all of it is `forward`.
     unknown = ("backward", "optimizer") if process.found.kind == "jitted" else ()
+    # A loop that may have waited for a core stalls at odd moments, through no cost of its own.
+    had_a_core = process.wall >= LEAST_WALL and not process.contended
+    stalls = (one for one in point.recurring if one.in_step or one.cause or had_a_core)
+    point = replace(point, recurring=(*stalls, *_restarts(process, point)))
     phases = _by_role(point, roles)
     grown = point.accumulation
     if grown and grown.seconds and _varies(process):  # as where batches are sorted by length
@@ -93,24 +99,29 @@ def _point(tally: SeriesTally, size: Number | None, process: ProcessTally, roles
         contended=process.contended,
         phases={name: each for name, each in phases.items() if name not in unknown},
         accumulation=grown,
-        # A loop that waits for a core stalls at odd moments, through no cost of its own.
-        recurring=tuple(
-            one for one in point.recurring if one.in_step or one.cause or not process.contended
-        ),
     )
+
+
+def _restarts(process: ProcessTally, point: Point) -> Iterator[Recurring]:
+    """The waits for data at the starts of epochs are in the mean, but in no usual step."""
+    seconds, count = process.within.get("restart", 0.0), process.times["restart"]
+    each, every = seconds / process.steady.calls, process.steady.calls / (count or 1)
+    if count and every >= LEAST_EPOCH and point.cost and each > MATERIAL * point.cost.value:
+        yield Recurring(every, Estimate(seconds / count), Estimate(each), None, count, in_step=True)
 
 
 def _by_role(point: Point, roles: Roles) -> dict[str, Estimate]:
     """Moves time out of the rest, as far as the inspection shows what it is."""
     phases = {name: each if each.value > TICK else NONE for name, each in point.phases.items()}
     step, rest = usual_cost(point).value, phases["other"]
-    data = min(rest.value, step * sum(roles.data.values()))
-    forward = step * roles.forward
+    data, forward = step * sum(roles.data.values()), step * roles.forward
     # A line may do more in the model than the call that was timed, as in `relu(self.layer(x))`. And
     # a jitted call may be waited for unseen, inside NumPy.
     if step * roles.model > UNSEEN * phases["forward"].value:
         forward += step * roles.model - phases["forward"].value
-    forward = min(rest.value - data, forward)
+    seen = data + forward + step * sum(roles.rest.values())
+    if seen > rest.value:  # the inspected steps were not quite like the others
+        data, forward = data * rest.value / seen, forward * rest.value / seen
     for name, moved in (("data", data), ("forward", forward), ("other", -data - forward)):
         own = [(1.0, phases[name])] * (name != "other" and phases[name].value > 0)
         if moved:

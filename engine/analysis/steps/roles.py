@@ -52,6 +52,8 @@ def roles_of(
     steps = sum(len(one.pieces[0].shares) for one in whole)
     left: list[tuple[Stack, float, bool]] = []  # with whether it is an operator's time
     working = {lines for lines, work in timed.items() if work == "model"}
+    # The compiled code of an optimiser looks like a module.
+    updating = {each.lines for each in origins if each.work == "update"}
     for one in whole if timed else ():
         stacks: list[Stack] = []
         for site in one.sites:
@@ -76,7 +78,7 @@ def roles_of(
                 if _is_argument(span[-1], stack[len(span)], sources):
                     roles.data[span[-1]] += share
             elif jitted or (piece.module is not None and not piece.backward):
-                roles.model += share
+                roles.model += share * (span not in updating)
     fetching = set(_fetching({line for stack in working for line in stack}, sources))
     operating = {stack[-1] for stack, _, operator in left if operator}
     for stack, share, _ in left:

@@ -178,6 +178,8 @@ class StepBlocks:
         for part, held in step.within.items():
             self._within[part] += held
         self._shared += step.shared
+        if step.within.get("restart"):
+            self._times["restart"] += 1
         recent = self._recent.get(band) or self._recent.setdefault(band, deque(maxlen=RECENT))
         recent.append((time, step.phases))
         usual, phases = _middle(recent)

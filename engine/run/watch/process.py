@@ -35,9 +35,10 @@ AWAITS_TRAINING = (
 MOST_REASONS = 64  # for compiling
 _VERSIONS = ("python", "torch", "jax")
 _STARTS = (marks.FORWARD, marks.BACKWARD, marks.OPTIMIZER, marks.JITTED)
-_WORK: dict[int, Literal["model", "checkpoint"]] = {
+_WORK: dict[int, Literal["model", "update", "checkpoint"]] = {
     marks.FORWARD: "model",
     marks.JITTED: "model",
+    marks.OPTIMIZER: "update",
     marks.CHECKPOINT: "checkpoint",
 }
 

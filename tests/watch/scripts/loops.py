@@ -199,7 +199,8 @@ def ranks():
     torch.distributed.init_process_group("gloo")
     if torch.distributed.get_rank() == 1:
         planted.PHASES[sys.argv[3]] += 0.03
-    train(torch.nn.parallel.DistributedDataParallel(Net()), loader(steps))
+    model = torch.nn.parallel.DistributedDataParallel(Broken())
+    train(torch.compile(model, backend="eager"), loader(steps))
     torch.distributed.destroy_process_group()
 
 
