@@ -66,6 +66,7 @@ class Recompiled(Record, frozen=True, kw_only=True):
     line: SourceLine
     function: str
     why: str
+    times: int = 1  # since the first step
     library: str | None = None  # that compiles a function of its own
 
 

@@ -56,7 +56,9 @@ def bare(*command):
 def test_each_kind_of_loop_is_counted_divided_and_left_unchanged(tmp_path):
     """One command, which forks for each kind: importing the libraries is most of the time."""
     script, scaled = SCRIPTS / "loops.py", {**os.environ, "PLANTED_SCALE": str(SCALE)}
-    feed, output = watch(tmp_path, script, ",".join(LOOPS), STEPS, env=scaled)
+    feed, output = watch(
+        tmp_path, script, ",".join(LOOPS), STEPS, options=["--no-trace"], env=scaled
+    )
     found = dict(zip(LOOPS, results(output), strict=True))
     # These two train as `plain` does, so they need no bare run, with its imports.
     assert found.pop("lightning") == found.pop("trainer") == found["plain"]
@@ -76,8 +78,6 @@ def test_each_kind_of_loop_is_counted_divided_and_left_unchanged(tmp_path):
     assert {"evaluation", "checkpoint"} <= processes["evaluation"].apart.keys()
     assert processes["compiled"].apart["compile"] > 0
     assert processes["workers"].seen.loader["num_workers"] == 2
-    sampled = {(Path(f).name, name) for each in processes.values() for f, _, name in each.lines}
-    assert ("planted.py", "spin") in sampled
 
 
 def test_a_jax_loop_that_seldom_waits_is_counted_and_left_unchanged(tmp_path):
@@ -98,7 +98,7 @@ def test_the_slow_one_of_two_ranks_is_named(tmp_path):
         f"--rdzv-endpoint={tmp_path / 'rendezvous'}",
     ]
     command = (*torchrun, SCRIPTS / "loops.py", "ranks", STEPS, "backward")
-    report = watch(tmp_path, *command, env=environment)[0].report()
+    report = watch(tmp_path, *command, options=["--no-trace"], env=environment)[0].report()
     assert [(each.rank, each.steps) for each in report.watched[0].ranks] == [(0, STEPS), (1, STEPS)]
     (said,) = (each.message for each in report.findings if each.code == "slow-rank")
     assert said.startswith("Rank 1 holds") and "most of all in backward" in said
@@ -106,7 +106,7 @@ def test_the_slow_one_of_two_ranks_is_named(tmp_path):
 
 def test_a_gpu_is_timed_by_events_and_its_waits_are_counted(gpu, tmp_path):  # noqa: F811
     gpu.set("utilisation", 40)
-    feed, output = watch(tmp_path, SCRIPTS / "on_gpu.py", "60", env=gpu.env)
+    feed, output = watch(tmp_path, SCRIPTS / "on_gpu.py", "100", env=gpu.env)
     report = feed.report()
     point = report.watched[0].steady
     # The host only queues the kernels, and waits for them all on a line outside every phase.

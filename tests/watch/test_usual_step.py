@@ -71,6 +71,21 @@ def test_compiling_is_part_of_the_step_only_if_it_goes_on(compiling):
     assert "shapes" not in said.next_step
 
 
+def test_compiling_in_the_set_up_and_for_a_last_batch_is_no_finding():
+    script = Marking()
+    for _ in range(9):
+        script.note(marks.RECOMPILED, "train.py", 2, "uniform", "its bounds changed", None)
+    for at in range(100):
+        jitted(script, 10)
+        if at in (30, 31, 32):
+            script.wait(500)
+            script.note(marks.COMPILED, 500 * MS)
+        if at == 30:
+            script.note(marks.RECOMPILED, "train.py", 9, "update", "a shape changed", None)
+    report = report_of(script)
+    assert not report.findings and not report.watched[0].beside
+
+
 def test_no_edit_is_advised_where_a_library_makes_the_new_function():
     script = Marking()
     for _ in range(20):

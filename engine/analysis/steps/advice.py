@@ -8,7 +8,6 @@ from pathlib import PurePath
 from ...probe.inspectors.records import NEW_FUNCTION
 from ...session.steps import SourceLine
 from ...units import format_seconds
-from ..device import RECURRING
 from ..finding import Where
 from ..lines.findings import LONGEST_SOURCE
 from .results import WatchedRun
@@ -165,7 +164,8 @@ def recompiles(seen: Evidence) -> Said | None:
         message = "torch.compile reached its limit of recompilations, and runs that code eagerly."
     elif seconds := seen.run.within.get("compile"):
         message = f"Most steps compile, which takes {seen.of_a_step(seconds)}."
-    elif (times := process.times["compile"]) >= RECURRING:
+    elif process.compiles_often:
+        times = process.times["compile"]
         message = (
             f"{times:,} of {process.steps:,} steps compiled again after the warm-up. Compilation "
             f"took {format_seconds(process.apart['compile'])} in all, and is left out of the "

@@ -7,7 +7,6 @@ from ...probe.worker.programs import describe_exit
 from ...session.steps import NO_TIME, PHASES, WARM_UP, Apart
 from ...stats.estimate import Estimate, weighted_sum
 from ...stats.jackknife import mean_of
-from ..device import RECURRING
 from ..series import Point, Series
 from ..tally import CALLS, SECONDS
 from .points import steady_point, utilisation
@@ -55,10 +54,7 @@ def watched_run(
         )
         found = replace(found, problem=problem)
     seen, calls, moves = leader.seen, totals.calls or 1, _moves(leader, steady)
-    # A function that is first called late compiles once, however long the run is.
-    between = {
-        k: t for k, t in leader.between.items() if k != "compile" or leader.times[k] >= RECURRING
-    }
+    between = {k: t for k, t in leader.between.items() if k != "compile" or leader.compiles_often}
     found = replace(
         found,
         steps=leader.steps,

@@ -8,6 +8,7 @@ from ...session import events as ev
 from ...session.node import Gpu, gpu_with_uuid
 from ...session.rows import step_row
 from ...session.steps import NO_TIME, Apart, StepGroup, Within
+from ..device import RECURRING
 from ..pitfalls import LOST_SHARE
 from ..tally import PointTally
 from .results import StepSlice, merged
@@ -140,6 +141,12 @@ class ProcessTally:
                 self.utilisation[0] += share
                 self.utilisation[1] += 1
         self.readings.clear()
+
+    @property
+    def compiles_often(self) -> bool:
+        """An evaluation, or an epoch's last batch, compiles once however long the run is."""
+        cause = self.seen.recompiled
+        return min(self.times["compile"], cause.times if cause else RECURRING) >= RECURRING
 
     @property
     def contended(self) -> bool:

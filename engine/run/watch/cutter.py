@@ -90,7 +90,7 @@ class StepCutter:
         self.queue = QueuedSteps(emit, between)
         self._spans = [_Span(marks.OTHER, None, OTHER)]
         self._time: int | None = None
-        self._open, self._inspecting, self._begun = Stretch(), False, False
+        self._open, self._inspecting, self.begun = Stretch(), False, False
         self._done: tuple[Stretch, int] | None = None
         self._pass: _Pass | None = None
         self._loading = 0.0  # since the last span of another kind
@@ -254,8 +254,8 @@ class StepCutter:
 
     def _begin(self) -> None:
         """What came before the first step's own work is start-up."""
-        if not self._begun:
-            self._begun, self._open.phases[1:] = True, [0.0] * 4
+        if not self.begun:
+            self.begun, self._open.phases[1:] = True, [0.0] * 4
 
     def _leave(self, span: _Span, time: int, whole: bool) -> None:
         kind, key = span[:2]

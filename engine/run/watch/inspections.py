@@ -33,7 +33,7 @@ TRIES = 3  # an evaluation or a compilation may fall into a window
 AGAIN_AT, AGAIN_AFTER = 8, 60.0
 UNANSWERED = 50  # steps, and this many seconds, after which no answer is waited for
 PATIENCE = 5.0
-TRACED_STEPS = 2
+MOST_STEPS = {marks.KERNELS: 2, marks.COUNT: 5}
 
 Anchor = tuple[int, int | None]  # the kind and key of the span that starts once in each step
 
@@ -119,7 +119,7 @@ class Inspections:
             what,
             *anchor,
             self._device,
-            steps=TRACED_STEPS if what == marks.KERNELS else steps,
+            steps=min(steps, MOST_STEPS.get(what, steps)),
             seconds=SLOWED * steps * usual + LEAST_LIMIT,
             kernels=self._trial or self._options.kernels,
             include=list(self._options.include),

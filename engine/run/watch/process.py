@@ -1,10 +1,11 @@
 """Turns the marks of one of the script's processes into events."""
 
 import time
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from ...errors import InputError
 from ...probe.watch import marks
@@ -74,7 +75,6 @@ class WatchedProcess:
         self._origins: dict[SpanOrigin, None] = {}
         self._tracked: dict[tuple[int, bool], SourceLine] = {}  # by module and mode
         self._reasons: dict[tuple[SourceLine, str], Recompiled] = {}
-        self._recompiled: Counter[Recompiled] = Counter()
         self._awaits_until: float | None = None
         self._seen: ProcessSeen | None = None
         self._reading: Mark | None = None
@@ -165,7 +165,7 @@ class WatchedProcess:
         assert self._chooser.rule
         self._found, self._seen, self._reading, habits = False, None, None, self._usual.habits
         self.blocks = StepBlocks(self._run, self._number, self._most_steady)
-        self.blocks.generates = DECODING in habits
+        self.blocks.generates, self._reasons = DECODING in habits, {}
         self._cutter = StepCutter(self._chooser.rule, self._step, self._between, habits)
         for mark in self._held:
             self._cut(self._cutter, mark)
@@ -177,7 +177,16 @@ class WatchedProcess:
             self._loader = mark[1]
         elif mark[0] == marks.WAITS:
             self.blocks.add_waits(mark[1])
+        elif mark[0] == marks.RECOMPILED and cutter.begun:
+            self._recompiled((mark[1], mark[2]), *mark[3:])
         cutter.add(mark)
+
+    def _recompiled(self, line: SourceLine, function: str, why: str, library: str | None) -> None:
+        if known := self._reasons.get((line, function)):
+            self._reasons[line, function] = replace(known, times=known.times + 1)
+        elif len(self._reasons) < MOST_REASONS:
+            new = Recompiled(line=line, function=function, why=why, library=library)
+            self._reasons[line, function] = new
 
     def _between(self, times: dict[Apart, float]) -> None:
         if not self.blocks.enough:
@@ -257,11 +266,6 @@ class WatchedProcess:
             self._origins[SpanOrigin(work=_WORK.get(mark[1], "other"), lines=lines)] = None
         elif kind == marks.TRACKED:
             self._tracked[mark[1], bool(mark[2] & marks.EVAL_MODE)] = mark[3], mark[4]
-        elif kind == marks.RECOMPILED and len(self._reasons) < MOST_REASONS:
-            new = Recompiled(
-                line=(mark[1], mark[2]), function=mark[3], why=mark[4], library=mark[5]
-            )
-            self._recompiled[self._reasons.setdefault((new.line, new.function), new)] += 1
         elif kind == marks.REMARK:
             self._record(Remark(text=mark[1]))
         elif kind == marks.RAISED:
@@ -309,7 +313,7 @@ class WatchedProcess:
             modes=(*facts.get("torch_modes", ()), *facts.get("jax_modes", ())),
             padding=facts.get("padding"),
             needless_gradients=self._needless_gradients(cutter),
-            recompiled=max(self._recompiled, key=self._recompiled.__getitem__, default=None),
+            recompiled=max(self._reasons.values(), key=lambda each: each.times, default=None),
             origins=tuple(self._origins),
             eager_fallback=bool(facts.get("eager_fallback")),
         )
