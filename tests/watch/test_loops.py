@@ -106,7 +106,7 @@ def test_the_slow_one_of_two_ranks_is_named(tmp_path):
 
 def test_a_gpu_is_timed_by_events_and_its_waits_are_counted(gpu, tmp_path):  # noqa: F811
     gpu.set("utilisation", 40)
-    feed, output = watch(tmp_path, SCRIPTS / "on_gpu.py", "100", env=gpu.env)
+    feed, output = watch(tmp_path, SCRIPTS / "on_gpu.py", "90", options=["--no-trace"], env=gpu.env)
     report = feed.report()
     point = report.watched[0].steady
     # The host only queues the kernels, and waits for them all on a line outside every phase.

@@ -93,7 +93,7 @@ class Inspections:
             return
         if self._counts_waits and torch_on_gpu:
             self._counts_waits = False
-            self._wanted.append(marks.COUNT)
+            self._wanted.appendleft(marks.COUNT)
         if self._traces_kernels and torch_on_gpu and (blocks.enough or not self._trial):
             self._traces_kernels = False
             self._wanted.append(marks.KERNELS)
