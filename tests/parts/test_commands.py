@@ -64,3 +64,10 @@ while True:
     forward = {each["name"]: each["forward"]["value"] for each in series["modules"]}
     assert forward["narrow"] > 0.05 > forward["wide"]
     assert any(each["kernels"] for each in series["operators"])
+
+
+def test_a_job_may_fork_profile_itself_and_be_interrupted_while_it_is_inspected(tmp_path):
+    script = SCRIPT.with_name("interrupts.py")
+    done = cli("watch", "-o", tmp_path / "session.json", "--", sys.executable, script)
+    said = ["child 0", "profiler 1 False", "alarm alarm"]
+    assert (done.returncode, done.stdout.splitlines()) == (0, said), done.stderr
