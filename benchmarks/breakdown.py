@@ -83,7 +83,7 @@ def jax_loop():
 
 
 def watched(command, folder, job=False):
-    """Its series, its session's bytes, and the seconds from its window's opening to its table."""
+    """Its series. Of a job also its session's bytes, and its window's seconds and steps."""
     from costtui.engine.run.follow import open_feed
     from costtui.tui.exports.text import text_report
 
@@ -97,6 +97,8 @@ def watched(command, folder, job=False):
     feed, start = open_feed(session), time.perf_counter()
     text_report(report := feed.report())
     shown = time.perf_counter() - start
+    if not job:
+        return report.series[0], None, None, None
     events = feed.session.events
     found = next(at for at, each in enumerate(events) if hasattr(each, "dissection"))
     # The last step before the window was recorded no later than the window opened.

@@ -14,6 +14,7 @@ Rows = NDArray[np.bool_]
 SURELY = 0.6  # of the estimated cost of looking, which is taken off in any case
 MOST_FACTOR = 8.0  # times that estimate; any further excess is a slow moment of the machine's
 KEPT = 0.03  # of a piece, whatever the correction: a tight loop is up to 30 times slower traced
+DOUBT = 2.0  # times the estimate, that looking may well have cost
 POLLING = 0.4  # of the estimate for loops; with less excess than that, they were not slowed
 HICCUP, LARGE = 2.0, 0.02  # times a piece's median, and of a step
 DEVICE_BOUND = 0.8  # of a step, from which a device's work is what delays it
@@ -35,7 +36,7 @@ def without_looking(times: Floats, costs: Floats, looping: Rows, usual: float | 
     until something happens only makes fewer turns. The excess shows which.
     """
     if usual is not None and looping.any():
-        others = np.minimum(costs, times)[~looping].sum()
+        others = np.minimum(DOUBT * costs, times)[~looping].sum()
         excess = times.sum() - others - usual * times.shape[1]
         if excess < POLLING * np.minimum(costs, times)[looping].sum():
             costs = costs * ~looping[:, None]
