@@ -1,17 +1,21 @@
 """What the hooks and an inspection see of real loops: roles, habits, and the stand-in GPU."""
 
+import itertools
 import json
+import math
 import os
+import sys
 from unittest.mock import Mock
 
 import pytest
 
 from costtui.engine.analysis.analyser import analyse
-from costtui.engine.probe.watch import marks
+from costtui.engine.probe.watch import marks, windows
 from costtui.engine.run.watch.inspections import Inspections
 from costtui.engine.session.events import Session
 from costtui.engine.session.spec import Options
-from tests.gpu.conftest import StandInGpu, nvml_library  # noqa: F401 (a fixture)
+from tests.gpu.conftest import StandInGpu, gpu, nvml_library  # noqa: F401 (fixtures)
+from tests.gpu.test_devices import add_double
 from tests.watch.test_loops import SCRIPTS, watch
 
 
@@ -33,8 +37,8 @@ def reports(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def on_gpu(tmp_path_factory, nvml_library):  # noqa: F811
-    gpu = StandInGpu(nvml_library, tmp_path_factory.mktemp("gpu"))
-    return each_process(gpu.folder, ["accumulating", "replayed", "compiled"], gpu.env)
+    device = StandInGpu(nvml_library, tmp_path_factory.mktemp("gpu"))
+    return each_process(device.folder, ["accumulating", "replayed", "compiled"], device.env)
 
 
 def phases(report):
@@ -82,6 +86,22 @@ def test_the_host_is_not_sampled_where_a_line_may_wait_for_a_device(device, tmp_
             file.unlink()
             asking.see([marks.INSPECTED, ask.number, "it failed"], 0)
     assert (marks.SAMPLE in asked) == (device == "cpu")
+
+
+def test_counting_waits_ends_by_itself_if_the_steps_do_not_come(monkeypatch):
+    opening = Mock(ask=Mock(seconds=60), log=Mock(inspection=Mock(compiles=False)))
+    windows.WaitCount(opening)
+    counting = sys.getprofile()
+    monkeypatch.setattr(windows, "monotonic", itertools.repeat(math.inf).__next__)
+    assert counting and not sys.getprofile() and opening.closed.call_count == 1
+
+
+def test_a_jax_job_on_a_gpu_has_its_device_and_its_memory(gpu, tmp_path):  # noqa: F811
+    add_double(gpu, "jax_device")
+    script = "import jax\nstep = jax.jit(lambda w: w + 1); w = jax.numpy.ones(256)\n"
+    script += "for _ in range(80): w = step(w).block_until_ready()"
+    (run,) = watch(tmp_path, "-c", script, env=gpu.env)[0].report().watched
+    assert run.steady.usage.device == "cuda:0" and 1024 <= run.memory < 1 << 20
 
 
 def test_replays_of_a_graph_that_holds_an_update_are_steps(on_gpu):

@@ -8,7 +8,7 @@ from ...session.lines import LineLook, LineSite
 from ...session.parts import Dissection
 from ...session.spec import Number, SeriesSpec
 from ...session.steps import PHASES
-from ...stats.estimate import Estimate, weighted_sum
+from ...stats.estimate import Estimate, half_width, weighted_sum
 from ...stats.stalls import Recurring
 from ..lines.profile import line_profile
 from ..lines.terms import usual_cost
@@ -126,6 +126,14 @@ def _by_role(point: Point, roles: Roles) -> dict[str, Estimate]:
         own = [(1.0, phases[name])] * (name != "other" and phases[name].value > 0)
         if moved:
             phases[name] = weighted_sum([*own, (max(0, (moved < 0) + moved / rest.value), rest)])
+    if (data or forward) and point.cost:
+        # A wait that was timed in some steps and unseen in others varies in both parts, not in all.
+        name = "data" if data > forward else "forward"
+        others = ((-1.0, each) for other, each in phases.items() if other != name)
+        left = weighted_sum([(1.0, point.cost), *others])
+        if (width := half_width(left)) is not None and width < (half_width(phases[name]) or 0):
+            value = phases[name].value
+            phases[name] = Estimate(value, max(0.0, value - width), value + width)
     return phases
 
 

@@ -15,7 +15,7 @@ _allocations, _peaks = Counter(), Counter()
 def _for_costtui(disguised, real):
     def either(*arguments):
         caller = sys._getframe(1).f_globals["__name__"]
-        return (disguised if caller.startswith("costtui") else real)(*arguments)
+        return (disguised if "costtui" in caller else real)(*arguments)
 
     return either
 
