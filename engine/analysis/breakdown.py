@@ -38,6 +38,7 @@ KeyT = TypeVar("KeyT", bound=Hashable)
 ALIKE = 1.6  # repeated blocks fold into one row if their times are within this factor of the median
 NOISE = 0.005  # of a call: blocks that differ by less are alike too
 TARGETS, LEAST_TARGET = 3, 0.02
+UNSURE = 3  # times that, for a part whose interval reaches zero
 WHOLLY = 0.95  # of the time under its name, which a target that leaves nothing out has
 MOST_USES = 24
 RUNS_A_MODEL = 4  # classes of module; a line under which so many run is a call into a library
@@ -351,7 +352,7 @@ class _Divider:
         found, named = [], main.grouped(names)
         for key, rows in list(main.grouped(target).items())[:TARGETS]:
             cost = self._cost(partial(rows_of, key))
-            if cost.share >= LEAST_TARGET:
+            if cost.share >= LEAST_TARGET * (1 if cost.seconds.low else UNSURE):
                 one = self._target(key[0], str(key[1]), rows, cost)
                 found.append(
                     replace(one, partial=main.share(rows) < WHOLLY * main.share(named[key]))

@@ -36,7 +36,7 @@ UNATTRIBUTED = "(unattributed)"
 MASKED = "A rate can pass it by noise, or because masked attention is counted whole."
 _LEFT_OUT = {
     "module": ", without the modules inside,",
-    "line": ", without the modules that it calls,",
+    "line": ", without the layers that count by their class,",
     "operator": ", outside the modules and your lines,",
 }
 
@@ -133,9 +133,9 @@ def _rate(rate: float, parts: Breakdown) -> str:
     said, peak = format_decimal(rate, "FLOP/s"), parts.peak_flop_rate
     if not peak:
         return said
-    return f"{said}, {format_share(rate / peak)} of the peak" + (
-        " (which is measured too, and masked attention is counted whole)" * (rate > peak)
-    )
+    masked = any("attention" in each.name for each in parts.operators)
+    why = "masked attention is counted whole" if masked else "which is only a measurement too"
+    return f"{said}, {format_share(rate / peak)} of the peak" + f" ({why})" * (rate > peak)
 
 
 def achieved(report: Report, series: Series) -> str:

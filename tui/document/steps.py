@@ -31,6 +31,7 @@ _BESIDE: dict[str, str] = {
     "checkpoint": "checkpoints",
     "prefill": "prefill",
     "restart": "starts of epochs",
+    "unsteady": "other work",
 }
 SHOWN = 0.02  # of a step, from which a part of it or a cost beside it is shown
 

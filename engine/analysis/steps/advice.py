@@ -152,7 +152,9 @@ def _padding(seen: Evidence) -> Said | None:
     if (share := seen.process.seen.padding or 0.0) < PADDING:
         return None
     step = "Put texts of similar length into a batch, or pack several into each row."
-    if len(seen.process.bands) <= 2:  # the last batch of an epoch may be smaller
+    usual = max(seen.process.bands.values(), key=lambda each: each.calls)
+    # All batches have one size, but for an epoch's last.
+    if len(seen.process.bands) <= 2 and usual.elements % usual.calls == 0:
         step = f"Pad each batch only to its longest text. Then p{step[1:]}"
     message = f"Padding is {share:.0%} of the tokens in the inspected batches, and is computed too."
     return message, step, None
@@ -217,7 +219,10 @@ def input_bound(seen: Evidence, cores: float | None) -> Said | None:
     if not loader or sum(fetching.values()) * seen.step > wait / 2:
         busy = process.wall and cores and process.cpu / process.wall > cores - 0.5
         ahead = ", or make several at once, ahead of the step, in threads or processes"
-        where = seen.where(_largest(fetching), "waits for the next batch")
+        if (line := _largest(fetching)) and called_on(line, seen.sources) == {"device_put"}:
+            step = "Put the next batch on the device from a thread, while this step runs."
+            return message, step, seen.where(line, "copies the batch to the device")
+        where = seen.where(line, "waits for the next batch")
         return message, f"Make a batch cheaper to load{'' if busy else ahead}.", where
     evidence, step = _more_workers(seen, wait, cores)
     return f"{message}{settings} {evidence}", step, None
@@ -248,5 +253,7 @@ def _more_workers(seen: Evidence, wait: float, cores: float | None) -> tuple[str
     settings += ["persistent_workers=True"] * (not loader.get("persistent_workers"))
     on_gpu = process.seen.device.startswith("cuda") and seen.run.kind != "jitted"
     settings += ["pin_memory=True"] * (on_gpu and not loader.get("pin_memory"))
-    advice = f"Give the DataLoader {', '.join(settings)} (for the Trainer, dataloader_num_workers)."
+    advice = f"Give the DataLoader {', '.join(settings)}."
+    if any("TrainingArguments" in text for text in seen.sources.values()):
+        advice = f"Give TrainingArguments {', '.join(f'dataloader_{each}' for each in settings)}."
     return evidence, f"{advice} If that is not enough: {_CHEAPER[0].lower()}{_CHEAPER[1:]}"

@@ -19,6 +19,7 @@ from .tally import LEAST_WALL, ProcessTally, RunTally
 MANY_WAITS = 10  # for the device, in a step
 HELD_UP = 0.1  # of a step, that the other ranks wait longer than the slow one
 LEAST_STEPS = 5
+MANY_TEXTS = 8
 
 _Said = tuple[str, str] | tuple[str, str, Where | None]
 
@@ -37,11 +38,13 @@ def run_findings(
         restarts = (
             summary.within.get("restart", 0.0) > INPUT_BOUND * seen.step
         )  # told as input-bound
+        # Each compiled program is kept, and a cache of keys and values grows within each text.
+        few_texts = leader.seen.generates and len(leader.first_tokens) < MANY_TEXTS
+        meant_to_grow = few_texts or "compile" in summary.within
         said |= {
             "input-bound": input_bound(seen, cores and cores / len(run.processes)),
             "slow-rank": _slow_rank(summary),
-            # Each compiled program is kept.
-            "growing-state": None if "compile" in summary.within else _growing(point),
+            "growing-state": None if meant_to_grow else _growing(point),
             "recurring-cost": None if "gc" in habits or restarts else _recurring(point, leader),
             "host-sync": _host_sync(point, leader),
             "contended": _contended(leader),

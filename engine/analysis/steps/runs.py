@@ -22,6 +22,8 @@ _NAMES: dict[Apart, str] = {
     "unsteady": "unsteady steps",
     "inspection": "inspected steps",
 }
+UNEXPLAINED = 0.05  # of the steady steps' time, from which the others' excess is shown
+MOSTLY = 0.95  # of the steps, whose batch must have been seen for a rate
 KILLED = 128  # plus the signal, as a shell gives it
 
 
@@ -55,6 +57,11 @@ def watched_run(
         found = replace(found, problem=problem)
     seen, calls, moves = leader.seen, totals.calls or 1, _moves(leader, steady)
     between = {k: t for k, t in leader.between.items() if k != "compile" or leader.compiles_often}
+    # A JAX queue hides which steps met other work, such as an evaluation outside jit.
+    excess = leader.unsteady[0] - leader.unsteady[1] * seconds / calls
+    if seconds and excess > UNEXPLAINED * seconds:
+        between["unsteady"] = excess
+    sized = sum(each.calls for band, each in leader.bands.items() if band) > MOSTLY * calls
     found = replace(
         found,
         steps=leader.steps,
@@ -67,10 +74,8 @@ def watched_run(
         beside={k: time / max(1, leader.steps - WARM_UP) for k, time in between.items()},
         peers=sum(totals.peers) / calls,
         shared=leader.shared,
-        samples_per_second=totals.rows / seconds
-        if seconds and totals.rows and seen.samples
-        else None,
-        tokens_per_second=totals.elements / seconds if seconds and seen.tokens else None,
+        samples_per_second=totals.rows / seconds if seconds and sized and seen.samples else None,
+        tokens_per_second=totals.elements / seconds if seconds and sized and seen.tokens else None,
         memory=leader.memory,
         utilisation=utilisation(leader),
         loader=leader.seen.loader,

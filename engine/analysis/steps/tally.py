@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from ...session import events as ev
 from ...session.node import Gpu, gpu_with_uuid
 from ...session.rows import step_row
-from ...session.steps import NO_TIME, Apart, StepGroup, Within
+from ...session.steps import NO_TIME, WARM_UP, Apart, StepGroup, Within
 from ..device import RECURRING
 from ..pitfalls import LOST_SHARE
 from ..tally import PointTally
@@ -51,6 +51,7 @@ class ProcessTally:
         self.lines: defaultdict[tuple[str, int, str], float] = defaultdict(float)
         self.waits: Counter[tuple[str, int]] = Counter()
         self.counted = 0
+        self.unsteady = [0.0, 0]  # the seconds and the number of such steps after the warm-up
         self.dissected: list[ev.StepsDissected] = []  # in the latest window
         self.traced: ev.StepsTraced | None = None
         self.wall = self.cpu = self.own = self.waited = 0.0
@@ -89,6 +90,9 @@ class ProcessTally:
             self.steady.add_batches(group)
         steady, apart = row.calls if row else 0, frozenset(event.apart)
         self._add_slice(StepSlice(self.steps, event.count, steady, seconds, apart))
+        if self.steps >= WARM_UP:
+            self.unsteady[0] += event.apart.get("unsteady", 0.0)
+            self.unsteady[1] += event.times.get("unsteady", 0)
         self.steps += event.count
         for kind, time in event.apart.items():
             self.apart[kind] += time

@@ -51,7 +51,8 @@ class StepChooser:
         spans = self._kinds.total()
         if kind == marks.OPTIMIZER:
             return self._choose(StepRule("optimizer"))
-        if self.has_optimizer and spans < PATIENCE:
+        infers = not self._kinds[marks.BACKWARD] and time - self._first > ENOUGH_TIME
+        if self.has_optimizer and spans < PATIENCE and not infers:
             return False
         if kind == marks.BACKWARD and self._kinds[kind] > 1:
             return self._choose(StepRule("backward"))

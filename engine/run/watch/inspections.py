@@ -130,6 +130,13 @@ class Inspections:
             draft.replace(self._stem.with_suffix(marks.ASK_SUFFIX))
             self._asked = _Asked(ask, time.monotonic(), self._blocks.made)
 
+    def finish(self) -> None:
+        if self._tries == self._dissected_at == 0 and self._asking and not self._options.no_trace:
+            found = Dissection(problem="watching ended before a step could be inspected")
+            self._record(
+                StepsDissected(run=self._run, process=self._process, number=0, dissection=found)
+            )
+
     def see(self, mark: Mark, elements: int) -> None:
         """`elements` are those of the batch that this mark has brought, if any."""
         asked = self._asked

@@ -337,6 +337,8 @@ class WatchedProcess:
             if not self.blocks.enough:
                 self.blocks.add_apart(self._cutter.rest(), between=None)
             self._keep(self.blocks.take())
+            if self.inspections:
+                self.inspections.finish()
 
 
 def _text_of(path: Path) -> str | None:
