@@ -133,7 +133,7 @@ def under_profiler(steps, stacks, file, script):
     from torch.optim.optimizer import register_optimizer_step_post_hook
 
     state = {"count": 0}
-    profiler = torch.profiler.profile(with_stack=stacks, record_shapes=True)
+    profiler = torch.profiler.profile(with_stack=stacks, record_shapes=stacks)
 
     def step(owner, *_):
         if state.setdefault("owner", owner) is not owner:

@@ -60,21 +60,11 @@ def _less_looking(times: Floats, costs: Floats, usual: float | None) -> Floats:
     return less(low)
 
 
-def as_if_queued(
-    times: Floats, hidden: Floats, on_device: Rows, launching: Rows, usual: float
-) -> Floats:
-    """The host has waited after each JAX call, and would otherwise have gone on for `hidden`.
-
-    Of host and device, the one that delays the step counts. What is then still too much lies on the
-    lines that are `launching`, which the profiler and our wait have slowed.
-    """
+def as_if_queued(times: Floats, hidden: Floats, on_device: Rows, usual: float) -> Floats:
+    """The host has waited after each JAX call, and would otherwise have gone on for `hidden`. Of
+    host and device, the one that delays the step counts."""
     hidden, device = np.minimum(hidden, times), times * on_device[:, None]
-    whole = usual * times.shape[1]
-
-    def less(part: Floats, most: float) -> Floats:
-        excess = min(times.sum() - whole, most)
-        left: Floats = times - part * min(1 - KEPT, max(0.0, excess) / max(part.sum(), 1e-9))
-        return left
-
-    times = less(hidden if device.sum() >= DEVICE_BOUND * whole else device, hidden.sum())
-    return less(times * launching[:, None], np.inf)
+    # Where the host's work covers less than the device's, the script would have waited for the rest.
+    waits = device.sum() >= DEVICE_BOUND * usual * times.shape[1]
+    part = hidden if waits or hidden.sum() < DEVICE_BOUND * device.sum() else device
+    return np.asarray(times - part * min(1 - KEPT, hidden.sum() / max(part.sum(), 1e-9)))

@@ -228,12 +228,10 @@ class Recorded:
             at for at, count in events.items() if count > LOOPING * len(self.looks)
         } - computing
         looping = np.array([origin in loops for origin, *_ in keys])
-        if self._recording.framework == "jax":
-            launches = {work.cause for *_, work in keys}
+        if self._serial and self._recording.framework == "jax":
             on_device = np.array([work.operator is not None for *_, work in keys])
-            launching = np.array([origin in launches for origin, *_ in keys]) & ~on_device
-            times = without_looking(times, costs, looping, None if hidden.any() else usual)
-            return as_if_queued(times, hidden, on_device, launching, usual)
+            queued = as_if_queued(times, hidden, on_device, usual)
+            times, costs = queued, costs * queued / np.maximum(times, 1e-9)
         # Looking slows many small operators far more than a few large ones, so a known phase is
         # corrected by itself, and then gets its usual time. A wait for data needs that too, since a
         # loader gets ahead of slower steps.

@@ -150,9 +150,14 @@ def test_a_slow_moment_is_not_taken_for_looking():
 
 @pytest.mark.parametrize(
     ("host", "device", "hidden", "usual", "counted"),
-    [(2, 10, 2, 10, (0, 10)), (10, 2, 2, 10, (10, 0)), (10, 2, 0, 12, (10, 2))],
+    [
+        (2, 10, 2, 10, (0, 10)),
+        (10, 2, 2, 10, (10, 0)),
+        (10, 2, 0, 12, (10, 2)),
+        (9, 6, 3, 12, (6, 6)),
+    ],
 )
 def test_of_host_and_device_the_one_that_delays_a_step_counts(host, device, hidden, usual, counted):
-    on_device, launching = np.array([False, True]), np.array([False, False])
-    left = as_if_queued(column(host, device), column(hidden, 0), on_device, launching, usual)
+    on_device = np.array([False, True])
+    left = as_if_queued(column(host, device), column(hidden, 0), on_device, usual)
     assert left[:, 0] == pytest.approx(counted, abs=0.1)

@@ -82,7 +82,7 @@ def _in_words(report: Report, series: Series, parts: Breakdown, target: Target) 
     if _are_several(target, parts):
         name, verb = f"{target.name} modules", "take"
     if target.kind == "between":
-        name, verb = f"Between steps, {_between(series, target)}", "comes to"
+        name, verb = f"Between steps, the time in {_between(series, target)}", "comes to"
     time = (
         format_time(cost.seconds)
         + " a step" * (target.kind == "between")
@@ -96,6 +96,9 @@ def _in_words(report: Report, series: Series, parts: Breakdown, target: Target) 
     main = [(one, share) for one, share in target.operators if share >= MAIN_OPERATOR]
     if main and target.kind != "operator":
         said.append(f"Of that, {' and '.join(f'{format_share(s)} is {n}' for n, s in main)}.")
+    in_operators = sum(share for _, share in target.operators)
+    if target.kind == "line" and parts.operators and in_operators < MAIN_OPERATOR:
+        said.append("It is outside the operators: Python, a wait, or the cost of launching them.")
     counted = {each.name for each in parts.operators if each.flop_rate}
     if target.flop_rate and counted.intersection(one for one, _ in main):
         said.append(f"Overall that is {_rate(target.flop_rate, parts)}.")

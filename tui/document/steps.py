@@ -33,6 +33,7 @@ _BESIDE: dict[str, str] = {
     "restart": "starts of epochs",
     "unsteady": "other work",
 }
+TRACE = 1e-4  # of a step; less is left over from a few odd steps
 SHOWN = 0.02  # of a step, from which a part of it or a cost beside it is shown
 
 
@@ -75,7 +76,7 @@ def phases(report: Report, run: WatchedRun) -> Table:
     whole = point.cost.value or 1.0
     rows = [
         Row(
-            (phase_name(run, name), cells.time(time), cells.share(time.value / whole)),
+            (phase_name(run, name), _phase_time(time, whole), cells.share(time.value / whole)),
             bar=(time.value,),
         )
         for name, time in point.phases.items()
@@ -102,6 +103,10 @@ def phases(report: Report, run: WatchedRun) -> Table:
     notes.append(" · ".join(step_figures(run)))
     columns = [Column("phase"), number("time"), number("share", ranks=True)]
     return make_table("phases", _titled("Where a step goes", report, run), columns, rows, notes)
+
+
+def _phase_time(time: Estimate, whole: float) -> Figure:
+    return cells.time(time if time.value > TRACE * whole else 0.0)
 
 
 def beside_name(kind: str, jitted: bool) -> str:

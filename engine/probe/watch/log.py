@@ -163,6 +163,8 @@ class MarkLog:
             left, self.inside = self.inside, self._outer.pop()
             if self.inspection.on_span:
                 self.inspection.on_span(self.inside)
+            if left == marks.RESULT:  # the script may drop the result, which then cannot be asked
+                self.unfinished()
             self._may_halt |= left == self._halt_after
             if now >= self._write_at:
                 self._write(now)

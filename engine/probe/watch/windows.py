@@ -22,6 +22,7 @@ _PHASES = {
     **dict.fromkeys((marks.OTHER, marks.NAMED), marks.OUTSIDE),
     marks.DATA: marks.IN_DATA,
     **dict.fromkeys((marks.FORWARD, marks.OPTIMIZER), marks.IN_OTHER_WORK),
+    **dict.fromkeys((marks.JITTED, marks.RESULT), marks.IN_OTHER_WORK),
     marks.BACKWARD: marks.IN_BACKWARD,
 }
 NESTED = "its step starts inside a backward pass"
@@ -48,7 +49,7 @@ class Dissection:
     def _on_span(self, kind: int) -> None:
         if kind == marks.RESULT:
             self._dissector.sync()
-        elif kind in _PHASES:
+        if kind in _PHASES:
             self._dissector.shift(_PHASES[kind])
 
     def turn(self) -> None:

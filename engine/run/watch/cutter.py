@@ -98,6 +98,7 @@ class StepCutter:
         self._starting = 0  # spans of data that are left of a DataLoader's start
         self._data_from = 0
         self._sized: int | None = None  # the module whose input is the batch
+        self._trained: tuple[int | None, int] = None, 0  # that one in training, with its elements
         self._sequences: dict[int, tuple[int, int, int]] = {}  # rows, length, and times grown
         self._calls = 0  # jitted ones
         self._exposed = 0.0, 0.0  # the time in data and in the rest, at the last of them
@@ -160,6 +161,7 @@ class StepCutter:
             goes = around.goes
         elif kind == marks.FORWARD:
             goes = self._forward(mark)
+            within = "evaluation" if goes == FORWARD and self._evaluates(mark) else within
         elif kind == marks.JITTED:
             goes = self._jitted(mark, time)
         elif kind == marks.RESULT:
@@ -208,6 +210,14 @@ class StepCutter:
             step.elements, step.flags = step.elements + elements, step.flags | flags
             self._pass.rows = max(rows, self._pass.rows)
         return FORWARD
+
+    def _evaluates(self, mark: Mark) -> bool:
+        """A teacher is another module, and a policy acts on far less than a batch."""
+        _, _, key, flags, _, elements = mark
+        if not flags & (marks.NO_GRAD | marks.EVAL_MODE):
+            self._trained = (key, elements) if key == self._sized else self._trained
+        resting = flags & marks.NO_GRAD and flags & marks.EVAL_MODE and self.rule.kind != "forward"
+        return bool(resting) and key == self._trained[0] and 2 * elements >= self._trained[1]
 
     def _evaluation(self) -> Apart:
         """With the wait for its batch."""
