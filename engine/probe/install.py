@@ -36,9 +36,9 @@ def install(before: set[str]) -> None:
 
         trial.install(**settings["trial"])
     if "side" in settings:
-        from .trial.own_code import OwnCode
+        from .trial import own_code
 
-        OwnCode(**settings["side"]).install()
+        own_code.install(**settings["side"])
     if "watch" in settings:
         from . import watch
 

@@ -124,9 +124,7 @@ def test_a_new_study_runs_against_both_with_ignored_data_and_a_submodule(tmp_pat
 def test_a_study_that_never_reaches_the_change_says_so(tmp_path, first_turns):
     project = Repository(tmp_path / "project", {"s.py": STUDY, "other.py": "", **library(0.1)})
     project.write({"other.py": "x = 1"})
-    assert (
-        "imports no Python file that differs from main" in first_turns(project, "s.py").remarks[0]
-    )
+    assert "opens a file that differs from main" in first_turns(project, "s.py").remarks[0]
 
 
 def test_bad_input_gets_one_line_that_names_the_side_and_the_cause(project, tmp_path, data_folder):

@@ -3,24 +3,22 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ...probe.worker.protocol import Failure
 from ...session.events import (
     Event,
     Failed,
-    Inspected,
-    KnownEvent,
     OfA,
     Printed,
     Remark,
     Samples,
     Session,
-    SourceFile,
     Unrecognised,
 )
 from ..control import GoOn, Halted
@@ -54,7 +52,8 @@ class SideRecorder(Recorder):
         super().__init__(session, whole.secrets)
         self._whole, self._is_a = whole, is_a
         self.beside_other = False  # a failure for want of memory then raises NoRoom
-        self.moved: tuple[Path, Path] | None = None  # A's checkout, and the working tree
+        # A's checkout will be gone, so its files are saved under the names that this gives them.
+        self.in_tree: Callable[[str], str] | None = None
 
     def now(self) -> float:
         return self._whole.now()
@@ -71,20 +70,23 @@ class SideRecorder(Recorder):
         elif isinstance(event, Printed):  # there is one log
             self._whole.record(Printed(text=f"A: {event.text}"))
         elif not isinstance(event, Unrecognised):
-            self._whole.record(OfA(inner=self._as_in_tree(event)))
+            inner: Any = _renamed(event, self.in_tree) if self.in_tree else event
+            self._whole.record(OfA(inner=inner))
         return event
 
-    def _as_in_tree(self, event: KnownEvent) -> KnownEvent:
-        """The checkout will be gone, so A's files are saved under their usual names."""
 
-        def name(file: str) -> str:
-            if self.moved and Path(file).is_relative_to(self.moved[0]):
-                return str(self.moved[1] / Path(file).relative_to(self.moved[0]))
-            return file
-
-        if isinstance(event, Inspected):
-            return replace(event, sites=tuple(replace(e, file=name(e.file)) for e in event.sites))
-        return replace(event, file=name(event.file)) if isinstance(event, SourceFile) else event
+def _renamed(value: Any, name: Callable[[str], str]) -> Any:
+    """With `name` applied to every text in it, however deep, that is an absolute path."""
+    if isinstance(value, str):
+        return name(value) if value.startswith("/") else value
+    if isinstance(value, Struct):
+        fields = value.__struct_fields__
+        return replace(value, **{each: _renamed(getattr(value, each), name) for each in fields})
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.replace(value, **_renamed(vars(value), name))
+    if isinstance(value, dict):
+        return {_renamed(key, name): _renamed(each, name) for key, each in value.items()}
+    return tuple(_renamed(each, name) for each in value) if type(value) is tuple else value
 
 
 class WorkerPair:

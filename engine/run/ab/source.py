@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,14 +11,14 @@ from msgspec import structs
 
 from ...declare.study import Study
 from ...errors import InputError
-from ...session.events import Remark, Session, Started
+from ...probe.worker.protocol import CommandLine, PickledStudy, StudyFile
+from ...session.events import Failed, Remark, Samples, Session, Started
 from ...session.spec import Spec
-from ..isolation.trial import Trials
-from ..janitor import Janitor
+from ..recorder import Recorder
 from ..source import RunTools
 from ..study_source import StudyLoader
-from ..workers.interpreter import choose_python
-from .revision import Checkout, Revision, SideCode
+from ..target import read_source
+from .versions import Version, Versions, named_files
 
 if TYPE_CHECKING:
     from ..steering.pairs import Match
@@ -28,45 +29,33 @@ class ABSource:
     def __init__(self, spec: Spec, study: Study | None = None, agreed: bool = False) -> None:
         """`agreed` lets the trials run where the kernel cannot protect the user's files."""
         assert spec.ab
-        self._baseline = baseline = spec.ab
-        self._b = StudyLoader.of(spec, study)
-        self.file, self._revision = self._b.target.file, None
-        self.folder = self._b.target.folder
-        self._code: SideCode | None = None  # with --rev, once the run has started
-        with self._blaming("A"):
-            if baseline.python:
-                choose_python(baseline.python, "--python-a")
-            a = StudyLoader.of(spec.of_a(), study)
-            self._a = replace(a, launch=replace(a.launch, env=a.launch.env | baseline.env))
-            if baseline.rev is not None:
-                folders = [*filter(None, [self.folder]), Path(spec.folder or ".")]
-                self._revision = Revision.find(baseline.rev, folders)
-                self.folder = self._revision.tree
-        argv = spec.program.argv if spec.program else ()
-        self._trials = Trials(Path(spec.folder or "."), argv, spec.options.in_place, agreed)
-
-    @contextlib.contextmanager
-    def _blaming(self, side: str) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"{self._baseline.name_of(side)}: {error}") from None
+        self._baseline, self._loaders = spec.ab, {"B": StudyLoader.of(spec, study)}
+        target = self._loaders["B"].target
+        folders = [*filter(None, [target.folder]), Path(spec.folder or ".")]
+        entry = [Path(target.file)] if target.file else named_files(spec)
+        self._versions = Versions(spec, folders, entry, agreed)
+        self.file = target.file
+        self.folder = self._versions.folder if spec.ab.rev is not None else target.folder
+        with self._versions.blaming("A"):
+            self._loaders["A"] = StudyLoader.of(spec.of_a(), study)
 
     def produce(self, tools: RunTools) -> str:
         # These bring in numpy, which `run` can start without.
         from ..steering.pairs import PairPolicy
         from .side import WorkerPair
 
-        loaders = self._make_trials(tools)
+        self._versions.open(tools)
+        made = {name: self._versions.make(name) for name in "AB"}
         pair, began = WorkerPair(tools.recorder, tools.sampler), tools.recorder.now()
-        b = self._load("B", loaders["B"], tools, pair)
+        b = self._load(made["B"], tools, pair)
         loading = tools.recorder.now() - began
         pair.make_room_beside(b)
-        a = self._load("A", loaders["A"], tools, pair)
+        a = self._load(made["A"], tools, pair)
         matches = _first_visits(pair, tools)
-        for side in (a, b):  # a set-up or a call may have imported more
-            self._check_code(side, loaders[side.name])
-        for text in self._remarks():
+        for side in (b, a):  # a set-up or a call may have imported more
+            self._check(made[side.name], side)
+        self._versions.check_made_files(partial(self._exercise, tools, pair))
+        for text in (*self._versions.remarks(), *self._remarks(made["A"])):
             tools.recorder.record(Remark(text=text))
         sides = {side.name: side.recorder.session for side in (a, b)}
         policy = PairPolicy(tools.recorder.session, sides, matches, lambda: pair.together, loading)
@@ -74,64 +63,70 @@ class ABSource:
         tools.scheduler.finish()
         return reason
 
-    def _make_trials(self, tools: RunTools) -> dict[str, StudyLoader]:
-        """Checks the revision out, and gives each side's loader."""
-        janitor = tools.cleanup.enter_context(contextlib.closing(Janitor()))
-        tools.cleanup.callback(self._trials.finish, tools.recorder)
-        checkout, rev = None, self._baseline.rev or ""
-        if self._revision:
-            tools.scheduler.report(f"checking out {rev}")
-            with self._blaming("A"):
-                checkout = Checkout(self._revision, janitor)
-        trial = self._trials.make("A", janitor, [checkout.root] if checkout else [])
-        # torch keeps a built extension under its name alone, so A's would replace B's.
-        env = {"TORCH_EXTENSIONS_DIR": str(trial.shared / "extensions")} | self._a.launch.env
-        a = replace(self._a, launch=replace(self._a.launch, trial=trial, env=env))
-        b = replace(self._b, launch=replace(self._b.launch, trial=self._trials.make("B", janitor)))
-        if checkout:
-            with self._blaming("A"):
-                self._code = SideCode(checkout, rev, bool(self._baseline.python))
-                a, b = self._code.of_a(a), self._code.of_b(b)
-        return {"A": a, "B": b}
+    def _loader(self, version: Version) -> StudyLoader:
+        loader = self._loaders[version.side]
+        target, launch, loadable = loader.target, loader.launch, loader.target.loadable
+        if isinstance(loadable, CommandLine):
+            target = replace(
+                target, loadable=replace(loadable, argv=[*version.argv(loadable.argv)])
+            )
+        elif isinstance(loadable, StudyFile) and target.file and version.side == "A":
+            source = read_source(version.source(target.file))
+            own = replace(loadable, path=version.argv([target.file])[0], source=source)
+            target = replace(target, loadable=own, source=source)
+        launch = replace(launch, trial=version.trial, folder=version.folder, hooks=version.hooks)
+        return replace(loader, target=target, launch=replace(launch, env=launch.env | version.env))
 
-    def _check_code(self, side: "SideRunner", loader: StudyLoader) -> None:
-        if self._code:
-            with self._blaming(side.name):
-                self._code.check_imports(side.name)
-                if side.name == "A":
-                    folder, events = Path(loader.launch.folder or "."), side.recorder.session.events
-                    self._code.check_builds(side.pool.pid, folder, events)
+    def _check(self, version: Version, side: "SideRunner") -> None:
+        self._versions.check(version, [*filter(None, [side.pool.pid])])
 
-    def _remarks(self) -> Iterator[str]:
-        if self._code:
-            yield from self._code.remarks
-            if not (self._baseline.env or self._baseline.python):
-                yield from filter(None, [self._code.nothing_differs()])
+    def _remarks(self, a: Version) -> Iterator[str]:
+        target = self._loaders["B"].target
+        pickled = isinstance(target.loadable, PickledStudy)
+        if pickled and target.file and read_source(a.source(target.file)) != target.source:
+            yield (
+                f"The study is not at the top level of {Path(target.file).name}, so A runs B's "
+                "version of that file too."
+            )
 
-    def _load(
-        self, name: str, loader: StudyLoader, tools: RunTools, pair: "WorkerPair"
-    ) -> "SideRunner":
+    def _load(self, version: Version, tools: RunTools, pair: "WorkerPair") -> "SideRunner":
         from .side import SideRecorder, SideRunner
 
-        whole, spec = tools.recorder, tools.recorder.session.spec
+        whole, spec, name = tools.recorder, tools.recorder.session.spec, version.side
         tools.scheduler.report(f"loading {self._baseline.name_of(name)}")
         own = Session(spec.of_a() if name == "A" else spec)
         recorder = SideRecorder(whole, own, is_a=name == "A")
+        recorder.in_tree = version.in_tree if version.base else None
         started = next(each for each in whole.session.events if isinstance(each, Started))
         if name == "B":
             own.events.append(started)
         else:
-            if self._revision:
-                commit = self._revision.commit
+            if commit := self._versions.commit:
                 started = structs.replace(started, git_commit=commit, git_dirty=False)
             recorder.record(structs.replace(started, env=started.env | self._baseline.env))
-        with self._blaming(name):
-            loaded = loader.load(replace(tools, recorder=recorder))
-        if self._code:
-            recorder.moved = self._code.checkout.root, self._code.checkout.tree
+        with self._versions.blaming(name):
+            loaded = self._loader(version).load(replace(tools, recorder=recorder))
         side = pair.sides[name] = SideRunner(name, loaded, recorder, pair)
-        self._check_code(side, loader)
+        self._check(version, side)
         return side
+
+    def _exercise(self, tools: RunTools, pair: "WorkerPair", version: Version) -> None:
+        """Makes each point's first call again, in a worker and a session that are thrown away."""
+        from ..steering.plan import Round, Visit
+
+        pair.make_room_beside(pair.sides["A"])
+        pair.make_room_beside(pair.sides["B"])
+        known = pair.sides[version.side].recorder.session
+        keys = {(e.series, e.size): None for e in known.events if isinstance(e, Samples)}
+        visits = tuple(Visit(*key, seconds=0.0) for key in keys)
+        apart = Recorder(Session(known.spec), tools.recorder.secrets)
+        with contextlib.ExitStack() as stack:
+            loaded = self._loader(version).load(replace(tools, recorder=apart, cleanup=stack))
+            loaded.runner.carry_out(
+                visits, Round(0, 0, visits, ""), lambda doing=None, done=0.0: True
+            )
+        if failure := next((e for e in apart.session.events if isinstance(e, Failed)), None):
+            raise InputError(failure.message)
 
 
 def _first_visits(pair: "WorkerPair", tools: RunTools) -> "list[Match]":

@@ -37,7 +37,7 @@ def main(files: str, direct: list[str], needed: list[str], likely: list[str]) ->
     sockets = [each for each in _sockets() if _within(each, covered) and not _within(each, direct)]
     opened = {path: os.open(path, os.O_PATH) for path in (*direct, *sockets)}
     for folder in (each for each in (*needed, *likely) if _within(each, covered)):
-        _mirror(Path(folder), Path(files))
+        mirror(Path(folder), Path(files))
     layers = {folder: _layers(folder, files, number) for number, folder in enumerate(covered)}
     memory = _memory_layers(Path(direct[0]) / "shm")
     writable = [folder for folder, options in layers.items() if _overlay(folder, options)]
@@ -103,7 +103,7 @@ def _sockets() -> set[str]:
     return {os.path.realpath(path) for path in paths if os.access(path, os.W_OK)}
 
 
-def _mirror(folder: Path, files: Path) -> None:
+def mirror(folder: Path, files: Path) -> None:
     """Makes the folder in the upper layer. The kernel would do so at the first write, but in a user
     namespace it cannot if another user owns any folder on the way, as root does /scratch/users."""
     for each in (*reversed(folder.parents), folder):
@@ -123,7 +123,7 @@ def _is_ours(folder: str) -> bool:
 
 def _layers(folder: str, files: str, number: int) -> str | None:
     try:
-        _mirror(Path(folder), Path(files))
+        mirror(Path(folder), Path(files))
         (work := Path(f"{files}.work/{number}")).mkdir()
         return _by_descriptor(lowerdir=folder, upperdir=files + folder, workdir=work)
     except OSError:

@@ -11,6 +11,7 @@ import getpass
 import itertools
 import os
 import select
+import shutil
 import stat
 import subprocess
 import tempfile
@@ -21,16 +22,19 @@ from typing import Any, Literal
 
 from ...errors import InputError
 from ...probe.install import with_hooks
-from ...probe.trial.shadow import SHARED_MEMORY
+from ...probe.trial.shadow import REMOVED, SHARED_MEMORY
 from ...probe.trial.trackers import variables
 from ...probe.worker.guardian import REMOTE_LAUNCHERS
 from ...session.events import Remark
 from ..helpers import helper
 from ..janitor import Janitor, remove_tree
 from ..recorder import Recorder
+from .overlay import mirror
 from .refusal import landlock_version
 
 Means = Literal["overlay", "refusal", "redirection", "in-place"]
+# What a trial finds in place of the user's files: for each real path, another file, or nothing.
+Layer = Mapping[Path, Path | None]
 
 MOST_NAMED, MOST_LINKS = 3, 200
 MOUNT_SECONDS = 20.0  # a dead network file system would hold the mounting up for good
@@ -62,6 +66,7 @@ class Trials:
         self._otherwise: Means = "refusal" if landlock_version() else "redirection"
         self._in_place, self._agreed = in_place, agreed
         self._made: list[Trial] = []
+        self._scratch: Path | None = None
         if in_place:
             return
         if argv and (launcher := Path(argv[0]).name) in REMOTE_LAUNCHERS:
@@ -72,22 +77,35 @@ class Trials:
         if self._otherwise == "redirection" and not agreed:
             with contextlib.closing(Janitor()) as janitor:
                 self.make("test", janitor).close()
-            self._made.clear()
+            self._made, self._scratch = [], None
 
-    def make(self, name: str, janitor: Janitor, own: Sequence[Path] = ()) -> "Trial":
-        """`own` are folders of costtui's that this trial may write as usual."""
-        if not self._made:
+    def make(
+        self,
+        name: str,
+        janitor: Janitor,
+        own: Sequence[Path] = (),
+        layer: Layer | None = None,
+        isolated: bool = False,
+    ) -> "Trial":
+        """`own` are folders of costtui's that this trial may write as usual. An `isolated` trial
+        is so even with --in-place."""
+        if not self._scratch:
             self._janitor, self._scratch = janitor, janitor.folder("costtui-trial-")
         trial = Trial(self._scratch / name, janitor.folder("costtui-", for_sockets=True))
         self._made.append(trial)
-        if not self._in_place:
-            caches = [
-                each for each in _cache_folders(os.environ, self._folder) if self._ensure(each)
-            ]
-            trial.isolate([*own, *caches], self._folder, [*self._likely()], self._otherwise)
-            if trial.means == "redirection" and not self._agreed:
+        if isolated or not self._in_place:
+            caches = [e for e in cache_folders(os.environ, self._folder) if self._ensure(e)]
+            likely = [*self._likely()]
+            trial.isolate([*own, *caches], self._folder, likely, self._otherwise, layer or {})
+            if trial.means == "redirection" and not (self._agreed or self._in_place):
                 raise Unprotected
         return trial
+
+    def discard(self, trial: "Trial") -> None:
+        """Once its processes have ended, if what it wrote is of no interest to the user."""
+        self._made.remove(trial)
+        trial.close()
+        trial.erase()
 
     def _ensure(self, cache: Path) -> bool:
         with contextlib.suppress(OSError):
@@ -113,7 +131,7 @@ class Trials:
             trial.close()
         written = {path: None for trial in self._made for path in trial.prune()}
         refused = {path: None for trial in self._made for path in trial.refused()}
-        if written:
+        if written and self._scratch:
             self._janitor.keep(self._scratch)
             text = f"What the trial wrote is in {self._scratch}: {self._list(written)}."
             recorder.record(Remark(text=text))
@@ -143,27 +161,54 @@ class Trial:
         self._direct, self._staged = [str(shared)], shared / "staged"
         self._namespaces: list[int] = []
         self._env = variables(str(shared))
+        self._planted: dict[Path, tuple[int, int, int] | None] = {}  # the layer's files, as made
+        self.shows_layer = False  # to every program. Without an overlay, only Python sees it
 
     def isolate(
-        self, direct: list[Path], folder: Path, likely: list[str], otherwise: Means
+        self, direct: list[Path], folder: Path, likely: list[str], otherwise: Means, layer: Layer
     ) -> None:
         self._direct += map(str, direct)
         self._files.mkdir()
         self._work.mkdir()
         usual = {folder, Path(tempfile.gettempdir()), Path(os.path.expanduser("~"))}  # noqa: PTH111
         needed = [str(each.resolve()) for each in usual if os.access(each, os.W_OK)]
-        if self._mount(needed, likely, partly=otherwise == "redirection"):
+        if self._mount(needed, likely, otherwise == "redirection", layer):
             self.means = "overlay"
             return
         self.means = otherwise
+        self._plant(layer, overlay=False)
         self._direct += [str(self._files), str(self._work)]
         self._staged.write_bytes(
             b"\0".join(os.fsencode(e.name) for e in Path(SHARED_MEMORY).glob("*"))
         )
         self._own_temporary_folder()
 
-    def _mount(self, needed: list[str], likely: list[str], partly: bool) -> bool:
+    def _plant(self, layer: Layer, overlay: bool) -> list[Path]:
+        """Writes the layer where the trial's own writes will go, and gives the paths that it
+        covers. One under another is left out, since that other may be a link to anywhere."""
+        covered = [path for path in layer if layer.keys().isdisjoint(path.parents)]
+        for folder in {path.parent for path in covered}:
+            mirror(folder, self._files)
+        self._planted = {}
+        for path in covered:
+            own = self._own(path)
+            with contextlib.suppress(OSError):  # `shows_layer` is then false
+                own.parent.mkdir(parents=True, exist_ok=True)
+                if file := layer[path]:
+                    shutil.copy2(file, own, follow_symlinks=False)
+                elif overlay:
+                    os.mknod(own, stat.S_IFCHR, 0)  # an overlay's mark of a removed file
+                else:
+                    own.symlink_to(REMOVED)
+                self._planted[own] = _stamp(own)
+        return covered
+
+    def _own(self, path: Path) -> Path:
+        return self._files / path.relative_to("/")
+
+    def _mount(self, needed: list[str], likely: list[str], partly: bool, layer: Layer) -> bool:
         """The namespace lasts as long as we hold it open."""
+        covered = self._plant(layer, overlay=True)
         argv, variable = helper(
             f"{__package__}.overlay",
             files=str(self._files),
@@ -183,6 +228,10 @@ class Trial:
                     f"/proc/self/ns/{kind}"
                 ):
                     self._namespaces.append(os.open(theirs, os.O_RDONLY))
+            inside = f"/proc/{process.pid}/root"
+            self.shows_layer = bool(self._namespaces and _stamp(Path(f"{inside}/dev"))) and all(
+                _stamp(Path(f"{inside}{path}")) == _stamp(layer[path]) for path in covered
+            )
             process.kill()
         if not self._namespaces:
             for each in (self._files, self._work):
@@ -222,8 +271,14 @@ class Trial:
         passed = (*command.descriptors, *self._namespaces, *filter(None, [lifeline]))
         return replace(command, argv=argv, env=env, descriptors=passed)
 
-    def wrote(self, path: Path) -> bool:
-        return (self._files / path.resolve().relative_to("/")).is_file()
+    def written(self, path: Path) -> Path | None:
+        """Where the file is kept that it wrote at this real path."""
+        own = self._own(path)
+        return own if own.is_file() and _stamp(own) != self._planted.get(own) else None
+
+    def erase(self) -> None:
+        remove_tree(self._files)
+        remove_tree(self._work)
 
     def close(self) -> None:
         while self._namespaces:
@@ -243,6 +298,9 @@ class Trial:
         """Leaves only the files that it wrote, and gives their usual paths. Bytecode, empty folders
         and the marks of removed files go."""
         written = []
+        for own, stamp in self._planted.items():
+            if stamp and _stamp(own) == stamp and own.parent.resolve() == own.parent:
+                own.unlink()
         for parent, _, names in os.walk(self._files, topdown=False):
             for file in (Path(parent, name) for name in names):
                 with contextlib.suppress(OSError):
@@ -255,6 +313,15 @@ class Trial:
         return sorted(written)
 
 
+def _stamp(file: Path | None) -> tuple[int, int, int] | None:
+    """It stays the same through a copy, and changes with a write. None if there is no such file."""
+    with contextlib.suppress(OSError):
+        if file:
+            about = file.lstat()
+            return stat.S_IFMT(about.st_mode), about.st_size, about.st_mtime_ns
+    return None
+
+
 def _inductor_cache(env: Mapping[str, str]) -> str:
     """It follows TMPDIR, which a trial may get a new one of."""
     try:
@@ -264,7 +331,7 @@ def _inductor_cache(env: Mapping[str, str]) -> str:
     return env.get("TORCHINDUCTOR_CACHE_DIR") or f"{tempfile.gettempdir()}/torchinductor_{user}"
 
 
-def _cache_folders(env: Mapping[str, str], folder: Path) -> list[Path]:
+def cache_folders(env: Mapping[str, str], folder: Path) -> list[Path]:
     """The frameworks' caches of downloads and compiled code, which a trial writes as usual. One
     that a variable points at the project or the home folder is left out."""
     home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home raises if there is none)
