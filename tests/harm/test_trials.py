@@ -256,5 +256,4 @@ def test_ab_leaves_the_working_trees_build_alone(tmp_path, means):
         text=True,
     )
     assert project.snapshot() == before
-    assert done.returncode == (1 if means == "overlay" else 2), done.stderr
-    assert "build/w.so" in done.stderr
+    assert done.returncode == 1, done.stderr

@@ -125,12 +125,13 @@ class _Witness:
         self._started(words, os.fsdecode(rest[3] or ""), rest[4])
 
     def _started(self, given: list[Any], folder: str = "", env: Any = None) -> None:
-        """A program is taken to read the files that its command line names."""
+        """What a program opens is not seen, so the files that its command line names are noted."""
         program, *words = map(os.fsdecode, given)
         for word in (each for whole in words for each in {whole, *whole.split()[:MOST_ALIKE]}):
             path = os.path.join(folder, word.rpartition("=")[2].strip("'\";"))
-            if path not in self._seen and os.path.isfile(path):
-                self._opened(path)
+            if ("named", path) not in self._seen and os.path.isfile(path):
+                self._seen.add(("named", path))
+                self._note("named", path)
         if (key := (folder, program)) not in self._seen:
             self._seen.add(key)
             folders = [folder] if os.sep in program else os.get_exec_path(env)

@@ -12,7 +12,7 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,7 +40,7 @@ LONGEST_TEXT = 1 << 20  # bytes of a source file that are read
 
 
 class Use(NamedTuple):
-    kind: str  # started, python, framework, import, library, read or program
+    kind: str  # started, python, framework, import, library, read, program, or named in its command
     name: str  # of a module or a program, or a process's id
     given: Path
     real: Path
@@ -52,8 +52,8 @@ def read_notes(notes: Path, pids: Collection[int]) -> set[Use]:
     uses = set()
     with contextlib.suppress(OSError):
         for line in set(notes.read_text().split("\n")[:-1]):
-            kind, name, given, real, modified = ast.literal_eval(line)
-            uses.add(Use(kind, name, Path(given), Path(real), modified))
+            kind, name, given, real, seen = ast.literal_eval(line)
+            uses.add(Use(kind, name, Path(given), Path(real), seen))
     for pid in {*pids, *(int(use.name) for use in uses if use.kind == "started")}:
         files = mapped_files(pid)
         for descriptor in Path(f"/proc/{pid}/fd").glob("*") if files else ():
@@ -61,7 +61,7 @@ def read_notes(notes: Path, pids: Collection[int]) -> set[Use]:
                 files.setdefault(str(descriptor.readlink()), False)
         for file, runs in files.items():
             if file.startswith("/") and not _SYSTEM.search(file):
-                seen = _modified(Path(f"/proc/{pid}/root{file}"))
+                seen = modified(Path(f"/proc/{pid}/root{file}"))
                 uses.add(Use("library" if runs else "read", "", Path(file), Path(file), seen))
     return uses
 
@@ -98,12 +98,15 @@ class Evidence:
         self.changes, self._baseline, self._entry = changes, baseline, entry
         self._uses: dict[str, set[Use]] = {"A": set(), "B": set()}
         self._modules, self._cleared = _changed_modules(changes), set[Use]()
+        self._not_built: list[Path] = []  # binaries of B's, which A's programs may run unseen
         inputs = [e for e in changes.changed if COMPILED.search(e.name) or RECIPE.search(e.name)]
         compiles = any(COMPILED.search(place.name) for place in changes.versioned)
         self._build_input = min(inputs, key=_recipes_last, default=None) if compiles else None
 
-    def add(self, side: str, uses: set[Use], base: Path | None) -> None:
-        """`base` is that of the side's checkout."""
+    def add(
+        self, side: str, uses: set[Use], base: Path | None, wrote: Callable[[Path], object]
+    ) -> None:
+        """`base` is that of the side's checkout. `wrote` says if it has made a file of its own."""
         if not any(use.kind == "started" for use in uses):
             raise InputError(f"its Python ignores PYTHONPATH, so {side} cannot get its own code")
         if base:
@@ -111,7 +114,10 @@ class Evidence:
             uses = {
                 e._replace(given=_usual(e.given, base), real=_usual(e.real, base)) for e in uses
             }
-        self._uses[side] |= uses
+        # A command names its outputs too.
+        self._uses[side] |= {use for use in uses if use.kind != "named" or not wrote(use.real)}
+        if side == "A" and self._build_input and _starts_programs(uses):
+            self._not_built = [file for file in self._binaries if not wrote(file)]
 
     def _check_checkout(self, uses: set[Use], base: Path) -> None:
         """Without an overlay, the working tree's path leads to B's files."""
@@ -143,16 +149,14 @@ class Evidence:
             if use.kind == "import" and self._is_borrowed(use):
                 self._check_copy(use)
                 self._cleared.add(use)
-        if self._build_input and _starts_programs(self._uses["A"]):
-            used = {use.real for use in self._uses["A"]}
-            for file in (each for each in self._binaries if each not in used):
-                self._refuse_binary(file, "may")
+        if self._not_built:
+            self._refuse_binary(self._not_built[0], "may")
 
     def _is_borrowed(self, use: Use) -> bool:
         """Whether it is a file outside git, as it was before the side started."""
-        is_file = use.kind in ("import", "library", "read", "program")
+        is_file = use.kind in ("import", "library", "read", "program", "named")
         own = self.changes.place(use.real) in self.changes.versioned
-        return is_file and not own and use.modified == _modified(use.real)
+        return is_file and not own and use.modified == modified(use.real)
 
     def _check_copy(self, use: Use) -> None:
         generated = self.changes.place(use.real.parent) in self._source_folders
@@ -265,7 +269,7 @@ def text_of(file: Path) -> str:
     return ""
 
 
-def _modified(file: Path) -> int:
+def modified(file: Path) -> int:
     with contextlib.suppress(OSError):
         return file.stat().st_mtime_ns
     return 0
@@ -285,7 +289,7 @@ def _starts_programs(uses: Iterable[Use]) -> bool:
 
 
 def _is_script(use: Use, base: Path) -> bool:
-    return use.kind in ("program", "read") and use.real.is_relative_to(base)
+    return use.kind in ("program", "read", "named") and use.real.is_relative_to(base)
 
 
 def _is_binary(file: Path) -> bool:

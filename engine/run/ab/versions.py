@@ -18,7 +18,7 @@ from ..isolation.trial import Trial, Trials
 from ..janitor import Janitor
 from ..source import RunTools
 from ..workers.interpreter import choose_python
-from .evidence import Evidence, changed_names, read_notes
+from .evidence import Evidence, changed_names, modified, read_notes
 from .made_files import MadeFiles
 from .revision import Changes, Revision, is_source
 
@@ -63,6 +63,13 @@ class Version:
             if place and place in self.changes.changed:
                 return self.changes.old / place
         return path
+
+    def made(self, path: Path) -> Path | None:
+        """Where the file is kept that it has written in place of one that is outside git."""
+        own = self.base / path.relative_to("/") if self.base else None
+        if own and own.is_file() and own.resolve() == own:
+            return None if modified(own) == modified(path) else own
+        return self.trial.written(path)
 
 
 def _named_in(changes: Changes, path: Path) -> Path:
@@ -176,7 +183,7 @@ class Versions:
         self._frameworks |= {use.name for use in uses if use.kind == "framework"}
         if self._evidence:
             with self.blaming(version.side):
-                self._evidence.add(version.side, uses, version.base)
+                self._evidence.add(version.side, uses, version.base, version.made)
             with self.blaming("A"):
                 self._evidence.check()
 
@@ -193,7 +200,7 @@ class Versions:
                 exercise(version)
             except InputError:
                 works = False
-            return works, {path: file for path in hidden if (file := _made(version, path))}
+            return works, {path: file for path in hidden if (file := version.made(path))}
 
         if self._evidence:
             argv = self._spec.program.argv if self._spec.program else ()
@@ -209,10 +216,3 @@ class Versions:
                 "This times the whole program, whose start-up can hide a change in its steps. To "
                 "compare the steps, use `costtui ab --watch`."
             )
-
-
-def _made(version: Version, path: Path) -> Path | None:
-    """Where the file is kept that this version has made in place of a hidden one."""
-    own = version.base / path.relative_to("/") if version.base else None
-    in_checkout = own and own.is_file() and own.resolve() == own
-    return own if in_checkout else version.trial.written(path)
