@@ -15,6 +15,7 @@ from .engine.declare.study import Study
 from .engine.errors import InputError
 from .engine.run.ab.source import ABSource
 from .engine.run.run import Run, make_spec
+from .tui.document.compared import why_incomplete
 from .tui.document.findings import breaches
 from .tui.document.names import label
 from .tui.exports.json import comparison_data, strict
@@ -42,6 +43,8 @@ class ABResults(Results):
             ),
             *(one.text for one in breaches(report)),
         ]
+        if fail_on and found.lost:
+            self.failures.append(why_incomplete(found))
         if fail_on and report.status != "complete":
             self.failures.append(f"the run was {report.status} before its verdicts were clear")
 

@@ -1,20 +1,23 @@
 """The verdicts of a run in turns, on planted costs."""
 
+import csv
 import json
 import random
 import re
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from costtui.engine.run.feed import Feed
 from costtui.engine.run.steering.verdicts import settled
 from costtui.engine.session import schema
-from costtui.engine.session.events import Failed, OfA, Samples
+from costtui.engine.session.events import Declared, Failed, OfA, Remark, Samples
 from costtui.tui.cli.main import invoke
+from costtui.tui.cli.running import gate_failed
 from costtui.tui.exports import render
-from tests.ab.planted import ab_report, ab_session
-from tests.reports.planted import line
+from tests.ab.planted import SIZES, ab_report, ab_session
+from tests.reports.planted import line, sized
 
 BASE = line(2e-4, 2e-8)
 
@@ -141,3 +144,36 @@ def test_the_markdown_of_a_large_study_fits_in_a_comment():
     assert in_sight[4].startswith("- case_29") and "18 more series" in text
     assert len(in_sight) < 25 and len(text) < 6000
     assert "@team" not in text and "<b>" not in text
+
+
+def with_cases_in_b(session, *cases):
+    def declared(event):
+        series = tuple(sized(case, SIZES) for case in cases)
+        return structs.replace(event, study=structs.replace(event.study, series=series))
+
+    kept = (e for e in session.events if not (isinstance(e, Samples) and e.series >= len(cases)))
+    return replace(session, events=[declared(e) if isinstance(e, Declared) else e for e in kept])
+
+
+def test_a_renamed_case_is_compared_and_one_that_is_lost_passes_no_gate(capfd):
+    def gated(b, *cases):
+        session = with_cases_in_b(ab_session(BASE, b, cases=("kept", "old"), pairs=4), *cases)
+        found = Feed(session, None).report().comparison
+        assert not gate_failed(found, [])
+        return gate_failed(found, ["slower"]), capfd.readouterr().err
+
+    failed, said = gated(lambda n: 5 * BASE(n), "kept", "new")
+    assert failed and "old, which has" in said
+    assert gated(BASE, "kept", "new") == (False, "")
+    failed, said = gated(BASE, "kept")
+    assert failed and "A's old" in said and "--only" in said
+
+
+def test_the_csv_has_both_sides_and_no_report_has_a_note_twice():
+    session = ab_session(BASE, lambda n: 2 * BASE(n), pairs=3, extra=[Remark(text="Only once.")])
+    report = Feed(session, None).report()
+    for format in ("csv", "csv-summary"):
+        rows = list(csv.DictReader(render(report, format, session).splitlines()))
+        a, b = ([float(e["seconds"]) for e in rows if e["side"] == side] for side in "AB")
+        assert len(a) == len(b) and sum(b) / sum(a) == pytest.approx(2, rel=0.05)
+    assert all(render(report, each).count("Only once.") == 1 for each in ("text", "md", "html"))

@@ -325,4 +325,6 @@ def gate_failed(found: Comparison, gates: Sequence[str]) -> bool:
     """Says why, in one line."""
     if why := compared.why_failed(found, gates):
         tell(f"costtui: --fail-on {','.join(gates)} matched {why}")
+    elif why := compared.why_incomplete(found) * bool(gates):
+        tell(f"costtui: the gate does not pass, since {why}")
     return bool(why)

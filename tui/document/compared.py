@@ -98,6 +98,13 @@ def why_failed(found: Comparison, gates: Sequence[str]) -> str:
     return "; ".join([*told, *[f"also {others}"] * bool(others)])
 
 
+def why_incomplete(found: Comparison) -> str:
+    """Why no gate passes: a series that B has renamed or changed may have become slower."""
+    names = ", ".join(map(label, found.lost[:MOST_EXPLAINED]))
+    names += ", ..." * (len(found.lost) > MOST_EXPLAINED)
+    return names and f"B has nothing to compare with A's {names}: choose the others with --only"
+
+
 def verdicts(found: Comparison) -> Table:
     notes = (f"{label(pair.a)}: {summary(pair)}" for pair in found.pairs)
     return make_table("verdicts", "From A to B", notes=notes)

@@ -91,10 +91,12 @@ def details(report: Report, most_kernels: int | None = None) -> list[Table]:
 
 def opening(report: Report) -> list[Paragraph]:
     """The title, how the run ended, the run's remarks, and the answer."""
+    changes = compared.comparison_of(report)
+    remarks = [text for text in report.remarks if not (changes and text in changes.cautions)]
     return [
         Paragraph("title", heading(report), role="title"),
         Paragraph("status", status(report), role="note"),
-        *(Paragraph("remark", clean(text), role="note") for text in report.remarks),
+        *(Paragraph("remark", clean(text), role="note") for text in remarks),
         *answer(report),
     ]
 

@@ -103,7 +103,7 @@ def short_report(report: Report, width: int, height: Height, rest: str) -> list[
         ]
 
     page.add("", 0, lambda _: [*_title(report, height), *said])
-    remarks = [*report.remarks, *(changes.cautions if changes else ())]
+    remarks = [*dict.fromkeys([*report.remarks, *(changes.cautions if changes else ())])]
     notes = page.add("notes", len(remarks), partial(_notes, remarks))
     serious = findings(SERIOUS.__contains__)
     asked = purpose(report)

@@ -30,7 +30,7 @@ def compare(
 ) -> Comparison:
     """Raises InputError if no series of one matches a series of the other. `turns` are given
     where one run measured both."""
-    matches = matching(a.series, b.series)
+    matches = matching(a.series, b.series, in_turns=bool(turns))
     if not matches:
         raise InputError(f"nothing to compare: A has {_cases(a)}, and B has {_cases(b)}")
 
@@ -62,7 +62,8 @@ def compare(
         *_unmatched("B", b.series, [j for _, j in matches]),
     ]
     told = tuple(dict.fromkeys(cautions))
-    return Comparison(threshold, pairs, differences(a, b), told, in_turns=bool(turns))
+    lost = _lost(a, b, matches) if turns else ()
+    return Comparison(threshold, pairs, differences(a, b), told, in_turns=bool(turns), lost=lost)
 
 
 def _cases(report: Report) -> str:
@@ -71,18 +72,29 @@ def _cases(report: Report) -> str:
 
 
 def matching(
-    a: Sequence[Series | SeriesSpec], b: Sequence[Series | SeriesSpec]
+    a: Sequence[Series | SeriesSpec], b: Sequence[Series | SeriesSpec], in_turns: bool = False
 ) -> list[tuple[int, int]]:
-    """By case and params. Where each has one case or one series, its name need not agree."""
+    """By case and params. Where each has one case or one series, its name need not agree. Two
+    versions `in_turns` are of one study, so a case that is the only one left on each side has been
+    renamed."""
     if len(a) == len(b) == 1:
         return [(0, 0)]
-    renamed = len({one.case for one in a}) == len({one.case for one in b}) == 1
+    old, new = ({one.case for one in side} for side in (a, b))
+    if in_turns:
+        old, new = old - new, new - old
+    renamed = old | new if len(old) == len(new) == 1 else set()
 
     def key(series: Series | SeriesSpec) -> object:
-        return None if renamed else series.case, frozenset(series.params.items())
+        return None if series.case in renamed else series.case, frozenset(series.params.items())
 
     others = {key(one): at for at, one in enumerate(b)}
     return [(at, others[key(one)]) for at, one in enumerate(a) if key(one) in others]
+
+
+def _lost(a: Report, b: Report, matches: Sequence[tuple[int, int]]) -> tuple[Series, ...]:
+    """One that has a size on only one side cannot take turns either."""
+    kept = {i for i, j in matches if bool(a.series[i].axis) == bool(b.series[j].axis)}
+    return tuple(one for at, one in enumerate(a.series) if at not in kept and not one.derived)
 
 
 def _unmatched(side: str, series: Sequence[Series], matched: Sequence[int]) -> Iterator[str]:

@@ -106,6 +106,7 @@ class Comparison:
     differences: tuple[Difference, ...]
     cautions: tuple[str, ...]  # why the two may not be comparable, and what was left out
     in_turns: bool = False  # both were measured in one run
+    lost: tuple[Series, ...] = ()  # A's, that took no turns for want of a counterpart in B
 
     @property
     def empty(self) -> bool:

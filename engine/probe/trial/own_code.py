@@ -19,6 +19,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..unseen import Finder, after_import, calling, makes_wrappers, replace
+from .redirect import NATIVE_PATHS, change_path
 
 _INSTALLED = {"site-packages", "dist-packages"}
 _NO_FILES = ("/proc/", "/sys/", "/etc/")
@@ -84,6 +85,9 @@ class _Witness:
         for name in ("execv", "execve", "posix_spawn", "posix_spawnp"):
             _before(os, name, lambda path, argv, *_, **__: self._started([path, *argv[1:]]))
         after_import("subprocess", lambda m: _before(m.Popen, "_execute_child", self._popen))
+        for *argument, does in NATIVE_PATHS:
+            if does in ("read", "database", "sqlite", "hdf5") and argument[0] != "subprocess":
+                change_path(self._handed_over, *argument)
         atexit.register(self._note_libraries)
 
     def _imported(self, spec: machinery.ModuleSpec) -> machinery.ModuleSpec:
@@ -117,6 +121,12 @@ class _Witness:
         if how.get("flags", mode) & os.O_WRONLY if isinstance(mode, int) else {*"wxa"} & {*mode}:
             return
         self._note("read", path)
+
+    def _handed_over(self, path: Any, *_: object) -> Any:
+        """To a library that opens it in native code."""
+        with contextlib.suppress(TypeError, ValueError, OSError):
+            self._opened(path)
+        return path
 
     def _popen(self, _: Any, words: Any, program: Any, *rest: Any) -> None:
         """The arguments are those of `Popen._execute_child`."""

@@ -17,7 +17,7 @@ from .shadow import Places, Shadow, failure
 
 # Libraries that hand a path to native code, as savers do.
 # The module, the function, its argument's place and name, and the method of `_Paths` for it.
-_ARGUMENTS = (
+NATIVE_PATHS = (
     ("torch", "serialization._open_zipfile_writer", 0, "name_or_buffer", "written"),
     ("torch", "jit.ScriptModule.save", 1, "f", "written"),
     ("torch", "jit.RecursiveScriptModule.save", 1, "f", "written"),
@@ -255,14 +255,20 @@ def _hook_open() -> None:
 def _hook_libraries(shadow: Shadow, resolved: Callable[[Any], str | None]) -> None:
     paths = _Paths(shadow, resolved)
 
-    def hook(function: str, place: int, keyword: str, method: str, module: Any) -> None:
-        *owners, name = function.split(".")
-        with contextlib.suppress(AttributeError, TypeError):  # another version: the kernel refuses
-            owner = functools.reduce(getattr, owners, module)
-            change_argument(owner, name, place, keyword, getattr(paths, method))
+    for *argument, method in NATIVE_PATHS:
+        change_path(getattr(paths, str(method)), *argument)
 
-    for entry in _ARGUMENTS:
-        after_import(entry[0], functools.partial(hook, *entry[1:]))
+
+def change_path(change: Callable[..., Any], *argument: Any) -> None:
+    """`argument` is a row of NATIVE_PATHS without its method. It may not fit another version."""
+    module, function, place, keyword = argument
+    *owners, name = function.split(".")
+
+    def hook(loaded: Any) -> None:
+        with contextlib.suppress(AttributeError, TypeError):
+            change_argument(functools.reduce(getattr, owners, loaded), name, place, keyword, change)
+
+    after_import(module, hook)
 
 
 class _Paths:

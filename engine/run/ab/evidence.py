@@ -142,6 +142,10 @@ class Evidence:
             apart = self._baseline.python and not self.changes.place(use.real)
             if self._is_borrowed(use) and (use.real in of_b or not apart):
                 self._check_copy(use)
+                # Cython and mypyc also compile Python, to a library that is imported in its place.
+                module = use.real.with_name(f"{use.real.name.partition('.')[0]}.py")
+                if use.kind == "library" and self.changes.place(module) in self.changes.changed:
+                    self._refuse_binary(use.real, "would", self.changes.place(module))
                 if self._build_input and use.kind in ("library", "program"):
                     self._check_binary(use.real)
                 self._cleared.add(use)
@@ -189,11 +193,11 @@ class Evidence:
         if file.is_file() and (in_tree or not self._is_from_elsewhere(file)):
             self._refuse_binary(file, "would")
 
-    def _refuse_binary(self, file: Path, would: str) -> None:
+    def _refuse_binary(self, file: Path, would: str, source: Path | None = None) -> None:
         raise InputError(
             f"it {would} run {self.changes.place(file) or file} as built for B, though "
-            f"{self._build_input} differs: build {self._baseline.rev} in an environment of its "
-            "own, and name that with --python-a"
+            f"{source or self._build_input} differs: build {self._baseline.rev} in an environment "
+            "of its own, and name that with --python-a"
         )
 
     def _is_from_elsewhere(self, file: Path) -> bool:

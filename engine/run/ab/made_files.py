@@ -60,8 +60,8 @@ class MadeFiles:
         small = [e for e in kinds.values() if sum(file.stat().st_size for file in e) <= LARGEST]
         for large in (each for each in kinds.values() if each not in small):
             yield (
-                f"Both sides read {self._name(large[0])}. If the code that differs made it, remove "
-                "it, so that each side makes its own."
+                f"Both sides read {self._name(large[0])}. If the code that differs made it, move "
+                "it away, so that each side makes its own."
             )
         # Without an input, the code may fail before it comes to what it caches.
         every = [file for each in small for file in each]
@@ -111,7 +111,7 @@ class MadeFiles:
                 if not filecmp.cmp(of_a.get(file, file), of_b.get(file, file), shallow=False):
                     raise InputError(
                         f"both sides would read {self._name(file)}, though their code makes it "
-                        "differently: remove it, so that each makes its own"
+                        "differently: move it away, so that each makes its own"
                     )
         return works
 

@@ -135,7 +135,7 @@ def _first_visits(pair: "WorkerPair", tools: RunTools) -> "list[Match]":
     from ..steering.pairs import FirstVisitPolicy, Match
 
     a, b, scheduler = pair.sides["A"], pair.sides["B"], tools.scheduler
-    matched = list(matching(a.study.series, b.study.series))
+    matched = list(matching(a.study.series, b.study.series, in_turns=True))
     if not matched:
         first, second = (", ".join({s.case: 0 for s in one.study.series}) for one in (a, b))
         raise InputError(f"nothing to compare: A has {first}, and B has {second}")

@@ -8,7 +8,7 @@ import contextlib
 import functools
 import itertools
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,16 +39,8 @@ class Version:
 
     def argv(self, words: Sequence[str]) -> tuple[str, ...]:
         """With paths into the working tree led to this side's files."""
-        return tuple(map(self._led, words)) if self.base else tuple(words)
-
-    def _led(self, word: str) -> str:
-        assert self.base and self.changes
-        option, equals, path = word.rpartition("=") if word.startswith("-") else ("", "", word)
-        if path.startswith("/") and self.changes.place(real := _named_in(self.changes, Path(path))):
-            own = self.base / real.relative_to("/")
-            if own.exists() and own.resolve().is_relative_to(self.base):
-                return f"{option}{equals}{own}"
-        return word
+        changes, base = self.changes, self.base
+        return tuple(_led(word, changes, base) if changes and base else word for word in words)
 
     def in_tree(self, file: str) -> str:
         """The usual name of one of its files."""
@@ -70,6 +62,26 @@ class Version:
         if own and own.is_file() and own.resolve() == own:
             return None if modified(own) == modified(path) else own
         return self.trial.written(path)
+
+
+def _led(word: str, changes: Changes, base: Path) -> str:
+    """A path, or NAME=PATH, with a path into the working tree led into the checkout."""
+    name, equals, path = ("", "", word) if word.startswith("/") else word.partition("=")
+    with contextlib.suppress(OSError, RuntimeError):
+        if path.startswith("/") and changes.place(real := _named_in(changes, Path(path))):
+            own = base / real.relative_to("/")
+            if own.exists() and own.resolve().is_relative_to(base):
+                return f"{name}{equals}{own}"
+    return word
+
+
+def _led_variables(
+    env: Mapping[str, str], changes: Changes, base: Path
+) -> Iterator[tuple[str, str]]:
+    for name, value in env.items():
+        led = os.pathsep.join(_led(each, changes, base) for each in value.split(os.pathsep))
+        if led != value and name != "TMPDIR":
+            yield name, led
 
 
 def _named_in(changes: Changes, path: Path) -> Path:
@@ -155,9 +167,10 @@ class Versions:
             with self.blaming("A"):
                 base = changes.check_out(hidden)
             trial = make([*own, base / changes.tree.relative_to("/")], layer)
+            env |= _led_variables(os.environ | env, changes, base)
             if changes.place(usual := Path(folder or ".").resolve()):
                 (moved := base / usual.relative_to("/")).mkdir(parents=True, exist_ok=True)
-                folder, env = str(moved), {"PWD": str(moved)} | env
+                folder, env = str(moved), env | {"PWD": str(moved)}
         elif not changes:
             trial = make(own, layer)
         return Version(side, trial, folder, env, self._hooks(trial, base), changes, base)
