@@ -115,6 +115,14 @@ def test_a_binary_that_a_changed_makefile_built_is_refused(project, means, study
     assert "run build/work as built for B, though Makefile differs" in one.work()
 
 
+def test_a_program_installed_from_changed_source_is_refused(project, tmp_path, monkeypatch):
+    one = project("work = subprocess.getoutput('sh run.sh')", {"run.sh": "mine", "mine.c": "1"})
+    one.write({"mine.c": "3", "../bin/other": ""})
+    shutil.copy(shutil.which("true"), tmp_path / "bin/mine")
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin", prepend=":")
+    assert "bin/mine as built for B, though mine.c differs" in one.work()
+
+
 def test_a_table_that_b_has_cached_is_refused(project, means):
     one = project(CACHING, {"library.py": "N = 1"})
     one.write({"library.py": "N = 3", "cache/table.txt": "3"})
@@ -147,6 +155,7 @@ def test_prepared_data_costs_no_experiment_and_is_refused_once_its_script_differ
 ):
     study = """
         import library
+        tools = ["python", "bin"]  # parts of the interpreter's path
         folder = os.path.join("data", "small")
         work = open(os.path.join(folder, "train.bin")).read()
         def save(): open("out.txt", "w")

@@ -142,11 +142,18 @@ class _Witness:
             if ("named", path) not in self._seen and os.path.isfile(path):
                 self._seen.add(("named", path))
                 self._note("named", path)
+        if words[:1] == ["-c"] and os.path.basename(program).endswith("sh"):
+            for word in words[1].split()[:MOST_ALIKE]:
+                self._note_program(word, folder, env)
+        self._note_program(program, folder, env)
+
+    def _note_program(self, program: str, folder: str, env: Any) -> None:
         if (key := (folder, program)) not in self._seen:
             self._seen.add(key)
             folders = [folder] if os.sep in program else os.get_exec_path(env)
             paths = (os.path.join(each, program) for each in folders)
-            self._note("program", next(filter(os.path.isfile, paths), program), program)
+            if found := next((e for e in paths if os.path.isfile(e) and os.access(e, os.X_OK)), ""):
+                self._note("program", found, program)
 
     def _note_libraries(self) -> None:
         for file, runs in mapped_files("self").items():

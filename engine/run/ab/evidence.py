@@ -12,6 +12,7 @@ import itertools
 import json
 import os
 import re
+import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -35,6 +36,7 @@ _KNOWN_PROGRAMS = re.compile(
     r"python[\d.]*|torchrun|git|uname|ldconfig|lscpu|nvidia-smi|file|which|ptxas|nvcc|ld|as|ar"
     r"|objdump|openssl|(.*-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|gfortran)(-\d+)?"
 )
+_TOOLS = {"uv", "cargo", "rustup", "go", "make", "cmake", "ninja", "ccache", "srun", "mpirun"}
 MOST_FILES = 20_000  # outside git, among which binaries are looked for
 LONGEST_TEXT = 1 << 20  # bytes of a source file that are read
 
@@ -117,7 +119,8 @@ class Evidence:
         # A command names its outputs too.
         self._uses[side] |= {use for use in uses if use.kind != "named" or not wrote(use.real)}
         if side == "A" and self._build_input and _starts_programs(uses):
-            self._not_built = [file for file in self._binaries if not wrote(file)]
+            binaries = [*self._binaries, *self._named_by_scripts(uses)]
+            self._not_built = [file for file in binaries if not wrote(file)]
 
     def _check_checkout(self, uses: set[Use], base: Path) -> None:
         """Without an overlay, the working tree's path leads to B's files."""
@@ -165,8 +168,8 @@ class Evidence:
     def _check_copy(self, use: Use) -> None:
         generated = self.changes.place(use.real.parent) in self._source_folders
         place = self._modules.get(use.name) if use.kind != "program" and not generated else None
-        if place or (place := self._original(use.real)):
-            used = f"{use.name} is imported from" if use.kind == "import" else "it reads"
+        if place or (place := self._original(use)):
+            used = f"{use.name} is imported from" if use.kind == "import" else "it uses"
             raise InputError(
                 f"{used} {use.real}, so both sides would use that one copy, though {place} "
                 "differs: use the working tree's, as with `pip install -e`"
@@ -176,11 +179,13 @@ class Evidence:
     def _source_folders(self) -> set[Path]:
         return {place.parent for place in self.changes.versioned}
 
-    def _original(self, copy: Path) -> Path | None:
-        """The changed file that has its name and, on one side, its bytes."""
-        changes, parts = self.changes, 2 if copy.name == "__init__.py" else 1
+    def _original(self, use: Use) -> Path | None:
+        """The changed file that has its bytes on one side, and its name. A script is often
+        installed under another."""
+        changes, copy = self.changes, use.real
+        parts = 2 if copy.name == "__init__.py" else 1
         alike = [each for each in changes.changed if each.parts[-parts:] == copy.parts[-parts:]]
-        for place in sorted(alike):
+        for place in sorted(changes.changed if use.kind == "program" else alike):
             for file in (changes.tree / place, changes.old / place):
                 with contextlib.suppress(OSError):
                     same = file.stat().st_size and filecmp.cmp(file, copy, shallow=False)
@@ -190,7 +195,7 @@ class Evidence:
 
     def _check_binary(self, file: Path) -> None:
         in_tree = self.changes.place(file) and not _environment_of(file)
-        if file.is_file() and (in_tree or not self._is_from_elsewhere(file)):
+        if file.is_file() and (in_tree or not self._is_others(file)):
             self._refuse_binary(file, "would")
 
     def _refuse_binary(self, file: Path, would: str, source: Path | None = None) -> None:
@@ -200,10 +205,10 @@ class Evidence:
             "of its own, and name that with --python-a"
         )
 
-    def _is_from_elsewhere(self, file: Path) -> bool:
-        """Whether a binary is surely not built from this project."""
+    def _is_others(self, file: Path) -> bool:
+        """Whether a file is surely not made from this project."""
         uses = self._uses["A"]
-        if _SYSTEM.search(str(file)) or _KNOWN_PROGRAMS.fullmatch(file.name):
+        if _SYSTEM.search(str(file)) or _KNOWN_PROGRAMS.fullmatch(file.name) or file.name in _TOOLS:
             return True
         if any(use.kind == "started" and use.real == file for use in uses):
             return True
@@ -227,6 +232,19 @@ class Evidence:
         files = itertools.islice(self.changes.outside_git(), MOST_FILES)
         return sorted(file for file in files if _is_binary(file))
 
+    def _named_by_scripts(self, uses: set[Use]) -> Iterator[Path]:
+        """Binaries that may be the project's, and that a shell script names."""
+        scripts = {
+            e.real for e in uses if e.kind in ("program", "named") and e.real.suffix != ".py"
+        }
+        texts = (text_of(e) for e in scripts if self.changes.place(e) in self.changes.versioned)
+        words = {word for text in texts for word in re.findall(r"[-\w./+]+", text)}
+        for found in filter(None, map(shutil.which, sorted(words)[:MOST_FILES])):
+            file = Path(found).resolve()
+            elsewhere = not (self._baseline.python or self.changes.place(file))
+            if elsewhere and _is_binary(file) and not self._is_others(file):
+                yield file
+
     def used(self) -> set[Path]:
         """The places of the files in git that either side is known to have used."""
         uses = [use for side in self._uses.values() for use in side if use.modified]
@@ -248,14 +266,9 @@ class Evidence:
             {e.real for e in side if e.kind != "program" and e.modified and self._is_borrowed(e)}
             for side in self._uses.values()
         )
-        caches = cache_folders(os.environ, self.changes.tree)
-        return {
-            file
-            for file in a & b
-            if file.is_file() and not any(map(file.is_relative_to, caches))
-            if not (_SYSTEM.search(str(file)) and not self.changes.place(file))
-            if not (is_installed(str(file)) or _environment_of(file) or file in self._entry)
-        }
+        files = (file for file in a & b if file.is_file() and file not in self._entry)
+        loose = (file for file in files if not (is_installed(str(file)) or _environment_of(file)))
+        return {file for file in loose if self.changes.place(file) or not self._is_others(file)}
 
     def remarks(self) -> Iterator[str]:
         changed, baseline = self.changes.changed, self._baseline
