@@ -12,6 +12,7 @@ import argparse
 import json
 import os
 import runpy
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -21,7 +22,7 @@ from pathlib import Path
 from _common import TOY, sized
 
 PLANTED = sized(0.010, toy=0.001)
-TOP = 5
+TOP, RUNS = 5, sized(3, toy=1)  # each figure is the median of so many runs
 
 
 def spin():
@@ -109,11 +110,11 @@ def watched(command, folder, job=False):
     return report.series[0], session.stat().st_size, seconds, steps
 
 
-def planted(folder):
+def planted_errors(folder):
     modules = watched([sys.executable, __file__, "torch"], folder)[0].breakdown.modules
     costs = {each.kind: each.cost for each in modules}
-    found = [("torch, forward", costs["Slow"].forward, PLANTED)]
-    found += [("torch, backward", costs["SlowBack"].backward, PLANTED)]
+    yield "torch, forward", costs["Slow"].forward.value / PLANTED - 1
+    yield "torch, backward", costs["SlowBack"].backward.value / PLANTED - 1
     if not TOY:
         command = [sys.executable, __file__, "jax"]
         series = watched(command, folder)[0]
@@ -121,10 +122,13 @@ def planted(folder):
             each for each in series.lines.lines if (each.source or "").endswith("# planted")
         )
         truth = float(subprocess.check_output([*command, "truth"])) * series.points[0].cost.value
-        found += [("JAX, a jitted line", line.nearest(None).cost, truth)]
-    for name, cost, truth in found:
-        error = cost.value / truth - 1
-        print(f"{name}: {cost.value * 1e3:.2f} ms for {truth * 1e3:.2f}, {error:+.1%}")
+        yield "JAX, a jitted line", line.nearest(None).cost.value / truth - 1
+
+
+def planted(folder):
+    runs = [dict(planted_errors(folder)) for _ in range(RUNS)]
+    for name in runs[0]:
+        print(f"{name}: {', '.join(f'{each[name]:+.1%}' for each in runs)}")
 
 
 def under_profiler(steps, stacks, file, script):
@@ -168,12 +172,20 @@ def against_peer(command, series, folder):
         subprocess.run(arguments, capture_output=True, check=True)
         return json.loads(file.read_text())
 
-    # Each share is of the time in ATen's operators, which both tools see in the same way.
-    theirs = {name: time for name, time in profiled(False)["own"].items() if "aten::" in name}
-    ours = {one.name: one.cost.share for one in series.breakdown.operators if one.name in theirs}
-    for name in sorted(theirs, key=theirs.get, reverse=True)[:TOP]:
-        mine, peers = ours.get(name, 0) / sum(ours.values()), theirs[name] / sum(theirs.values())
-        print(f"  {name}: {mine:.1%} against {peers:.1%}, {100 * (mine - peers):+.1f} points")
+    def shares(times):
+        """Of the time in ATen's operators, which both tools see in the same way."""
+        whole = sum(time for name, time in times.items() if "aten::" in name)
+        return {name: time / whole for name, time in times.items() if "aten::" in name}
+
+    ours, theirs = [], []
+    for run in range(RUNS):
+        series = watched(command, folder)[0] if run else series
+        ours.append(shares({one.name: one.cost.share for one in series.breakdown.operators}))
+        theirs.append(shares(profiled(False)["own"]))
+    for name in sorted(theirs[0], key=theirs[0].get, reverse=True)[:TOP]:
+        mine, peers = ([100 * each.get(name, 0) for each in runs] for runs in (ours, theirs))
+        apart, spread = statistics.median(mine) - statistics.median(peers), max(peers) - min(peers)
+        print(f"  {name}: {apart:+.1f} points; the peer's own runs differ by {spread:.1f}")
     if os.environ.get("STACKS"):
         _, size, seconds, steps = watched(command, folder, job=True)
         peer = profiled(True, steps)

@@ -64,7 +64,7 @@ def as_if_queued(times: Floats, hidden: Floats, on_device: Rows, usual: float) -
     """The host has waited after each JAX call, and would otherwise have gone on for `hidden`. Of
     host and device, the one that delays the step counts."""
     hidden, device = np.minimum(hidden, times), times * on_device[:, None]
-    # Where the host's work covers less than the device's, the script would have waited for the rest.
+    # Where the host's work covers less than the device's, the script waits for the rest.
     waits = device.sum() >= DEVICE_BOUND * usual * times.shape[1]
     part = hidden if waits or hidden.sum() < DEVICE_BOUND * device.sum() else device
     return np.asarray(times - part * min(1 - KEPT, hidden.sum() / max(part.sum(), 1e-9)))
