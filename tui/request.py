@@ -7,7 +7,7 @@ from ..engine.errors import InputError
 from ..engine.session.spec import Baseline, Limit, Options
 from ..engine.units import parse_size, parse_time
 
-GATES = ("slower", "faster", "unclear")
+GATES = ("slower", "faster", "unclear", "outputs-differ")
 
 
 def run_options(

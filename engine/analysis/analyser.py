@@ -8,6 +8,7 @@ from functools import partial
 from ..session.events import Session
 from ..session.node import gpu_with_uuid
 from ..session.spec import Number, StudySpec
+from .agreement import agreement_findings
 from .assemble import build_series, for_a_rerun, widened, with_weights
 from .breakdown import breakdown_of, with_the_rest
 from .causes import trace_file_findings
@@ -27,11 +28,11 @@ from .scaling.findings import scaling_findings
 from .series import Series, point_that_matters
 from .severity import meaningless, rank_of_code
 from .steps.findings import script_findings
-from .steps.points import over_all_sizes, watched_series
+from .steps.points import over_all_sizes, turns_of, watched_series
 from .steps.results import WatchedRun
 from .steps.runs import watched_run
 from .surfaces.fit import SurfaceTracker
-from .tally import SeriesTally
+from .tally import SeriesTally, Tallies
 from .usage import rate
 
 MOVED = 0.02
@@ -48,10 +49,10 @@ class Analyser:
     been shown needs clearer evidence to go than it needed to come, so that it does not flicker.
     """
 
-    def __init__(self, session: Session) -> None:
-        self._session, self._read = session, 0
+    def __init__(self, session: Session, is_side: bool = False) -> None:
+        self._session, self._read, self._is_side = session, 0, is_side  # of a comparison
         self._digest = SessionDigest(of_file=bool(session.spec.reader))
-        self.tallies = self._digest.tallies
+        self.tallies = Tallies() if session.spec.watch else self._digest.tallies
         self._series: dict[int, Series] = {}  # with intervals for comparing within the run
         self._shown: dict[int, Series] = {}  # with intervals for a rerun
         self._runs: dict[int, WatchedRun] = {}
@@ -131,7 +132,11 @@ class Analyser:
     def _watched(self, study: StudySpec, index: int) -> tuple[Series, SeriesTally, list[Finding]]:
         digest, declared, live = self._digest, study.series[index], self._digest.ended is None
         runs = {at: run for at, run in digest.runs.items() if run.launched.series == index}
-        series, tally, dissected = watched_series(declared, [*runs.values()], digest.sources, live)
+        every = [*runs.values()]
+        series, tally, dissected = watched_series(declared, every, digest.sources, live, self._is_side)
+        if self._is_side:
+            self.tallies[index] = turns_of(every)
+        self._runs = {at: run for at, run in self._runs.items() if at in digest.runs}
         self._runs |= {at: watched_run(r, series, digest.sources, live) for at, r in runs.items()}
         jax = any(self._runs[at].kind == "jitted" for at in runs)
         series = with_weights(digest, index, series, jax)
@@ -201,6 +206,7 @@ class Analyser:
             series, tally, found = build(study, index)
             found += scaling_findings(tally, index, series, at, self._standing(index))
             found += eager_jax(index, series)
+            found += agreement_findings(index, series, study.knobs, self._is_side)
             if all(each.code != "not-linear" for each in found):
                 found += steep_line(index, series)
             if (void := meaningless(found)) and series.fit:

@@ -49,10 +49,11 @@ def build_series(digest: SessionDigest, index: int, spec: SeriesSpec, timed: boo
 
 
 def with_weights(digest: SessionDigest, index: int, series: Series, jax: bool) -> Series:
-    """A script's series, with what its trials have found of memory and FLOPs."""
+    """A script's series, with what its trials have found of memory, FLOPs and results."""
     points = []
     for point in series.points:
         history = digest.histories[index].get(point.size)
+        point = replace(point, agreement=history.agreement) if history else point
         if history and history.weighed:
             peak = point.usage.peak_memory or measured_peak(history.weighed)
             usage = replace(point.usage, peak_memory=peak)
@@ -85,6 +86,7 @@ def _point(
         point.failed_with(failed) if failed else point,
         cut_off=cut_off,
         weighed=history.weighed,
+        agreement=history.agreement,
         stream=stream_of(history.streamed) if history.streamed else None,
         figures=history.typical_figures(),
         usage=usage_of(history, wall.value if (wall := point.back_to_back or point.cost) else None),

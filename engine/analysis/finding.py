@@ -7,6 +7,7 @@ from ..session.spec import Number
 # Worst first: results that are wrong or missing, then causes, then symptoms, then the machine.
 CODES = (
     "wrong-result",
+    "outputs-differ",
     "point-failed",
     "over-limit",
     "incomplete-input",

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 
-from ..session.spec import KnobSpec, Number, Params, StudySpec
+from ..session.spec import Agreement, KnobSpec, Number, Params, StudySpec
 from ..stats.estimate import Estimate, product, ratio
 from ..units import format_seconds, format_size
+from .agreement import agreement_of, differs
 from .finding import Finding
 from .series import Point, Series
 
@@ -34,13 +35,15 @@ class Trial:
     point: Point
     change: Estimate | None  # time ÷ the reference's time − 1; None for the reference itself
     wrong: bool = False  # this configuration computed a wrong result, here or at another size
+    differs: bool = False  # from the reference's, at any size, though its knobs do not say so
+    agreement: Agreement | None = None
     against_defaults: Estimate | None = None  # time ÷ the defaults' time − 1
 
     @property
     def seconds(self) -> Estimate | None:
         """The time, if it may be ranked and predicted from."""
         seconds = self.point.cost
-        if self.wrong or self.point.error or seconds is None or seconds.value <= 0:
+        if self.wrong or self.differs or self.point.error or seconds is None or seconds.value <= 0:
             return None
         return seconds
 
@@ -146,8 +149,10 @@ def _tune_case(
         for index in members:
             values, moved = _configuration(series[index], knobs)
             wrong = values in suspect or _is_wrong(series[index])
+            unlike, overall = differs(series[index], knobs), agreement_of(series[index])
             for point in series[index].points:
-                trial = Trial(index, values, moved, point, None, wrong)
+                agreed = overall if unlike else point.agreement
+                trial = Trial(index, values, moved, point, None, wrong, unlike, agreed)
                 by_size.setdefault(point.size, []).append(trial)
         for size in sorted(by_size, key=lambda size: size or 0):
             trials = _against_reference(by_size[size])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, cast
 
 from ..session.events import Failed, Weighed
-from ..session.spec import Number, Params
+from ..session.spec import Agreement, Number, Params
 from ..stats.distribution import Spread
 from ..stats.estimate import Estimate
 from ..stats.stalls import Recurring
@@ -54,10 +54,15 @@ class Point:
     back_to_back: Estimate | None = None  # per call, in a run of calls with one wait at its end
     contended: bool = False  # it may hold a wait for other processes
     phases: dict[str, Estimate] = field(default_factory=dict)  # of a watched step, which add up
+    moved: dict[str, float] = field(default_factory=dict)  # into each phase, by the lines' roles
     out_of_memory: bool = False  # is what its error says
     weighed: Weighed | None = field(default=None, repr=False)
     rates: Rates | None = None
     stream: Stream | None = None
+    agreement: Agreement | None = None  # with side A, or with the knobs' reference
+    # Of a script in turns: what only some steps pay, for each step; and its longest trial's steps.
+    occasional: Estimate | None = None
+    longest_run: int | None = None
 
     def failed_with(self, failed: Failed) -> "Point":
         if failed.kind == "skipped":

@@ -11,6 +11,7 @@ from typing import Literal
 
 from ..declare.axes import typical
 from ..session.activity import DeviceActivity, OperatorTotal
+from ..session.events import Agreed
 from ..session.events import (
     AtPoint,
     Failed,
@@ -22,7 +23,7 @@ from ..session.events import (
     Weighed,
     Window,
 )
-from ..session.spec import Params
+from ..session.spec import Agreement, Params
 from .memory import measured_peak
 
 Method = Literal["kernel-trace", "nvml", "cpu-time"]
@@ -83,6 +84,7 @@ class PointFacts:
     window: Window | None = None
     weighed: Weighed | None = None
     streamed: Streamed | None = None
+    agreement: Agreement | None = None
     visits: int = 0
     # Of recent visits: the CPU time, and the wall time that was ours.
     cpu: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=RECENT_VISITS))
@@ -109,6 +111,8 @@ class PointFacts:
             self.weighed = event
         elif isinstance(event, Streamed):
             self.streamed = event
+        elif isinstance(event, Agreed):
+            self.agreement = event.agreement
 
     def _add_visit(self, visit: Samples) -> None:
         self.visits += 1

@@ -130,6 +130,7 @@ class Knob:
 
     The `cross` values and the references form the corners at which interactions are tested.
     With `env`, the value is exported under each of those names, in a fresh process.
+    Every value must give the reference's result, unless the knob `changes_result`.
     """
 
     def __init__(
@@ -138,7 +139,9 @@ class Knob:
         reference: Any = None,
         cross: Iterable[Any] = (),
         env: str | Iterable[str] = (),
+        changes_result: bool = False,
     ) -> None:
+        self.changes_result = bool(changes_result)
         self._choices = Variants(values)
         labels = list(self._choices.by_label)
         self.reference = labels[0] if reference is None else plain(reference)

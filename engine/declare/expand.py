@@ -168,6 +168,7 @@ def _knobs(series: list[DeclaredSeries]) -> Iterator[dict[str, Any]]:
                 "reference": knob.reference,
                 "cross": knob.cross,
                 "env": knob.env,
+                "changes_result": knob.changes_result,
             }
 
 

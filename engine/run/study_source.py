@@ -28,6 +28,7 @@ from .target import Target, resolve
 from .workers.interpreter import choose_python, device_environment
 from .workers.output import Log
 from .workers.pool import Launch, WorkerPool
+from .workers.results import checking_results, references
 from .workers.runner import ProgramPoints, WorkerRunner, imported
 
 if TYPE_CHECKING:
@@ -65,6 +66,7 @@ class StudyLoader:
             options.cold,
             self.launch.timeout,
             list(options.include),
+            compares=self.launch.trial is not None,
         )
         pool = WorkerPool(self.launch, load, Log(recorder), tools.control)
         loaded = tools.cleanup.enter_context(contextlib.closing(pool)).load()
@@ -117,11 +119,12 @@ class StudySource:
         scheduler.begin({ONLY_SIDE: loaded.runner}, {ONLY_SIDE: passes})
         # Knobs first: they need a set number of runs, and the rest can use any time that is left.
         reason, share = "", 0.5 if tuned and steered else 1.0
-        if tuned:
-            reason = scheduler.follow(KnobPolicy(session, tuned, share), share)
-        if steered:
-            reason = scheduler.follow(SizePolicy(session, steered), share)
-        scheduler.finish()
+        with checking_results(loaded.runner, loaded.runner, lambda: references(loaded.runner)):
+            if tuned:
+                reason = scheduler.follow(KnobPolicy(session, tuned, share), share)
+            if steered:
+                reason = scheduler.follow(SizePolicy(session, steered), share)
+            scheduler.finish()
         return reason
 
 

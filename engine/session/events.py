@@ -9,7 +9,7 @@ from .activity import DeviceActivity, OperatorTotal
 from .lines import LineLook, LineSite
 from .node import GpuReading, Node
 from .parts import Dissection
-from .spec import Number, Params, Record, Spec, StudySpec
+from .spec import Agreement, Number, Params, Record, Spec, StudySpec
 from .steps import (
     Apart,
     CpuUse,
@@ -202,6 +202,12 @@ class Dissected(AtPoint, frozen=True, kw_only=True):
     dissection: Dissection
 
 
+class Agreed(AtPoint, frozen=True, kw_only=True):
+    """Its results, against those of side A or of the knobs' reference."""
+
+    agreement: Agreement
+
+
 class SourceFile(Stamped, frozen=True, kw_only=True, tag="source"):
     """A file that has inspected lines. In a long one, the lines far from those are empty."""
 
@@ -229,6 +235,7 @@ class Launched(OfRun, frozen=True, kw_only=True):
     series: int
     size: Number | None
     argv: tuple[str, ...]
+    replicate: int | None = None  # of a trial that takes turns. It replaces an earlier such one
 
 
 class StepsFound(OfRun, frozen=True, kw_only=True):
@@ -260,6 +267,10 @@ class ProcessSeen(OfRun, frozen=True, kw_only=True):
     needless_gradients: SourceLine | None = None  # where they are recorded, and never used
     recompiled: Recompiled | None = None  # the function that is compiled most often
     origins: tuple[SpanOrigin, ...] = ()
+    # These three are known only of a trial that takes turns.
+    producers: int = 0  # other threads and child processes, which might be making its batches
+    queues: bool = False  # it goes on while a jitted call is running
+    epoch: int | None = None  # steps
 
 
 class Steps(OfRun, frozen=True, kw_only=True):
@@ -267,6 +278,7 @@ class Steps(OfRun, frozen=True, kw_only=True):
 
     process: int
     count: int  # with those that were not steady
+    round: int | None = None  # in which they were a turn
     groups: tuple[StepGroup, ...] = ()
     apart: dict[Apart, float] = {}
     times: dict[Apart, int] = {}  # that each happened; compilation counts only after the warm-up
@@ -307,6 +319,7 @@ class Exited(OfRun, frozen=True, kw_only=True):
     seconds: float  # since its launch
     status: int | None  # negative for a signal; None if costtui ended it, or left it running
     left_running: bool = False
+    crowded: bool = False  # it may have failed for want of what another trial held
     failure: tuple[FailureKind, str] | None = None
     detail: str = ""  # the end of its output, if it failed
     no_steps: str | None = None  # what was seen instead, and what to try
@@ -380,6 +393,7 @@ KnownEvent = (
     | Streamed
     | Inspected
     | Dissected
+    | Agreed
     | SourceFile
     | Executed
     | Launched

@@ -21,6 +21,7 @@ SLOW = 1.25  # times the usual sample, from which one may be a stall
 LEAST_EXCESS = 1e-5  # seconds; an interrupt can cost this much
 NOTED = 2e-4  # seconds of excess, from which a sample is a stall even if it has not doubled
 AFTERMATH = 5e-4  # seconds that a sample may spend refilling caches after it lost its core
+BURSTS = 0.02  # of a step, waiting for data
 HELD_UP = 0.1  # of a visit's time, waiting for a core where that could not be taken out
 
 
@@ -178,6 +179,24 @@ def back_to_back_row(visit: Samples, waited: Row) -> Row | None:
         return None
     row = Row(visit.process, visit.round, run.calls, run.seconds * run.calls, 1, [run.seconds])
     return replace(row, pace=run.seconds, held_up=waited.held_up, throttled=waited.throttled)
+
+
+def turn_row(event: Steps, process: int) -> Row | None:
+    """The steady steps of one turn. An epoch's start is too rare for a turn to show its share."""
+    row = None if event.round is None else step_row(event, event.round)
+    if row is None:
+        return None
+    restart = min(event.within.get("restart", 0.0), row.phases[0])
+    # A loader's workers deliver in bursts, so the usual step does not have its share of the waits.
+    in_bursts = row.phases[0] - restart > BURSTS * row.seconds
+    return replace(
+        row,
+        process=process,
+        seconds=row.seconds - restart,
+        phases=[row.phases[0] - restart, *row.phases[1:]],
+        pace=None if in_bursts or row.calls < 3 else middle(sorted(row.times)),
+        searched=event.searched or event.count,
+    )
 
 
 def step_row(event: Steps, round_: int, band: int | None = None) -> Row | None:

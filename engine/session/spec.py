@@ -74,6 +74,14 @@ class Baseline(Record, frozen=True, kw_only=True):
         return f"A ({', '.join(filter(None, [self.rev, self.python, *variables]))})"
 
 
+class Agreement(Record, frozen=True, kw_only=True):
+    """Whether one version computes what its reference does."""
+
+    verdict: Literal["identical", "close", "different", "unchecked"]
+    error: float | None = None  # relative
+    reason: str | None = None  # where a difference starts, or why nothing is known
+
+
 class Spec(Record, frozen=True, kw_only=True):
     target: (
         str  # as typed: a preset, file.py, file.py:fn, a command line, or the file that was read
@@ -116,6 +124,7 @@ class KnobSpec(Record, frozen=True, kw_only=True):
     reference: Value
     cross: tuple[Value, ...] = ()
     env: tuple[str, ...] = ()
+    changes_result: bool = False
 
 
 class Term(Record, frozen=True, kw_only=True):

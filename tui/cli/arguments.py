@@ -96,7 +96,7 @@ Gates = Annotated[
     typer.Option(
         "--fail-on",
         metavar="VERDICT",
-        help="Exit with 1 on slower, faster or unclear.",
+        help="Exit with 1 on slower, faster, unclear or outputs-differ.",
         autocompletion=complete_gate,
     ),
 ]

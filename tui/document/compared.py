@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ...engine.analysis.compare import ABReport, Change, Comparison, Pair
 from ...engine.analysis.compare.gate import surely_changed
-from ...engine.analysis.compare.results import Verdict
+from ...engine.analysis.compare.results import ModuleChange, Verdict
 from ...engine.analysis.knobs import as_change
 from ...engine.analysis.report import Report
 from ...engine.units import format_bytes
@@ -14,8 +14,11 @@ from . import cells
 from .blocks import Column, Row, Table, Tone, make_table, number
 from .cells import UNKNOWN, Cell
 from .lines import changed_lines
-from .names import approximate_size, at_size, label
+from .names import approximate_size, at_size, label, results_are
+from .parts import module_name
+from .steps import name_of_phase
 
+MOST_MODULES = 6
 MOST_EXPLAINED = 3  # series, in the line that says why a gate failed
 TONES: dict[Verdict, Tone] = {
     "slower": "bad",
@@ -32,6 +35,7 @@ def comparison(found: Comparison) -> list[Table]:
         verdicts(found),
         terms(found),
         *map(changed_lines, found.pairs),
+        *map(changed_modules, found.pairs),
         what_else_differs(found),
     ]
     return [table for table in tables if table]
@@ -135,6 +139,8 @@ def summary(pair: Pair) -> str:
     if (memory := pair.memory) and memory.changed:
         amount = "+-"[memory.b < memory.a] + format_bytes(abs(memory.b - memory.a))
         text += f"; {at_size(f'peak memory {amount}', memory.size)}"
+    if found := pair.agreement:
+        text += f"; {'the results differ' if pair.differs else results_are(found)}"
     return text
 
 
@@ -148,6 +154,36 @@ def _quantities(pair: Pair) -> Iterator[tuple[str, Change, str | None]]:
             yield name, term, unit
     if not (pair.fixed.difference and pair.marginal.difference) and pair.times:
         yield at_size("time", pair.size), pair.time, None
+
+
+def _phases(pair: Pair) -> Iterator[tuple[str, Change, None]]:
+    jitted = "backward" not in pair.phases
+    for name, change in pair.phases.items():
+        if any(each and each.value for each in (change.a, change.b)):
+            yield f"· {name_of_phase(name, jitted)}", change, None
+
+
+def changed_modules(pair: Pair) -> Table:
+    """Those that surely changed. One is left out where a module inside it has most of its change."""
+    changed = [one for one in pair.modules if one.change.at_least and one.change.difference]
+
+    def is_explained(outer: ModuleChange) -> bool:
+        prefixes = (f"{outer.name}.", f"{outer.name}/") if outer.name else ("",)
+        inner = (one for one in changed if one is not outer and one.name.startswith(prefixes))
+        return any(2 * _amount(one) > _amount(outer) for one in inner)
+
+    rows = [
+        (module_name(one.name, one.kind), figure.marked("+" * (one.change.verdict == "slower")))
+        for one in changed[: MOST_MODULES**2]
+        if not is_explained(one)
+        for figure in [cells.time(one.change.difference)]
+    ]
+    columns, title = [Column("module", code=True), number("change")], f"Modules that changed: {label(pair.b)}"
+    return make_table("changed-modules", title, columns, rows[:MOST_MODULES])
+
+
+def _amount(module: ModuleChange) -> float:
+    return abs(module.change.difference.value) if module.change.difference else 0.0
 
 
 def _phrase(name: str, change: Change, unit: str | None) -> str:
@@ -169,7 +205,7 @@ def terms(found: Comparison) -> Table:
     rows, by_fastest = [], False
     for pair in found.pairs:
         rows.append(Row((label(pair.a), "", "", "", "")))
-        for name, change, unit in (*_quantities(pair), *_changed_sizes(pair, found.threshold)):
+        for name, change, unit in (*_quantities(pair), *_phases(pair), *_changed_sizes(pair, found.threshold)):
             units = (unit, unit and (pair.b.unit or pair.b.axis))
             times = (one.value if one else None for one in (change.a, change.b))
             values = [
@@ -196,6 +232,8 @@ def terms(found: Comparison) -> Table:
         f"and allow for variation {varies}."
     )
     notes = [note] if rows else []
+    if steps := [point.longest_run for p in found.pairs for point in p.b.points if point.longest_run]:
+        notes.append(f"B made up to {min(steps):,} steps on end, so a rarer cost is not seen.")
     if by_fastest:
         notes.append("* By the fastest samples, since typical ones vary too much to tell.")
     if any("unclear" in pair.verdicts for pair in found.pairs):

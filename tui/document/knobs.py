@@ -17,7 +17,7 @@ from ..text import clean, format_change, format_label, format_params, format_tim
 from . import cells
 from .blocks import Column, Note, Row, Table, Verbatim, make_table, number
 from .cells import UNKNOWN, Cell, bare
-from .names import at_size, grouped_notes, trouble
+from .names import at_size, grouped_notes, results_are, trouble
 from .view_blocks import Choice, Listing, Span, with_tones
 
 FULL_BAR = 0.1  # the least change of a knob that may fill its bar, so that noise stays small
@@ -73,8 +73,15 @@ def effects(tuning: Tuning) -> Table:
         f"Reference: {format_params(t.knobs)}." for t in trials if not t.moved
     ]
     notes += grouped_notes((_moved(t), t.point.error or t.point.skipped) for t in trials)
+    notes += grouped_notes((_moved(t), _results(t)) for t in trials)
     rows = [_effect_row(trial, figures) for trial in trials]
     return make_table("knobs", f"Knobs: {_name(tuning)}", columns, rows, notes)
+
+
+def _results(trial: Trial) -> str | None:
+    """A difference that is not meant has its finding."""
+    found = trial.agreement
+    return results_are(found) if found and found.verdict != "identical" and not trial.differs else None
 
 
 def _effect_row(trial: Trial, figures: list[str]) -> Row:
@@ -83,6 +90,7 @@ def _effect_row(trial: Trial, figures: list[str]) -> Row:
         getattr(spread, name, None) for name in ("median", "p95", "cv", "min", "max")
     )
     problem = "wrong result" if trial.wrong else trouble(trial.point)
+    problem = problem or "outputs differ" * trial.differs
     said = (
         _moved(trial),
         cells.time(median),
@@ -90,7 +98,7 @@ def _effect_row(trial: Trial, figures: list[str]) -> Row:
         *(cells.time(p95), cells.share(cv), cells.time(least), cells.time(most)),
         *(cells.reported(trial.point.figures.get(name)) for name in figures),
     )
-    return Row(said, trial.series, tone="bad" if trial.wrong or trial.point.error else "plain")
+    return Row(said, trial.series, tone="bad" if trial.wrong or trial.differs or trial.point.error else "plain")
 
 
 def knob_figures(report: Report) -> Table:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from ...engine.analysis.report import Report
 from ...engine.analysis.scaling.predict import predict
 from ...engine.analysis.series import Point, Series, point_that_matters
-from ...engine.session.spec import Number
+from ...engine.session.spec import Agreement, Number
 from ...engine.stats.estimate import Estimate
 from ...engine.units import format_size
 from ..text import UNKNOWN, clean, format_label, format_work
@@ -99,3 +99,9 @@ def headline_points(report: Report) -> list[tuple[int, Series, Point]]:
         for at, one in enumerate(report.series)
         if not one.derived and (point := headline_point(report, one))
     ]
+
+
+def results_are(found: Agreement) -> str:
+    if found.verdict == "close":
+        return f"the results are close, to {found.error or 0:.0e}" if found.error else "the results are close"
+    return f"the results are {found.verdict}" + f", since {found.reason}" * bool(found.reason)

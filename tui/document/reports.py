@@ -176,7 +176,7 @@ def comment(found: Comparison, report: Report | None = None) -> Document:
         more = max(0, len(changed) - len(shown.pairs))
         items.append(f"{left} more series, of which {more or 'none'} changed or are unclear.")
     items += [f"{CODE}: {one.text}" for one in (breaches(report) if report else [])[:MOST_ITEMS]]
-    items += [f"Caution: {text}" for text in found.cautions[:MOST_ITEMS]]
+    items += [f"Caution: {text}" for text in (*found.differing, *found.cautions)[:MOST_ITEMS]]
     sides = [clean(f"{title(report)}: {compared.sides(report)}.")] if report else []
     lines = [*filter(None, map(changed_lines, changed))][:MOST_ITEMS]
     tables = (compared.terms(shown), compared.what_else_differs(found))

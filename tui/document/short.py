@@ -35,6 +35,7 @@ _TOPICS = {
     "budget-sizes": "budget",
     "budget-terms": "budget",
     "changed-lines": "lines that changed",
+    "changed-modules": "modules that changed",
     "differences": "what else differs",
     "distance": "distance from the peak",
     "no-lines": "lines",

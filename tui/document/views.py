@@ -210,6 +210,7 @@ VIEWS: dict[str, Callable[[ViewState], Blocks]] = {
 # For each finding's code, the ids of the blocks that show its evidence, the best first.
 EVIDENCE = {
     "wrong-result": ("knobs", "points"),
+    "outputs-differ": ("knobs", "verdicts", "points"),
     "point-failed": ("points",),
     "incomplete-input": ("about",),
     "setting-ignored": ("knobs",),

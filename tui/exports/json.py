@@ -29,6 +29,7 @@ from ...engine.analysis.usage import Usage
 from ...engine.analysis.whatif import Answer
 from ...engine.probe.inspectors.records import Holder
 from ...engine.session.activity import DeviceActivity, OperatorTotal
+from ...engine.session.spec import Agreement
 from ...engine.session.steps import PHASES
 from ...engine.stats.estimate import Estimate
 from ..document.compared import comparison_of
@@ -320,10 +321,20 @@ def _model(model: Model) -> Json:
 def _tuning(tuning: Tuning) -> Json:
     return {
         **_pick(tuning, "case params size"),
-        "configurations": _each(tuning.trials, "knobs seconds change"),
+        "configurations": [
+            {**_pick(one, "knobs seconds change"), "agreement": _agreement(one.agreement, not one.moved)}
+            for one in tuning.trials
+        ],
         "best": tuning.best and tuning.best.knobs,
         **_pick(tuning, "beats_reference exports"),
     }
+
+
+def _agreement(found: Agreement | None, is_reference: bool = False) -> Json:
+    if is_reference:
+        found = Agreement(verdict="identical", error=0.0)
+    unknown = Agreement(verdict="unchecked", reason="the results were not looked at")
+    return _pick(found or unknown, "verdict error reason")
 
 
 def _device(device: Device) -> Json:
@@ -417,6 +428,9 @@ def comparison_data(found: Comparison) -> Json:
                 "fixed": change(pair.fixed),
                 "marginal": change(pair.marginal),
                 "times": [{"size": size, **change(one)} for size, one in pair.times.items()],
+                "phases": {name: change(one) for name, one in pair.phases.items()},
+                "modules": [{"name": one.name, **change(one.change)} for one in pair.modules],
+                "agreement": _agreement(pair.agreement),
                 "lines": lines(pair, gone=False),
                 "removed_lines": lines(pair, gone=True),
                 "regressions": _each(pair.regressions, "kind size message"),
@@ -429,5 +443,5 @@ def comparison_data(found: Comparison) -> Json:
             for pair in found.pairs
         ],
         "differences": _each(found.differences, "topic name a b"),
-        "cautions": found.cautions,
+        "cautions": (*found.differing, *found.cautions),
     }

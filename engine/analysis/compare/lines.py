@@ -8,7 +8,7 @@ from pathlib import PurePath
 from ...stats.estimate import Estimate, weighted_sum
 from ..part_costs import LineCost
 from ..series import Series
-from .results import Change, LineChange, Pair
+from .results import Change, LineChange, Pair, Verdict
 from .verdict import RERUN_SHARE, weigh
 
 ALIKE = 0.6  # difflib's usual cut-off for a close match
@@ -19,7 +19,7 @@ NOTHING = Estimate(0.0, 0.0, 0.0)
 def line_changes(
     a: Series, b: Series, sources: tuple[Mapping[str, str], Mapping[str, str]], threshold: float
 ) -> tuple[LineChange, ...]:
-    """B's lines and those that are gone from it, the largest change first."""
+    """B's lines and those that are gone from it, the surest change first."""
     if not (a.lines and b.lines and a.lines.lines and b.lines.lines):
         return ()
     timed = [point for point in a.points if point.cost]
@@ -27,20 +27,27 @@ def line_changes(
     wholes[1] /= timed[-1].work or 1.0
 
     def change(old: LineCost | None, new: LineCost | None, term: int) -> Change:
-        first, second = (_term(line, term) for line in (old, new))
-        found = weigh(_on_rerun(first), _on_rerun(second), threshold, 0.0)
-        small = found.difference and abs(found.difference.value) < SLIGHT * threshold * wholes[term]
-        return Change(
-            "same" if small else found.verdict, first, second, found.ratio, found.difference
-        )
+        return part_change(_term(old, term), _term(new, term), threshold, wholes[term])
 
-    def size(one: LineChange) -> float:
-        terms = zip((one.fixed, one.marginal), wholes, strict=True)
-        return sum(abs(t.difference.value) / whole for t, whole in terms if t.difference and whole)
+    def size(one: LineChange) -> tuple[float, float]:
+        terms = [*zip((one.fixed, one.marginal), wholes, strict=True)]
+        value = sum(abs(t.difference.value) / whole for t, whole in terms if t.difference and whole)
+        return sum(term.at_least / whole for term, whole in terms if whole), value
 
     pairs = _matched(a.lines.lines, b.lines.lines, sources)
     changes = [LineChange(old, new, change(old, new, 0), change(old, new, 1)) for old, new in pairs]
     return tuple(sorted(changes, key=size, reverse=True))
+
+
+def part_change(
+    a: Estimate | None, b: Estimate | None, threshold: float, whole: float, way: Verdict | None = None
+) -> Change:
+    """Of a part of a call that takes `whole`. It is unclear unless it goes that `way`, if given."""
+    found = weigh(_on_rerun(a), _on_rerun(b), threshold, 0.0)
+    small = found.difference and abs(found.difference.value) < SLIGHT * threshold * whole
+    verdict = "same" if small else found.verdict
+    verdict = verdict if way is None or verdict in ("same", way) else "unclear"
+    return Change(verdict, a, b, found.ratio, found.difference)
 
 
 def borne_out(line: LineChange, pair: Pair) -> LineChange:

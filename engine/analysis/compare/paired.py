@@ -7,19 +7,21 @@ weights serve both sides, so two fits that choose different regimes cannot look 
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ...session.spec import Number
+from ...session.steps import PHASES
 from ...stats.arrays import Floats
 from ...stats.estimate import Estimate, half_width
 from ...stats.jackknife import Jackknife
 from ...stats.lines import FittedTerm
 from ...stats.rounds import Table, in_pairs
+from ...stats.stalls import Recurrence, Recurring
 from ..scaling.model import MINOR_SHARE, gather, solve
 from ..series import Point, Series
-from ..tally import PACE, Column, SeriesTally, table_of
+from ..tally import CALLS, PACE, SECONDS, Column, SeriesTally, table_of
 from .results import Change
 from .verdict import RERUN_SHARE, verdict_of
 
@@ -27,6 +29,7 @@ LEAST_PAIRS = 3  # of processes; fewer cannot show how much one pair differs fro
 LEAST_ROUNDS = 2  # one shows no scatter
 AGREE = 1.3  # 95% half-widths, which makes about 99%
 SHARPER = 0.7  # always taking the narrower of two like intervals would make both too narrow
+MOVED_DOUBT = 0.15  # of a time that is known only from a few inspected steps
 UNCLEAR = Change("unclear", None, None)
 
 
@@ -36,6 +39,7 @@ class PairedChanges:
     marginal: Change
     times: dict[Number | None, Change]
     pairs: int  # of processes
+    phases: dict[str, Change] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -61,12 +65,16 @@ def paired_changes(
     columns = {size: both for size, both in columns.items() if _shared(*both) >= LEAST_ROUNDS}
     if not columns:
         return PairedChanges(UNCLEAR, UNCLEAR, {}, 0)
-    turns = _estimate(list(columns.values()), max(each.stride for each in tallies))
+    stride, points = max(each.stride for each in tallies), _by_size(a, b)
+    largest = next(reversed(columns))
+    phases = _phases(columns[largest], points[largest], stride, threshold)
+    columns = {at: _with_occasional(both, points[at], threshold) for at, both in columns.items()}
+    turns = _estimate(list(columns.values()), stride)
     each_size = dict(zip(columns, np.eye(len(columns)), strict=True))
     times = {size: _change(turns, weights, threshold) for size, weights in each_size.items()}
     data = gather(_between(point, times[point.size]) for point in a.points if point.size in times)
     if data is None:
-        return PairedChanges(UNCLEAR, UNCLEAR, times, turns.pairs)
+        return PairedChanges(UNCLEAR, UNCLEAR, times, turns.pairs, phases)
 
     def term(fitted: FittedTerm | None, whole: float) -> Change:
         if fitted is None:
@@ -77,7 +85,50 @@ def paired_changes(
     solution = solve(data)
     fixed = term(solution.fixed, data.costs[0])
     marginal = term(solution.marginal, data.costs[-1] / data.work[-1])
-    return PairedChanges(fixed, marginal, times, turns.pairs)
+    return PairedChanges(fixed, marginal, times, turns.pairs, phases)
+
+
+def _by_size(a: Series, b: Series) -> dict[Number | None, tuple[Point, Point]]:
+    others = {point.size: point for point in b.points}
+    return {point.size: (point, others[point.size]) for point in a.points if point.size in others}
+
+
+def _with_occasional(
+    columns: tuple[Column, Column], points: tuple[Point, Point], threshold: float
+) -> tuple[Column, Column]:
+    """What only some of a script's steps pay is known far less well than a step. It would hide
+    every small change, so it is added only where it differs enough to matter."""
+    a, b = (point.occasional for point in points)
+    if not (a and b and points[0].cost) or abs(b.value - a.value) <= threshold * points[0].cost.value:
+        return columns
+
+    def added(column: Column, cost: Estimate) -> Column:
+        cells = column.cells.copy()
+        cells[:, SECONDS] += cost.value * cells[:, CALLS]
+        cells[:, PACE] += cost.value
+        known = Recurring(1.0, cost, cost, None, 0, in_step=False)
+        return replace(column, cells=cells, recurrence=Recurrence((*column.recurrence.costs, known)))
+
+    return added(columns[0], a), added(columns[1], b)
+
+
+def _phases(
+    columns: tuple[Column, Column], points: tuple[Point, Point], stride: int, threshold: float
+) -> dict[str, Change]:
+    """The hooks' times, and what the inspection has moved from the rest of a step to its role."""
+
+    def of_phase(column: Column, point: Point, name: str) -> tuple[Column, float]:
+        calls, seconds = column.cells[:, CALLS], column.cells[:, SECONDS + 1 + PHASES.index(name)]
+        moved = point.moved.get(name, 0.0)
+        cells = np.column_stack([calls, np.full(len(calls), np.nan), (seconds + moved * calls).clip(0)])
+        return replace(column, cells=cells, recurrence=Recurrence()), MOVED_DOUBT * abs(moved)
+
+    found, whole = {}, points[0].cost.value if points[0].cost else 0.0
+    for name in (name for name in PHASES if all(name in point.phases for point in points)):
+        (a, before), (b, after) = (of_phase(*each, name) for each in zip(columns, points, strict=True))
+        turns = replace(_estimate([(a, b)], stride), doubts=np.array([before, after]))
+        found[name] = _change(turns, np.ones(1), threshold, MINOR_SHARE * whole)
+    return found
 
 
 def _turns(column: Column) -> Column:

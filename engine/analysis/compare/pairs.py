@@ -14,6 +14,7 @@ from ..tally import SeriesTally, Tallies
 from .context import differences, unlike_conditions
 from .gate import regressions
 from .lines import borne_out, line_changes
+from .modules import module_changes
 from .paired import paired_changes
 from .results import Change, Comparison, MemoryChange, Pair
 from .verdict import ComparedCost, judge, quantities
@@ -47,6 +48,7 @@ def compare(
             crossovers=_crossovers(found),
             lines=tuple(borne_out(line, found) for line in lines) if taken else lines,
             regressions=regressions(found, threshold, live=b.status == "running"),
+            modules=module_changes(found, threshold),
             memory=_memory(first, second, threshold) if alike else None,
         )
 
@@ -125,7 +127,7 @@ def _in_turns(
     a: Series, b: Series, turns: tuple[SeriesTally, SeriesTally], threshold: float
 ) -> Pair:
     found = paired_changes(a, b, turns, threshold)
-    pair = Pair(a, b, found.fixed, found.marginal, found.times, (), process_pairs=found.pairs)
+    pair = Pair(a, b, found.fixed, found.marginal, found.times, (), process_pairs=found.pairs, phases=found.phases)
     if _alike(a, b):
         return pair
     return replace(pair, marginal=Change("unclear", None, None))

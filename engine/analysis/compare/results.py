@@ -1,11 +1,12 @@
 """What analysis says about two reports, A and B. Every change is from A to B."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from ...session.spec import Number
+from ...session.spec import Agreement, Number
 from ...stats.estimate import Estimate
+from ..agreement import CODE, agreement_of
 from ..part_costs import LineCost
 from ..scaling.answers import Crossover
 from ..series import Series
@@ -24,6 +25,19 @@ class Change:
     ratio: Estimate | None = None  # B ÷ A
     difference: Estimate | None = None  # B − A
     by_fastest: bool = False  # all four are of the fastest samples, as typical ones were unclear
+
+    @property
+    def at_least(self) -> float:
+        """The part of a change that its interval leaves in no doubt."""
+        found = self.difference if self.verdict in ("slower", "faster") else None
+        return min(abs(found.low or 0.0), abs(found.high or 0.0)) if found else 0.0
+
+
+@dataclass(frozen=True)
+class ModuleChange:
+    name: str
+    kind: str | None
+    change: Change
 
 
 @dataclass(frozen=True)
@@ -67,6 +81,18 @@ class Pair:
     regressions: tuple[Regression, ...] = ()
     memory: MemoryChange | None = None
     process_pairs: int | None = None  # that took turns; None for two separate sessions
+    phases: dict[str, Change] = field(default_factory=dict)  # of a script, at the largest size
+    modules: tuple[ModuleChange, ...] = ()  # the surest change first
+
+    @property
+    def agreement(self) -> Agreement | None:
+        return agreement_of(self.b) if self.process_pairs is not None else None
+
+    @property
+    def differs(self) -> str | None:
+        """Where B's results part from A's, if they do."""
+        found = self.agreement
+        return found.reason if found and found.verdict == "different" else None
 
     @property
     def size(self) -> Number | None:
@@ -86,7 +112,8 @@ class Pair:
     def reasons(self, gates: Collection[str]) -> list[str]:
         worse = [one.message for one in self.regressions] if "slower" in gates else []
         matched = sorted(one for one in self.verdicts if one in gates)
-        return worse or [f"is {verdict}" for verdict in matched]
+        unlike = [f"computes something else: {self.differs}"] * bool(self.differs and CODE in gates)
+        return [*(worse or [f"is {verdict}" for verdict in matched]), *unlike]
 
 
 @dataclass(frozen=True)
@@ -115,6 +142,11 @@ class Comparison:
             pair.times or pair.fixed.difference or pair.marginal.difference or pair.regressions
             for pair in self.pairs
         )
+
+    @property
+    def differing(self) -> list[str]:
+        """Cautions, for a reader who is not shown B's findings."""
+        return [f"{CODE}: {one.b.label}: {one.differs}." for one in self.pairs if one.differs]
 
     def failing(self, gates: Collection[str]) -> list[tuple[Pair, list[str]]]:
         """The series that these verdicts of `--fail-on` match, each with the reasons."""

@@ -7,7 +7,7 @@ from ...session.events import Ended, OfA, Session
 from ..analyser import Analyser
 from ..report import Report
 from .pairs import compare
-from .results import Comparison
+from .results import Comparison, Pair
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +34,7 @@ class ABAnalyser:
         assert session.spec.ab
         self._events, self._read, self._baseline = session.events, 0, session.spec.ab
         self._sides = Session(session.spec.of_a()), Session(session.spec)
-        self._analysers = [Analyser(side) for side in self._sides]
+        self._analysers = [Analyser(side, is_side=True) for side in self._sides]
         self._report: ABReport | None = None
 
     def report(self) -> ABReport:
@@ -50,6 +50,12 @@ class ABAnalyser:
         a, b = (analyser.report() for analyser in self._analysers)
         self._report = ABReport(**vars(b), a=a, comparison=self._compare(a, b))
         return self._report
+
+    def pairs(self) -> dict[int, Pair]:
+        """By the index of B's series."""
+        report = self.report()
+        found = {each.b.label: each for each in report.comparison.pairs} if report.comparison else {}
+        return {at: found[one.label] for at, one in enumerate(report.series) if one.label in found}
 
     def _compare(self, a: Report, b: Report) -> Comparison | None:
         last = self._report

@@ -3,18 +3,19 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ...session.events import Inspected, Traced
+from ...session.events import Inspected, Steps, Traced
 from ...session.lines import LineLook, LineSite
 from ...session.parts import Dissection
+from ...session.rows import step_row, turn_row
 from ...session.spec import Number, SeriesSpec
-from ...session.steps import PHASES
+from ...session.steps import PHASES, WARM_UP
 from ...stats.estimate import Estimate, half_width, weighted_sum
 from ...stats.stalls import Recurring
 from ..lines.profile import line_profile
 from ..lines.terms import usual_cost
 from ..scaling.model import fit_points, fit_series, fit_straight
 from ..series import Fit, Point, Series
-from ..tally import MATERIAL, SeriesTally
+from ..tally import MATERIAL, PointTally, SeriesTally
 from ..usage import Usage, from_trace, rate
 from .roles import Roles
 from .tally import LEAST_WALL, ProcessTally, RunTally, SteadySteps
@@ -26,18 +27,19 @@ COVERED = 0.8  # of the steps, that those sizes must hold
 TICK = 1e-9  # seconds; less is left over from rounding
 NONE = Estimate(0.0, 0.0, 0.0)
 LEAST_EPOCH = 10  # steps; an inspection holds the starts of shorter epochs
+ONCE = 0.3  # the half-width of a time that was taken once, as its share
 LEAST_READINGS = 2  # of NVML
 REST_ONLY = "only the rest of a step is sampled by line, so its other phases are unattributed"
 UNSEEN = 1.2  # times the timed calls of the model, from which an inspection shows more than noise
 
 
 def watched_series(
-    spec: SeriesSpec, runs: Sequence[RunTally], sources: Mapping[str, str], live: bool
+    spec: SeriesSpec, runs: Sequence[RunTally], sources: Mapping[str, str], live: bool, compared: bool
 ) -> tuple[Series, SeriesTally, dict[Number | None, list[Dissection]]]:
-    """With the dissections of each size."""
-    by_size = {run.launched.size: run for run in runs}
-    leader = runs[-1].leader if runs else None
-    axis, natural = spec.axis, _natural_sizes(leader) if leader and not spec.axis else None
+    """With the dissections of each size. One that is `compared` keeps to the declared sizes."""
+    by_size = _by_size(runs)
+    leader = runs[-1].leader if runs and not (spec.axis or compared) else None
+    axis, natural = spec.axis, _natural_sizes(leader) if leader else None
     if natural and leader:
         axis, bands = natural
         tally = SeriesTally(bands)
@@ -54,11 +56,11 @@ def watched_series(
             for size, own in bands.items()
         }
     else:
-        chosen = {each.size: by_size.get(each.size) for each in spec.points}
-        leaders = [run.leader if run else None for run in chosen.values()]
-        stepping = zip(chosen, leaders, strict=True)
-        tally = SeriesTally({size: one.steady for size, one in stepping if one})
-        points = [_run_point(tally, size, run, sources, live) for size, run in chosen.items()]
+        chosen = {each.size: by_size.get(each.size, []) for each in spec.points}
+        leaders = [_inspected(own) for own in chosen.values()]
+        stepping = zip(chosen.items(), leaders, strict=True)
+        tally = SeriesTally({size: _pooled(own, one) for (size, own), one in stepping if one})
+        points = [_run_point(tally, size, own, sources, live, compared) for size, own in chosen.items()]
         dissected = {
             size: [each.dissection for each in one.dissected]
             for size, one in zip(chosen, leaders, strict=True)
@@ -70,6 +72,58 @@ def watched_series(
     )
     series = replace(series, phase_fits=_phase_fits(points, fit) if fit and fit.knots else {})
     return _with_lines(series, leaders, sources), tally, dissected
+
+
+def _by_size(runs: Sequence[RunTally]) -> dict[Number | None, list[RunTally]]:
+    found: dict[Number | None, list[RunTally]] = {}
+    for run in runs:
+        found.setdefault(run.launched.size, []).append(run)
+    return found
+
+
+def _inspected(runs: Sequence[RunTally]) -> ProcessTally | None:
+    """Of the trials at one size, the one that says most about the inside of a step."""
+    leaders = filter(None, (run.leader for run in reversed(runs)))
+    return max(leaders, key=lambda one: (bool(one.dissected), one.steady.calls), default=None)
+
+
+def _turn_events(runs: Sequence[RunTally]) -> Iterator[tuple[int, Steps]]:
+    for run in runs:
+        for event in run.leader.turns if run.leader else ():
+            yield run.launched.replicate or 0, event
+
+
+def _pooled(runs: Sequence[RunTally], leader: ProcessTally) -> PointTally:
+    if len(runs) == 1:
+        return leader.steady
+    tally = PointTally()
+    for process, event in _turn_events(runs):
+        if row := step_row(event, event.round or 0):
+            tally.add(replace(row, process=process, gauge=None))
+    return tally
+
+
+def turns_of(runs: Sequence[RunTally]) -> SeriesTally:
+    """For comparing a series with its other side, round by round."""
+    tally = SeriesTally()
+    tally.design = "turns"
+    for size, own in _by_size(runs).items():
+        for process, event in _turn_events(own):
+            if row := turn_row(event, process):
+                tally.points[size].add(row)
+    return tally
+
+
+def _occasional(runs: Sequence[RunTally]) -> Estimate | None:
+    """From the longest trial, since a short one ends before most of it is due."""
+    longest = max(filter(None, (run.leader for run in runs)), key=lambda one: one.steps)
+    costs = longest.occasional | {"restart": longest.occasional.get("restart", 0.0) + longest.within.get("restart", 0.0)}
+    steps = max(1, longest.steps - WARM_UP)
+    return weighted_sum(
+        (seconds / steps, Estimate(1.0, 1 - doubt, 1 + doubt))
+        for kind, seconds in costs.items()
+        for doubt in [ONCE / max(1, longest.times[kind]) ** 0.5]
+    )
 
 
 def steady_point(
@@ -98,6 +152,7 @@ def _point(tally: SeriesTally, size: Number | None, process: ProcessTally, roles
         usage=_usage(process, point, phases),
         contended=process.contended,
         phases={name: each for name, each in phases.items() if name not in unknown},
+        moved={name: each.value - point.phases[name].value for name, each in phases.items()},
         accumulation=grown,
     )
 
@@ -140,14 +195,18 @@ def _by_role(point: Point, roles: Roles) -> dict[str, Estimate]:
 def _run_point(
     tally: SeriesTally,
     size: Number | None,
-    run: RunTally | None,
+    runs: Sequence[RunTally],
     sources: Mapping[str, str],
     live: bool,
+    compared: bool,
 ) -> Point:
-    """Steps that were measured stand, even if the script failed afterwards."""
-    leader, exited = run and run.leader, run and run.exited
+    """The steps of a single run stand, even if the script failed afterwards."""
+    leader, exited = _inspected(runs), runs[-1].exited if runs else None
     point = _point(tally, size, leader, leader.roles(sources)) if leader else Point(size, size)
-    if exited and exited.failure and (point.cost is None or size is not None):
+    if leader and compared:
+        steps = max(run.leader.steps for run in runs if run.leader)
+        point = replace(point, occasional=_occasional(runs), longest_run=steps)
+    if exited and exited.failure and (point.cost is None or size is not None or compared):
         return Point(
             size, size, error=exited.failure[1], out_of_memory=exited.failure[0] == "memory"
         )

@@ -43,7 +43,8 @@ def watched_run(
     )
     if leader is None:
         return found
-    known = (each for each in series.points if each.size == launched.size and each.cost)
+    own = (one for one in series.points if one.samples == leader.steady.calls)  # or it is pooled
+    known = (each for each in own if each.size == launched.size and each.cost)
     steady, totals = (
         next(known, None) or steady_point(leader, launched.size, sources),
         leader.steady,
@@ -56,7 +57,7 @@ def watched_run(
         )
         found = replace(found, problem=problem)
     seen, calls, moves = leader.seen, totals.calls or 1, _moves(leader, steady)
-    between = {k: t for k, t in leader.between.items() if k != "compile" or leader.compiles_often}
+    between = leader.occasional
     # A JAX queue hides which steps met other work, such as an evaluation outside jit.
     excess = leader.unsteady[0] - leader.unsteady[1] * seconds / calls
     if seconds and excess > UNEXPLAINED * seconds:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from ...session import events as ev
 from ...session.node import Gpu, gpu_with_uuid
 from ...session.rows import step_row
+from ...session.spec import Number
 from ...session.steps import NO_TIME, WARM_UP, Apart, StepGroup, Within
 from ..device import RECURRING
 from ..pitfalls import LOST_SHARE
@@ -35,8 +36,8 @@ class SteadySteps(PointTally):
 
 
 class ProcessTally:
-    def __init__(self, found: ev.StepsFound) -> None:
-        self.found = found
+    def __init__(self, found: ev.StepsFound, takes_turns: bool) -> None:
+        self.found, self._takes_turns = found, takes_turns
         self.seen = ev.ProcessSeen(run=found.run, process=found.process)
         self.steps = 0
         self.steady = SteadySteps()
@@ -52,6 +53,7 @@ class ProcessTally:
         self.waits: Counter[tuple[str, int]] = Counter()
         self.counted = 0
         self.unsteady = [0.0, 0]  # the seconds and the number of such steps after the warm-up
+        self.turns: list[ev.Steps] = []
         self.dissected: list[ev.StepsDissected] = []  # in the latest window
         self.traced: ev.StepsTraced | None = None
         self.wall = self.cpu = self.own = self.waited = 0.0
@@ -90,7 +92,10 @@ class ProcessTally:
             self.steady.add_batches(group)
         steady, apart = row.calls if row else 0, frozenset(event.apart)
         self._add_slice(StepSlice(self.steps, event.count, steady, seconds, apart))
-        if self.steps >= WARM_UP:
+        if event.round is not None:
+            self.turns.append(event)
+            self._steady_since = event.at - sum(seconds)
+        elif self.steps >= WARM_UP and not self._takes_turns:
             self.unsteady[0] += event.apart.get("unsteady", 0.0)
             self.unsteady[1] += event.times.get("unsteady", 0)
         self.steps += event.count
@@ -153,6 +158,11 @@ class ProcessTally:
         return min(self.times["compile"], cause.times if cause else RECURRING) >= RECURRING
 
     @property
+    def occasional(self) -> dict[Apart, float]:
+        """The seconds that have come between steps, and would go on coming."""
+        return {k: t for k, t in self.between.items() if k != "compile" or self.compiles_often}
+
+    @property
     def contended(self) -> bool:
         return self.wall >= LEAST_WALL and self.waited > LOST_SHARE * self.wall
 
@@ -162,6 +172,10 @@ class RunTally:
     launched: ev.Launched
     processes: dict[int, ProcessTally] = field(default_factory=dict)
     exited: ev.Exited | None = None
+
+    @property
+    def key(self) -> tuple[int, Number | None]:
+        return self.launched.series, self.launched.size
 
     @property
     def leader(self) -> ProcessTally | None:
@@ -174,13 +188,18 @@ class RunTally:
 class RunTallies(dict[int, RunTally]):
     def add(self, event: ev.OfRun) -> None:
         if isinstance(event, ev.Launched):
-            self[event.run] = RunTally(event)
+            new = RunTally(event)
+            for at, old in list(self.items()) if event.replicate is not None else ():
+                if (old.key, old.launched.replicate) == (new.key, event.replicate):
+                    del self[at]
+            self[event.run] = new
         elif (run := self.get(event.run)) is None:
             return
         elif isinstance(event, ev.Exited):
             run.exited = event
         elif isinstance(event, ev.StepsFound):
-            before, new = run.processes.get(event.process), ProcessTally(event)
+            before = run.processes.get(event.process)
+            new = ProcessTally(event, run.launched.replicate is not None)
             if before and event.recounted:
                 new.dissected, new.traced = before.dissected, before.traced
                 new.utilisation = before.utilisation
@@ -198,8 +217,8 @@ class RunTallies(dict[int, RunTally]):
             ]
 
     def add_telemetry(self, event: ev.Telemetry, gpus: tuple[Gpu, ...]) -> None:
-        run = next(reversed(self.values()), None)
-        for process in run.processes.values() if run and not run.exited and event.gpus else ():
+        alive = (run for run in self.values() if not run.exited and event.gpus)
+        for process in (each for run in alive for each in run.processes.values()):
             gpu = gpu_with_uuid(gpus, process.seen.gpu_uuid)
             for reading in event.gpus if process.steady.calls else ():
                 if gpu and reading.index == gpu.index and reading.utilisation is not None:

@@ -34,9 +34,9 @@ def held() -> int:
     return (_second_number("/proc/self/statm") or 0) * resource.getpagesize()
 
 
-def peak() -> int:
+def peak(pid: int | str = "self") -> int:
     """The most resident bytes since the start, or since `settle`."""
-    return _kilobytes("/proc/self/status", "VmHWM") or 0
+    return _kilobytes(f"/proc/{pid}/status", "VmHWM") or 0
 
 
 def settle() -> int | None:

@@ -173,6 +173,19 @@ def _being_compiled() -> Any:
     return found
 
 
+def formats_in(programs: list[Any]) -> list[str]:
+    """Those of the values inside them. On a GPU, products of float32 are in TF32 by default."""
+    found, inner = set[str](), [_open(each) for each in programs if each is not None]
+    on_gpu = bool(inner) and sys.modules["jax"].default_backend() != "cpu"
+    while inner:
+        for equation in inner.pop().eqns:
+            found.update(str(getattr(each.aval, "dtype", "")) for each in equation.outvars)
+            for value in equation.params.values():
+                held = value if isinstance(value, tuple | list) else [value]
+                inner += [_open(one) for one in held if hasattr(one, "eqns")]
+    return [*found, *["tf32"] * on_gpu]
+
+
 def operations_in(programs: list[Any]) -> Operations | None:
     """None without a program, or if JAX's internals are not as we expect."""
     with contextlib.suppress(Exception):

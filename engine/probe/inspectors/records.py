@@ -89,3 +89,32 @@ class Operations:
 
     written: float
     used: float | None = None  # those that the result depends on
+
+
+@dataclass(frozen=True)
+class Value:
+    """A fingerprint of one array, number or text in a result."""
+
+    path: str
+    shape: list[int]
+    kind: str  # its format, or "integer" or "text"
+    digest: str
+    sketch: list[float] = field(default_factory=list)  # its elements, or sums of them
+    odd: str = ""  # a digest of where it is not finite
+    before: list[float] | None = None  # of a weight: the same elements, before their update
+
+
+@dataclass(frozen=True)
+class Look:
+    """What one call or update was given, and what came of it. It has a problem or the rest."""
+
+    name: str
+    problem: str | None = None
+    weights: list[Value] = field(default_factory=list)
+    batch: list[Value] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)
+    gradients: list[Value] = field(default_factory=list)
+    updates: list[Value] = field(default_factory=list)
+    formats: list[str] = field(default_factory=list)  # that it computed in
+    stream: str = ""  # a digest of the random state in which it began
+    drew: bool = False  # random numbers

@@ -23,19 +23,25 @@ _HOOKS = {
 }
 
 
-def install(folder: str, step: tuple[int, str, str] | None, piped: bool) -> None:
+def install(folder: str, step: tuple[int, str, str] | None, piped: bool, turns: bool, looks: str | None) -> None:
     """`step` is the line, name and file of --step's function. `piped` says that costtui passes the
     output on, which should then still come line by line."""
     if not os.path.isdir(folder):  # watching is over, or this is another node
         return
     _saw(folder, "python")
+    if turns:
+        from ..trial.ports import own_ports
+
+        own_ports(folder)
+    if looks:
+        _ours("results").install(careful=looks == "careful")
     if piped:
         with contextlib.suppress(AttributeError, ValueError):
             sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
     @functools.cache
     def log() -> Any:
-        return _ours("log").MarkLog(folder)
+        return _ours("log").MarkLog(folder, turns, bool(looks))
 
     def hook(module: Any) -> None:
         _saw(folder, module.__spec__.name)

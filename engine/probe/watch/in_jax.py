@@ -51,6 +51,7 @@ def hook_jax(log: MarkLog, jax: Any) -> None:
     log.compilations.on_jax_compiled = on_compiled
     log.compilations.join_jax()
     log.unfinished, log.wait_for_queue = lambda: calls.unfinished()[0], calls.wait
+    log.is_running = lambda: calls.running((), {})[0]
     log.facts.append(facts)
 
 
@@ -103,6 +104,10 @@ class _JaxCalls:
                 function = getattr(jitted, "__wrapped__", jitted)
                 self._latest = weakref.ref(jitted), *self._identify(function)
             _, key, named = self._latest
+            if log.turns:
+                log.turns.before_call(key)
+            if log.results:
+                log.results.before_call(jitted, args, kwargs)
         except Exception as error:
             log.fail(error)
             return 0
@@ -117,7 +122,7 @@ class _JaxCalls:
     def leave(self, spans: int, given: Any, result: Any) -> None:
         if self.log.inspection.window:  # so that its time is not that of a later line
             _wait_for(self._jax.tree_util.tree_leaves(result))
-        self.log.leave()
+        self.log.leave(True, result)
         try:
             self._queued(self._key, given, result)
         except Exception as error:

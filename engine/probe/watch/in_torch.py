@@ -1,5 +1,6 @@
 """Marks torch's phases: loading, the outermost module, the backward pass and the optimiser."""
 
+import contextlib
 import functools
 import inspect
 import os
@@ -19,6 +20,7 @@ from . import marks
 from .device_clock import DeviceClock
 from .log import MOST_NAMES, MarkLog
 from .marks import BACKWARD, CHECKPOINT, DATA, FORWARD, NAMED, OPTIMIZER, OTHER, PEERS
+from .turns import Turnstile
 from .windows import Dissection, WaitCount
 
 # Phases nest: Lightning and L-BFGS run forward and backward inside the optimiser's step, and a
@@ -143,7 +145,7 @@ def hook_dynamo(log: MarkLog, dynamo: Any) -> None:
 
 def _hide_our_frames(log: MarkLog) -> None:
     hooks = (MarkLog, DeviceClock, Dissection, type(log.inspection), type(log.step), _TorchCalls)
-    ours = (*hooks, Collections, Compilations, StackSampler)
+    ours = (*hooks, Turnstile, Collections, Compilations, StackSampler)
     methods = (each for one in ours for each in vars(one).values() if hasattr(each, "__code__"))
     # The code of a decorated method is its decorator's, which the script may use too.
     codes = [each.__code__ for each in methods if each.__code__.co_filename.startswith(COSTTUI)]
@@ -260,6 +262,9 @@ class _TorchCalls:
         settings = {name: getattr(args[0], name, None) for name in _LOADER_SETTINGS}
         if settings["batch_size"] is None:
             settings["batch_size"] = getattr(args[0].batch_sampler, "batch_size", None)
+        if self._log.turns:
+            with contextlib.suppress(TypeError, NotImplementedError):  # it is a stream
+                settings["batches"] = len(args[0])
         self._log.note(marks.LOADER, {k: v for k, v in settings.items() if isinstance(v, int)})
         return ()
 

@@ -24,11 +24,13 @@ from ..unseen import makes_wrappers, standing_for
 from . import marks
 from .inspection import Inspection
 from .marks import OFF
+from .turns import Turnstile
 
 if TYPE_CHECKING:
     from ..inspectors.devices import Memory
     from .device_clock import DeviceClock
     from .named import NamedStep
+    from .results import Results
 
 Describe = Callable[[tuple[Any, ...], dict[str, Any]], tuple[Any, ...]]
 
@@ -44,13 +46,14 @@ _WORK = (marks.FORWARD, marks.BACKWARD, marks.OPTIMIZER, marks.JITTED, marks.NAM
 
 
 class MarkLog:
-    def __init__(self, folder: str) -> None:
-        self._folder = Path(folder)
+    def __init__(self, folder: str, in_turns: bool = False, looks: bool = False) -> None:
+        self._folder, self._in_turns, self._looks = Path(folder), in_turns, looks
         self.step: NamedStep | None = None
         self.torch_calls: Any = None
         self.facts: list[Callable[[], dict[str, Any]]] = []  # asked at each reading
         self.is_helper: Callable[[], bool] = lambda: False  # as a DataLoader's worker is
         self.unfinished: Callable[[], int] = int  # jitted calls
+        self.is_running: Callable[[], bool] = bool  # the last of them
         self.after_window: Callable[[], object] = int  # once one has seen all its steps
         self.wait_for_queue: Callable[[], object] = int  # until there are none; true if any
         self.compilations, self._collections = Compilations(), Collections()
@@ -74,6 +77,12 @@ class MarkLog:
         self._marks: list[Sequence[Any]] = []
         self._thread, self._worked = get_ident(), False
         self._name = f"{os.getpid()}-{monotonic_ns()}"
+        self.turns = Turnstile(self, self._folder / self._name) if self._in_turns else None
+        self.results: Results | None = None
+        if self._looks:
+            from . import results  # a job need not load it
+
+            self.results = results.Results(self, self._folder / f"{self._name}{marks.LOOKS_SUFFIX}")
         self._pid, self._used = os.getpid(), False
         self._files = self._bytes = self._write_at = self._read_at = self._began = 0
         self._halt_after, self._may_halt = OFF, False  # a kind of span, and whether one has ended
@@ -116,7 +125,7 @@ class MarkLog:
                 error.__traceback__ = error.__traceback__.tb_next  # type: ignore[union-attr]
                 raise
             if entered:
-                log.leave()
+                log.leave(True, result)
             return result
 
         return standing_for(original, watched)
@@ -136,6 +145,10 @@ class MarkLog:
             details = describe(args, kwargs) if describe else ()
             if self.inspection.anchor is not None:
                 self.inspection.at_span(kind, details[0] if details else None)
+            if self.results and kind in _WORK:
+                self.results.entered(kind, args, kwargs)
+            if self.turns and kind in _WORK:
+                self.turns.entered(kind, details[0] if details else None)
             self.mark(kind, *details)
             self._outer.append(self.inside)
             self.inside = kind
@@ -155,7 +168,7 @@ class MarkLog:
             cleanup.Finalize(None, self.close, exitpriority=0)
         return True
 
-    def leave(self, whole: bool = True) -> None:
+    def leave(self, whole: bool = True, result: Any = None) -> None:
         if self.inside == OFF or not self._outer:  # or it was entered before a fork
             return
         try:
@@ -166,7 +179,11 @@ class MarkLog:
             if left == marks.RESULT:  # the script may drop the result, which then cannot be asked
                 self.unfinished()
             self._may_halt |= left == self._halt_after
-            if now >= self._write_at:
+            if self.results and left in _WORK and whole:
+                self.results.left(left, result)
+            if self.turns and left in _WORK and whole:
+                self.turns.left(left, not self._outer, now)
+            if now >= self._write_at and self.inside != OFF:
                 self._write(now)
         except Exception as error:
             self.fail(error)
@@ -217,22 +234,31 @@ class MarkLog:
         while True:
             sleep(60)
 
+    def flush(self) -> None:
+        self._write(monotonic_ns())
+
+    def hear(self) -> None:
+        """Takes up what costtui has asked for."""
+        now = monotonic_ns()
+        self._write_at = now + min(max((now - self._began) // 10, WRITE_EVERY[0]), WRITE_EVERY[1])
+        if os.access(end := self._folder / marks.END_FILE, os.F_OK):
+            self._halt_after = int(end.read_text())
+        asked = self._folder / f"{self._name}{marks.ASK_SUFFIX}"
+        if not self.inspection.window and os.access(asked, os.F_OK):
+            ask = marks.Ask(*json.loads(asked.read_bytes()))
+            asked.unlink()
+            self.inspection.hear(ask, asked.with_suffix(f".{ask.number}{marks.FOUND_SUFFIX}"))
+
     def _write(self, now: int, last: bool = False) -> None:
         if self.device and self.device.capturing():
             return
         self._began = self._began or now
-        self._write_at = now + min(max((now - self._began) // 10, WRITE_EVERY[0]), WRITE_EVERY[1])
         if not self._is_watched():
             self._turn_off()
             return
         self.inspection.tidy()
-        if os.access(end := self._folder / marks.END_FILE, os.F_OK):
-            self._halt_after = int(end.read_text())
-        asked = self._folder / f"{self._name}{marks.ASK_SUFFIX}"
-        if not (last or self.inspection.window) and os.access(asked, os.F_OK):
-            ask = marks.Ask(*json.loads(asked.read_bytes()))
-            asked.unlink()
-            self.inspection.hear(ask, asked.with_suffix(f".{ask.number}{marks.FOUND_SUFFIX}"))
+        if not last:
+            self.hear()
         if now >= self._read_at or last:
             self._read_at = now + READ_EVERY
             self._read(now)
@@ -263,7 +289,7 @@ class MarkLog:
 
     def _read(self, now: int) -> None:
         facts: dict[str, Any] = {"python": sys.version.split()[0]}
-        for ask in self.facts:
+        for ask in (*self.facts, self.turns.facts if self.turns else dict):
             facts.update(ask())
         if facts != self._told:
             self._told = facts
@@ -272,7 +298,7 @@ class MarkLog:
         used, peak = (memory.in_use, memory.peak) if memory else (None, None)
         if used is None:
             used = host.held() or None
-        clocks = now, process_time_ns(), host.core_wait(), host.gauge()
+        clocks = now - (self.turns.rested if self.turns else 0), process_time_ns(), host.core_wait(), host.gauge()
         self.note(marks.READING, *clocks, used, peak, thread_time_ns())
 
     def close(self) -> None:

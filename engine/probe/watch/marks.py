@@ -12,6 +12,9 @@ FAULT_FILE = "fault"  # why some process's hooks are off
 SUFFIX = ".marks"
 ASK_SUFFIX = ".ask"  # of NAME.ask, which holds an `Ask`. The result goes to NAME.NUMBER.found
 FOUND_SUFFIX = ".found"
+LOOKS_SUFFIX = ".looks"  # of what a side's first steps have computed
+BELL = "bell"  # a named pipe, to which a process that takes turns writes as it comes to rest
+GRANT_SUFFIX = ".grant"  # of the named pipe on which it then waits for a `Grant`
 DISSECT, KERNELS, SAMPLE, COUNT = "dissect", "kernels", "sample", "count"
 RESIDENT, WEIGH, CEILINGS = "resident", "weigh", "ceilings"  # only a trial is asked for these
 
@@ -35,6 +38,16 @@ class Ask(NamedTuple):
     ceilings: list[str]  # the kinds to measure
 
 
+class Grant(NamedTuple):
+    """A process may go on until it has passed so many spans of this kind and key."""
+
+    kind: int  # OTHER stands for any outermost span of work
+    key: int | None  # None stands for any
+    passes: int  # 0 is without end
+    round: int | None = None  # None if its steps do not count
+    lead: int = 0  # steps at its start, which do not count
+
+
 # Spans. The second item is the time in nanoseconds at which the device, or without one the host,
 # got there. Spans nest, and LEAVE or ABANDON ends the innermost.
 OFF = -1  # the hooks are off, which allows no span
@@ -55,6 +68,9 @@ ABANDON = 12  # by an exception
 EXIT = 13  # [kind, time, jitted calls that have not finished]
 THEN_PEERS = 14  # the rest of the open span is a wait for other ranks
 DRAINED = 15  # an inspection has waited for all jitted calls, before it starts
+# [kind, time, whether a jitted call was running, whether a step has just ended, passes left]
+RESTING = 16
+RESUMED = 17  # [kind, time, and the round and lead of its grant]
 
 # Notes, which have no time.
 FIRST_NOTE = 20
@@ -77,7 +93,9 @@ INSPECTED = 35  # [kind, that number, why there is no result]
 ORIGIN = 36  # [kind, a kind of span, the user's files and lines that led to one, outermost first]
 TRACKED = 37  # [kind, module, flags, file, line], at its first such call that records gradients
 RECOMPILED = 38  # [kind, file, line, function, why, the library that does it by itself]
+NO_UPDATE = 39  # gradients were cleared, though no optimiser had used them
 
+MOST_PASSES = 300  # backward ones, after which an update is no longer expected
 # JAX blocks a call when about 32 are queued. No more than this many are ever said to be unfinished,
 # and this many means that it is not known which are.
 DEEPEST_QUEUE = 64

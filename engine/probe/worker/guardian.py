@@ -23,6 +23,8 @@ GRACE = 3.0
 # These have a daemon or another node start the command, and only they can end it.
 REMOTE_LAUNCHERS = ("srun", "sbatch", "ssh", "docker", "podman", "kubectl")
 
+_GUARDIAN = "costtui-guard"
+
 
 class _Process(NamedTuple):
     parent: int
@@ -57,13 +59,26 @@ def _when_closed(lifeline: socket.socket, end: Callable[[], object]) -> None:
     try:
         if not os.fork():  # twice, so that the user's os.wait() never meets it
             os.closerange(0, 3)
+            # A trial is stopped between its turns, by its groups. This process must stay awake.
+            group = os.getpgid(0)
+            with contextlib.suppress(OSError):
+                Path("/proc/self/comm").write_text(_GUARDIAN)
+                os.setpgid(0, 0)
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
             with contextlib.suppress(OSError):
                 lifeline.recv(1)
             end()
-            os.killpg(0, signal.SIGKILL)  # all that a system without /proc allows
+            os.killpg(group, signal.SIGKILL)  # all that a system without /proc allows
     finally:
         os._exit(0)
+
+
+def groups_to_rest(leader: int, script: int) -> set[int]:
+    """A trial's process groups, but for those of its guardian and of its terminal's keeper."""
+    listed = _processes()
+    awake = {leader} - {script}
+    own = (pid for pid in _family(leader) & listed.keys() - awake if _name(pid) != _GUARDIAN)
+    return {listed[pid].group for pid in own} - awake
 
 
 def end_trial(leader: int) -> set[int]:
@@ -160,10 +175,14 @@ def _is_worker(pid: int) -> bool:
     return False
 
 
-def _is_remote_launcher(pid: int) -> bool:
+def _name(pid: int) -> str:
     with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/comm").read_text().strip() in REMOTE_LAUNCHERS
-    return False
+        return Path(f"/proc/{pid}/comm").read_text(errors="replace").strip()
+    return ""
+
+
+def _is_remote_launcher(pid: int) -> bool:
+    return _name(pid) in REMOTE_LAUNCHERS
 
 
 def _signal(pids: set[int], number: int) -> None:

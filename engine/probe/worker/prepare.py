@@ -11,15 +11,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...declare.axes import Number, plain
+from ...declare.axes import Knob, Number, plain
 from ...declare.expand import DeclaredSeries
 from ...declare.timed import Command, Timed
 from ...errors import InputError
-from ..inspectors import devices, host, jax_counter, torch_counter
+from ..inspectors import devices, host, jax_counter, seeds, torch_counter
 from ..inspectors.ledger import Ledger
 from ..inspectors.listeners import Compilations
-from ..inspectors.records import Operations
+from ..inspectors.records import Look, Operations
 from ..inspectors.user_code import UserCode
+from ..inspectors.values import values_of
 from .effects import Background, Inputs, left_on_ranks
 from .finishing import Finisher
 from .interference import Scheduler
@@ -36,6 +37,7 @@ EMPTY_CALL = 1_000_000  # nanoseconds; a compiled call that takes longer has not
 SUSPECT = 20  # a first call this many times as long as the others may be the only one that works
 # A set-up's temporaries and a call's outputs often take as much again as what it keeps.
 HEADROOM = 3
+MOST_ITEMS = 64
 MIN_ROOM = 256 << 20
 
 
@@ -67,10 +69,12 @@ class _Called:
     background: Background
     called: _Moment
     returned: _Moment
+    look: Look | None
 
 
 class Preparer:
-    def __init__(self, team: Alone, send: Callable[[Notice], None], cold: bool) -> None:
+    def __init__(self, team: Alone, send: Callable[[Notice], None], cold: bool, compares: bool) -> None:
+        self._compares = compares
         self._team, self._send, self._cold = team, send, cold
         self._compiles, self._scheduler = Compilations(), Scheduler()
         self._jax_cases: set[str] = set()
@@ -83,7 +87,10 @@ class Preparer:
         allocations, fallbacks = devices.torch_allocations(), self._compiles.fallbacks
         peaks_before = devices.jax_peaks()
         # A bare function may be the call itself or may return one, which only calling it shows.
-        first = self._first_call(set_up, ()) if case._bare else None
+        looks = self._compares or any(isinstance(one, Knob) for one in case._axes.values())
+        if looks:
+            seeds.seed_all(1)
+        first = self._first_call(set_up, (), looks) if case._bare else None
         started = first.called if first else self._begin("set-up")
         made = first.result if first else set_up()
         if isinstance(made, Command):
@@ -91,7 +98,7 @@ class Preparer:
         if isinstance(made, Timed) or callable(made):
             timed = made if isinstance(made, Timed) else Timed(made)
             arguments = _arguments(timed)
-            first = self._first_call(timed.call, arguments() if arguments else ())
+            first = self._first_call(timed.call, arguments() if arguments else (), looks)
         elif first:
             timed, arguments = Timed(set_up), None
         else:
@@ -99,6 +106,8 @@ class Preparer:
                 f"{case.name} returned {type(made).__name__}, but a case must return the "
                 "callable to time, such as `lambda: f(x)`"
             )
+        if first.look:
+            self._send(first.look)
         call, called, returned = first.finisher.wrap(timed.call), first.called, first.returned
 
         peaks = devices.jax_peaks().items() - peaks_before.items()
@@ -166,9 +175,14 @@ class Preparer:
             first.finisher,
         )
 
-    def _first_call(self, call: Callable[..., Any], given: tuple[Any, ...]) -> _Called:
+    def _first_call(self, call: Callable[..., Any], given: tuple[Any, ...], looks: bool) -> _Called:
         inputs, background = Inputs(call), Background()
         finisher, observer = Finisher(inputs.objects), Observer(self._scheduler, serial=True)
+        items: list[Any] = []  # the first few that it yields
+        if looks:
+            seeds.seed_all(2)
+            stream = seeds.stream()
+            finisher.on_item = lambda item: items.append(item) if len(items) < MOST_ITEMS else None
         called, held = self._begin("call"), host.held()
         with jax_counter.noting_programs(self._compiles) as programs:
             observer.begin()
@@ -187,7 +201,10 @@ class Preparer:
             effect=inputs.effect(),
             operations=jax_counter.operations_in(programs),
         )
-        return _Called(result, seen, inputs, finisher, background, called, returned)
+        look, finisher.on_item = None, None
+        if looks and not (callable(result) or isinstance(result, Timed | Command)):
+            look = _look([items, result] if items else result, programs, seeds.stream() != stream)
+        return _Called(result, seen, inputs, finisher, background, called, returned, look)
 
     def _left_over(
         self, background: Background, again: Callable[[], Any], placement: Placement
@@ -240,6 +257,15 @@ class Preparer:
             self._team,
             Observer(self._scheduler, serial, waits=placement.wait is not None),
         )
+
+
+def _look(result: Any, programs: list[Any], drew: bool) -> Look:
+    try:
+        formats = [*seeds.torch_formats(), *jax_counter.formats_in(programs)]
+        outputs = values_of(result, "result")
+    except Exception as error:  # it looks into values of any kind
+        return Look("", f"its result could not be read ({type(error).__name__}: {error})")
+    return Look("", outputs=outputs, formats=formats, drew=drew and "torch" in sys.modules)
 
 
 def call_once(series: DeclaredSeries, sizes: dict[str, Number]) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ...declare.axes import Number, Value
-from ..inspectors.records import Cause, Footprint, Operations, Resident
+from ..inspectors.records import Cause, Footprint, Look, Operations, Resident
 
 Phase = Literal["import", "set-up", "call", "program"]  # each has its own time limit
 FailureKind = Literal["error", "memory", "crash", "timeout", "wrong-result", "skipped"]
@@ -40,6 +40,9 @@ class CommandLine:
 Loadable = StudyFile | PickledStudy | CommandLine
 
 
+CAREFUL = "COSTTUI_CAREFUL"  # set for a worker whose results are looked at without dropout
+
+
 @dataclass(frozen=True)
 class Load:
     """The first request to every worker. It is answered by `Loaded`."""
@@ -51,6 +54,7 @@ class Load:
     cold: bool
     timeout: float
     include: list[str] = field(default_factory=list)
+    compares: bool = False  # the results of every case, and not only of those with knobs
 
 
 @dataclass(frozen=True)
@@ -385,5 +389,5 @@ class Warmed:
     yields: bool = False
 
 
-Notice = Beat | Facts | Warmed  # any number of these may come before an answer
+Notice = Beat | Facts | Warmed | Look  # any number of these may come before an answer
 Reply = FinalReply | Notice

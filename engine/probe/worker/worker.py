@@ -16,7 +16,7 @@ from ...declare.cuda import device_count
 from ...declare.expand import describe, expand
 from ...declare.timed import Command
 from ...errors import InputError
-from ..inspectors import host
+from ..inspectors import host, seeds
 from ..inspectors.host import gauge
 from ..inspectors.jax_counter import scratch_ahead
 from ..inspectors.ledger import Ledger
@@ -126,6 +126,10 @@ class Worker:
     def _load(self, request: p.Load) -> p.Loaded:
         context.current.quick, context.current.settings = request.quick, request.settings
         self._timeout = request.timeout
+        seeds.seed_on_import()
+        seeds.note_autocasts()
+        if os.environ.pop(p.CAREFUL, None):
+            seeds.without_dropout()
         study = loader.load(request.target)
         if context.current.device == "cuda" and not (
             device_count() or context.best_device() == "cuda"
@@ -134,7 +138,7 @@ class Worker:
         self._series = expand(study, request.settings, request.only)
         self._user_code = _user_code(request.include)
         self._modules = loader.Modules(self._user_code, request.target)
-        preparer = Preparer(self._team, self._send, request.cold)
+        preparer = Preparer(self._team, self._send, request.cold, request.compares)
         self._setups = Setups(self._series, preparer, self._team)
         self._loaded = host.held()
         return p.Loaded(

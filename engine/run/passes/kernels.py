@@ -10,6 +10,7 @@ from ...probe.inspectors import host
 from ...probe.worker.protocol import Failure, Request, TimePoint, Timings, TraceFile, TracePoint
 from ...session.events import Remark, Traced, Window
 from ...traces import Summary, summarise_file
+from ..node.room import why_no_room
 from ..steering.plan import Key
 from ..workers.pool import WorkerPool
 from .base import PassTools, WorkerPass
@@ -23,7 +24,6 @@ OF_RANKS = (
 TRIES = 2  # in each process: lost kernels are a matter of chance
 # A second worker needs as much memory as the first has taken. Allocators and libraries' workspaces
 # differ from one process to the next, and running out would cost a whole load of the model.
-MARGIN = 1.25
 NVML_PERIOD = 1.0  # its utilisation is an average over up to this many seconds
 WINDOW = 2.5 * NVML_PERIOD  # so that whole periods fall inside
 MAX_ENERGY_WINDOWS = 8  # beyond this many series, energy alone is not worth the wait
@@ -164,19 +164,8 @@ def why_no_second_worker(tools: PassTools, keys: list[Key]) -> str | None:
     """None only if one clearly fits beside the timing worker, with these points set up."""
     if tools.runner.study.ranks:
         return "a second set of ranks cannot run beside the first"
-    gpus, now = {tools.runner.gpu_of(key) for key in keys}, tools.sampler.nvml.read()
-    for gpu in gpus:
-        used = now[gpu.index].memory_used if gpu and not gpu.mig_uuids else None
-        if gpu is None or gpu.memory is None or used is None:
-            return "NVML does not say whether a second worker would fit on the GPU"
-        most = max([used, *(each.memory_used or 0 for each in tools.sampler.readings(gpu, 0.0))])
-        if gpu.memory - used < MARGIN * most:
-            return "a second worker might not fit on the GPU"
-    # Twice, since a cgroup's limit covers the first worker too.
-    held, room = tools.pool.peak_host_memory(), host.room()
-    if held and room is not None and room < 2 * MARGIN * held:
-        return "a second worker might not fit in the host's memory"
-    return None
+    gpus = {tools.runner.gpu_of(key) for key in keys}
+    return why_no_room(tools.sampler, gpus, tools.pool.peak_host_memory())
 
 
 class NvmlWindows(WorkerPass):

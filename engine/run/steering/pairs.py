@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...analysis.compare import Pair
 from ...analysis.compare.paired import LEAST_PAIRS
 from ...analysis.compare.sides import ABAnalyser
 from ...session.events import Session
@@ -144,7 +143,7 @@ class PairPolicy:
             if pairs >= least:
                 unsettled = {
                     index
-                    for index, pair in self._compared().items()
+                    for index, pair in self._analyser.pairs().items()
                     if pair.times and not settled(pair, self._threshold, options.precision)
                 }
                 if not unsettled:
@@ -222,7 +221,7 @@ class PairPolicy:
 
     def _follow_up(self) -> Iterator[Round]:
         """Each size runs with no other set-up alive, as in a loop of the user's own."""
-        for index, pair in self._compared().items():
+        for index, pair in self._analyser.pairs().items():
             wanted = following_up(pair, LONG_TURNS * self._max_time)
             if index in self._followed_up or not wanted:
                 continue
@@ -258,11 +257,3 @@ class PairPolicy:
         if match.a is not None and (match.a, match.size) not in self._history["A"].failed:
             live["A"] = match.a, match.size
         return {side: live[side] for side in sides if side in live}
-
-    def _compared(self) -> dict[int, Pair]:
-        """By the index of B's series."""
-        report = self._analyser.report()
-        pairs = (
-            {each.b.label: each for each in report.comparison.pairs} if report.comparison else {}
-        )
-        return {at: pairs[one.label] for at, one in enumerate(report.series) if one.label in pairs}

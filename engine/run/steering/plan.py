@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Literal, Protocol, TypeVar
 
 from ...session.events import Added, Exited, Failed, Prepared, Samples, Session
 from ...session.spec import Number
@@ -24,7 +24,10 @@ class Visit:
     group: int = 0  # visits that are to be compared share one, and are made one after the other
     holdout: bool = False
     alone: bool = False  # with no other point's set-up alive
-    steps: int | None = None  # end a script after so many steady ones
+    # A script is run as a whole, or else is started, takes turns, and is inspected or just ended.
+    act: Literal["whole", "start", "turn", "inspect", "end"] = "whole"
+    steps: int | None = None  # of a turn; otherwise, the steady ones that the script makes in all
+    lead: int = 0  # steps that come first, and do not count
 
     @property
     def key(self) -> Key:

@@ -26,6 +26,7 @@ SOME = 12  # single times that are kept of each group
 MOST_SLOW = 24  # slow steps in one event; the steps after them are not searched
 SLOW, LEAST_EXCESS = 1.25, 1e6  # times the usual step, and ns
 SHARED = 1.2  # times the usual step, up to which one may hold other jitted calls and be steady
+STALL, LONG_STALL = 2.0, 5e6  # times the usual step, and ns: cold caches cost less
 BANDS_PER_DOUBLING = 4
 RECENT = 9  # steps, whose median is the usual one
 
@@ -61,10 +62,12 @@ def _totals(times: dict[KindT, float]) -> dict[KindT, float]:
 
 
 class StepBlocks:
-    def __init__(self, run: int, process: int, most_steady: int | None) -> None:
+    def __init__(self, run: int, process: int, most_steady: int | None, in_turns: bool) -> None:
+        self._in_turns, self._lead = in_turns, 0
+        self._round: int | None = None  # whose turn it is, if that counts
         self.count = self.steady = 0
         self.made = 0  # with those that came after there were enough
-        self._inspected = 0
+        self._left_out = 0  # by our own doing
         self.resolution = 200  # an event holds this fraction of the steps before it
         self._run, self._process, self._most_steady = run, process, most_steady
         self._recent: dict[int, deque[tuple[float, list[float]]]] = {}
@@ -94,7 +97,7 @@ class StepBlocks:
         """A script whose steps never settle, as when each one compiles, has to end too."""
         most = self._most_steady
         return most is not None and (
-            self.steady >= most or self.count - self._inspected >= 3 * most + 20
+            self.steady >= most or self.count - self._left_out >= 3 * most + 20
         )
 
     @property
@@ -113,7 +116,8 @@ class StepBlocks:
             return None
         time = sum(step.phases)
         self.count, self._count, self._time = self.count + 1, self._count + 1, self._time + time
-        self._inspected += step.inspected
+        idle = self._in_turns and (self._round is None or self._leads(step, time))
+        self._left_out += step.inspected or idle
         warm, prefill = self.count > WARM_UP, self.generates and step.prompted
         if not warm and "compile" in step.apart:
             self._apart["compile"] += step.apart.pop("compile")
@@ -121,13 +125,29 @@ class StepBlocks:
         if prefill and not step.inspected and len(self._first_tokens) < SOME:
             self._first_tokens.append(step.phases[FORWARD])
         held_up = step.shared and time > SHARED * (self.usual or time)
-        if step.steady and warm and not (step.apart or step.inspected or prefill or held_up):
+        if step.steady and warm and not (step.apart or step.inspected or prefill or held_up or idle):
             self._add_steady(step, time)
         else:
             self._add_unsteady(step, time, prefill)
-        full = self._count >= self.count // self.resolution
+        full = self._count >= self.count // self.resolution and not self._in_turns
         long = self._time * self.resolution > LONGEST_BLOCK * 200
         return self.take() if full or long or self.enough else None
+
+    def _leads(self, step: Stretch, time: float) -> bool:
+        """A turn's first steps find an empty device, or a loader that is ahead. A stall is kept."""
+        self._lead -= 1
+        stalls = self.usual is not None and time - step.phases[DATA] > STALL * self.usual + LONG_STALL
+        return self._lead >= 0 and not (stalls or step.within.get("restart"))
+
+    def begin_turn(self, round_: int | None, lead: int) -> Steps | None:
+        """Gives what is left of the turn before."""
+        before = self.take() if round_ != self._round else None
+        self._round, self._lead = round_, lead
+        return before
+
+    def close(self) -> None:
+        """No further step counts."""
+        self._most_steady = self.steady
 
     def add_apart(self, times: dict[Apart, float], between: bool | None = True) -> None:
         """`between` is None after the last step, where what has come between steps comes again."""
@@ -219,6 +239,7 @@ class StepBlocks:
             run=self._run,
             process=self._process,
             count=self._count,
+            round=self._round,
             groups=tuple(_record(band, group) for band, group in self._groups.items()),
             apart=_totals(self._apart),
             between=_totals(self._between),

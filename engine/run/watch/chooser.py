@@ -22,8 +22,8 @@ class StepChooser:
     """Decides what a step is, from the spans so far. Its choice can only move up `ORDER`, as when
     training follows a first evaluation."""
 
-    def __init__(self, named: bool) -> None:
-        self.rule: StepRule | None = StepRule("named") if named else None
+    def __init__(self, rule: StepRule | None) -> None:
+        self.rule = rule
         self.has_optimizer = False
         self.weights: dict[int, int] = {}  # of jitted functions
         self.updating: set[int] = set()  # those that give a new state, as training does
@@ -52,7 +52,8 @@ class StepChooser:
         if kind == marks.OPTIMIZER:
             return self._choose(StepRule("optimizer"))
         infers = not self._kinds[marks.BACKWARD] and time - self._first > ENOUGH_TIME
-        if self.has_optimizer and spans < PATIENCE and not infers:
+        expected = spans < PATIENCE and self._kinds[marks.BACKWARD] <= marks.MOST_PASSES
+        if self.has_optimizer and expected and not infers:
             return False
         if kind == marks.BACKWARD and self._kinds[kind] > 1:
             return self._choose(StepRule("backward"))

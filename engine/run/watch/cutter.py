@@ -103,6 +103,7 @@ class StepCutter:
         self._calls = 0  # jitted ones
         self._exposed = 0.0, 0.0  # the time in data and in the rest, at the last of them
         self._running = False  # that call was, when the hooks last asked
+        self._rested = False  # since the last of them, so that its step has been emitted
         self._named_is_new = False  # the named function has made no jitted call yet
         self._last_wait: tuple[Stretch, int] | None = None
 
@@ -116,8 +117,13 @@ class StepCutter:
         if kind >= marks.FIRST_NOTE:
             self._note(mark)
             return
+        if kind == marks.RESUMED:
+            self._time = mark[1]
+            return
         time = self._advance(mark[1])
-        if kind in (marks.LEAVE, marks.ABANDON):
+        if kind == marks.RESTING:
+            self._rest(time, *mark[2:4])
+        elif kind in (marks.LEAVE, marks.ABANDON):
             if len(self._spans) > 1:
                 self._leave(self._spans.pop(), time, whole=kind == marks.LEAVE)
         elif kind == marks.THEN_PEERS:
@@ -130,6 +136,15 @@ class StepCutter:
             self.finish(unfinished=mark[2] if len(mark) > 2 else None)
         else:
             self._enter(mark, time)
+
+    def _rest(self, time: int, running: bool, between_steps: bool) -> None:
+        """The device has finished all its work."""
+        if self.queue and between_steps:
+            self._behind_the_device(running)
+            self.queue.release(self._cut(), time, self._calls, 0, sure=True)
+            self._rested = True
+        elif between_steps:
+            self._close()
 
     def _advance(self, time: int) -> int:
         passed = 0 if self._time is None else max(0, time - self._time)
@@ -348,10 +363,10 @@ class StepCutter:
         self, time: int, unfinished: int, flags: int = 0, rows: int = 0, elements: int = 0
     ) -> None:
         self._close()
-        if self.queue.used:
+        if self.queue.used and not self._rested:
             self.queue.release(self._cut(), time, self._calls - 1, unfinished, self._running)
         self.queue.add(self._calls, flags, rows, elements)
-        self._last_wait, self._named_is_new = None, False
+        self._last_wait, self._named_is_new, self._rested = None, False, False
 
     def _note(self, mark: Mark) -> None:
         kind, step = mark[0], self._open

@@ -2,6 +2,8 @@
 
 import contextlib
 import fcntl
+import os
+import select
 import shutil
 from collections.abc import Iterator
 from functools import partial
@@ -10,10 +12,11 @@ from pathlib import Path
 
 import msgspec
 
+from ...probe.inspectors.records import Look
 from ...probe.watch import marks
 from ...session.events import Noticed
 from ..recorder import Recorder
-from .cutter import Mark
+from .cutter import Mark, StepRule
 from .inspections import Inspections
 from .process import WatchedProcess
 from .weighing import Weighing
@@ -30,6 +33,8 @@ class MarkFolder:
         self._lock = (self.path / marks.LOCK_FILE).open("wb")
         with contextlib.suppress(OSError):
             fcntl.flock(self._lock, fcntl.LOCK_EX)
+        os.mkfifo(self.path / marks.BELL)
+        self._bell = (self.path / marks.BELL).open("r+b", buffering=0)
         self._places: dict[str, tuple[int, int]] = {}  # each process's file, and the offset in it
 
     def ask_to_halt(self, after: int) -> None:
@@ -37,6 +42,18 @@ class MarkFolder:
         with contextlib.suppress(OSError):
             (self.path / "partial").write_text(str(after))
             (self.path / "partial").replace(self.path / marks.END_FILE)
+
+    def listen(self, seconds: float) -> bool:
+        """Whether a process has come to rest within that time."""
+        poll = select.poll()
+        poll.register(self._bell, select.POLLIN)
+        return bool(poll.poll(seconds * 1000) and self._bell.read(1024))
+
+    def grant(self, name: str, grant: marks.Grant) -> None:
+        with contextlib.suppress(OSError):  # it has been killed
+            pipe = os.open(self.path / f"{name}{marks.GRANT_SUFFIX}", os.O_WRONLY | os.O_NONBLOCK)
+            os.write(pipe, msgspec.json.encode(grant))
+            os.close(pipe)
 
     def read(self) -> Iterator[tuple[str, list[Mark]]]:
         """Some of the marks that are new, by process."""
@@ -75,6 +92,7 @@ class MarkFolder:
 
     def close(self) -> None:
         self._lock.close()
+        self._bell.close()
         shutil.rmtree(self.path, ignore_errors=True)
 
 
@@ -90,10 +108,15 @@ class MarkReader:
         named: str | None,
         most_steady: int | None,
         weighing: Weighing,
+        in_turns: bool = False,
+        rule: StepRule | None = None,
     ) -> None:
+        self._in_turns, self._rule = in_turns, rule
+        self.holds_inspections = in_turns
+        self.frees: marks.Grant | None = None  # what any process at rest is given at once
         self.folder, self._record, self._named = folder, recorder.record, named
         self._run, self._launched, self._most_steady = run, launched, most_steady
-        self._options, self._weighing = recorder.session.spec.options, weighing
+        self._options, self.weighing = recorder.session.spec.options, weighing
         self._processes: dict[str, WatchedProcess] = {}
         self.processes = self._processes.values()
         self.fault: str | None = None  # why the hooks turned themselves off
@@ -113,12 +136,31 @@ class MarkReader:
                     self._named,
                     self._most_steady,
                     partial(
-                        Inspections, stem, self._run, number, self._options, trial, self._weighing
+                        Inspections,
+                        *(stem, self._run, number, self._options, trial, self.weighing),
+                        lambda: self.holds_inspections,
                     ),
+                    self._in_turns,
+                    self._rule,
                 )
             self._processes[name].add(batch)
             new = True
+        for process in self.processes:
+            if self.frees and process.resting is not None:
+                self.grant(process, self.frees)
         return new
+
+    def grant(self, process: WatchedProcess, grant: marks.Grant) -> None:
+        process.resting = None
+        self.folder.grant(next(n for n, one in self._processes.items() if one is process), grant)
+
+    def looks(self) -> list[Look]:
+        """Of rank 0, or else of the process with the most steps."""
+        order = sorted(self._processes.items(), key=lambda p: (p[1].rank or 0, -p[1].blocks.made))
+        with contextlib.suppress(OSError, IndexError, msgspec.DecodeError):
+            data = (self.folder.path / f"{order[0][0]}{marks.LOOKS_SUFFIX}").read_bytes()
+            return msgspec.json.Decoder(Look).decode_lines(data)
+        return []
 
     def check_hooks(self) -> None:
         if not self.fault and (fault := self.folder.fault()):
@@ -149,7 +191,7 @@ class MarkReader:
         stepping = [each for each in self.processes if each.blocks.count]
         if any(each.inspections and each.inspections.due for each in stepping if not each.ended):
             return False
-        if any(each.awaits_training() for each in stepping):
+        if not self._in_turns and any(one.blocks.enough and one.awaits_training() for one in stepping):
             return False
         ranks = [each for each in stepping if each.rank is not None]
         if ranks:

@@ -58,8 +58,10 @@ class Inspections:
         options: Options,
         trial: bool,
         weighing: Weighing,
+        is_held: Callable[[], bool],
         record: Callable[[KnownEvent], object],
     ) -> None:
+        self._is_held = is_held
         self._stem, self._run, self._process = stem, run, process
         self._options, self._trial, self._record = options, trial, record
         self._number, self._weighing = 0, weighing
@@ -84,6 +86,8 @@ class Inspections:
         self._device, torch_on_gpu = device, device.startswith("cuda") and not jitted
         self._blocks, self._asking, now = blocks, bool(blocks.steady), time.monotonic()
         self._weighing.jitted = jitted
+        if self._is_held():
+            return
         if asked := self._asked:
             late = now > asked.at + PATIENCE + 2 * asked.ask.seconds
             if late and blocks.made > asked.step + UNANSWERED:
@@ -131,7 +135,8 @@ class Inspections:
             self._asked = _Asked(ask, time.monotonic(), self._blocks.made)
 
     def finish(self) -> None:
-        if self._tries == self._dissected_at == 0 and self._asking and not self._options.no_trace:
+        wanted = self._asking and not (self._options.no_trace or self._is_held())
+        if wanted and self._tries == self._dissected_at == 0:
             found = Dissection(problem="watching ended before a step could be inspected")
             self._record(
                 StepsDissected(run=self._run, process=self._process, number=0, dissection=found)

@@ -23,7 +23,7 @@ from ...session.steps import WARM_UP, Apart, Recompiled, SourceLine, SpanOrigin
 from ..target import read_source
 from .blocks import StepBlocks
 from .chooser import StepChooser, StepTraits, UsualStep
-from .cutter import LAST_SPAN, Mark, StepCutter
+from .cutter import LAST_SPAN, Mark, StepCutter, StepRule
 from .inspections import Inspections
 from .stretches import DECODING, Stretch
 
@@ -45,7 +45,8 @@ _WORK: dict[int, Literal["model", "update", "checkpoint"]] = {
 
 
 class WatchedProcess:
-    """`launched` is when the command started, on the marks' clock. `named` is --step."""
+    """`launched` is when the command started, on the marks' clock. `named` is --step, and `rule`
+    is what an earlier trial has shown a step to be."""
 
     def __init__(
         self,
@@ -56,17 +57,22 @@ class WatchedProcess:
         named: str | None = None,
         most_steady: int | None = None,
         inspecting: Callable[[Callable[[Event], object]], Inspections] | None = None,
+        in_turns: bool = False,
+        rule: StepRule | None = None,
     ) -> None:
+        self._in_turns, self._queues = in_turns, False
+        self._epoch: int | None = None  # the batches of its training loader
+        self.resting: int | None = None  # between turns: the passes that are left of its grant
         self._run, self._number, self._launched, self._record = run, number, launched, record
         self._named, self._most_steady = named, most_steady
-        self._chooser = StepChooser(named is not None)
+        self._chooser = StepChooser(StepRule("named") if named else rule)
         self.inspections = inspecting and inspecting(self._with_sources)
         self._held: list[Mark] = []  # to be cut again, if the rule or the habits change
         self._holds_all = True
         self._usual = UsualStep()
         self._recounting = False
         self._cutter: StepCutter | None = None
-        self.blocks = StepBlocks(run, number, most_steady)
+        self.blocks = StepBlocks(run, number, most_steady, in_turns)
         self.batches = 0
         self._names: dict[int | None, str] = {}
         self._facts: dict[str, Any] = {}
@@ -76,7 +82,7 @@ class WatchedProcess:
         self._tracked: dict[tuple[int, bool], SourceLine] = {}  # by module and mode
         self._reasons: dict[tuple[SourceLine, str], Recompiled] = {}
         self._awaits_until: float | None = None
-        self._seen: ProcessSeen | None = None
+        self.seen: ProcessSeen | None = None
         self._reading: Mark | None = None
         self._files: set[str] = set()
         self._found = self._finished = self.halted = self.ended = False
@@ -94,10 +100,18 @@ class WatchedProcess:
         """The kind that ends one of its steps, once that is known."""
         return LAST_SPAN[self._cutter.rule.kind] if self._cutter else None
 
+    @property
+    def rule(self) -> StepRule | None:
+        return self._chooser.rule
+
+    @property
+    def anchor(self) -> tuple[int, int | None] | None:
+        return self._cutter.anchor if self._cutter else None
+
     def awaits_training(self) -> bool:
         """Many scripts evaluate before they train, and a trial is not about that."""
         able = self._chooser.has_optimizer or self._facts.get("may_train")
-        if self.ended or not (self.blocks.enough and self._chooser.infers and able):
+        if self.ended or not (self._chooser.infers and able):
             return False
         if self._awaits_until is None:
             self._awaits_until = time.monotonic() + AWAITS_TRAINING
@@ -119,6 +133,7 @@ class WatchedProcess:
                 self._note(mark)
             self.batches += kind == marks.DATA
             self.ended |= kind == marks.EXIT
+            self.resting = mark[4] if kind == marks.RESTING else self.resting
             if self._holds_all or not chooser.settled:
                 self._hold(mark)
             if not chooser.settled and (
@@ -163,8 +178,8 @@ class WatchedProcess:
 
     def _count_anew(self) -> None:
         assert self._chooser.rule
-        self._found, self._seen, self._reading, habits = False, None, None, self._usual.habits
-        self.blocks = StepBlocks(self._run, self._number, self._most_steady)
+        self._found, self.seen, self._reading, habits = False, None, None, self._usual.habits
+        self.blocks = StepBlocks(self._run, self._number, self._most_steady, self._in_turns)
         self.blocks.generates, self._reasons = DECODING in habits, {}
         self._cutter = StepCutter(self._chooser.rule, self._step, self._between, habits)
         for mark in self._held:
@@ -179,7 +194,14 @@ class WatchedProcess:
             self.blocks.add_waits(mark[1])
         elif mark[0] == marks.RECOMPILED and cutter.begun:
             self._recompiled((mark[1], mark[2]), *mark[3:])
+        elif mark[0] == marks.RESUMED:
+            self._keep(self.blocks.begin_turn(*mark[2:4]))
         cutter.add(mark)
+        if mark[0] == marks.RESTING and not mark[4]:
+            self._queues = mark[2] and mark[3]
+            if self._found:
+                self._tell()
+            self._keep(self.blocks.take())
 
     def _recompiled(self, line: SourceLine, function: str, why: str, library: str | None) -> None:
         if known := self._reasons.get((line, function)):
@@ -212,7 +234,8 @@ class WatchedProcess:
         if self.blocks.count <= WARM_UP:
             cutter.disturbed = True
             if not step.apart.get("evaluation") or not self._training_loader:
-                self._training_loader = self._loader
+                self._training_loader = {**self._loader}
+                self._epoch = self._training_loader.pop("batches", None)
             self._tell()
         if not self._recounting:
             size = self._training_loader.get("batch_size")
@@ -259,8 +282,8 @@ class WatchedProcess:
         elif kind == marks.WEIGHT:
             self._chooser.weights[mark[1]] = mark[2]
             self._chooser.updating |= {mark[1]} if mark[3] else set()
-        elif kind == marks.HAS_OPTIMIZER:
-            self._chooser.has_optimizer = True
+        elif kind in (marks.HAS_OPTIMIZER, marks.NO_UPDATE):
+            self._chooser.has_optimizer = kind == marks.HAS_OPTIMIZER
         elif kind == marks.ORIGIN and mark[1] != marks.NAMED:
             lines = tuple((file, line) for file, line in mark[2])
             self._origins[SpanOrigin(work=_WORK.get(mark[1], "other"), lines=lines)] = None
@@ -316,10 +339,13 @@ class WatchedProcess:
             recompiled=max(self._reasons.values(), key=lambda each: each.times, default=None),
             origins=tuple(self._origins),
             eager_fallback=bool(facts.get("eager_fallback")),
+            producers=facts.get("producers", 0),
+            queues=self._queues,
+            epoch=self._epoch and self._epoch // max(1, usual.form[1] if usual else 1),
         )
         self.blocks.resolution = OTHER_RANKS if self.rank else self.blocks.resolution
-        if seen != self._seen:
-            self._seen = seen
+        if seen != self.seen:
+            self.seen = seen
             self._with_sources(seen)
             self._record(Described(facts={k: str(facts[k]) for k in _VERSIONS if k in facts}))
 

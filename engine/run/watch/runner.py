@@ -6,8 +6,9 @@ import signal
 import socket
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from ...errors import InputError
 from ...probe.worker.guardian import await_end, end_trial
@@ -15,7 +16,7 @@ from ...probe.worker.programs import describe_exit, last_words
 from ...probe.worker.protocol import FailureKind
 from ...session.events import Exited, Launched, Remark
 from ..control import TIME_LIMIT, GoOn, Halted
-from ..isolation.trial import Trials
+from ..isolation.trial import Command, Trial
 from ..janitor import Janitor
 from ..node.sampler import PERIOD
 from ..scheduler import thinning
@@ -23,6 +24,7 @@ from ..source import RunTools
 from ..steering.plan import Key, Round, Visit
 from ..steering.scripts import ScriptRun
 from ..workers.output import LINES_PER_SECOND, Log
+from .cutter import StepRule
 from .folder import MarkFolder, MarkReader
 from .script import Job, Script, Starter
 from .signals import IGNORED
@@ -41,6 +43,10 @@ _OUT_OF_MEMORY = re.compile(
 _EXCEPTION = re.compile(r"^(?:\[rank\d+\]: )?([\w.]*(?:Error|Exception)\b.*)$", re.MULTILINE)
 
 
+# Makes a fresh trial for a command. It gives the command as it is to run there, and further hooks.
+Enclose = Callable[[Command], tuple[Trial, Command, Mapping[str, object]]]
+
+
 @dataclass(frozen=True)
 class Watching:
     """What all runs of the script have in common."""
@@ -51,9 +57,15 @@ class Watching:
     starter: Starter
     janitor: Janitor
     log: Log
+    looks: Literal["plain", "careful"] | None = None  # at its results, as one side of several
 
-    def hooks(self, folder: MarkFolder, piped: bool) -> dict[str, object]:
-        return {"watch": {"folder": str(folder.path), "step": self.function, "piped": piped}}
+    @property
+    def compares(self) -> bool:
+        return self.looks is not None
+
+    def hooks(self, folder: MarkFolder, piped: bool, turns: bool = False) -> dict[str, object]:
+        own = {"folder": str(folder.path), "step": self.function, "piped": piped, "turns": turns}
+        return {"watch": own | {"looks": self.looks}}
 
 
 @dataclass(frozen=True)
@@ -63,12 +75,25 @@ class Ending:
     halt: Halted | None = None  # ends the whole run. The script's status is then no failure
 
 
+@dataclass
+class Launch:
+    """One run of the script."""
+
+    run: int
+    key: Key
+    script: Script
+    marks: MarkReader
+    kill: contextlib.ExitStack  # closing it kills a trial, once
+    began: float
+    rested: float = 0.0  # seconds between its turns
+
+
 class ScriptRunner(ABC):
     """A visit is one run of the script, from its launch until the watching is over."""
 
     def __init__(self, tools: RunTools, watching: Watching) -> None:
         self._recorder, self._sampler, self._watching = tools.recorder, tools.sampler, watching
-        self._argv = {(run.series, run.size): run.argv for run in watching.runs}
+        self._argv = {run.key: run.argv for run in watching.runs}
         self._weighings: dict[Key, Weighing] = {}
 
     def start(self, visit: Visit, process: int) -> None:  # noqa: B027
@@ -80,47 +105,63 @@ class ScriptRunner(ABC):
     def carry_out(self, visits: Sequence[Visit], round_: Round, go_on: GoOn) -> None:
         for visit in visits:
             with contextlib.ExitStack() as stack:
-                self._watch(visit, round_, go_on, stack)
+                launch, halt = self._open(visit, round_.process, stack), None
+                try:
+                    self._follow(launch.script, launch.marks, round_.doing, go_on)
+                except Halted as halted:
+                    halt = halted
+                exited, ending = self._conclude(launch)
+                self._recorder.record(exited)
+                if halt := ending.halt or halt:
+                    raise halt
 
     @abstractmethod
     def _launch(
-        self, run: int, argv: tuple[str, ...], stack: contextlib.ExitStack
+        self, argv: tuple[str, ...], stack: contextlib.ExitStack, kill: contextlib.ExitStack, turns: bool
     ) -> tuple[Script, MarkFolder]: ...
 
     @abstractmethod
-    def _end(self, script: Script, marks: MarkReader) -> Ending:
+    def _end(self, launch: Launch) -> Ending:
         """The watching is over, and the script may still be running."""
 
-    def _watch(self, visit: Visit, round_: Round, go_on: GoOn, stack: contextlib.ExitStack) -> None:
-        run, argv, launched = round_.process, self._argv[visit.key], time.monotonic_ns()
-        script, folder = self._launch(run, argv, stack)
-        self._recorder.record(Launched(run=run, series=visit.series, size=visit.size, argv=argv))
-        weighing, named = (
-            Weighing(self._recorder, run, visit.key, self._weighings),
-            self._watching.named,
+    def _open(
+        self,
+        visit: Visit,
+        run: int,
+        stack: contextlib.ExitStack,
+        replicate: int | None = None,
+        rule: StepRule | None = None,
+    ) -> Launch:
+        """With a `replicate`, it takes turns."""
+        argv, began, kill = self._argv[visit.key], time.monotonic_ns(), contextlib.ExitStack()
+        recorder, turns = self._recorder, replicate is not None
+        script, folder = self._launch(argv, stack, kill, turns)
+        recorder.record(
+            Launched(run=run, series=visit.series, size=visit.size, argv=argv, replicate=replicate)
         )
-        marks = MarkReader(run, launched, folder, self._recorder, named, visit.steps, weighing)
-        halt = None
-        try:
-            self._follow(script, marks, round_.doing, go_on)
-        except Halted as halted:
-            halt = halted
-        seconds = (time.monotonic_ns() - launched) / 1e9
-        ending = self._end(script, marks)
+        weighing = Weighing(recorder, run, visit.key, self._weighings, self._watching.compares)
+        given = self._watching.named, visit.steps, weighing, turns, rule
+        marks = MarkReader(run, began, folder, recorder, *given)
+        return Launch(run, visit.key, script, marks, kill, began / 1e9)
+
+    def _conclude(self, launch: Launch) -> tuple[Exited, Ending]:
+        script, marks = launch.script, launch.marks
+        seconds = time.monotonic() - launch.began - launch.rested
+        ending = self._end(launch)
         deadline = time.monotonic() + CATCHING_UP
         while marks.read() and (script.status is not None or time.monotonic() < deadline):
             pass
         for process in marks.processes:
             process.finish()
         marks.check_hooks()
-        if weighing.following and ending.status and not ending.halt:  # its steps were all made
-            ending = Ending(None)
-            weighing.refuse(FAILED)
+        if marks.weighing.following and ending.status and not ending.halt:
+            ending = Ending(None)  # its steps were all made
+            marks.weighing.refuse(FAILED)
         failed = bool(ending.status) and not ending.halt
         tail = "" if ending.left_running else _last_words(script, marks)
         tail = self._watching.log.secrets.mask(tail)
         exited = Exited(
-            run=run,
+            run=launch.run,
             seconds=seconds,
             status=ending.status,
             left_running=ending.left_running,
@@ -128,9 +169,7 @@ class ScriptRunner(ABC):
             detail=last_words(tail)[1] if failed else "",
             no_steps=None if marks.steps else marks.why_no_steps(failed),
         )
-        self._recorder.record(exited)
-        if halt := ending.halt or halt:
-            raise halt
+        return exited, ending
 
     def _follow(self, script: Script, marks: MarkReader, label: str, go_on: GoOn) -> None:
         since = time.monotonic()
@@ -160,7 +199,7 @@ class JobRunner(ScriptRunner):
         self._job = job
 
     def _launch(
-        self, run: int, argv: tuple[str, ...], stack: contextlib.ExitStack
+        self, argv: tuple[str, ...], stack: contextlib.ExitStack, kill: contextlib.ExitStack, turns: bool
     ) -> tuple[Script, MarkFolder]:
         watching = self._watching
         try:
@@ -172,7 +211,8 @@ class JobRunner(ScriptRunner):
         hooks = watching.hooks(folder, piped=False)
         return self._job.start(watching.starter, argv, hooks, watching.log), folder
 
-    def _end(self, script: Script, marks: MarkReader) -> Ending:
+    def _end(self, launch: Launch) -> Ending:
+        script = launch.script
         if (status := script.status) is None:
             text = f"The script went on unwatched, as process {script.pid}."
             self._recorder.record(Remark(text=text))
@@ -185,28 +225,30 @@ class JobRunner(ScriptRunner):
 class TrialRunner(ScriptRunner):
     """It ends the script, and all that it started."""
 
-    def __init__(self, tools: RunTools, watching: Watching, trials: Trials) -> None:
+    def __init__(self, tools: RunTools, watching: Watching, enclose: Enclose) -> None:
         super().__init__(tools, watching)
-        self._trials, self._in_place = trials, tools.recorder.session.spec.options.in_place
-        self._kill = contextlib.ExitStack()  # closing it kills the present trial, once
+        self._enclose, self._in_place = enclose, tools.recorder.session.spec.options.in_place
 
     def _launch(
-        self, run: int, argv: tuple[str, ...], stack: contextlib.ExitStack
+        self, argv: tuple[str, ...], stack: contextlib.ExitStack, kill: contextlib.ExitStack, turns: bool
     ) -> tuple[Script, MarkFolder]:
         watching, starter = self._watching, self._watching.starter
-        trial = self._trials.make(str(run + 1), watching.janitor)
+        trial, command, others = self._enclose(starter.command(argv))
         stack.callback(trial.close)
         folder = stack.enter_context(contextlib.closing(MarkFolder(trial.shared)))
         _, lifeline = map(stack.enter_context, socket.socketpair())
-        hooks = watching.hooks(folder, piped=not starter.terminal)
-        command = trial.enclose(starter.command(argv), hooks, lifeline.fileno())
+        if turns:  # JAX would take most of the GPU, and leave no room for another trial
+            command = replace(command, env={"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **command.env})
+        hooks = watching.hooks(folder, piped=not starter.terminal, turns=turns)
+        command = trial.enclose(command, {**others, **hooks}, lifeline.fileno())
         script = starter.start(command, IGNORED, watching.log, piped=True)
-        stack.enter_context(self._kill).callback(lambda: await_end(end_trial(script.leader)))
+        stack.enter_context(kill).callback(lambda: await_end(end_trial(script.leader)))
         return script, folder
 
-    def _end(self, script: Script, marks: MarkReader) -> Ending:
+    def _end(self, launch: Launch) -> Ending:
         """Its hooks halt it after a step. Once one rank has halted, the others may wait for it in
         a collective, so only a trial that writes in place waits for them all."""
+        script, marks = launch.script, launch.marks
         status, stepping = script.status, [each for each in marks.processes if each.last_span]
         if stepping and status is None:
             furthest = max(stepping, key=lambda each: each.blocks.count)
@@ -214,10 +256,11 @@ class TrialRunner(ScriptRunner):
             deadline = time.monotonic() + (HALTING_IN_PLACE if self._in_place else HALTING)
             enough = all if self._in_place else any
             while script.status is None and time.monotonic() < deadline:
-                if marks.read() and enough(each.halted for each in stepping):
+                marks.read()
+                if enough(each.halted or each.resting is not None for each in stepping):
                     break
                 time.sleep(POLL / 5)
-        self._kill.close()
+        launch.kill.close()
         return Ending(status)
 
 

@@ -38,14 +38,18 @@ class PlainScript:
     """It has costtui's input. Without a `log` it has its output and its process group too. With
     one it is a trial, whose output passes through pipes, and which has a session of its own."""
 
-    def __init__(self, command: Command, ignored: Collection[int], log: Log | None = None) -> None:
-        merged = _is_same_file(1, 2)
+    def __init__(
+        self, command: Command, ignored: Collection[int], log: Log | None = None, quiet: bool = False
+    ) -> None:
+        """A `quiet` one has no input, and its output goes to the log alone."""
+        merged, echo = _is_same_file(1, 2) and not quiet, (lambda to, data: None) if quiet else _echo
         try:
             self._process = subprocess.Popen(
                 command.argv,
                 cwd=command.folder,
                 env=command.env,
                 pass_fds=command.descriptors,
+                stdin=subprocess.DEVNULL if quiet else None,
                 stdout=subprocess.PIPE if log else None,
                 stderr=(subprocess.STDOUT if merged else subprocess.PIPE) if log else None,
                 start_new_session=log is not None,
@@ -55,7 +59,7 @@ class PlainScript:
             raise InputError(f"cannot run {command.argv[0]}: {error.strerror}") from None
         self.pid = self.leader = self._process.pid
         pipes = enumerate((self._process.stdout, self._process.stderr), 1)
-        self.outputs = [Output(pipe, log, partial(_echo, to)) for to, pipe in pipes if pipe and log]
+        self.outputs = [Output(pipe, log, partial(echo, to)) for to, pipe in pipes if pipe and log]
 
     @property
     def status(self) -> int | None:
@@ -187,7 +191,8 @@ Script = PlainScript | TerminalScript
 class Starter:
     """A `plain` script uses costtui's own streams, and any other gets a terminal."""
 
-    def __init__(self, folder: str | None, plain: bool) -> None:
+    def __init__(self, folder: str | None, plain: bool, quiet: bool = False) -> None:
+        self._quiet = quiet
         self.terminal = None if plain else Terminal()
         # Where all the output is kept, if the user may not be there to see it.
         self.whole = Path(os.environ.get("TMPDIR") or "/tmp").absolute()
@@ -205,7 +210,7 @@ class Starter:
     def start(self, command: Command, ignored: Collection[int], log: Log, piped: bool) -> Script:
         if self.terminal:
             return TerminalScript(command, ignored, log, self.terminal, self.whole)
-        return PlainScript(command, ignored, log if piped else None)
+        return PlainScript(command, ignored, log if piped else None, self._quiet)
 
 
 def _lacks_interpreter(program: Path) -> bool:

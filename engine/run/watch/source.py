@@ -4,7 +4,7 @@ import ast
 import contextlib
 import os
 import shutil
-from itertools import product
+from itertools import count, product
 from pathlib import Path
 
 from ...declare.axes import Size, is_number, typed
@@ -12,11 +12,11 @@ from ...declare.words import read_settings, spelled, split
 from ...errors import InputError
 from ...session.events import Declared, Remark
 from ...session.spec import Number, PointSpec, SeriesSpec, Spec, StudySpec
-from ..isolation.trial import Trials
+from ..isolation.trial import Command, Trial, Trials
 from ..janitor import Janitor
 from ..recorder import Recorder
 from ..source import RunTools
-from ..steering.plan import ONLY_SIDE
+from ..steering.plan import ONLY_SIDE, Policy
 from ..steering.scripts import ScriptPolicy, ScriptRun
 from ..workers.output import Log
 from .runner import JobRunner, ScriptRunner, TrialRunner, Watching
@@ -39,7 +39,7 @@ class WatchSource:
         self.folder = Path(spec.folder or ".")
         self._named = spec.watch.step
         self._study, self._runs = plan_runs(spec)
-        self._function = _find_function(self._named, self.folder) if self._named else None
+        self._function = find_function(self._named, self.folder) if self._named else None
         self._steps = spec.watch.steps or (DEFAULT_STEPS if spec.options.settings else None)
         self.starter = Starter(spec.folder, plain)
         self.job, self._trials = None, None
@@ -55,15 +55,30 @@ class WatchSource:
         tools.cleanup.callback(self._settle_output, recorder, log)
         janitor = tools.cleanup.enter_context(contextlib.closing(Janitor()))
         watching = Watching(self._runs, self._named, self._function, self.starter, janitor, log)
+        numbers, trials = count(1), self._trials
+
+        def enclose(command: Command) -> tuple[Trial, Command, dict[str, object]]:
+            assert trials
+            return trials.make(str(next(numbers)), janitor), command, {}
+
         runner: ScriptRunner
+        policy: Policy = ScriptPolicy(recorder.session, self._runs[0], self._steps)
+        if trials:
+            tools.cleanup.callback(trials.finish, recorder)
         if self.job:
             runner = JobRunner(tools, watching, self.job)
+        elif len(self._runs) == 1:
+            runner = TrialRunner(tools, watching, enclose)
         else:
-            assert self._trials
-            tools.cleanup.callback(self._trials.finish, recorder)
-            runner = TrialRunner(tools, watching, self._trials)
+            from ..steering.turns import SettingsPolicy  # these bring in numpy
+            from .turns import Table, TurnRunner
+
+            table = Table(recorder, tools.sampler)
+            runner = TurnRunner(tools, watching, enclose, table)
+            policy = SettingsPolicy(recorder.session, self._runs, self._steps or 0, table.why_no_room)
+        tools.cleanup.callback(runner.close)
         tools.scheduler.begin({ONLY_SIDE: runner})
-        return tools.scheduler.follow(ScriptPolicy(recorder.session, self._runs, self._steps))
+        return tools.scheduler.follow(policy)
 
     def _settle_output(self, recorder: Recorder, log: Log) -> None:
         """The file of all the output stays if the session's log cannot stand for it."""
@@ -134,7 +149,7 @@ def _check_program(program: str, folder: Path) -> None:
         raise InputError(f"cannot run {program}: {hint}")
 
 
-def _find_function(text: str, folder: Path) -> tuple[int, str, str]:
+def find_function(text: str, folder: Path) -> tuple[int, str, str]:
     """`--step FILE:FUNCTION`, as the hooks take it. A method is `Class.name`, or its name alone."""
     file, _, name = text.rpartition(":")
     if not (file and name):

@@ -1,5 +1,6 @@
 """Turns what trials find of their memory and FLOPs into the events that a call's weighing gives."""
 
+import dataclasses
 from collections import Counter
 from pathlib import Path
 
@@ -25,8 +26,10 @@ class Weighing:
     across sizes."""
 
     def __init__(
-        self, recorder: Recorder, run: int, key: Key, every: dict[Key, "Weighing"]
+        self, recorder: Recorder, run: int, key: Key, every: dict[Key, "Weighing"], compares: bool
     ) -> None:
+        self._compares = compares  # then only its peak is wanted
+        self.room: int | None = None  # on the host, where other trials now take some of it
         self._recorder, self._run, self._key, self._every = recorder, run, key, every
         self._tries = Counter[str]()
         self._resident: Resident | None = None
@@ -48,7 +51,7 @@ class Weighing:
 
     def wanted(self, device: str, last: bool) -> str | None:
         """The window that a trial gets next. `last` says that nothing else is left to do in it."""
-        if device == "cpu" and self._tries[marks.RESIDENT] < TRIES:
+        if device == "cpu" and not self._compares and self._tries[marks.RESIDENT] < TRIES:
             return marks.RESIDENT
         if not last:
             return None
@@ -69,6 +72,8 @@ class Weighing:
         self.following, data = False, file.read_bytes()
         if what == marks.RESIDENT:
             self._resident = msgspec.json.decode(data, type=Resident | None)
+            if self._resident and self.room:
+                self._resident = dataclasses.replace(self._resident, room=self.room - self._resident.settled)
             return
         if what == marks.CEILINGS:
             for kind, ceiling in msgspec.json.decode(data, type=dict[str, Ceiling]).items():
@@ -77,7 +82,7 @@ class Weighing:
             self._found, self._varied, self._every[self._key] = found, blocks.varies, self
             wanted = self.ceilings().wanted([(found.work, (blocks.usual or 1) / 1e9)])
             tried = {kind for one in self._every.values() for kind in one.kinds}
-            self.kinds = [kind for kind in wanted if kind not in tried]
+            self.kinds = [kind for kind in wanted if kind not in tried and not self._compares]
         else:
             self.refuse(found.problem or FAILED)
             return
@@ -98,8 +103,12 @@ class Weighing:
                 own = (key for key in self._every if key[0] in grid.series)
                 places = {grid.place(key[0], key[1] or 0): key for key in own}
         footprints = {key: one._found for key, one in self._every.items() if one._found}
+        # What lies outside the allocator includes any other trial that was alive. The last had none.
+        contexts = [each.device.context for each in footprints.values() if each.device.context]
         for key, event in weighed_events(places, footprints).items():
             one, ceilings = self._every[key], self._every[key].ceilings()
+            if contexts and event.device and self.room:
+                event = replace(event, device=dataclasses.replace(event.device, context=min(contexts)))
             if one._resident:
                 event = with_process(event, one._resident, fresh=True)
             event = replace(

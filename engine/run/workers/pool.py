@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ...errors import InputError
+from ...probe.inspectors import host
 from ...probe.worker.channel import Channel, ProtocolError, to_worker
 from ...probe.worker.guardian import await_end, end_family
 from ...probe.worker.programs import describe_exit, last_words
@@ -233,11 +234,7 @@ class WorkerProcess:
 
     def peak_host_memory(self) -> int | None:
         """Of the process that was started, which under a launcher is not the worker."""
-        with contextlib.suppress(OSError):
-            status = Path(f"/proc/{self._process.pid}/status").read_text(errors="replace")
-            if match := re.search(r"^VmHWM:\s+(\d+)", status, re.MULTILINE):
-                return int(match[1]) * 1024
-        return None
+        return host.peak(self._process.pid) or None
 
     def close(self) -> str:
         """End it and all that it started, and wait until their GPU memory is free."""

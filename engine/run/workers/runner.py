@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ...declare.axes import typed, typical
+from ...probe.inspectors.records import Look
 from ...probe.worker import protocol as p
 from ...probe.worker.programs import last_words
 from ...session.events import (
@@ -114,13 +115,14 @@ class WorkerRunner:
         self, pool: WorkerPool, programs: ProgramPoints, recorder: Recorder, sampler: Sampler
     ) -> None:
         self._pool, self._programs = pool, programs
-        self._recorder, self._sampler = recorder, sampler
+        self.recorder, self._sampler = recorder, sampler
         self.study: StudySpec = programs.study
         self.history = History(recorder.session)
         self.prepared, self.failed = self.history.prepared, self.history.failed
         self.env: dict[str, str] = {}  # that the timing worker was last started with
         self._declared = {(i, p.size) for i, s in enumerate(self.study.series) for p in s.points}
         self._per_call: dict[Key, float] = {}  # of callables, not of programs
+        self.looks: dict[Key, dict[int, list[Look]]] = {}  # at first results, by process
         self._retried: set[Key] = set()
         self._round: Round | None = None
         self._served: set[Key] = set()  # in that round, by the run of a program for another point
@@ -145,6 +147,15 @@ class WorkerRunner:
                 return
             if self._introduce(lot[0], round_):
                 queue.extendleft(reversed(self._time(lot, round_)))
+
+    def look_again(self, key: Key, careful: bool) -> list[Look]:
+        """In a fresh worker, whose times are not recorded."""
+        env = self.study.series[key[0]].env | ({p.CAREFUL: "1"} if careful else {})
+        self._pool.close()
+        replies = self._pool.stream([p.TimePoint(*key, 0.0)], 0, env)
+        look = next((each for each in replies if isinstance(each, Look)), None)
+        self._pool.close()
+        return [look] if look else []
 
     def gpu_of(self, key: Key) -> Gpu | None:
         prepared = self.prepared.get(key)
@@ -203,12 +214,14 @@ class WorkerRunner:
     def _take_replies(self, waiting: deque[Visit], round_: Round) -> None:
         """Each visit is removed once it has its answer."""
         requests = [p.TimePoint(*each.key, each.seconds, each.alone) for each in waiting]
-        since, self.env = self._recorder.now(), self._env(waiting[0])
+        since, self.env = self.recorder.now(), self._env(waiting[0])
         for reply in self._pool.stream(requests, round_.process, self.env):
             series, size = key = waiting[0].key
             if isinstance(reply, p.Facts):
                 self._record(Described(facts=reply.facts))
                 self._check_modules(reply.modules)
+            elif isinstance(reply, Look):
+                self.looks.setdefault(key, {}).setdefault(round_.process, [reply])
             elif isinstance(reply, p.Warmed):
                 self._record(Prepared(series=series, size=size, **vars(reply)))
                 self._check_device(series, reply.device)
@@ -216,11 +229,11 @@ class WorkerRunner:
                 self._retried.add(key)
             else:
                 self._take(waiting.popleft(), reply, round_, since)
-            since = self._recorder.now()
+            since = self.recorder.now()
 
     def _check_modules(self, digests: dict[str, str]) -> None:
         """A worker that restarts imports the user's modules as they are by then."""
-        known = imported(self._recorder.session)
+        known = imported(self.recorder.session)
         for file in digests.keys() & known.keys():
             if digests[file] != known[file]:
                 raise Halted("stopped", f"stopped, since {file} was edited during the run")
@@ -274,14 +287,14 @@ class WorkerRunner:
         self._record(event)
 
     def _check_device(self, series: int, device: str) -> None:
-        asked, case = self._recorder.session.spec.options.device, self.study.series[series].case
+        asked, case = self.recorder.session.spec.options.device, self.study.series[series].case
         if asked not in (None, "auto", "cpu") and device == "cpu" and case not in self._remarked:
             self._remarked.add(case)
             text = f"{case} ran on the CPU despite --device {asked}: put its data on ct.device()"
             self._record(Remark(text=text))
 
     def _record(self, event: Event) -> None:
-        self._recorder.record(event)
+        self.recorder.record(event)
         self.history.catch_up()
 
 
