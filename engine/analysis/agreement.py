@@ -29,7 +29,9 @@ def differs(series: Series, knobs: Iterable[KnobSpec]) -> bool:
     """And no knob that it has moved says that it would."""
     own = (one for one in knobs if one.case == series.case and one.changes_result)
     meant = any(series.params.get(one.name) != one.reference for one in own)
-    return (found := agreement_of(series)) is not None and found.verdict == "different" and not meant
+    return (
+        (found := agreement_of(series)) is not None and found.verdict == "different" and not meant
+    )
 
 
 def agreement_findings(

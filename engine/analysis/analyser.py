@@ -133,7 +133,9 @@ class Analyser:
         digest, declared, live = self._digest, study.series[index], self._digest.ended is None
         runs = {at: run for at, run in digest.runs.items() if run.launched.series == index}
         every = [*runs.values()]
-        series, tally, dissected = watched_series(declared, every, digest.sources, live, self._is_side)
+        series, tally, dissected = watched_series(
+            declared, every, digest.sources, live, self._is_side
+        )
         if self._is_side:
             self.tallies[index] = turns_of(every)
         self._runs = {at: run for at, run in self._runs.items() if at in digest.runs}

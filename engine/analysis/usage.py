@@ -11,8 +11,8 @@ from typing import Literal
 
 from ..declare.axes import typical
 from ..session.activity import DeviceActivity, OperatorTotal
-from ..session.events import Agreed
 from ..session.events import (
+    Agreed,
     AtPoint,
     Failed,
     Mark,

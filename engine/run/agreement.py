@@ -137,7 +137,11 @@ def _made(mine: Look, theirs: Look, spacing: float) -> Iterator[Agreement]:
 
 
 def _placed(found: Agreement, look: Look) -> Agreement:
-    return replace(found, reason=f"{found.reason}, in {look.name}") if found.reason and look.name else found
+    return (
+        replace(found, reason=f"{found.reason}, in {look.name}")
+        if found.reason and look.name
+        else found
+    )
 
 
 def _paired(mine: Sequence[Value], theirs: Sequence[Value]) -> list[tuple[Value, Value]]:
@@ -170,7 +174,9 @@ def _of_values(a: Value, b: Value, spacing: float) -> Agreement:
         if unlike and 1 < len(a.sketch) == math.prod(a.shape):
             count = f"{len(unlike)} of {len(a.sketch)} elements, from number {unlike[0]}"
             error = len(unlike) / len(a.sketch)
-            return Agreement(verdict="different", error=error, reason=f"{a.path} differs in {count}")
+            return Agreement(
+                verdict="different", error=error, reason=f"{a.path} differs in {count}"
+            )
         return Agreement(verdict="different", error=1.0, reason=f"{a.path} differs")
     slack = CANCELLED * spacing * (len(a.sketch) == 1 and abs(a.sketch[0]) < CANCELLED * spacing)
     distance, size = max(0.0, math.dist(a.sketch, b.sketch) - slack), math.hypot(*a.sketch)
@@ -183,9 +189,13 @@ def _of_gradients(mine: Sequence[Value], theirs: Sequence[Value], spacing: float
     if all(id(a) in others and a.digest == others[id(a)].digest for a in mine):
         return Agreement(verdict="identical", error=0.0)
     if odd := next((a for a in mine if id(a) in others and a.odd != others[id(a)].odd), None):
-        return Agreement(verdict="different", error=1.0, reason=f"the gradient of {odd.path} is not finite")
+        return Agreement(
+            verdict="different", error=1.0, reason=f"the gradient of {odd.path} is not finite"
+        )
     distances = {
-        a.path: math.dist(a.sketch, others[id(a)].sketch) if id(a) in others else math.hypot(*a.sketch)
+        a.path: math.dist(a.sketch, others[id(a)].sketch)
+        if id(a) in others
+        else math.hypot(*a.sketch)
         for a in mine
     }
     size = math.hypot(*(math.hypot(*a.sketch) for a in mine))
@@ -200,7 +210,9 @@ def _of_updates(pairs: Sequence[tuple[Value, Value]], spacing: float) -> Agreeme
     size, so rounding turns a few elements right round."""
     if all(a.digest == b.digest for a, b in pairs):
         return Agreement(verdict="identical", error=0.0)
-    errors = sorted(((_of_update(a, b), math.prod(a.shape), a.path) for a, b in pairs), reverse=True)
+    errors = sorted(
+        ((_of_update(a, b), math.prod(a.shape), a.path) for a, b in pairs), reverse=True
+    )
     free = FREE_WEIGHTS * sum(size for _, size, _ in errors)
     error, path = next((error, path) for error, size, path in errors if (free := free - size) < 0)
     if all(b.sketch == b.before for _, b in pairs) and error > math.sqrt(spacing):

@@ -29,9 +29,17 @@ from .study_source import StudySource, check_same_node
 from .target import make_spec
 from .watch.source import WatchSource
 
-__all__ = ["Run", "make_spec"]
+__all__ = ["Run", "make_spec", "source_of"]
 
 FLUSH_EVERY = 0.25
+
+
+def source_of(spec: Spec) -> Callable[..., EventSource]:
+    if spec.ab and spec.watch:
+        from .ab.scripts import ScriptPairSource  # it brings in numpy, which a job need not wait for
+
+        return ScriptPairSource
+    return ABSource if spec.ab else WatchSource if spec.watch else StudySource
 
 
 class Run(Feed):
@@ -46,7 +54,7 @@ class Run(Feed):
         overwrite: bool = False,
         source: Callable[[Spec], EventSource] | None = None,
     ) -> None:
-        source = source or (WatchSource if spec.watch else ABSource if spec.ab else StudySource)
+        source = source or source_of(spec)
         self._make_source, self._source = source, source(spec)
         watching = self._source if isinstance(self._source, WatchSource) else None
         self.job = watching.job if watching else None

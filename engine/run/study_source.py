@@ -28,7 +28,6 @@ from .target import Target, resolve
 from .workers.interpreter import choose_python, device_environment
 from .workers.output import Log
 from .workers.pool import Launch, WorkerPool
-from .workers.results import checking_results, references
 from .workers.runner import ProgramPoints, WorkerRunner, imported
 
 if TYPE_CHECKING:
@@ -110,6 +109,7 @@ class StudySource:
 
         from .passes import PASSES
         from .steering.sizes import SizePolicy
+        from .workers.results import checking_results, references
 
         study = loaded.runner.study
         with_knobs = {knob.case for knob in study.knobs}

@@ -182,7 +182,9 @@ def test_the_peak_of_jax_is_given_only_where_it_is_one_points_own(gpu):
             values = jax.numpy.ones(n << 20, "int8")
             return lambda: step(values)
 
-        setups = Setups(expand(study, {}, []), Preparer(Alone(), lambda _: None, False, False), Alone())
+        setups = Setups(
+            expand(study, {}, []), Preparer(Alone(), lambda _: None, False, False), Alone()
+        )
 
         def peak(size, alone=True):
             setups.release(list(setups.live) * alone)

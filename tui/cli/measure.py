@@ -4,6 +4,7 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -80,6 +81,9 @@ Rev = Annotated[
 ]
 PythonA = Annotated[str | None, option("--python-a", "PATH", "A runs in this interpreter.")]
 EnvA = Annotated[list[str] | None, option("--env-a", "NAME=VALUE", "Set this for A. Repeatable.")]
+StepFunction = Annotated[
+    str | None, option("--step", "FILE:FUNCTION", "The function that is one step.")
+]
 Pairs = Annotated[int, option("--processes", "N", "The least number of pairs of fresh processes.")]
 RatioPrecision = Annotated[
     str | None, option("--precision", "PERCENT", "Go on until both ratios are this sure.")
@@ -162,9 +166,7 @@ def watch(
     steps: Annotated[
         int | None, option("--steps", "N", "End it after N steady steps. Default with --set: 30.")
     ] = None,
-    step: Annotated[
-        str | None, option("--step", "FILE:FUNCTION", "The function that is one step.")
-    ] = None,
+    step: StepFunction = None,
     at: At = None,
     output: Output = None,
     overwrite: Overwrite = False,
@@ -218,24 +220,20 @@ def watch(
         no_trace=no_trace,
         kernels=kernels,
     )
-    for limit in options.limits:
-        if limit.case.split()[0] != "step":
-            raise InputError(f"--limit {limit.case}: a watched script's only case is `step`")
     spec = make_spec("", options, Program(argv=context.obj))
     spec = replace(spec, watch=Watch(steps=steps, step=step))
+    _check_script(spec, ())
     source = partial(WatchSource, plain=plain or full or not has_terminal())
     _show_run(
         _trial_run(spec, output, overwrite, source), codes, plain, ascii, stop_on_hangup, full
     )
 
 
-if TYPE_CHECKING:
-    from ...engine.run.run import Run
-
-
 def ab(
     context: typer.Context,
     target: Target = None,
+    watch: Annotated[bool, flag("--watch", "Compare the steps of the script after --.")] = False,
+    step: StepFunction = None,
     rev: Rev = None,
     python_a: PythonA = None,
     env_a: EnvA = None,
@@ -270,13 +268,14 @@ def ab(
 
     \b
       costtui ab study.py --rev main --fail-on slower
+      costtui ab --watch --rev main -- python train.py
       costtui ab study.py --python-a ../old-venv
       costtui ab study.py --env-a OMP_NUM_THREADS=1
     """
     from msgspec.structs import replace
 
-    from ...engine.run.ab.source import ABSource
-    from ...engine.run.run import make_spec
+    from ...engine.run.run import make_spec, source_of
+    from ...engine.session.spec import Watch
     from ..request import baseline, gates, run_options
     from .running import conclude_ab, narrated
 
@@ -302,7 +301,13 @@ def ab(
     )
     spec = make_spec(shlex.join(program.argv) if program else target or "", options, program)
     side_a = baseline(rev, python_a, _variables(env_a or ()), threshold)
-    run = _trial_run(replace(spec, ab=side_a), output, overwrite, ABSource)
+    spec = replace(spec, ab=side_a, watch=Watch(step=step) if watch else None)
+    if watch:
+        names = "--only", "--device", "--python", "--cold", "--timeout", "--parse"
+        _check_script(spec, [*compress(names, (only, device, python, cold, timeout, parse))])
+    elif step:
+        raise InputError("--step is for a script: add --watch")
+    run = _trial_run(spec, output, overwrite, source_of(spec))
     if plain or full or format != "text" or not has_terminal():
         with narrated(run, ascii, stop_on_hangup):
             raise typer.Exit(conclude_ab(run, format, verdicts, ascii, full))
@@ -329,6 +334,16 @@ def resume(
     codes = _checked_codes(fail_on)
     resumed = Run.resume(file, python, duration("--max-time", max_time))
     _show_run(resumed, codes, plain, ascii, stop_on_hangup, full)
+
+
+def _check_script(spec: "Spec", unused: Sequence[str]) -> None:
+    if not spec.program:
+        raise InputError("--watch takes a script's command after --, as in `-- python train.py`")
+    if unused:
+        raise InputError(f"{unused[0]} is not for --watch: the script's own command decides that")
+    for limit in spec.options.limits:
+        if limit.case.split()[0] != "step":
+            raise InputError(f"--limit {limit.case}: a watched script's only case is `step`")
 
 
 def _trial_run(

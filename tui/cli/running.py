@@ -131,7 +131,8 @@ class _Narrator:
     def __init__(self, session: Session, ascii: bool) -> None:
         self._session, self._ascii = session, ascii
         self._seen = len(session.events)
-        self._watching = session.spec.watch is not None  # the script's output is passed through
+        # A watched script's output is passed through.
+        self._watching = session.spec.watch is not None and not session.spec.ab
         self._rewrites = is_terminal(sys.stderr) and not self._watching
         self._printed = 0
         self._failures: set[str] = set()

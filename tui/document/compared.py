@@ -164,7 +164,7 @@ def _phases(pair: Pair) -> Iterator[tuple[str, Change, None]]:
 
 
 def changed_modules(pair: Pair) -> Table:
-    """Those that surely changed. One is left out where a module inside it has most of its change."""
+    """Those that surely changed. One is left out if a module inside it has most of its change."""
     changed = [one for one in pair.modules if one.change.at_least and one.change.difference]
 
     def is_explained(outer: ModuleChange) -> bool:
@@ -178,7 +178,10 @@ def changed_modules(pair: Pair) -> Table:
         if not is_explained(one)
         for figure in [cells.time(one.change.difference)]
     ]
-    columns, title = [Column("module", code=True), number("change")], f"Modules that changed: {label(pair.b)}"
+    columns, title = (
+        [Column("module", code=True), number("change")],
+        f"Modules that changed: {label(pair.b)}",
+    )
     return make_table("changed-modules", title, columns, rows[:MOST_MODULES])
 
 
@@ -205,7 +208,11 @@ def terms(found: Comparison) -> Table:
     rows, by_fastest = [], False
     for pair in found.pairs:
         rows.append(Row((label(pair.a), "", "", "", "")))
-        for name, change, unit in (*_quantities(pair), *_phases(pair), *_changed_sizes(pair, found.threshold)):
+        for name, change, unit in (
+            *_quantities(pair),
+            *_phases(pair),
+            *_changed_sizes(pair, found.threshold),
+        ):
             units = (unit, unit and (pair.b.unit or pair.b.axis))
             times = (one.value if one else None for one in (change.a, change.b))
             values = [
@@ -232,7 +239,9 @@ def terms(found: Comparison) -> Table:
         f"and allow for variation {varies}."
     )
     notes = [note] if rows else []
-    if steps := [point.longest_run for p in found.pairs for point in p.b.points if point.longest_run]:
+    if steps := [
+        point.longest_run for p in found.pairs for point in p.b.points if point.longest_run
+    ]:
         notes.append(f"B made up to {min(steps):,} steps on end, so a rarer cost is not seen.")
     if by_fastest:
         notes.append("* By the fastest samples, since typical ones vary too much to tell.")

@@ -81,7 +81,9 @@ def effects(tuning: Tuning) -> Table:
 def _results(trial: Trial) -> str | None:
     """A difference that is not meant has its finding."""
     found = trial.agreement
-    return results_are(found) if found and found.verdict != "identical" and not trial.differs else None
+    return (
+        results_are(found) if found and found.verdict != "identical" and not trial.differs else None
+    )
 
 
 def _effect_row(trial: Trial, figures: list[str]) -> Row:
@@ -98,7 +100,11 @@ def _effect_row(trial: Trial, figures: list[str]) -> Row:
         *(cells.time(p95), cells.share(cv), cells.time(least), cells.time(most)),
         *(cells.reported(trial.point.figures.get(name)) for name in figures),
     )
-    return Row(said, trial.series, tone="bad" if trial.wrong or trial.differs or trial.point.error else "plain")
+    return Row(
+        said,
+        trial.series,
+        tone="bad" if trial.wrong or trial.differs or trial.point.error else "plain",
+    )
 
 
 def knob_figures(report: Report) -> Table:

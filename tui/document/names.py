@@ -103,5 +103,9 @@ def headline_points(report: Report) -> list[tuple[int, Series, Point]]:
 
 def results_are(found: Agreement) -> str:
     if found.verdict == "close":
-        return f"the results are close, to {found.error or 0:.0e}" if found.error else "the results are close"
+        return (
+            f"the results are close, to {found.error or 0:.0e}"
+            if found.error
+            else "the results are close"
+        )
     return f"the results are {found.verdict}" + f", since {found.reason}" * bool(found.reason)

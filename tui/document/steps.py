@@ -38,8 +38,11 @@ SHOWN = 0.02  # of a step, from which a part of it or a cost beside it is shown
 
 
 def phase_name(run: WatchedRun | None, phase: str) -> str:
-    jitted = run is not None and run.kind == "jitted" and phase == "forward"
-    return "jitted call" if jitted else _PHASE_NAMES[phase]
+    return name_of_phase(phase, run is not None and run.kind == "jitted")
+
+
+def name_of_phase(phase: str, jitted: bool) -> str:
+    return "jitted call" if jitted and phase == "forward" else _PHASE_NAMES[phase]
 
 
 def run_name(report: Report, run: WatchedRun) -> str:

@@ -322,7 +322,10 @@ def _tuning(tuning: Tuning) -> Json:
     return {
         **_pick(tuning, "case params size"),
         "configurations": [
-            {**_pick(one, "knobs seconds change"), "agreement": _agreement(one.agreement, not one.moved)}
+            {
+                **_pick(one, "knobs seconds change"),
+                "agreement": _agreement(one.agreement, not one.moved),
+            }
             for one in tuning.trials
         ],
         "best": tuning.best and tuning.best.knobs,

@@ -40,7 +40,11 @@ def line_changes(
 
 
 def part_change(
-    a: Estimate | None, b: Estimate | None, threshold: float, whole: float, way: Verdict | None = None
+    a: Estimate | None,
+    b: Estimate | None,
+    threshold: float,
+    whole: float,
+    way: Verdict | None = None,
 ) -> Change:
     """Of a part of a call that takes `whole`. It is unclear unless it goes that `way`, if given."""
     found = weigh(_on_rerun(a), _on_rerun(b), threshold, 0.0)

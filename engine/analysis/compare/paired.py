@@ -99,7 +99,10 @@ def _with_occasional(
     """What only some of a script's steps pay is known far less well than a step. It would hide
     every small change, so it is added only where it differs enough to matter."""
     a, b = (point.occasional for point in points)
-    if not (a and b and points[0].cost) or abs(b.value - a.value) <= threshold * points[0].cost.value:
+    if (
+        not (a and b and points[0].cost)
+        or abs(b.value - a.value) <= threshold * points[0].cost.value
+    ):
         return columns
 
     def added(column: Column, cost: Estimate) -> Column:
@@ -107,7 +110,9 @@ def _with_occasional(
         cells[:, SECONDS] += cost.value * cells[:, CALLS]
         cells[:, PACE] += cost.value
         known = Recurring(1.0, cost, cost, None, 0, in_step=False)
-        return replace(column, cells=cells, recurrence=Recurrence((*column.recurrence.costs, known)))
+        return replace(
+            column, cells=cells, recurrence=Recurrence((*column.recurrence.costs, known))
+        )
 
     return added(columns[0], a), added(columns[1], b)
 
@@ -120,12 +125,16 @@ def _phases(
     def of_phase(column: Column, point: Point, name: str) -> tuple[Column, float]:
         calls, seconds = column.cells[:, CALLS], column.cells[:, SECONDS + 1 + PHASES.index(name)]
         moved = point.moved.get(name, 0.0)
-        cells = np.column_stack([calls, np.full(len(calls), np.nan), (seconds + moved * calls).clip(0)])
+        cells = np.column_stack(
+            [calls, np.full(len(calls), np.nan), (seconds + moved * calls).clip(0)]
+        )
         return replace(column, cells=cells, recurrence=Recurrence()), MOVED_DOUBT * abs(moved)
 
     found, whole = {}, points[0].cost.value if points[0].cost else 0.0
     for name in (name for name in PHASES if all(name in point.phases for point in points)):
-        (a, before), (b, after) = (of_phase(*each, name) for each in zip(columns, points, strict=True))
+        (a, before), (b, after) = (
+            of_phase(*each, name) for each in zip(columns, points, strict=True)
+        )
         turns = replace(_estimate([(a, b)], stride), doubts=np.array([before, after]))
         found[name] = _change(turns, np.ones(1), threshold, MINOR_SHARE * whole)
     return found

@@ -127,7 +127,16 @@ def _in_turns(
     a: Series, b: Series, turns: tuple[SeriesTally, SeriesTally], threshold: float
 ) -> Pair:
     found = paired_changes(a, b, turns, threshold)
-    pair = Pair(a, b, found.fixed, found.marginal, found.times, (), process_pairs=found.pairs, phases=found.phases)
+    pair = Pair(
+        a,
+        b,
+        found.fixed,
+        found.marginal,
+        found.times,
+        (),
+        process_pairs=found.pairs,
+        phases=found.phases,
+    )
     if _alike(a, b):
         return pair
     return replace(pair, marginal=Change("unclear", None, None))

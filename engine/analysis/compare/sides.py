@@ -54,7 +54,9 @@ class ABAnalyser:
     def pairs(self) -> dict[int, Pair]:
         """By the index of B's series."""
         report = self.report()
-        found = {each.b.label: each for each in report.comparison.pairs} if report.comparison else {}
+        found = (
+            {each.b.label: each for each in report.comparison.pairs} if report.comparison else {}
+        )
         return {at: found[one.label] for at, one in enumerate(report.series) if one.label in found}
 
     def _compare(self, a: Report, b: Report) -> Comparison | None:

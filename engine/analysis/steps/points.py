@@ -34,7 +34,11 @@ UNSEEN = 1.2  # times the timed calls of the model, from which an inspection sho
 
 
 def watched_series(
-    spec: SeriesSpec, runs: Sequence[RunTally], sources: Mapping[str, str], live: bool, compared: bool
+    spec: SeriesSpec,
+    runs: Sequence[RunTally],
+    sources: Mapping[str, str],
+    live: bool,
+    compared: bool,
 ) -> tuple[Series, SeriesTally, dict[Number | None, list[Dissection]]]:
     """With the dissections of each size. One that is `compared` keeps to the declared sizes."""
     by_size = _by_size(runs)
@@ -60,7 +64,9 @@ def watched_series(
         leaders = [_inspected(own) for own in chosen.values()]
         stepping = zip(chosen.items(), leaders, strict=True)
         tally = SeriesTally({size: _pooled(own, one) for (size, own), one in stepping if one})
-        points = [_run_point(tally, size, own, sources, live, compared) for size, own in chosen.items()]
+        points = [
+            _run_point(tally, size, own, sources, live, compared) for size, own in chosen.items()
+        ]
         dissected = {
             size: [each.dissection for each in one.dissected]
             for size, one in zip(chosen, leaders, strict=True)
@@ -117,7 +123,8 @@ def turns_of(runs: Sequence[RunTally]) -> SeriesTally:
 def _occasional(runs: Sequence[RunTally]) -> Estimate | None:
     """From the longest trial, since a short one ends before most of it is due."""
     longest = max(filter(None, (run.leader for run in runs)), key=lambda one: one.steps)
-    costs = longest.occasional | {"restart": longest.occasional.get("restart", 0.0) + longest.within.get("restart", 0.0)}
+    costs = longest.occasional
+    costs["restart"] = costs.get("restart", 0.0) + longest.within.get("restart", 0.0)
     steps = max(1, longest.steps - WARM_UP)
     return weighted_sum(
         (seconds / steps, Estimate(1.0, 1 - doubt, 1 + doubt))

@@ -188,11 +188,11 @@ class RunTally:
 class RunTallies(dict[int, RunTally]):
     def add(self, event: ev.OfRun) -> None:
         if isinstance(event, ev.Launched):
-            new = RunTally(event)
+            launched = RunTally(event)
             for at, old in list(self.items()) if event.replicate is not None else ():
-                if (old.key, old.launched.replicate) == (new.key, event.replicate):
+                if (old.key, old.launched.replicate) == (launched.key, event.replicate):
                     del self[at]
-            self[event.run] = new
+            self[event.run] = launched
         elif (run := self.get(event.run)) is None:
             return
         elif isinstance(event, ev.Exited):

@@ -37,7 +37,9 @@ def stream() -> str:
         states += [(*(state := module.get_state())[1].tolist(), state[2])]
     if torch := sys.modules.get("torch"):
         states.append(tuple(torch.get_rng_state().tolist()))
-        states += [tuple(torch.cuda.get_rng_state().tolist())] if torch.cuda.is_initialized() else []
+        states += (
+            [tuple(torch.cuda.get_rng_state().tolist())] if torch.cuda.is_initialized() else []
+        )
     return str(hash(tuple(states)))
 
 
@@ -69,7 +71,9 @@ def without_dropout() -> None:
     def hook(torch: Any) -> None:
         functional, attend = torch.nn.functional, torch.nn.functional.scaled_dot_product_attention
 
-        def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:
+        def dropout(
+            input: Any, p: float = 0.5, training: bool = True, inplace: bool = False
+        ) -> Any:
             return input * (1 + p) if training and p else input
 
         def attention(

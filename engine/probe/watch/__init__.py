@@ -23,7 +23,9 @@ _HOOKS = {
 }
 
 
-def install(folder: str, step: tuple[int, str, str] | None, piped: bool, turns: bool, looks: str | None) -> None:
+def install(
+    folder: str, step: tuple[int, str, str] | None, piped: bool, turns: bool, looks: str | None
+) -> None:
     """`step` is the line, name and file of --step's function. `piped` says that costtui passes the
     output on, which should then still come line by line."""
     if not os.path.isdir(folder):  # watching is over, or this is another node

@@ -298,7 +298,12 @@ class MarkLog:
         used, peak = (memory.in_use, memory.peak) if memory else (None, None)
         if used is None:
             used = host.held() or None
-        clocks = now - (self.turns.rested if self.turns else 0), process_time_ns(), host.core_wait(), host.gauge()
+        clocks = (
+            now - (self.turns.rested if self.turns else 0),
+            process_time_ns(),
+            host.core_wait(),
+            host.gauge(),
+        )
         self.note(marks.READING, *clocks, used, peak, thread_time_ns())
 
     def close(self) -> None:

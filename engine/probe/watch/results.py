@@ -219,7 +219,9 @@ class _JaxResults:
 
     def entered(self, jitted: Any, args: Any, kwargs: Any) -> None:
         name, self._open = str(getattr(jitted, "__name__", "")), None
-        if self._calls[name] >= UPDATES or (name not in self._calls and len(self._calls) >= FUNCTIONS):
+        if self._calls[name] >= UPDATES or (
+            name not in self._calls and len(self._calls) >= FUNCTIONS
+        ):
             return
         jax, arrays = sys.modules["jax"], _arrays((args, kwargs), "argument")
         if any(isinstance(each, jax.core.Tracer) for _, each in arrays):
@@ -239,7 +241,9 @@ class _JaxResults:
         for path, array in _arrays(result, "output"):
             after = sampled(array, path)
             alike = [
-                one.sketch for one in self._given if (one.shape, one.kind) == (after.shape, after.kind)
+                one.sketch
+                for one in self._given
+                if (one.shape, one.kind) == (after.shape, after.kind)
             ]
             if alike and after.shape and after.kind != "integer":
                 nearest = min(alike, key=lambda one: math.dist(one, after.sketch))

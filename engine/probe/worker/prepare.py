@@ -73,7 +73,9 @@ class _Called:
 
 
 class Preparer:
-    def __init__(self, team: Alone, send: Callable[[Notice], None], cold: bool, compares: bool) -> None:
+    def __init__(
+        self, team: Alone, send: Callable[[Notice], None], cold: bool, compares: bool
+    ) -> None:
         self._compares = compares
         self._team, self._send, self._cold = team, send, cold
         self._compiles, self._scheduler = Compilations(), Scheduler()

@@ -6,7 +6,6 @@ from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
-from ...probe.inspectors import host
 from ...probe.worker.protocol import Failure, Request, TimePoint, Timings, TraceFile, TracePoint
 from ...session.events import Remark, Traced, Window
 from ...traces import Summary, summarise_file

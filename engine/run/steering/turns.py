@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -28,7 +29,14 @@ PAIR_SECONDS, LEAST_ROUNDS, SLOW_ROUND = 2.0, 7, 2.0  # rounds of that many seco
 HORIZON = 110  # steps that one pair makes, so that it meets what every hundredth does
 SECONDS, QUICK_SECONDS = 60.0, 10.0  # of turns at each setting, and as many for the longest pair
 
-Room = Callable[[float], str | None]  # why one more trial may not fit, that needs so many times more
+Room = Callable[
+    [float], str | None
+]  # why one more trial may not fit, that needs so many times more
+
+
+def starting(key: Key, side: str) -> Visit:
+    """A side's trial makes steps for as long as it is given turns."""
+    return Visit(*key, 0, side, act="start", steps=sys.maxsize, lead=CHECKED_STEPS)
 
 
 class _Trials:
@@ -127,9 +135,15 @@ class SettingsPolicy:
         left = self._steps - self._trials.steady(run.key)
         # A script whose steps never settle, as when each one compiles, has to end too.
         self._made[run.key] += 1
-        if left <= 0 or self._made[run.key] > 4 * TURNS_OF_A_SETTING or not self._trials.is_alive(run.key):
+        if (
+            left <= 0
+            or self._made[run.key] > 4 * TURNS_OF_A_SETTING
+            or not self._trials.is_alive(run.key)
+        ):
             return None
-        lead, steps = self._trials.pace(run.key, max(2, math.ceil(self._steps / TURNS_OF_A_SETTING)))
+        lead, steps = self._trials.pace(
+            run.key, max(2, math.ceil(self._steps / TURNS_OF_A_SETTING))
+        )
         return Visit(*run.key, 0, ONLY_SIDE, act="turn", steps=min(steps, left), lead=lead)
 
     def _round(self, visits: Sequence[Visit], doing: str) -> Round:
@@ -167,7 +181,7 @@ class ScriptPairPolicy:
             before, pairs = self._elapsed, self._pair + 1
             compared = self._analyser.pairs() if pairs >= LEAST_PAIRS else {}
             for run in runs:
-                # A rare cost can only make a verdict worse, so one that is slower needs no long pair.
+                # A verdict that is slower already needs no search for a rare cost.
                 long = run.series in compared and not compared[run.series].regressions
                 yield from self._take_turns(run, long and run.key not in self._covered)
             told = f"{pairs} pair{'s' * (pairs > 1)} of trials"
@@ -215,7 +229,7 @@ class ScriptPairPolicy:
     def _start(self, run: ScriptRun, sides: Sequence[str]) -> Iterator[Round]:
         """The first trial starts alone, and shows whether there is room for a second."""
         doing = f"starting pair {self._pair + 1}"
-        visits = [Visit(*run.key, 0, one, act="start", steps=2**31, lead=CHECKED_STEPS) for one in sides]
+        visits = [starting(run.key, side) for side in sides]
         if self._pair and len(sides) > 1:
             yield replace(self._round(visits, doing), sets_up=True, counted=0.0)
             return
@@ -243,12 +257,15 @@ class ScriptPairPolicy:
             visits = [Visit(*key, 0, side, act="turn", steps=steps, lead=lead) for side in sides]
             yield replace(self._round(visits, doing), index=index, shuffled=True)
         for side in sides:
-            exited, leader = (one := self._sides[side].of(key)) and one.exited, one and one.leader
+            trial = self._sides[side].of(key)
+            exited, leader = (trial.exited, trial.leader) if trial else (None, None)
             if exited and exited.status == 0 and leader:
                 self._length[key] = min(leader.steps, self._length.get(key, leader.steps))
         looks = key not in self._inspected and len(self._alive(run, sides)) == len(sides)
         yield self._round([Visit(*key, 0, s, act="inspect" if looks else "end") for s in sides], "")
-        if looks and all((one := side.leader(key)) and one.dissected for side in self._sides.values()):
+        if looks and all(
+            (one := side.leader(key)) and one.dissected for side in self._sides.values()
+        ):
             self._inspected.add(key)
 
     def _new_rounds(
@@ -257,7 +274,11 @@ class ScriptPairPolicy:
         """They are also added to `rounds`. Both sides make as many steps, on the same batches."""
         key, started, share = run.key, self._elapsed, len(sides) / len(SIDES)
         seconds = min(PAIR_SECONDS, self._limit / len(self._runs) / (TO_CONFIRM + 2)) * share
-        longest = min(self._allowed, (self._limit - started) / 2) if self._options.max_time else self._allowed
+        longest = (
+            min(self._allowed, (self._limit - started) / 2)
+            if self._options.max_time
+            else self._allowed
+        )
         while alive := self._alive(run, sides):
             trials, spent = [self._sides[side] for side in alive], self._elapsed - started
             leaders = [one for each in trials if (one := each.leader(key))]
@@ -268,7 +289,11 @@ class ScriptPairPolicy:
                 horizon = max(map(self._horizon, leaders), default=0) if long else 0
                 if spent >= seconds and (made >= horizon or spent > longest * share):
                     return
-            if key not in self._inspected and len(rounds) > 1 and 3 * made > self._length.get(key, math.inf):
+            if (
+                key not in self._inspected
+                and len(rounds) > 1
+                and 3 * made > self._length.get(key, math.inf)
+            ):
                 return  # steps are left for the inspection
             lead, steps = map(max, zip(*(each.pace(key) for each in trials), strict=True))
             rounds.append((next(self._indices), lead, steps))
@@ -291,4 +316,6 @@ class ScriptPairPolicy:
         fraction = min(self._elapsed / self._limit + self._pair / (TO_CONFIRM + 2), 0.99)
         remarks, self._remarks = tuple(self._remarks), []
         index = next(self._indices)
-        return Round(index, self._pair, tuple(visits), doing or "inspecting", fraction, remarks=remarks)
+        return Round(
+            index, self._pair, tuple(visits), doing or "inspecting", fraction, remarks=remarks
+        )

@@ -125,7 +125,11 @@ class StepBlocks:
         if prefill and not step.inspected and len(self._first_tokens) < SOME:
             self._first_tokens.append(step.phases[FORWARD])
         held_up = step.shared and time > SHARED * (self.usual or time)
-        if step.steady and warm and not (step.apart or step.inspected or prefill or held_up or idle):
+        if (
+            step.steady
+            and warm
+            and not (step.apart or step.inspected or prefill or held_up or idle)
+        ):
             self._add_steady(step, time)
         else:
             self._add_unsteady(step, time, prefill)
@@ -136,7 +140,9 @@ class StepBlocks:
     def _leads(self, step: Stretch, time: float) -> bool:
         """A turn's first steps find an empty device, or a loader that is ahead. A stall is kept."""
         self._lead -= 1
-        stalls = self.usual is not None and time - step.phases[DATA] > STALL * self.usual + LONG_STALL
+        stalls = (
+            self.usual is not None and time - step.phases[DATA] > STALL * self.usual + LONG_STALL
+        )
         return self._lead >= 0 and not (stalls or step.within.get("restart"))
 
     def begin_turn(self, round_: int | None, lead: int) -> Steps | None:

@@ -5,7 +5,7 @@ import fcntl
 import os
 import select
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -110,8 +110,9 @@ class MarkReader:
         weighing: Weighing,
         in_turns: bool = False,
         rule: StepRule | None = None,
+        source: Callable[[str], Path] = Path,
     ) -> None:
-        self._in_turns, self._rule = in_turns, rule
+        self._in_turns, self._rule, self._source = in_turns, rule, source
         self.holds_inspections = in_turns
         self.frees: marks.Grant | None = None  # what any process at rest is given at once
         self.folder, self._record, self._named = folder, recorder.record, named
@@ -142,6 +143,7 @@ class MarkReader:
                     ),
                     self._in_turns,
                     self._rule,
+                    self._source,
                 )
             self._processes[name].add(batch)
             new = True
@@ -191,7 +193,9 @@ class MarkReader:
         stepping = [each for each in self.processes if each.blocks.count]
         if any(each.inspections and each.inspections.due for each in stepping if not each.ended):
             return False
-        if not self._in_turns and any(one.blocks.enough and one.awaits_training() for one in stepping):
+        if not self._in_turns and any(
+            one.blocks.enough and one.awaits_training() for one in stepping
+        ):
             return False
         ranks = [each for each in stepping if each.rank is not None]
         if ranks:

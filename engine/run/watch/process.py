@@ -59,8 +59,9 @@ class WatchedProcess:
         inspecting: Callable[[Callable[[Event], object]], Inspections] | None = None,
         in_turns: bool = False,
         rule: StepRule | None = None,
+        source: Callable[[str], Path] = Path,
     ) -> None:
-        self._in_turns, self._queues = in_turns, False
+        self._in_turns, self._queues, self._source = in_turns, False, source
         self._epoch: int | None = None  # the batches of its training loader
         self.resting: int | None = None  # between turns: the passes that are left of its grant
         self._run, self._number, self._launched, self._record = run, number, launched, record
@@ -271,7 +272,7 @@ class WatchedProcess:
             files = {line[0] for line in lines if line}
         for file in sorted(files - self._files):
             self._files.add(file)
-            if not self.rank and (text := _text_of(Path(file))):
+            if not self.rank and (text := _text_of(self._source(file))):
                 self._record(SourceFile(file=file, text=text))
         self._record(event)
 

@@ -7,7 +7,8 @@ import socket
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 
 from ...errors import InputError
@@ -43,8 +44,21 @@ _OUT_OF_MEMORY = re.compile(
 _EXCEPTION = re.compile(r"^(?:\[rank\d+\]: )?([\w.]*(?:Error|Exception)\b.*)$", re.MULTILINE)
 
 
-# Makes a fresh trial for a command. It gives the command as it is to run there, and further hooks.
-Enclose = Callable[[Command], tuple[Trial, Command, Mapping[str, object]]]
+Function = tuple[int, str, str] | None  # that of --step, as the hooks take it
+
+
+@dataclass(frozen=True)
+class Enclosed:
+    """A fresh trial, and the command as it is to run there."""
+
+    trial: Trial
+    command: Command
+    function: Function
+    hooks: Mapping[str, object] = field(default_factory=dict)  # further ones
+    source: Callable[[str], Path] = Path  # where costtui can read the text of one of its files
+
+
+Enclose = Callable[[Command], Enclosed]
 
 
 @dataclass(frozen=True)
@@ -53,7 +67,6 @@ class Watching:
 
     runs: Sequence[ScriptRun]
     named: str | None  # --step, as it was typed
-    function: tuple[int, str, str] | None  # the same, as the hooks take it
     starter: Starter
     janitor: Janitor
     log: Log
@@ -63,8 +76,8 @@ class Watching:
     def compares(self) -> bool:
         return self.looks is not None
 
-    def hooks(self, folder: MarkFolder, piped: bool, turns: bool = False) -> dict[str, object]:
-        own = {"folder": str(folder.path), "step": self.function, "piped": piped, "turns": turns}
+    def hooks(self, folder: MarkFolder, function: Function, piped: bool, turns: bool = False) -> dict[str, object]:
+        own = {"folder": str(folder.path), "step": function, "piped": piped, "turns": turns}
         return {"watch": own | {"looks": self.looks}}
 
 
@@ -94,6 +107,7 @@ class ScriptRunner(ABC):
     def __init__(self, tools: RunTools, watching: Watching) -> None:
         self._recorder, self._sampler, self._watching = tools.recorder, tools.sampler, watching
         self._argv = {run.key: run.argv for run in watching.runs}
+        self._source: Callable[[str], Path] = Path
         self._weighings: dict[Key, Weighing] = {}
 
     def start(self, visit: Visit, process: int) -> None:  # noqa: B027
@@ -117,7 +131,11 @@ class ScriptRunner(ABC):
 
     @abstractmethod
     def _launch(
-        self, argv: tuple[str, ...], stack: contextlib.ExitStack, kill: contextlib.ExitStack, turns: bool
+        self,
+        argv: tuple[str, ...],
+        stack: contextlib.ExitStack,
+        kill: contextlib.ExitStack,
+        turns: bool,
     ) -> tuple[Script, MarkFolder]: ...
 
     @abstractmethod
@@ -140,7 +158,7 @@ class ScriptRunner(ABC):
             Launched(run=run, series=visit.series, size=visit.size, argv=argv, replicate=replicate)
         )
         weighing = Weighing(recorder, run, visit.key, self._weighings, self._watching.compares)
-        given = self._watching.named, visit.steps, weighing, turns, rule
+        given = self._watching.named, visit.steps, weighing, turns, rule, self._source
         marks = MarkReader(run, began, folder, recorder, *given)
         return Launch(run, visit.key, script, marks, kill, began / 1e9)
 
@@ -194,12 +212,16 @@ class ScriptRunner(ABC):
 class JobRunner(ScriptRunner):
     """It never ends the script."""
 
-    def __init__(self, tools: RunTools, watching: Watching, job: Job) -> None:
+    def __init__(self, tools: RunTools, watching: Watching, job: Job, function: Function) -> None:
         super().__init__(tools, watching)
-        self._job = job
+        self._job, self._function = job, function
 
     def _launch(
-        self, argv: tuple[str, ...], stack: contextlib.ExitStack, kill: contextlib.ExitStack, turns: bool
+        self,
+        argv: tuple[str, ...],
+        stack: contextlib.ExitStack,
+        kill: contextlib.ExitStack,
+        turns: bool,
     ) -> tuple[Script, MarkFolder]:
         watching = self._watching
         try:
@@ -208,7 +230,7 @@ class JobRunner(ScriptRunner):
             self._job.start(watching.starter, argv, {}, watching.log)
             raise Halted("stopped", f"the script ran unwatched: {error}") from None
         stack.callback(folder.close)
-        hooks = watching.hooks(folder, piped=False)
+        hooks = watching.hooks(folder, self._function, piped=False)
         return self._job.start(watching.starter, argv, hooks, watching.log), folder
 
     def _end(self, launch: Launch) -> Ending:
@@ -230,17 +252,24 @@ class TrialRunner(ScriptRunner):
         self._enclose, self._in_place = enclose, tools.recorder.session.spec.options.in_place
 
     def _launch(
-        self, argv: tuple[str, ...], stack: contextlib.ExitStack, kill: contextlib.ExitStack, turns: bool
+        self,
+        argv: tuple[str, ...],
+        stack: contextlib.ExitStack,
+        kill: contextlib.ExitStack,
+        turns: bool,
     ) -> tuple[Script, MarkFolder]:
         watching, starter = self._watching, self._watching.starter
-        trial, command, others = self._enclose(starter.command(argv))
+        own = self._enclose(starter.command(argv))
+        trial, command, self._source = own.trial, own.command, own.source
         stack.callback(trial.close)
         folder = stack.enter_context(contextlib.closing(MarkFolder(trial.shared)))
         _, lifeline = map(stack.enter_context, socket.socketpair())
         if turns:  # JAX would take most of the GPU, and leave no room for another trial
-            command = replace(command, env={"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **command.env})
-        hooks = watching.hooks(folder, piped=not starter.terminal, turns=turns)
-        command = trial.enclose(command, {**others, **hooks}, lifeline.fileno())
+            command = replace(
+                command, env={"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **command.env}
+            )
+        hooks = watching.hooks(folder, own.function, piped=not starter.terminal, turns=turns)
+        command = trial.enclose(command, {**own.hooks, **hooks}, lifeline.fileno())
         script = starter.start(command, IGNORED, watching.log, piped=True)
         stack.enter_context(kill).callback(lambda: await_end(end_trial(script.leader)))
         return script, folder

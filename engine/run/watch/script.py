@@ -39,10 +39,17 @@ class PlainScript:
     one it is a trial, whose output passes through pipes, and which has a session of its own."""
 
     def __init__(
-        self, command: Command, ignored: Collection[int], log: Log | None = None, quiet: bool = False
+        self,
+        command: Command,
+        ignored: Collection[int],
+        log: Log | None = None,
+        quiet: bool = False,
     ) -> None:
         """A `quiet` one has no input, and its output goes to the log alone."""
-        merged, echo = _is_same_file(1, 2) and not quiet, (lambda to, data: None) if quiet else _echo
+        merged, echo = (
+            _is_same_file(1, 2) and not quiet,
+            (lambda to, data: None) if quiet else _echo,
+        )
         try:
             self._process = subprocess.Popen(
                 command.argv,

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import os
 import shutil
+from collections.abc import Callable
 from itertools import count, product
 from pathlib import Path
 
@@ -12,14 +13,14 @@ from ...declare.words import read_settings, spelled, split
 from ...errors import InputError
 from ...session.events import Declared, Remark
 from ...session.spec import Number, PointSpec, SeriesSpec, Spec, StudySpec
-from ..isolation.trial import Command, Trial, Trials
+from ..isolation.trial import Command, Trials
 from ..janitor import Janitor
 from ..recorder import Recorder
 from ..source import RunTools
 from ..steering.plan import ONLY_SIDE, Policy
 from ..steering.scripts import ScriptPolicy, ScriptRun
 from ..workers.output import Log
-from .runner import JobRunner, ScriptRunner, TrialRunner, Watching
+from .runner import Enclosed, JobRunner, ScriptRunner, TrialRunner, Watching
 from .script import Job, Starter
 
 DEFAULT_STEPS = 30  # with --set
@@ -54,19 +55,19 @@ class WatchSource:
         tools.keep_session()
         tools.cleanup.callback(self._settle_output, recorder, log)
         janitor = tools.cleanup.enter_context(contextlib.closing(Janitor()))
-        watching = Watching(self._runs, self._named, self._function, self.starter, janitor, log)
+        watching = Watching(self._runs, self._named, self.starter, janitor, log)
         numbers, trials = count(1), self._trials
 
-        def enclose(command: Command) -> tuple[Trial, Command, dict[str, object]]:
+        def enclose(command: Command) -> Enclosed:
             assert trials
-            return trials.make(str(next(numbers)), janitor), command, {}
+            return Enclosed(trials.make(str(next(numbers)), janitor), command, self._function)
 
         runner: ScriptRunner
         policy: Policy = ScriptPolicy(recorder.session, self._runs[0], self._steps)
         if trials:
             tools.cleanup.callback(trials.finish, recorder)
         if self.job:
-            runner = JobRunner(tools, watching, self.job)
+            runner = JobRunner(tools, watching, self.job, self._function)
         elif len(self._runs) == 1:
             runner = TrialRunner(tools, watching, enclose)
         else:
@@ -75,7 +76,9 @@ class WatchSource:
 
             table = Table(recorder, tools.sampler)
             runner = TurnRunner(tools, watching, enclose, table)
-            policy = SettingsPolicy(recorder.session, self._runs, self._steps or 0, table.why_no_room)
+            policy = SettingsPolicy(
+                recorder.session, self._runs, self._steps or 0, table.why_no_room
+            )
         tools.cleanup.callback(runner.close)
         tools.scheduler.begin({ONLY_SIDE: runner})
         return tools.scheduler.follow(policy)
@@ -149,14 +152,14 @@ def _check_program(program: str, folder: Path) -> None:
         raise InputError(f"cannot run {program}: {hint}")
 
 
-def find_function(text: str, folder: Path) -> tuple[int, str, str]:
+def find_function(text: str, folder: Path, source: Callable[[str], Path] = Path) -> tuple[int, str, str]:
     """`--step FILE:FUNCTION`, as the hooks take it. A method is `Class.name`, or its name alone."""
     file, _, name = text.rpartition(":")
     if not (file and name):
         raise InputError(f"--step takes FILE:FUNCTION, such as train.py:train_step, not {text!r}")
     path = folder / Path(file).expanduser()
     try:
-        tree = ast.parse(path.read_bytes())
+        tree = ast.parse(source(str(path)).read_bytes())
     except OSError as error:
         raise InputError(f"--step: cannot read {file}: {error.strerror}") from None
     except (SyntaxError, ValueError) as error:

@@ -217,7 +217,9 @@ class TurnRunner(TrialRunner):
             members, stuck = player.members, time.monotonic() > moved + STUCK
             for process in (each for each in marks.processes if each.resting is not None):
                 grant = next_grant(process) if process in members else FREE
-                if grant := grant or (Grant(*process.anchor, 1) if stuck and process.anchor else None):
+                if grant := grant or (
+                    Grant(*process.anchor, 1) if stuck and process.anchor else None
+                ):
                     player.go_on()
                     marks.grant(process, grant)
                     moved = time.monotonic()

@@ -73,7 +73,9 @@ class Weighing:
         if what == marks.RESIDENT:
             self._resident = msgspec.json.decode(data, type=Resident | None)
             if self._resident and self.room:
-                self._resident = dataclasses.replace(self._resident, room=self.room - self._resident.settled)
+                self._resident = dataclasses.replace(
+                    self._resident, room=self.room - self._resident.settled
+                )
             return
         if what == marks.CEILINGS:
             for kind, ceiling in msgspec.json.decode(data, type=dict[str, Ceiling]).items():
@@ -103,12 +105,14 @@ class Weighing:
                 own = (key for key in self._every if key[0] in grid.series)
                 places = {grid.place(key[0], key[1] or 0): key for key in own}
         footprints = {key: one._found for key, one in self._every.items() if one._found}
-        # What lies outside the allocator includes any other trial that was alive. The last had none.
+        # Memory outside the allocator includes any other trial's. The last ran without one.
         contexts = [each.device.context for each in footprints.values() if each.device.context]
         for key, event in weighed_events(places, footprints).items():
             one, ceilings = self._every[key], self._every[key].ceilings()
             if contexts and event.device and self.room:
-                event = replace(event, device=dataclasses.replace(event.device, context=min(contexts)))
+                event = replace(
+                    event, device=dataclasses.replace(event.device, context=min(contexts))
+                )
             if one._resident:
                 event = with_process(event, one._resident, fresh=True)
             event = replace(

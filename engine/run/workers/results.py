@@ -83,4 +83,6 @@ def _check(
     for own, theirs in sorted(twins.items(), key=lambda pair: (pair[0][0], pair[0][1] or 0)):
         timed = own in candidate.history.latest and theirs in reference.history.latest
         if timed and own not in candidate.failed and theirs not in reference.failed:
-            candidate.recorder.record(Agreed(series=own[0], size=own[1], agreement=verdict(own, theirs)))
+            candidate.recorder.record(
+                Agreed(series=own[0], size=own[1], agreement=verdict(own, theirs))
+            )
