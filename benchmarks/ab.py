@@ -85,6 +85,10 @@ def write_library(folder, name, fixed=1.0, marginal=1.0):
 def make_repository(folder, name):
     write_library(folder, name)
     (folder / "study.py").write_text(STUDY)
+    commit(folder)
+
+
+def commit(folder):
     author = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com"]
     for words in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "A"]):
         subprocess.run(["git", *words], cwd=folder, check=True)

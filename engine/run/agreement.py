@@ -161,7 +161,7 @@ def _verdict(error: float, spacing: float, what: str) -> Agreement:
 
 
 def _of_values(a: Value, b: Value, spacing: float) -> Agreement:
-    if (a.digest, a.shape) == (b.digest, b.shape):
+    if a.digest == b.digest and (a.shape == b.shape or math.prod(a.shape) == 1):
         return Agreement(verdict="identical", error=0.0)
     exact = {a.kind, b.kind} == {"integer"} or "text" in (a.kind, b.kind)
     if math.prod(a.shape) != math.prod(b.shape) and "text" not in (a.kind, b.kind):
@@ -169,7 +169,7 @@ def _of_values(a: Value, b: Value, spacing: float) -> Agreement:
         return Agreement(verdict="different", error=1.0, reason=reason)
     if a.odd != b.odd:
         return Agreement(verdict="different", error=1.0, reason=f"{a.path} is not finite alike")
-    if exact and (not a.sketch or a.sketch != b.sketch or a.shape == b.shape != []):
+    if exact:
         unlike = [at for at, (x, y) in enumerate(zip(a.sketch, b.sketch, strict=False)) if x != y]
         if unlike and 1 < len(a.sketch) == math.prod(a.shape):
             count = f"{len(unlike)} of {len(a.sketch)} elements, from number {unlike[0]}"

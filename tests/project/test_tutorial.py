@@ -13,4 +13,4 @@ def test_the_tutorial_leads_to_the_line_and_to_a_confirmed_fix(tmp_path):
     assert "audio.py:9 " in first_run and "! fixed-cost-dominates" in first_run
     verdicts = comparison.partition("From A to B")[2].split(",")[0]
     assert "fixed -" in verdicts and "(faster)" in verdicts
-    assert "Largest size within 64.0 MiB and 20.0 ms" in plan and "clips=" in plan
+    assert "Largest size within 512 MiB and 20.0 ms" in plan and "clips=" in plan

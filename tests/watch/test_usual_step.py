@@ -280,3 +280,27 @@ def test_a_trial_that_has_only_evaluated_waits_for_training(may_train, monkeypat
     monkeypatch.setattr(process.time, "monotonic", lambda: 1e12)
     assert not watched.awaits_training()
     assert ("code that trains" in getattr(events[-1], "text", "")) == may_train
+
+
+@pytest.mark.parametrize(("module", "rows", "named"), [(1, 8, True), (2, 8, False), (1, 1, False)])
+def test_an_evaluation_in_every_step_is_named_but_no_teacher_or_policy(module, rows, named):
+    script = Marking()
+    for _ in range(30):
+        script.step().forward(20, module, EVALUATING, rows)
+    report = report_of(script)
+    assert phases_of(report.watched[0])["forward"] == 28
+    assert ("avoidable-cost" in codes(report)) == named
+
+
+def test_inference_is_found_though_the_script_has_made_an_optimiser():
+    script, events = Marking(), []
+    script.note(marks.HAS_OPTIMIZER)
+    for _ in range(20):
+        script.forward(250, flags=EVALUATING)
+    process.WatchedProcess(0, 0, 0, events.append).add(script.marks)
+    assert [each.kind for each in events if hasattr(each, "startup")] == ["forward"]
+
+
+def test_no_rate_is_given_where_only_some_steps_show_their_batch():
+    script = Marking().steps(10).steps(10, module=2)
+    assert report_of(script).watched[0].samples_per_second is None

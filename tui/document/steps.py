@@ -155,7 +155,8 @@ def step_figures(run: WatchedRun) -> list[str]:
         figures.append(f"GPU memory {format_bytes(point.usage.peak_memory)} at the most")
     elif run.memory:
         figures.append(f"{format_bytes(run.memory)} resident")
-    if point and point.efficiency is not None:
+    # A wait for a core does not lower the efficiency, but nor is the CPU then busy with the step.
+    if point and point.efficiency is not None and not point.contended:
         device = "CPU" if point.usage.method == "cpu-time" else "GPU"
         figures.append(f"{device} busy {format_share(point.efficiency)}")
     return figures

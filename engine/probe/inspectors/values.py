@@ -4,6 +4,7 @@ import hashlib
 import math
 import numbers
 import random
+import struct
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -64,11 +65,12 @@ def fingerprint(leaf: Any, path: str, most: int = MOST_ELEMENTS) -> Value:
     if isinstance(leaf, str | bytes):
         data = leaf.encode(errors="replace") if isinstance(leaf, str) else leaf
         return Value(path, [len(data)], "text", _digest(data))
-    if type(leaf) in (int, bool):
-        return Value(path, [], "integer", _digest(hex(leaf).encode()), [float(leaf % 2**1000)])
-    if type(leaf) is float:  # these two need no NumPy
+    if type(leaf) in (int, bool):  # these two need no NumPy, and get the digests that it would give
+        data = leaf.to_bytes(max(8, (leaf.bit_length() + 8) // 8), sys.byteorder, signed=True)
+        return Value(path, [], "integer", _digest(data), [float(leaf) if len(data) < 99 else 0.0])
+    if type(leaf) is float:
         kept = [leaf if math.isfinite(leaf) else 0.0]
-        return Value(path, [], "float64", _digest(leaf.hex().encode()), kept, _odd_one(leaf))
+        return Value(path, [], "float64", _digest(struct.pack("d", leaf)), kept, _odd_one(leaf))
     flat, shape, kind = sample(leaf, most)
     if kind == "text":
         return Value(path, shape, kind, _digest(repr(flat.tolist()).encode()))

@@ -94,6 +94,7 @@ class _TorchResults:
         self._updates, self._calls = 0, Counter[tuple[int, bool]]()
         self._open: Look | None = None
         self._first: Look | None = None  # the first pass towards this update
+        self._latest: Look | None = None
         self._gradients: list[Value] = []
         self._stream: str | None = None  # before that pass
         self._drew, self._passes = False, 0
@@ -121,7 +122,8 @@ class _TorchResults:
             batch = values_of(args[1:], "argument") + values_of(kwargs, "argument")
             arrays = [each for each in batch if each.shape and each.kind != "text"]
             self._open = Look(name, weights=self._state(), batch=arrays, stream=seeds.stream())
-            self._first = self._first or (self._open if trains else None)
+            if trains:
+                self._first, self._latest = self._first or self._open, self._open
 
     def left(self, kind: int, result: Any) -> None:
         if kind == marks.FORWARD and (look := self._open):
@@ -179,12 +181,13 @@ class _TorchResults:
         own = self._weights.values()
         if any(sampled(weight, "").digest != value.digest for weight, value in own):
             self._updated()
-        elif before_backward and (
-            self._passes >= marks.MOST_PASSES
-            or not any(weight.grad is not None and weight.grad.any() for weight, _ in own)
+        elif self._passes >= marks.MOST_PASSES or not any(
+            weight.grad is not None and weight.grad.any() for weight, _ in own
         ):
-            self.never_updates = True
+            self.never_updates, latest = True, self._latest
             self._updated()
+            if before_backward:  # the next step's first pass has been made already
+                self._first, self._calls[self._updates, True] = latest, 1
 
     def _updated(self) -> None:
         first, weights = self._first or Look(""), self._state()

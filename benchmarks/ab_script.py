@@ -1,0 +1,126 @@
+"""How often `ab --watch` finds a line that makes a script's steps 3% slower, and how quickly.
+
+    python benchmarks/ab_script.py [--runs N] [--same N] [--busy] [--after TEXT -- PYTHON SCRIPT...]
+
+The script's folder is copied into a new repository. B spins for 3% of a step, on a new line after
+the one that holds TEXT. Without a command it takes a small loop of its own. Targets, alone and
+beside a busy loop, with --threshold 1:
+
+- The gate fails, and the report's first line is the new one, in 18 of 20 runs.
+- That takes a median of 20 s beyond the script's start-up.
+- The same code fails at most 1 of 100 gates.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from _common import TOY, sized
+from ab import busy_loop, commit
+
+from costtui.engine.session.events import Progress
+from costtui.engine.session.store import read_session
+
+MORE = 0.03
+# In a module of its own, outside the project, so that its time counts on the line that calls it.
+SPIN = """
+import time
+
+
+def spin(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        pass
+"""
+LOOP = f"""
+def step():
+    sum(range({sized(1_000_000, toy=20_000)}))  # the work
+
+
+while True:
+    step()
+"""
+
+
+def compare(folder, words):
+    """The exit status, the comparison, and the seconds in which no script was starting."""
+    session = folder.with_name("session.json")
+    command = [sys.executable, "-m", "costtui", "ab", "--watch", "--rev", "HEAD", "--overwrite"]
+    command += ["--threshold", "1", "--fail-on", "slower", "--format", "json", "-o", session]
+    command += ["--max-time", "3"] * TOY
+    done = subprocess.run([*command, *words], cwd=folder, capture_output=True, text=True)
+    if done.returncode not in (0, 1):
+        sys.exit(done.stderr)
+    events = read_session(session).events
+    told = [each for each in events if isinstance(each, Progress)]
+    ends = [*(each.at for each in told[1:]), events[-1].at]
+    starting = (end - one.at for one, end in zip(told, ends, strict=True) if "starting" in one.doing)
+    return done.returncode, json.loads(done.stdout)["comparisons"][0], ends[-1] - sum(starting)
+
+
+def planted(text, after, seconds):
+    lines = text.splitlines(keepends=True)
+    at = next(at for at, line in enumerate(lines) if after in line)
+    indent = lines[at][: len(lines[at]) - len(lines[at].lstrip())]
+    lines.insert(at + 1, f"{indent}__import__('spin').spin({seconds:.6f})\n")
+    return "".join(lines), at + 2
+
+
+def report(name, runs):
+    for status, found, seconds, _ in runs[-1:]:
+        ratio, verdict = found["times"][0]["ratio"], found["times"][0]["verdict"]
+        print(f"  {verdict}, {ratio['value']:.3f} ({ratio['low']:.3f} to {ratio['high']:.3f}),", end=" ")
+        print(f"exit {status}, {seconds:.1f} s")
+    median = statistics.median(each[2] for each in runs)
+    print(f"{name}: right in {sum(each[3] for each in runs)} of {len(runs)}, in a median of {median:.1f} s")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--runs", type=int, default=sized(20, toy=1), help="of the slower code")
+    parser.add_argument("--same", type=int, default=sized(100, toy=0), help="runs of the same code")
+    parser.add_argument("--busy", action="store_true", help="beside a busy loop")
+    parser.add_argument("--after", default="# the work")
+    parser.add_argument("command", nargs="*")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, busy_loop(given.busy):
+        folder, words = Path(scratch, "project"), ["--", *given.command]
+        if given.command:
+            shutil.copytree(".", folder, ignore=shutil.ignore_patterns(".git"))
+        else:
+            folder.mkdir()
+            (folder / "loop.py").write_text(LOOP)
+            words = ["--step", "loop.py:step", "--", sys.executable, "loop.py"]
+        commit(folder)
+        (library := Path(scratch, "site-packages")).mkdir()
+        (library / "spin.py").write_text(SPIN)
+        os.environ["PYTHONPATH"] = os.pathsep.join([str(library), os.environ.get("PYTHONPATH", "")])
+        script = folder / next(word for word in words[words.index("--") :] if word.endswith(".py"))
+        text, slower, same = script.read_text(), [], []
+        watch = [sys.executable, "-m", "costtui", "watch", "--steps", "20", "--no-trace", "-o"]
+        subprocess.run([*watch, "../one.json", *words], cwd=folder, capture_output=True, check=True)
+        shown = [sys.executable, "-m", "costtui", "report", "../one.json", "--format", "json"]
+        step = json.loads(subprocess.check_output(shown, cwd=folder))["watched"][0]["seconds"]["value"]
+        edited, line = planted(text, given.after, MORE * step)
+        for run in range(max(given.runs, given.same)):
+            if run < given.runs:
+                script.write_text(edited)
+                status, found, seconds = compare(folder, words)
+                first = [(one["line"], one["fixed"]["verdict"]) for one in found["lines"][:1]]
+                slower.append((status, found, seconds, status == 1 and first == [(line, "slower")]))
+                report("3% slower", slower)
+            if run < given.same:
+                script.write_text(text)
+                status, found, seconds = compare(folder, words)
+                same.append((status, found, seconds, status == 0))
+                report("the same", same)
+
+
+if __name__ == "__main__":
+    main()
