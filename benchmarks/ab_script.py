@@ -60,7 +60,9 @@ def compare(folder, words):
     events = read_session(session).events
     told = [each for each in events if isinstance(each, Progress)]
     ends = [*(each.at for each in told[1:]), events[-1].at]
-    starting = (end - one.at for one, end in zip(told, ends, strict=True) if "starting" in one.doing)
+    starting = (
+        end - one.at for one, end in zip(told, ends, strict=True) if "starting" in one.doing
+    )
     return done.returncode, json.loads(done.stdout)["comparisons"][0], ends[-1] - sum(starting)
 
 
@@ -73,12 +75,12 @@ def planted(text, after, seconds):
 
 
 def report(name, runs):
-    for status, found, seconds, _ in runs[-1:]:
-        ratio, verdict = found["times"][0]["ratio"], found["times"][0]["verdict"]
-        print(f"  {verdict}, {ratio['value']:.3f} ({ratio['low']:.3f} to {ratio['high']:.3f}),", end=" ")
-        print(f"exit {status}, {seconds:.1f} s")
-    median = statistics.median(each[2] for each in runs)
-    print(f"{name}: right in {sum(each[3] for each in runs)} of {len(runs)}, in a median of {median:.1f} s")
+    status, found, seconds, _ = runs[-1]
+    time, median = found["times"][0], statistics.median(each[2] for each in runs)
+    ratio = "{value:.3f} ({low:.3f} to {high:.3f})".format(**time["ratio"])
+    print(f"  {time['verdict']}, {ratio}, exit {status}, {seconds:.1f} s")
+    right = sum(each[3] for each in runs)
+    print(f"{name}: right in {right} of {len(runs)}, in a median of {median:.1f} s", flush=True)
 
 
 def main():
@@ -106,7 +108,9 @@ def main():
         watch = [sys.executable, "-m", "costtui", "watch", "--steps", "20", "--no-trace", "-o"]
         subprocess.run([*watch, "../one.json", *words], cwd=folder, capture_output=True, check=True)
         shown = [sys.executable, "-m", "costtui", "report", "../one.json", "--format", "json"]
-        step = json.loads(subprocess.check_output(shown, cwd=folder))["watched"][0]["seconds"]["value"]
+        step = json.loads(subprocess.check_output(shown, cwd=folder))["watched"][0]["seconds"][
+            "value"
+        ]
         edited, line = planted(text, given.after, MORE * step)
         for run in range(max(given.runs, given.same)):
             if run < given.runs:

@@ -36,7 +36,9 @@ FLUSH_EVERY = 0.25
 
 def source_of(spec: Spec) -> Callable[..., EventSource]:
     if spec.ab and spec.watch:
-        from .ab.scripts import ScriptPairSource  # it brings in numpy, which a job need not wait for
+        from .ab.scripts import (
+            ScriptPairSource,
+        )  # it brings in numpy, which a job need not wait for
 
         return ScriptPairSource
     return ABSource if spec.ab else WatchSource if spec.watch else StudySource

@@ -42,7 +42,11 @@ def with_one_changed(array, value):
 @pytest.mark.parametrize(
     ("reference", "candidate", "right"),
     [
-        ({"a": [NOISE, Holder("text")], "b": 3}, {"b": 3, "a": (NOISE, Holder("text"))}, "identical"),
+        (
+            {"a": [NOISE, Holder("text")], "b": 3},
+            {"b": 3, "a": (NOISE, Holder("text"))},
+            "identical",
+        ),
         (NOISE, NOISE * np.float32(1 + 1e-6), "close"),
         (NOISE, NOISE.astype("float16"), "close"),
         (NOISE, NOISE.astype("float16").astype("float32"), "close"),
@@ -52,7 +56,11 @@ def with_one_changed(array, value):
         (NOISE, NOISE[:-1], "different"),
         (NOISE, with_one_changed(NOISE, 9), "different"),
         (NOISE, with_one_changed(NOISE, math.nan), "different"),
-        (with_one_changed(NOISE, -math.inf), with_one_changed(NOISE * 1.000001, -math.inf), "close"),
+        (
+            with_one_changed(NOISE, -math.inf),
+            with_one_changed(NOISE * 1.000001, -math.inf),
+            "close",
+        ),
         (1e-9 * NOISE, 0 * NOISE, "different"),
         (0.1 + 0.2, 0.3, "close"),
         (1e-16, 0.0, "close"),
@@ -120,9 +128,14 @@ def trained(tmp_path_factory):
     """The looks at each variant of one training loop, all from one process."""
     folder = tmp_path_factory.mktemp("looks")
     script = Path(__file__).with_name("variants.py")
-    subprocess.run([sys.executable, script, folder], check=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    subprocess.run(
+        [sys.executable, script, folder], check=True, env=os.environ | {"OMP_NUM_THREADS": "1"}
+    )
     decoder = msgspec.json.Decoder(Look)
-    return {one.name: decoder.decode_lines(next(one.glob("*.looks")).read_bytes()) for one in folder.iterdir()}
+    return {
+        one.name: decoder.decode_lines(next(one.glob("*.looks")).read_bytes())
+        for one in folder.iterdir()
+    }
 
 
 @pytest.mark.parametrize(
@@ -140,5 +153,10 @@ def trained(tmp_path_factory):
     ],
 )
 def test_broken_training_is_different_and_a_faster_way_is_close(trained, variant, right, reason):
-    found = judge([trained["plain"], trained["again"]], [trained[variant]], (), lambda: (trained["plain"], trained[variant]))
+    found = judge(
+        [trained["plain"], trained["again"]],
+        [trained[variant]],
+        (),
+        lambda: (trained["plain"], trained[variant]),
+    )
     assert found.verdict == right and (reason is None or reason in found.reason)

@@ -1,4 +1,4 @@
-"""`variants.py FOLDER`: trains each variant of a tiny model under the hooks, in a fork of its own."""
+"""`variants.py FOLDER`: trains each variant of a tiny model under the hooks, each in a fork."""
 
 import fcntl
 import os
@@ -16,9 +16,13 @@ import torch._dynamo  # noqa: E402  (an optimiser imports it, and each fork woul
 
 def train(variant):
     torch.manual_seed(0)
-    model = torch.nn.TransformerEncoderLayer(32, 2, 64, 0.3 if variant == "rate" else 0.1, batch_first=True)
+    model = torch.nn.TransformerEncoderLayer(
+        32, 2, 64, 0.3 if variant == "rate" else 0.1, batch_first=True
+    )
     optimiser = torch.optim.AdamW(model.parameters(), fused=variant == "fused")
-    mask = None if variant == "unmasked" else torch.nn.Transformer.generate_square_subsequent_mask(16)
+    mask = (
+        None if variant == "unmasked" else torch.nn.Transformer.generate_square_subsequent_mask(16)
+    )
     torch.rand(int(variant == "drawn"))
     for step in range(4):
         optimiser.param_groups[0]["lr"] = step * (2e-3 if variant == "doubled" else 1e-3)

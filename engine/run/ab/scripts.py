@@ -1,6 +1,7 @@
 """The events of `costtui ab --watch`: two versions of a script are trials that take turns."""
 
 import contextlib
+import threading
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
@@ -16,13 +17,13 @@ from ..isolation.trial import Command
 from ..recorder import Recorder
 from ..source import RunTools
 from ..steering.plan import Key
+from ..steering.turns import SIDES, ScriptPairPolicy, starting
 from ..watch.runner import Enclosed, Launch, Watching
 from ..watch.script import Starter
 from ..watch.source import find_function, plan_runs
+from ..watch.turns import Table, TurnRunner
 from ..workers.interpreter import choose_python
 from ..workers.output import Log
-from ..steering.turns import SIDES, ScriptPairPolicy, starting
-from ..watch.turns import Table, TurnRunner
 from ..workers.results import formats_of
 from .side import side_recorder
 from .versions import Version, Versions, named_files
@@ -44,14 +45,19 @@ class ScriptPairSource:
         self.folder, self._starter = self._versions.folder, Starter(spec.folder, True, quiet=True)
         python = spec.ab and spec.ab.python
         self._python_a = Path(choose_python(python, "--python-a")) if python else None
+        self._one_at_a_time = threading.Lock()  # the sides start on threads of their own
         self._latest: dict[str, Version] = {}
         self._looks: defaultdict[tuple[str, Key], list[Looks]] = defaultdict(list)
 
     def produce(self, tools: RunTools) -> str:
         self._versions.open(tools)
         self._tools, self._table = tools, Table(tools.recorder, tools.sampler)
-        recorders = {side: side_recorder(tools.recorder, side, self._versions.commit) for side in SIDES}
-        recorders["A"].in_tree = lambda file: self._latest["A"].in_tree(file) if "A" in self._latest else file
+        recorders = {
+            side: side_recorder(tools.recorder, side, self._versions.commit) for side in SIDES
+        }
+        recorders["A"].in_tree = lambda file: (
+            self._latest["A"].in_tree(file) if "A" in self._latest else file
+        )
         self._recorders, runners = recorders, {}
         for side, recorder in recorders.items():
             recorder.record(Declared(study=self._study))
@@ -59,7 +65,9 @@ class ScriptPairSource:
             tools.cleanup.callback(runners[side].close)
         tools.keep_session()
         sides = {side: recorder.session for side, recorder in recorders.items()}
-        policy = ScriptPairPolicy(tools.recorder.session, sides, self._runs, self._table.why_no_room)
+        policy = ScriptPairPolicy(
+            tools.recorder.session, sides, self._runs, self._table.why_no_room
+        )
         tools.scheduler.begin(runners)
         try:
             reason = tools.scheduler.follow(policy)
@@ -85,17 +93,23 @@ class ScriptPairSource:
         """With a `version`, it is for a trial whose times are not wanted."""
         janitor, log = self._versions.janitor, Log(recorder)
         watching = Watching(self._runs, self._named, self._starter, janitor, log, looks)
-        tools, enclose = replace(self._tools, recorder=recorder), partial(self._enclose, side, version)
+        tools, enclose = (
+            replace(self._tools, recorder=recorder),
+            partial(self._enclose, side, version),
+        )
         warmed = self._keep_apart if version else partial(self._warmed, side)
         return TurnRunner(tools, watching, enclose, self._table, warmed)
 
     def _enclose(self, side: str, given: Version | None, command: Command) -> Enclosed:
-        version = self._latest[side] = given or self._versions.make(side)
+        with self._one_at_a_time:
+            version = self._latest[side] = given or self._versions.make(side)
         env, function = {**command.env, **version.env}, None
         if side == "A" and (python := self._python_a):
             env["PATH"] = f"{python.parent}:{env.get('PATH', '')}"
             is_python = Path(command.argv[0]).name.startswith("python")
-            command = replace(command, argv=[str(python), *command.argv[1:]]) if is_python else command
+            command = (
+                replace(command, argv=[str(python), *command.argv[1:]]) if is_python else command
+            )
         if self._named:
             with self._versions.blaming(side):
                 line, name, file = find_function(self._named, self._here, version.source)
@@ -105,7 +119,8 @@ class ScriptPairSource:
 
     def _warmed(self, side: str, launch: Launch, pids: list[int]) -> None:
         if not (seen := self._looks[side, launch.key]):
-            self._versions.check(self._latest[side], pids)
+            with self._one_at_a_time:
+                self._versions.check(self._latest[side], pids)
         seen.append(launch.marks.looks() if len(seen) < MOST_REPEATS else [])
 
     def _keep_apart(self, launch: Launch, pids: list[int]) -> None:

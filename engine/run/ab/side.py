@@ -19,6 +19,7 @@ from ...session.events import (
     Remark,
     Samples,
     Session,
+    Started,
     Unrecognised,
 )
 from ..control import GoOn, Halted
@@ -73,6 +74,20 @@ class SideRecorder(Recorder):
             inner: Any = _renamed(event, self.in_tree) if self.in_tree else event
             self._whole.record(OfA(inner=inner))
         return event
+
+
+def side_recorder(whole: Recorder, side: str, commit: str | None) -> SideRecorder:
+    """`commit` is A's, with --rev."""
+    spec, is_a = whole.session.spec, side == "A"
+    assert spec.ab
+    recorder = SideRecorder(whole, Session(spec.of_a() if is_a else spec), is_a)
+    started = next(each for each in whole.session.events if isinstance(each, Started))
+    if is_a:
+        started = replace(started, git_commit=commit, git_dirty=False) if commit else started
+        recorder.record(replace(started, env=started.env | spec.ab.env))
+    else:
+        recorder.session.events.append(started)
+    return recorder
 
 
 def _renamed(value: Any, name: Callable[[str], str]) -> Any:

@@ -7,12 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import structs
-
 from ...declare.study import Study
 from ...errors import InputError
 from ...probe.worker.protocol import CommandLine, PickledStudy, StudyFile
-from ...session.events import Failed, Remark, Samples, Session, Started
+from ...session.events import Failed, Remark, Samples, Session
 from ...session.spec import Spec
 from ..recorder import Recorder
 from ..source import RunTools
@@ -42,6 +40,7 @@ class ABSource:
     def produce(self, tools: RunTools) -> str:
         # These bring in numpy, which `run` can start without.
         from ..steering.pairs import PairPolicy
+        from ..workers.results import checking_results
         from .side import WorkerPair
 
         self._versions.open(tools)
@@ -59,8 +58,10 @@ class ABSource:
             tools.recorder.record(Remark(text=text))
         sides = {side.name: side.recorder.session for side in (a, b)}
         policy = PairPolicy(tools.recorder.session, sides, matches, lambda: pair.together, loading)
-        reason = tools.scheduler.follow(policy)
-        tools.scheduler.finish()
+        twins = {(m.b, m.size): (m.a, m.size) for m in matches if m.a is not None}
+        with checking_results(a.tools.runner, b.tools.runner, lambda: twins):
+            reason = tools.scheduler.follow(policy)
+            tools.scheduler.finish()
         return reason
 
     def _loader(self, version: Version) -> StudyLoader:
@@ -90,20 +91,12 @@ class ABSource:
             )
 
     def _load(self, version: Version, tools: RunTools, pair: "WorkerPair") -> "SideRunner":
-        from .side import SideRecorder, SideRunner
+        from .side import SideRunner, side_recorder
 
-        whole, spec, name = tools.recorder, tools.recorder.session.spec, version.side
+        name = version.side
         tools.scheduler.report(f"loading {self._baseline.name_of(name)}")
-        own = Session(spec.of_a() if name == "A" else spec)
-        recorder = SideRecorder(whole, own, is_a=name == "A")
+        recorder = side_recorder(tools.recorder, name, self._versions.commit)
         recorder.in_tree = version.in_tree if version.base else None
-        started = next(each for each in whole.session.events if isinstance(each, Started))
-        if name == "B":
-            own.events.append(started)
-        else:
-            if commit := self._versions.commit:
-                started = structs.replace(started, git_commit=commit, git_dirty=False)
-            recorder.record(structs.replace(started, env=started.env | self._baseline.env))
         with self._versions.blaming(name):
             loaded = self._loader(version).load(replace(tools, recorder=recorder))
         side = pair.sides[name] = SideRunner(name, loaded, recorder, pair)

@@ -76,7 +76,9 @@ class Watching:
     def compares(self) -> bool:
         return self.looks is not None
 
-    def hooks(self, folder: MarkFolder, function: Function, piped: bool, turns: bool = False) -> dict[str, object]:
+    def hooks(
+        self, folder: MarkFolder, function: Function, piped: bool, turns: bool = False
+    ) -> dict[str, object]:
         own = {"folder": str(folder.path), "step": function, "piped": piped, "turns": turns}
         return {"watch": own | {"looks": self.looks}}
 

@@ -152,7 +152,9 @@ def _check_program(program: str, folder: Path) -> None:
         raise InputError(f"cannot run {program}: {hint}")
 
 
-def find_function(text: str, folder: Path, source: Callable[[str], Path] = Path) -> tuple[int, str, str]:
+def find_function(
+    text: str, folder: Path, source: Callable[[str], Path] = Path
+) -> tuple[int, str, str]:
     """`--step FILE:FUNCTION`, as the hooks take it. A method is `Class.name`, or its name alone."""
     file, _, name = text.rpartition(":")
     if not (file and name):
