@@ -131,7 +131,7 @@ class ScriptPairSource:
         whole, self._apart = self._tools.recorder, []
         recorder = Recorder(Session(whole.session.spec), whole.secrets)
         with contextlib.closing(self._runner(version.side, recorder, looks, version)) as runner:
-            runner.start(starting(key, version.side), 0)
+            runner.first_steps(starting(key, version.side))
         for event in recorder.session.events:
             if isinstance(event, Exited) and event.failure:
                 raise InputError(event.failure[1])

@@ -147,7 +147,7 @@ class StepBlocks:
 
     def begin_turn(self, round_: int | None, lead: int) -> Steps | None:
         """Gives what is left of the turn before."""
-        before = self.take() if round_ != self._round else None
+        before = self.take() if round_ != self._round and self._count else None
         self._round, self._lead = round_, lead
         return before
 

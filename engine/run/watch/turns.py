@@ -131,7 +131,12 @@ class TurnRunner(TrialRunner):
         self._runs = 0
 
     def start(self, visit: Visit, process: int) -> None:
+        """As far as its first rest. Two trials' threads would spin in each other's way."""
         self._begin(visit, process)
+        self._play(self._players[visit.key], lambda process: None, self._checks, "starting")
+
+    def first_steps(self, visit: Visit) -> None:
+        self._begin(visit, 0)
         self._warm_up(visit, self._checks)
 
     def _checks(self, doing: str | None = None, done: float = 0.0) -> bool:
@@ -140,8 +145,9 @@ class TurnRunner(TrialRunner):
 
     def carry_out(self, visits: Sequence[Visit], round_: Round, go_on: GoOn) -> None:
         for visit in visits:
-            if visit.act == "start" and not round_.sets_up:
-                self._begin(visit, round_.process)
+            if visit.act == "start":
+                if not round_.sets_up:
+                    self._begin(visit, round_.process)
                 self._warm_up(visit, go_on)
             if not (player := self._players.get(visit.key)):
                 continue
