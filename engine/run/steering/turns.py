@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ...analysis.compare import Pair
 from ...analysis.compare.paired import LEAST_PAIRS
 from ...analysis.compare.sides import ABAnalyser
 from ...analysis.steps.tally import ProcessTally, RunTallies, RunTally
@@ -25,9 +24,10 @@ WAITING = 0.05  # of a step, outside the model, from which it may be waiting for
 MOST_PRODUCERS = 16
 TURNS_OF_A_SETTING = 8  # one for each block of the jackknife
 CHECKED_STEPS = 2  # beyond the warm-up, in which the sides' results are compared
-PAIR_SECONDS, LEAST_ROUNDS, SLOW_ROUND = 2.0, 7, 2.0  # rounds of that many seconds need only three
+PAIR_SECONDS, LEAST_ROUNDS, SLOW_ROUND = 3.5, 7, 2.0  # rounds of that many seconds need only three
 HORIZON = 110  # steps that one pair makes, so that it meets what every hundredth does
-SECONDS, QUICK_SECONDS = 60.0, 10.0  # of turns at each setting, and as many for the longest pair
+FOR_LONG_PAIR = 0.4  # of --max-time
+SECONDS, QUICK_SECONDS = 45.0, 10.0  # of turns at each setting, and as many for the longest pair
 
 Room = Callable[
     [float], str | None
@@ -163,7 +163,8 @@ class ScriptPairPolicy:
         self._sides = {name: _Trials(sides[name]) for name in SIDES}
         self._runs, self._room, self._analyser = runs, room, ABAnalyser(session)
         self._allowed = QUICK_SECONDS if self._options.quick else SECONDS
-        self._limit = self._options.max_time or self._allowed * len(runs)
+        most = self._options.max_time
+        self._limit = (1 - FOR_LONG_PAIR) * most if most else self._allowed * len(runs)
         self._elapsed, self._pair, self._together = 0.0, 0, True
         self._inspected = {run.key for run in runs if self._options.no_trace}
         self._covered: set[Key] = set()  # by a long pair
@@ -177,24 +178,31 @@ class ScriptPairPolicy:
 
     def _rounds(self) -> Iterator[Round | Stop]:
         runs, least = list(self._runs), max(self._options.processes, LEAST_PAIRS)
+        owed, precision = set[Key](), self._options.precision
         for self._pair in itertools.count():
             before, pairs = self._elapsed, self._pair + 1
-            compared = self._analyser.pairs() if pairs >= LEAST_PAIRS else {}
             for run in runs:
-                # A verdict that is slower already needs no search for a rare cost.
-                long = run.series in compared and not compared[run.series].regressions
-                yield from self._take_turns(run, long and run.key not in self._covered)
+                yield from self._take_turns(run, run.key in owed)
             told = f"{pairs} pair{'s' * (pairs > 1)} of trials"
             if not (runs := [run for run in runs if self._goes_on(run.key)]):
                 yield Stop("had nothing left to measure")
-            if pairs >= least:
-                compared = self._analyser.pairs()
-                runs = [run for run in runs if not self._is_settled(run, compared.get(run.series))]
-                if not runs:
-                    yield Stop(f"every verdict is clear after {told}")
             spent = 2 * self._elapsed - before > self._limit  # if another pair took as long
-            if spent and (self._options.max_time or pairs >= max(least, TO_GIVE_UP)):
-                yield Stop(f"used its time on {told}")
+            spent = spent and bool(self._options.max_time or pairs >= max(least, TO_GIVE_UP))
+            compared = self._analyser.pairs() if pairs >= least or spent else {}
+            clear = {
+                at for at, pair in compared.items() if settled(pair, self._threshold, precision)
+            }
+            # Before a verdict that passes, one pair goes on for long enough to meet a rare cost.
+            passing = {at for at in compared if spent or at in clear} - {
+                at for at, pair in compared.items() if pair.regressions
+            }
+            owed = {run.key for run in runs if run.series in passing} - self._covered
+            runs = [run for run in runs if run.key in owed or not (spent or run.series in clear)]
+            if not runs:
+                done = clear >= compared.keys()
+                yield Stop(
+                    f"every verdict is clear after {told}" if done else f"used its time on {told}"
+                )
 
     def _goes_on(self, key: Key) -> bool:
         """A short script may end before it has shown what its step is. Its next trial knows."""
@@ -203,11 +211,6 @@ class ScriptPairPolicy:
             if exited and (exited.failure or exited.no_steps):
                 return False
         return self._pair == 0 or all(side.steady(key) for side in self._sides.values())
-
-    def _is_settled(self, run: ScriptRun, pair: Pair | None) -> bool:
-        if pair is None or not settled(pair, self._threshold, self._options.precision):
-            return False
-        return bool(pair.regressions) or run.key in self._covered
 
     def _take_turns(self, run: ScriptRun, long: bool) -> Iterator[Round]:
         """If only one trial can be alive, the second side repeats the rounds of the first."""
@@ -274,11 +277,8 @@ class ScriptPairPolicy:
         """They are also added to `rounds`. Both sides make as many steps, on the same batches."""
         key, started, share = run.key, self._elapsed, len(sides) / len(SIDES)
         seconds = min(PAIR_SECONDS, self._limit / len(self._runs) / (TO_CONFIRM + 2)) * share
-        longest = (
-            min(self._allowed, (self._limit - started) / 2)
-            if self._options.max_time
-            else self._allowed
-        )
+        most = self._options.max_time
+        longest = (0.9 * most - started) / len(self._runs) if most else self._allowed
         while alive := self._alive(run, sides):
             trials, spent = [self._sides[side] for side in alive], self._elapsed - started
             leaders = [one for each in trials if (one := each.leader(key))]
