@@ -195,8 +195,15 @@ def turn_row(event: Steps, process: int) -> Row | None:
         seconds=row.seconds - restart,
         phases=[row.phases[0] - restart, *row.phases[1:]],
         pace=None if in_bursts or row.calls < 3 else middle(sorted(row.times)),
-        searched=event.searched or event.count,
     )
+
+
+def without_stalls(row: Row, least: float) -> Row:
+    """Of steps, less those that have doubled one or are this long. It is then searched no more."""
+    gone = [one for one in row.stalls if one.excess >= min(least, one.usual)]
+    excess = [sum(each) for each in zip(NO_TIME, *(one.phases for one in gone), strict=True)]
+    phases = [max(0.0, a - b) for a, b in zip(row.phases, excess, strict=True)]
+    return replace(row, seconds=sum(phases), phases=phases, stalls=(), searched=0)
 
 
 def step_row(event: Steps, round_: int, band: int | None = None) -> Row | None:
@@ -221,7 +228,7 @@ def step_row(event: Steps, round_: int, band: int | None = None) -> Row | None:
         times=times,
         extremes=[*times, *(time for each in groups for time in each.extremes or ())],
         phases=phases,
-        searched=event.searched or count,
+        searched=event.searched or (count if event.round is None or band else event.count),
         stalls=stalls,
         gauge=(event.use.gauge or 1.0) if event.use else None,
     )

@@ -245,7 +245,7 @@ def terms(found: Comparison) -> Table:
         notes.append(f"B made up to {min(steps):,} steps on end, so a rarer cost is not seen.")
     if by_fastest:
         notes.append("* By the fastest samples, since typical ones vary too much to tell.")
-    if any("unclear" in pair.verdicts for pair in found.pairs):
+    if any("unclear" in pair.verdicts and not pair.b_failed for pair in found.pairs):
         how = "give it longer with --max-time" if found.in_turns else "use `costtui ab`"
         notes.append(f"To settle an unclear one, {how}.")
     return make_table("terms", "Terms", columns, rows, notes)

@@ -85,6 +85,10 @@ class Pair:
     modules: tuple[ModuleChange, ...] = ()  # the surest change first
 
     @property
+    def b_failed(self) -> bool:
+        return any(one.kind == "failure" for one in self.regressions)
+
+    @property
     def agreement(self) -> Agreement | None:
         return agreement_of(self.b) if self.process_pairs is not None else None
 

@@ -1,12 +1,13 @@
 """A watched script's series: a point for each setting, or for each size of batch that it met."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ...session.events import Inspected, Steps, Traced
 from ...session.lines import LineLook, LineSite
 from ...session.parts import Dissection
-from ...session.rows import step_row, turn_row
+from ...session.rows import Row, step_row, turn_row, without_stalls
 from ...session.spec import Number, SeriesSpec
 from ...session.steps import PHASES, WARM_UP
 from ...stats.estimate import Estimate, half_width, weighted_sum
@@ -63,7 +64,7 @@ def watched_series(
         chosen = {each.size: by_size.get(each.size, []) for each in spec.points}
         leaders = [_inspected(own) for own in chosen.values()]
         stepping = zip(chosen.items(), leaders, strict=True)
-        tally = SeriesTally({size: _pooled(own, one) for (size, own), one in stepping if one})
+        tally = SeriesTally({size: _steady(own, one) for (size, own), one in stepping if one})
         points = [
             _run_point(tally, size, own, sources, live, compared) for size, own in chosen.items()
         ]
@@ -93,30 +94,33 @@ def _inspected(runs: Sequence[RunTally]) -> ProcessTally | None:
     return max(leaders, key=lambda one: (bool(one.dissected), one.steady.calls), default=None)
 
 
-def _turn_events(runs: Sequence[RunTally]) -> Iterator[tuple[int, Steps]]:
-    for run in runs:
+def _pooled(runs: Sequence[RunTally], to_row: Callable[[Steps, int], Row | None]) -> PointTally:
+    """The turns of several trials. Only the longest shows what recurs: a cost that each pays once,
+    early on, would seem to come at the intervals at which trials start."""
+    tally, least = PointTally(), None
+    for run in sorted(runs, key=lambda run: -run.leader.steps if run.leader else 0):
         for event in run.leader.turns if run.leader else ():
-            yield run.launched.replicate or 0, event
-
-
-def _pooled(runs: Sequence[RunTally], leader: ProcessTally) -> PointTally:
-    if len(runs) == 1:
-        return leader.steady
-    tally = PointTally()
-    for process, event in _turn_events(runs):
-        if row := step_row(event, event.round or 0):
-            tally.add(replace(row, process=process, gauge=None))
+            if row := to_row(event, run.launched.replicate or 0):
+                tally.add(row if least is None else without_stalls(row, least))
+        if least is None:
+            least = min(
+                (one.seconds.value / 2 for one in tally.recurrence().cycles), default=math.inf
+            )
     return tally
+
+
+def _steady(runs: Sequence[RunTally], leader: ProcessTally) -> PointTally:
+    def to_row(event: Steps, process: int) -> Row | None:
+        row = step_row(event, event.round or 0)
+        return row and replace(row, process=process, gauge=None)
+
+    return leader.steady if len(runs) == 1 else _pooled(runs, to_row)
 
 
 def turns_of(runs: Sequence[RunTally]) -> SeriesTally:
     """For comparing a series with its other side, round by round."""
-    tally = SeriesTally()
+    tally = SeriesTally({size: _pooled(own, turn_row) for size, own in _by_size(runs).items()})
     tally.design = "turns"
-    for size, own in _by_size(runs).items():
-        for process, event in _turn_events(own):
-            if row := turn_row(event, process):
-                tally.points[size].add(row)
     return tally
 
 

@@ -46,6 +46,7 @@ class Grant(NamedTuple):
     passes: int  # 0 is without end
     round: int | None = None  # None if its steps do not count
     lead: int = 0  # steps at its start, which do not count
+    keeps_stalls: bool = False  # among those, since what recurs is being looked for
 
 
 # Spans. The second item is the time in nanoseconds at which the device, or without one the host,
@@ -70,7 +71,7 @@ THEN_PEERS = 14  # the rest of the open span is a wait for other ranks
 DRAINED = 15  # an inspection has waited for all jitted calls, before it starts
 # [kind, time, whether a jitted call was running, whether a step has just ended, passes left]
 RESTING = 16
-RESUMED = 17  # [kind, time, and the round and lead of its grant]
+RESUMED = 17  # [kind, time, and the last three fields of its grant]
 
 # Notes, which have no time.
 FIRST_NOTE = 20

@@ -80,6 +80,6 @@ class Turnstile:
             self._grant = marks.Grant(*json.loads(pipe.read(1024)))
         log.hear()
         log.results = log.results if self._grant.round is None and self._grant.passes else None
-        now = log.mark(marks.RESUMED, self._grant.round, self._grant.lead)
+        now = log.mark(marks.RESUMED, *self._grant[3:])
         self._left, self._counts, self._check_in = self._grant.passes, False, now + CHECK_IN
         self.rested += monotonic_ns() - began

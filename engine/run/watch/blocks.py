@@ -63,7 +63,7 @@ def _totals(times: dict[KindT, float]) -> dict[KindT, float]:
 
 class StepBlocks:
     def __init__(self, run: int, process: int, most_steady: int | None, in_turns: bool) -> None:
-        self._in_turns, self._lead = in_turns, 0
+        self._in_turns, self._lead, self._keeps_stalls = in_turns, 0, False
         self._round: int | None = None  # whose turn it is, if that counts
         self.count = self.steady = 0
         self.made = 0  # with those that came after there were enough
@@ -138,17 +138,17 @@ class StepBlocks:
         return self.take() if full or long or self.enough else None
 
     def _leads(self, step: Stretch, time: float) -> bool:
-        """A turn's first steps find an empty device, or a loader that is ahead. A stall is kept."""
+        """A turn's first steps find an empty device, or a loader that is ahead."""
         self._lead -= 1
         stalls = (
             self.usual is not None and time - step.phases[DATA] > STALL * self.usual + LONG_STALL
         )
-        return self._lead >= 0 and not (stalls or step.within.get("restart"))
+        return self._lead >= 0 and not (self._keeps_stalls and (stalls or "restart" in step.within))
 
-    def begin_turn(self, round_: int | None, lead: int) -> Steps | None:
+    def begin_turn(self, round_: int | None, lead: int, keeps_stalls: bool) -> Steps | None:
         """Gives what is left of the turn before."""
         before = self.take() if round_ != self._round and self._count else None
-        self._round, self._lead = round_, lead
+        self._round, self._lead, self._keeps_stalls = round_, lead, keeps_stalls
         return before
 
     def close(self) -> None:

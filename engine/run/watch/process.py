@@ -196,7 +196,7 @@ class WatchedProcess:
         elif mark[0] == marks.RECOMPILED and cutter.begun:
             self._recompiled((mark[1], mark[2]), *mark[3:])
         elif mark[0] == marks.RESUMED:
-            self._keep(self.blocks.begin_turn(*mark[2:4]))
+            self._keep(self.blocks.begin_turn(*mark[2:]))
         cutter.add(mark)
         if mark[0] == marks.RESTING and not mark[4]:
             self._queues = mark[2] and mark[3]

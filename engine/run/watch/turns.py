@@ -202,7 +202,8 @@ class TurnRunner(TrialRunner):
                 left = process.resting
                 return Grant(*process.anchor, left, round_.index) if left else None
             given.add(process)
-            return Grant(*process.anchor, visit.lead + (visit.steps or 1), round_.index, visit.lead)
+            passes, compares = visit.lead + (visit.steps or 1), self._watching.compares
+            return Grant(*process.anchor, passes, round_.index, visit.lead, compares)
 
         # A window makes its turn longer, which neither another rank nor another side would match.
         player.launch.marks.holds_inspections = self._watching.compares or len(player.members) > 1
