@@ -10,6 +10,7 @@ import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
@@ -125,6 +126,9 @@ class Scheduler:
             self._start_sides(round_)
         visits = in_order(round_, self._shuffler)
         with self._counting_at_most(round_.counted):
+            if round_.at_once:
+                self._at_once(round_, visits)
+                round_ = replace(round_, at_once=False)
             for side, own in itertools.groupby(visits, lambda visit: visit.side):
                 self._side = side
                 self._runners[side].carry_out([*own], round_, partial(self._go_on, round_, side))
@@ -140,6 +144,14 @@ class Scheduler:
             ]
             for start in starts:
                 start.result()
+
+    def _at_once(self, round_: Round, visits: Sequence[Visit]) -> None:
+        def carry_out(side: str) -> None:
+            own = [visit for visit in visits if visit.side == side]
+            self._runners[side].carry_out(own, round_, partial(self._go_on, round_, side))
+
+        with ThreadPoolExecutor(len(self._runners)) as threads:
+            [*threads.map(carry_out, self._runners)]
 
     def _go_on(self, round_: Round, side: str, doing: str | None = None, done: float = 0.0) -> bool:
         if round_.fraction is not None:

@@ -70,7 +70,7 @@ def ab(
     device: str | None = None,
     python: PathLike | None = None,
     cold: bool = False,
-    processes: int = 3,
+    processes: int = 1,
     precision: float | None = None,
     max_time: float | None = None,
     timeout: float | None = None,

@@ -250,7 +250,7 @@ def ab(
     device: Device = None,
     python: Python = None,
     cold: Cold = False,
-    processes: Pairs = 3,
+    processes: Pairs = 1,
     no_trace: Annotated[bool, flag("--no-trace", "Timing alone: no lines or memory.")] = False,
     include: Include = None,
     precision: RatioPrecision = None,

@@ -13,13 +13,14 @@ from .verdict import RERUN_SHARE, weigh
 
 ALIKE = 0.6  # difflib's usual cut-off for a close match
 SLIGHT = 0.2  # of the threshold: a line that moves a call by less is the same, whatever its ratio
+MATTERS = 0.5  # of the threshold, from which an edited line's sure change goes first
 NOTHING = Estimate(0.0, 0.0, 0.0)
 
 
 def line_changes(
     a: Series, b: Series, sources: tuple[Mapping[str, str], Mapping[str, str]], threshold: float
 ) -> tuple[LineChange, ...]:
-    """B's lines and those that are gone from it, the surest change first."""
+    """B's lines and those that are gone from it, the surest change first, and edits before the rest."""
     if not (a.lines and b.lines and a.lines.lines and b.lines.lines):
         return ()
     timed = [point for point in a.points if point.cost]
@@ -29,10 +30,12 @@ def line_changes(
     def change(old: LineCost | None, new: LineCost | None, term: int) -> Change:
         return part_change(_term(old, term), _term(new, term), threshold, wholes[term])
 
-    def size(one: LineChange) -> tuple[float, float]:
+    def size(one: LineChange) -> tuple[bool, float, float]:
         terms = [*zip((one.fixed, one.marginal), wholes, strict=True)]
         value = sum(abs(t.difference.value) / whole for t, whole in terms if t.difference and whole)
-        return sum(term.at_least / whole for term, whole in terms if whole), value
+        sure = sum(term.at_least / whole for term, whole in terms if whole)
+        edited = not (one.a and one.b and one.a.source == one.b.source)
+        return edited and sure > MATTERS * threshold, sure, value
 
     pairs = _matched(a.lines.lines, b.lines.lines, sources)
     changes = [LineChange(old, new, change(old, new, 0), change(old, new, 1)) for old, new in pairs]

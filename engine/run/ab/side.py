@@ -28,6 +28,7 @@ from ..passes import PASSES, PassTools, Turn
 from ..passes.base import InspectionPass
 from ..passes.kernels import why_no_second_worker
 from ..passes.lines import SHARE_OF_RUN, Lines
+from ..passes.processes import ProcessMemory
 from ..recorder import Recorder
 from ..steering.plan import Key, Round, Visit
 from ..workers.runner import failed
@@ -52,6 +53,7 @@ class SideRecorder(Recorder):
     def __init__(self, whole: Recorder, session: Session, is_a: bool) -> None:
         super().__init__(session, whole.secrets)
         self._whole, self._is_a = whole, is_a
+        self.both_run = False  # the other side is at work too, so samples are dropped
         self.beside_other = False  # a failure for want of memory then raises NoRoom
         # A's checkout will be gone, so its files are saved under the names that this gives them.
         self.in_tree: Callable[[str], str] | None = None
@@ -65,6 +67,8 @@ class SideRecorder(Recorder):
         )
         if lacks_room and self.beside_other:
             raise NoRoom
+        if self.both_run and isinstance(event, Samples):
+            return event
         event = super().record(event)
         if not self._is_a:
             self._whole.record(event)
@@ -122,6 +126,9 @@ class WorkerPair:
         if not self.together:
             side.close()
 
+    def has_room_beside(self, side: "SideRunner") -> bool:
+        return self.together and not why_no_second_worker(side.tools, side.tools.gpu_points())
+
     def separate(self, why: str) -> None:
         self.together, self._sampler.workers = False, 1
         text = (
@@ -154,7 +161,9 @@ class SideRunner:
         self._cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
 
     def passes(self) -> list[InspectionPass]:
-        made = [make(self.tools) for make in PASSES]
+        made = [
+            make(self.tools) for make in PASSES if make is not ProcessMemory
+        ]  # that is for plans
         return [_SharedBetweenSides(each) if isinstance(each, Lines) else each for each in made]
 
     def start(self, visit: Visit, process: int) -> None:
@@ -166,8 +175,12 @@ class SideRunner:
 
     def carry_out(self, visits: Sequence[Visit], round_: Round, go_on: GoOn) -> None:
         for visit in visits:
-            if not (round_.sets_up and self._is_set_up(visit.key, round_.process)):
+            if round_.sets_up and self._is_set_up(visit.key, round_.process):
+                continue
+            if not round_.at_once:
                 self._visit_with_room(visit, round_, go_on)
+            elif not self._visit_beside(visit, round_, go_on, None):
+                return
 
     def is_single_threaded(self, key: Key) -> bool:
         """In this worker, so far. A worker that has yet to set the point up must not be pinned."""
@@ -182,15 +195,8 @@ class SideRunner:
     def _visit_with_room(self, visit: Visit, round_: Round, go_on: GoOn) -> None:
         """A point that runs out of memory beside the other worker is tried again without it."""
         pair = self._pair
-        if pair.together:
-            self.recorder.beside_other = visit.series not in self._too_large
-            try:
-                self._visit(visit, round_, go_on, pair.core_for(visit, round_))
-                return
-            except NoRoom:
-                self.close()
-            finally:
-                self.recorder.beside_other = False
+        if pair.together and self._visit_beside(visit, round_, go_on, pair.core_for(visit, round_)):
+            return
         other = next(side for side in pair.sides.values() if side is not self)
         other.close()
         self._visit(visit, round_, go_on, None)
@@ -198,6 +204,19 @@ class SideRunner:
             self._too_large.add(visit.series)
         elif pair.together:
             pair.separate(f"{self.name} had no room beside {other.name}")
+
+    def _visit_beside(self, visit: Visit, round_: Round, go_on: GoOn, core: int | None) -> bool:
+        """Says whether there was room."""
+        self.recorder.beside_other = visit.series not in self._too_large
+        self.recorder.both_run = round_.at_once
+        try:
+            self._visit(visit, round_, go_on, core)
+        except NoRoom:
+            self.close()
+            return False
+        finally:
+            self.recorder.beside_other = self.recorder.both_run = False
+        return True
 
     def _visit(self, visit: Visit, round_: Round, go_on: GoOn, core: int | None) -> None:
         events, was_set_up = self.recorder.session.events, self._is_in_worker(visit.key)

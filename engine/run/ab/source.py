@@ -14,6 +14,8 @@ from ...session.events import Failed, Remark, Samples, Session
 from ...session.spec import Spec
 from ..recorder import Recorder
 from ..source import RunTools
+from ..steering.effort import FIRST_VISIT
+from ..steering.plan import Key, Round, Visit
 from ..study_source import StudyLoader
 from ..target import read_source
 from .versions import Version, Versions, named_files
@@ -105,8 +107,6 @@ class ABSource:
 
     def _exercise(self, tools: RunTools, pair: "WorkerPair", version: Version) -> None:
         """Makes each point's first call again, in a worker and a session that are thrown away."""
-        from ..steering.plan import Round, Visit
-
         pair.make_room_beside(pair.sides["A"])
         pair.make_room_beside(pair.sides["B"])
         known = pair.sides[version.side].recorder.session
@@ -138,7 +138,13 @@ def _first_visits(pair: "WorkerPair", tools: RunTools) -> "list[Match]":
     tools.keep_session()
     inspected = {} if tools.recorder.session.spec.options.no_trace else pair.sides
     scheduler.begin(pair.sides, {name: side.passes() for name, side in inspected.items()})
-    scheduler.follow(of_b := FirstVisitPolicy("B", b.recorder.session), share=0.0)
+
+    def companion(key: Key) -> Visit | None:
+        fits = key[0] in twins and pair.has_room_beside(b)
+        return Visit(twins[key[0]], key[1], FIRST_VISIT, "A") if fits else None
+
+    of_b = FirstVisitPolicy("B", b.recorder.session, companion=companion)
+    scheduler.follow(of_b, share=0.0)
     matches = [Match(twins.get(index), index, size) for index, size in of_b.visited]
     pair.make_room_beside(b)
     keys = [(match.a, match.size) for match in matches if match.a is not None]

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...analysis.compare.paired import LEAST_PAIRS
 from ...analysis.compare.sides import ABAnalyser
@@ -15,18 +15,19 @@ from .long_runs import AT_CHEAPEST, AT_DEAREST, first_look, following_up
 from .plan import History, Key, Round, Stop, Visit, to_and_fro
 from .ranges import next_rung
 from .run_state import RunState
-from .verdicts import TO_CONFIRM, TO_GIVE_UP, settled
+from .verdicts import TO_CONFIRM, TO_GIVE_UP, overwhelming, settled
 
 SIDES = ("A", "B")
 LONGEST_CALL = 1.0  # seconds, to which a range may grow
 TURN = 0.002  # seconds: the shorter, the more alike the machine is in a round's two turns
 TURN_CALLS, SHORT_CALL = 2.5, 0.005  # calls this short get several, so that one may be undisturbed
-LEAST_ROUNDS, SLOW_ROUND = 6, 2.0  # in each pair; rounds of that many seconds need only two
+LEAST_ROUNDS, SLOW_ROUNDS = 6, 3.0  # in each pair, or as few as two once they fill these seconds
 # Seconds of turns for each series in one pair. Many short pairs average over more memory layouts,
 # but where loading is slow, a pair lasts for up to this share of that.
 PAIR_SECONDS, OF_LOADING = (0.25, 0.7), 0.25
 # The default time limit, for each series. Loading does not count, and set-ups only up to a point.
 SECONDS, QUICK_SECONDS, SETTING_UP = 6.0, 2.5, 0.25
+DEAR_PAIR = 5.0  # seconds, from which a change that is beyond doubt gets no further pair
 LONGEST = 300.0  # seconds, with loading, after which no further pair starts unless one is owed
 HURRY_FROM, LONG_TURNS = 0.8, 0.1  # of --max-time
 
@@ -35,7 +36,15 @@ class FirstVisitPolicy:
     """Visits each point of one side once. Without `keys` it takes all of the side's own, and lets
     a range grow while its calls are short."""
 
-    def __init__(self, side: str, session: Session, keys: Sequence[Key] | None = None) -> None:
+    def __init__(
+        self,
+        side: str,
+        session: Session,
+        keys: Sequence[Key] | None = None,
+        companion: Callable[[Key], Visit | None] = lambda key: None,
+    ) -> None:
+        """`companion` gives the other side's visit to a point, if there is room for it now."""
+        self._companion = companion
         self._side, self._session, self._history = side, session, History(session)
         self._keys = self._own_keys() if keys is None else iter(keys)
         self._remarks: list[str] = []
@@ -52,7 +61,11 @@ class FirstVisitPolicy:
         remarks, self._remarks = tuple(self._remarks), []
         if not (visits or remarks):
             return Stop("measured each size once")
-        return Round(0, 0, visits, "measuring each size once", counted=0.0, remarks=remarks)
+        round_ = Round(0, 0, visits, "measuring each size once", counted=0.0, remarks=remarks)
+        last = next(reversed(self.visited[:-1]), None)
+        if visits and last and self._history.compiles(last) and (other := self._companion(last)):
+            return replace(round_, visits=(*visits, other), sets_up=True, at_once=True)
+        return round_
 
     def _own_keys(self) -> Iterator[Key]:
         assert self._session.study
@@ -140,6 +153,11 @@ class PairPolicy:
             told = f"{pairs} pair{'s' * (pairs > 1)} of processes"
             if not any(map(self._live, self._matches)):
                 yield Stop("had no point left to measure")
+            dear = self._history["B"].at > DEAR_PAIR * pairs
+            if options.processes <= pairs < least and dear:
+                compared = self._analyser.pairs()
+                if all(index in compared and overwhelming(compared[index]) for index in unsettled):
+                    yield Stop(f"the change is beyond doubt after {told}")
             if pairs >= least:
                 unsettled = {
                     index
@@ -185,6 +203,8 @@ class PairPolicy:
             f"starting pair {self._process + 1}",
             shuffled=True,
             sets_up=True,
+            at_once=len(sides) > 1
+            and all(self._history["B"].compiles((m.b, m.size)) for m in matches),
             counted=SETTING_UP * len({match.b for match in matches}),
         )
 
@@ -195,7 +215,7 @@ class PairPolicy:
             indices.append(next(self._indices))
             yield indices[-1]
             spent, late = self._elapsed - started, self._elapsed > HURRY_FROM * self._max_time
-            enough = 2 if late or spent > SLOW_ROUND * len(indices) else LEAST_ROUNDS
+            enough = 2 if late or spent > SLOW_ROUNDS else LEAST_ROUNDS
             if len(indices) >= enough and (spent >= seconds or late):
                 return
 

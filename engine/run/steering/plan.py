@@ -13,6 +13,7 @@ Key = tuple[int, Number | None]  # a point: the index of its series, and its siz
 Item = TypeVar("Item")
 
 ONLY_SIDE = ""  # of a run that does not compare versions
+COMPILING = 0.5  # seconds
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Round:
     remaining: float | None = None  # seconds
     shuffled: bool = False  # otherwise forwards and backwards, in alternate processes
     sets_up: bool = False  # it starts its sides' processes, and skips points that are set up
+    at_once: bool = False  # the sides first try to set their points up at the same time
     counted: float = math.inf  # the most seconds of it that count, unless --max-time is given
     remarks: tuple[str, ...] = ()  # about the plan, for the user
 
@@ -102,6 +104,15 @@ class History:
 
     def is_program(self, key: Key) -> bool:
         return key in self.prepared and self.prepared[key].framework == "command"
+
+    def compiles(self, key: Key) -> bool:
+        """Whether its set-up is mostly a compiler's work, which another one beside it does not
+        spoil. On a GPU it would, since a compiler times kernels there to choose among them."""
+        one = self.prepared.get(key)
+        extra = (one.first_call or 0.0) - 2 * self.call(key) if one else 0.0
+        return bool(
+            one and one.first and one.first.compiled and one.device == "cpu" and extra > COMPILING
+        )
 
     def call(self, key: Key) -> float:
         """Seconds of the fastest call in the point's last visit, or 0 if it has had none."""

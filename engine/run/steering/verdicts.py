@@ -8,6 +8,8 @@ from ...stats.estimate import half_width
 # The verdicts are looked at after every pair, and each look is a chance to stop on luck. So a
 # change must also outlast one more pair.
 TO_CONFIRM = LEAST_PAIRS + 1
+# A ratio, and seconds. Where threads settle can change a call of a millisecond several times over.
+OVERWHELMING, LEAST_OVERWHELMING = 1.5, 0.01
 TO_GIVE_UP = 5  # with fewer, Student's t alone leaves most verdicts unclear
 
 
@@ -31,3 +33,20 @@ def _clear(change: Change, threshold: float) -> bool:
     if change.verdict in ("slower", "faster") and change.ratio:
         return surely_changed(change, threshold)
     return change.verdict != "unclear"
+
+
+def overwhelming(pair: Pair) -> bool:
+    """Whether it has changed at every size by more than one process differs from the next."""
+
+    changes = pair.times.values()
+    ratios = [
+        one.ratio.value
+        for one in changes
+        if one.ratio and one.difference and abs(one.difference.value) > LEAST_OVERWHELMING
+    ]
+    if not ratios or len(ratios) < len(changes):
+        return False
+    sure = sum(one.verdict in ("slower", "faster") for one in changes)
+    return 2 * sure > len(changes) and (
+        min(ratios) > OVERWHELMING or max(ratios) < 1 / OVERWHELMING
+    )
