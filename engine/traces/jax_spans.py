@@ -19,6 +19,7 @@ from .xplane import GPU_PLANE, STREAMS, Event, events_of, planes_of, programs_of
 # Ranks. The host's marks come below these, since a device goes on working during them.
 IN_A_LOOP, WORKING = 2, 3
 _ENDS = "end: "  # a CPU operation that is handed to other threads ends with this event
+_THREAD_POOL = "ThreadpoolListener::"  # a third of the events, which say nothing of the work
 _LAUNCH = re.compile(r"PjitFunction\((.*)\)")
 
 
@@ -32,7 +33,8 @@ class JaxSpans:
 def spans_of(space: Message) -> JaxSpans:
     """Raises ValueError or IndexError for a trace that is damaged."""
     planes = planes_of(space)
-    on_host = [e for name, plane in planes if name.startswith("/host:C") for e in events_of(plane)]
+    hosts = (plane for name, plane in planes if name.startswith("/host:C"))
+    on_host = [event for plane in hosts for event in events_of(plane, but=_THREAD_POOL)]
     on_host.sort(key=lambda event: event.start)
     gpus = ([*events_of(plane, STREAMS)] for name, plane in planes if GPU_PLANE.match(name))
     on_gpu = next(filter(None, gpus), None)
@@ -76,6 +78,7 @@ class _Programs:
     def __init__(self, protos: dict[str, Message]) -> None:
         """`protos` are by names such as "jit_step(12)"."""
         self._protos = {name[name.rfind("(") + 1 : -1]: one for name, one in protos.items()}
+        self._known: dict[tuple[str, str, str], Operation | None] = {}
         self._read: dict[str, Program] = {}
         self.launches: defaultdict[str, list[int]] = defaultdict(list)  # times, by function
         self.arithmetic = Counter[str]()
@@ -122,8 +125,10 @@ class _Programs:
         return Span(event.start, event.end, IN_A_LOOP if operation.holds_others else WORKING, task)
 
     def operation(self, event: Event) -> Operation | None:
-        program, name = self._program(event), self._name(event)
-        return program.operation(name) if program and name else None
+        if (key := (event.name, event.stat("program_id"), event.stat("hlo_op"))) not in self._known:
+            program, name = self._program(event), self._name(event)
+            self._known[key] = program.operation(name) if program and name else None
+        return self._known[key]
 
     def _name(self, event: Event) -> str | None:
         """Within a CUDA graph, `hlo_op` names the whole graph."""

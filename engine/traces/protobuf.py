@@ -1,6 +1,6 @@
 """Protocol buffers, read by their fields' numbers, without a schema compiler."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
 
@@ -13,14 +13,16 @@ class Message:
     def __init__(self, data: memoryview) -> None:
         self._numbers: dict[int, int] = {}
         self._parts: dict[int, list[memoryview]] = {}
-        at = 0
-        while at < len(data):
-            key, at = _varint(data, at)
+        at, end = 0, len(data)
+        while at < end:
+            # A trace has millions of fields, whose keys and lengths are nearly all of one byte.
+            key, at = (data[at], at + 1) if data[at] < 0x80 else _varint(data, at)
             wire_type = key & 7
             if wire_type == _VARINT:
                 self._numbers[key >> 3], at = _varint(data, at)
             elif wire_type == _BYTES:
-                length, at = _varint(data, at)
+                short = at < end and data[at] < 0x80
+                length, at = (data[at], at + 1) if short else _varint(data, at)
                 self._parts.setdefault(key >> 3, []).append(data[at : at + length])
                 at += length
             elif wire_type in (_FIXED64, _FIXED32):
@@ -57,6 +59,9 @@ class Message:
 
     def text(self, field: int) -> str:
         return str(self._parts[field][-1], "utf-8", "replace") if field in self._parts else ""
+
+    def parts(self, field: int) -> Sequence[memoryview]:
+        return self._parts.get(field, ())
 
     def messages(self, field: int) -> Iterator["Message"]:
         return map(Message, self._parts.get(field, ()))

@@ -3,6 +3,7 @@
 Field numbers are those of tsl/profiler/protobuf/xplane.proto.
 """
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -56,6 +57,7 @@ class _Names:
     def __init__(self, plane: Message) -> None:
         kinds = plane.mapping(_PLANE_STAT_TYPES)
         self._stats = {key: kind.text(_TYPE_NAME) for key, kind in kinds.items()}
+        self._stat = functools.lru_cache(4096)(self._decode)  # most stats recur in many events
         self.types = {
             key: (kind.text(_TYPE_NAME), self._read(kind, _TYPE_STATS))
             for key, kind in plane.mapping(_PLANE_EVENT_TYPES).items()
@@ -69,16 +71,17 @@ class _Names:
         return self._latest[1].get(name)
 
     def _read(self, owner: Message, field: int) -> dict[str, str]:
-        stats = {}
-        for stat in owner.messages(field):
-            if stat.has(_STAT_REFERENCE):
-                value = self._stats.get(stat.number(_STAT_REFERENCE), "")
-            elif stat.has(_STAT_TEXT):
-                value = stat.text(_STAT_TEXT)
-            else:
-                value = str(stat.number(_STAT_UNSIGNED) or stat.number(_STAT_SIGNED))
-            stats[self._stats.get(stat.number(_STAT_TYPE), "")] = value
-        return stats
+        return dict(map(self._stat, owner.parts(field)))
+
+    def _decode(self, data: memoryview) -> tuple[str, str]:
+        stat = Message(data)
+        if stat.has(_STAT_REFERENCE):
+            value = self._stats.get(stat.number(_STAT_REFERENCE), "")
+        elif stat.has(_STAT_TEXT):
+            value = stat.text(_STAT_TEXT)
+        else:
+            value = str(stat.number(_STAT_UNSIGNED) or stat.number(_STAT_SIGNED))
+        return self._stats.get(stat.number(_STAT_TYPE), ""), value
 
 
 def planes_of(space: Message) -> list[tuple[str, Message]]:
@@ -133,7 +136,8 @@ def read_xplane(data: bytes) -> Trace:
     return trace
 
 
-def events_of(plane: Message, line_prefix: str = "") -> Iterator[Event]:
+def events_of(plane: Message, line_prefix: str = "", but: str | None = None) -> Iterator[Event]:
+    """`but` is the start of the names of events that are not wanted."""
     names = _Names(plane)
     for line in plane.messages(_PLANE_LINES):
         line_name, origin = line.text(_LINE_NAME), line.number(_LINE_START_NS)
@@ -141,6 +145,8 @@ def events_of(plane: Message, line_prefix: str = "") -> Iterator[Event]:
             continue
         for event in line.messages(_LINE_EVENTS):
             name = names.types.get(event.number(_EVENT_TYPE), ("", {}))[0]
+            if but and name.startswith(but):
+                continue
             start = origin + event.number(_EVENT_OFFSET_PS) // 1000
             end = start + event.number(_EVENT_DURATION_PS) // 1000
             yield Event(start, end, name, line_name, event, names)

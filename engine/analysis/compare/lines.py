@@ -20,7 +20,7 @@ NOTHING = Estimate(0.0, 0.0, 0.0)
 def line_changes(
     a: Series, b: Series, sources: tuple[Mapping[str, str], Mapping[str, str]], threshold: float
 ) -> tuple[LineChange, ...]:
-    """B's lines and those that are gone from it, the surest change first, and edits before the rest."""
+    """B's lines and those that are gone from it. Edits come first, and then the surest change."""
     if not (a.lines and b.lines and a.lines.lines and b.lines.lines):
         return ()
     timed = [point for point in a.points if point.cost]

@@ -125,7 +125,7 @@ class Worker:
 
     def _load(self, request: p.Load) -> p.Loaded:
         context.current.quick, context.current.settings = request.quick, request.settings
-        self._timeout = request.timeout
+        self._timeout, self._compares = request.timeout, request.compares
         seeds.seed_on_import()
         seeds.note_autocasts()
         if os.environ.pop(p.CAREFUL, None):
@@ -167,7 +167,8 @@ class Worker:
         return attempt()
 
     def _measure(self, key: Key, duration: int) -> p.Timings | p.ProgramRun:
-        warm = key == self._last or key not in self._setups.live
+        fresh = key not in self._setups.live
+        warm, queues = fresh or key == self._last, fresh or not self._compares  # turns stay short
         ready, self._last = self._get(key), key
         if isinstance(ready, Command):
             self._send(p.Beat("program"))
@@ -175,9 +176,9 @@ class Worker:
         timer = ready.timer
         before, speed = _memory(ready), gauge()
         for_queue = min(duration // 3, LONGEST_QUEUE)
-        duration -= for_queue * (key in self._queueing)
+        duration -= for_queue * (queues and key in self._queueing)
         burst = timer.measure(duration) if warm else timer.revisit(duration)
-        if queued := timer.back_to_back(for_queue):
+        if queued := timer.back_to_back(for_queue) if queues else None:
             self._queueing.add(key)
         speed = (speed + gauge()) // 2
         growths = map(host.HighWater.growth, self._peaks, before, _memory(ready))

@@ -1,5 +1,7 @@
 """Whether a series needs another pair of processes."""
 
+import math
+
 from ...analysis.compare import Change, Pair
 from ...analysis.compare.gate import surely_changed
 from ...analysis.compare.paired import LEAST_PAIRS
@@ -46,7 +48,9 @@ def overwhelming(pair: Pair) -> bool:
     ]
     if not ratios or len(ratios) < len(changes):
         return False
-    sure = sum(one.verdict in ("slower", "faster") for one in changes)
+    sure = sum(
+        not (one.ratio.low or 0) < 1 < (one.ratio.high or math.inf) for one in changes if one.ratio
+    )
     return 2 * sure > len(changes) and (
         min(ratios) > OVERWHELMING or max(ratios) < 1 / OVERWHELMING
     )
