@@ -10,7 +10,7 @@ import pytest
 from msgspec import structs
 
 from costtui.engine.run.feed import Feed
-from costtui.engine.run.steering.verdicts import settled
+from costtui.engine.run.steering.verdicts import overwhelming, settled
 from costtui.engine.session import schema
 from costtui.engine.session.events import Declared, Failed, OfA, Remark, Samples
 from costtui.tui.cli.main import invoke
@@ -177,3 +177,16 @@ def test_the_csv_has_both_sides_and_no_report_has_a_note_twice():
         a, b = ([float(e["seconds"]) for e in rows if e["side"] == side] for side in "AB")
         assert len(a) == len(b) and sum(b) / sum(a) == pytest.approx(2, rel=0.05)
     assert all(render(report, each).count("Only once.") == 1 for each in ("text", "md", "html"))
+
+
+def test_a_term_that_is_too_small_to_matter_fails_no_gate():
+    pair = only_pair(line(1e-9, 2e-8), line(11e-9, 2e-8), layout=0.0005)
+    assert pair.fixed.difference.low > 0 and verdicts(pair) == ("same", "same")
+    assert not pair.regressions
+
+
+def test_a_change_is_beyond_doubt_only_if_it_is_large_at_every_size():
+    slow = line(0.1, 2e-8)
+    assert overwhelming(only_pair(slow, BASE, pairs=1))
+    assert not overwhelming(only_pair(slow, line(0.08, 2e-8), pairs=1))
+    assert not overwhelming(only_pair(line(2e-3, 2e-8), line(2e-4, 1e-9), pairs=1))

@@ -218,5 +218,7 @@ def _judged(
         factor, margin = after / before, width_of(after / before) / before
         quotient = Estimate(factor, max(0.0, factor - margin), factor + margin)
     verdict = verdict_of(difference, threshold * max(min(before, after), least))
+    if max(before, after) < threshold * least / MINOR_SHARE and verdict != "unclear":
+        verdict = "same"  # on both sides, all of it is less than a change that would matter
     first, second = (Estimate(max(value, 0.0)) for value in (before, after))
     return Change(verdict, first, second, quotient, difference)
