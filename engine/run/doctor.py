@@ -15,14 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..probe.inspectors import devices
 from ..probe.worker.programs import describe_exit, last_words
 from ..session.files import check_writable
 from ..session.node import Gpu, GpuReading, Node, gpu_with_uuid
 from ..session.spec import Spec
 from ..session.store import new_path
 from ..units import format_bytes
-from .helpers import output_of
+from .helpers import helper, output_of
 from .node.nvml import Nvml, shadowed_by
 from .node.survey import describe_node
 from .workers.interpreter import choose_python
@@ -39,12 +38,6 @@ _PROGRAMS = {
 
 
 DRIVER_LIMIT = 60  # seconds; without persistence mode the driver starts each GPU first
-# In a process of its own, so that costtui never opens the driver.
-_LIST_UUIDS = """
-import itertools, runpy, sys
-uuids = map(runpy.run_path(sys.argv[1])["cuda_uuid"], itertools.count())
-print(*itertools.takewhile(bool, uuids))
-"""
 
 
 @dataclass(frozen=True)
@@ -220,8 +213,8 @@ def _number_gpus(gpus: tuple[Gpu, ...]) -> GpuNumbering:
 
 
 def _cuda_uuids() -> list[str]:
-    argv = [sys.executable, "-I", "-S", "-c", _LIST_UUIDS, devices.__file__]
-    return (output_of(argv, DRIVER_LIMIT) or "").split()
+    argv, variable = helper(f"{__package__}.node.cuda_order")
+    return (output_of(argv, DRIVER_LIMIT, variables=variable) or "").split()
 
 
 def _named(gpus: tuple[Gpu, ...], entry: str) -> Gpu | None:

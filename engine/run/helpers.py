@@ -39,7 +39,12 @@ def callers_environment(module: str) -> dict[bytes, bytes]:
     return {name: value for name, _, value in pairs if name and name != own}
 
 
-def output_of(argv: Sequence[str], seconds: float, folder: Path | str | None = None) -> str | None:
+def output_of(
+    argv: Sequence[str],
+    seconds: float,
+    folder: Path | str | None = None,
+    variables: dict[str, str] | None = None,
+) -> str | None:
     """What the command prints, or None if it fails or takes longer."""
     try:
         return subprocess.run(
@@ -50,6 +55,7 @@ def output_of(argv: Sequence[str], seconds: float, folder: Path | str | None = N
             errors="surrogateescape",
             timeout=seconds,
             cwd=folder,
+            env=os.environ | (variables or {}),
             check=True,
         ).stdout
     except (OSError, subprocess.SubprocessError):

@@ -40,6 +40,8 @@ def spans_of(space: Message) -> JaxSpans:
     on_gpu = next(filter(None, gpus), None)
     found, programs = JaxSpans(), _Programs(programs_of(planes))
     started: defaultdict[str, deque[int]] = defaultdict(deque)
+    runs = defaultdict[str, defaultdict[str, list[int]]](lambda: defaultdict(list))
+    launching = 0
     others = set[str]()  # names of events that are no operations, whose details need no reading
     for event in on_host:
         if event.name == MARK:
@@ -49,16 +51,32 @@ def spans_of(space: Message) -> JaxSpans:
                 span = found.spans[at := waiting.popleft()]
                 found.spans[at] = span._replace(end=max(span.end, event.end))
         elif launch := _LAUNCH.fullmatch(event.name):
-            programs.launches[plain_name(launch[1])].append(event.start)
+            if event.start >= launching:  # each launch is there twice, one within the other
+                programs.launches[plain_name(launch[1])].append(event.start)
+                launching = event.end
         elif not on_gpu and event.name not in others:
             if event.stat("hlo_op"):
                 started[event.name].append(len(found.spans))
+                runs[_function(event)][event.stat("run_id")].append(len(found.spans))
                 found.spans.append(programs.span(event, programs.operation(event)))
             else:
                 others.add(event.name)
+    for function, own in runs.items():
+        # A queued run may start after later launches. Runs and launches have one order, though.
+        if len(own) == len(launches := programs.launches[function]):
+            for at, time in (
+                (at, t) for each, t in zip(own.values(), launches, strict=True) for at in each
+            ):
+                found.spans[at] = (span := found.spans[at])._replace(
+                    task=span.task._replace(launched=time)
+                )
     found.spans += programs.kernels(sorted(on_gpu or (), key=lambda event: event.start))
     found.precision = next((kind for kind, _ in programs.arithmetic.most_common(1)), None)
     return found
+
+
+def _function(event: Event) -> str:
+    return plain_name(event.stat("hlo_module").removeprefix("jit_"))
 
 
 def operators_on_cpu(data: bytes) -> list[Operator]:
@@ -111,7 +129,7 @@ class _Programs:
             at += is_kernel
 
     def span(self, event: Event, operation: Operation | None) -> Span:
-        times = self.launches.get(plain_name(event.stat("hlo_module").removeprefix("jit_")), [])
+        times = self.launches.get(_function(event), [])
         launched = times[at - 1] if (at := bisect.bisect(times, event.start)) else None
         if operation is None:
             name = re.sub(r"[._]\d+$", "", event.name)[:80]

@@ -118,7 +118,7 @@ def test_unsupported_fields_are_unknown_and_the_rest_are_read(gpu):
     assert (reading.utilisation, reading.memory_used, reading.power) == (None, None, None)
     assert (reading.clock, reading.error) == (1980, None)
     assert report.series[0].points[-1].usage.method == "kernel-trace"
-    assert any("NVML does not say whether a second worker" in each for each in report.remarks)
+    assert any("NVML does not say whether another process" in each for each in report.remarks)
 
 
 def test_a_gpu_lost_mid_run_is_reported_and_the_run_goes_on(gpu):

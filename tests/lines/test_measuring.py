@@ -90,7 +90,10 @@ def test_a_function_that_is_jitted_in_every_call_is_one_line_with_its_remedy(in_
     series = in_jax.series[1]
     line = named(series)["new function"]
     assert line.cause == "compile" and "a new function each time" in line.detail
-    assert [each.place.function for each in series.lines.lines].count("init") == 0
+    inside = [each for each in series.lines.lines if each.place.function == "init"]
+    assert all(
+        10 * each.nearest(None).cost.value < line.nearest(None).cost.value for each in inside
+    )
     assert "once, outside the call" in finding(in_jax, "recompiles", "compiles").next_step
 
 

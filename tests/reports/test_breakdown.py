@@ -49,7 +49,7 @@ def test_a_healthy_call_gets_its_targets_and_no_bare_verdict():
 def test_a_rate_over_the_peak_is_explained(peak, said):
     for text in short_report(report := with_parts(peak_flop_rate=peak)), render(report, "text"):
         assert said in words(text)
-        assert words(text).count("masked attention is counted whole") == 2 * (peak < 3e10)
+        assert ("only a measurement too" in words(text)) == (peak < 3e10)
 
 
 def test_what_limits_a_breakdown_is_said_at_the_top():

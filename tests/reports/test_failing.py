@@ -69,6 +69,7 @@ def test_a_run_that_is_saved_elsewhere_says_why(full_disk, tmp_path, capsys):
 def test_a_session_that_unpacks_too_far_is_refused_before_it_is_held(tmp_path, monkeypatch, capsys):
     limit = 16 << 20
     monkeypatch.setattr(store, "MAX_BYTES", limit)
+    monkeypatch.setattr(unpack, "UNPACKED_ONCE", limit // 8)  # as the real limit is above it
     start = gzip.compress(b'{"format":"costtui-session",')
     (tmp_path / "large.gz").write_bytes(start + gzip.compress(b" " * (1 << 20)) * 17)
     assert invoke(["report", "table.csv"]) == 0  # so that no import is traced

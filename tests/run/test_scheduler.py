@@ -14,7 +14,8 @@ from costtui.engine.run.steering.knobs import KnobPolicy
 from costtui.engine.run.steering.plan import ONLY_SIDE, Round, Stop, Visit
 from costtui.engine.run.steering.scripts import ScriptPolicy, ScriptRun
 from costtui.engine.run.steering.sizes import SizePolicy
-from costtui.engine.session.events import Declared, Exited, Progress, Remark, Samples
+from costtui.engine.run.steering.turns import SettingsPolicy
+from costtui.engine.session.events import Declared, Exited, Launched, Progress, Remark, Samples
 from costtui.engine.session.spec import KnobSpec, PointSpec, SeriesSpec
 from tests.scaling.machine import declare, line
 
@@ -233,19 +234,37 @@ def test_resumed_knobs_make_only_the_visits_that_are_missing():
 
 
 @pytest.mark.parametrize(
-    ("runs", "steps", "exited", "reason"),
+    ("steps", "exited", "reason"),
     [
-        (1, None, {"status": 0}, "the script exited with status 0"),
-        (1, None, {"status": None}, "stopped the script"),
-        (1, 5, {"status": None}, "ended the script after 5 steady steps"),
-        (3, 5, {"status": 1, "failure": ("error", ""), "no_steps": "no"}, "ran the script 3 times"),
-        (3, 5, {"status": 0, "no_steps": "no"}, "no step was found"),
+        (None, {"status": 0}, "the script exited with status 0"),
+        (None, {"status": None}, "stopped the script"),
+        (5, {"status": None}, "ended the script after 5 steady steps"),
+        (5, {"status": 0, "no_steps": "no"}, "no step was found"),
     ],
 )
-def test_a_script_runs_once_for_each_setting_unless_it_has_no_steps(runs, steps, exited, reason):
-    session = declare()
-    policy = ScriptPolicy(session, [ScriptRun(0, n, ("true",), "") for n in range(runs)], steps)
+def test_a_script_runs_once_and_its_ending_is_the_reason(steps, exited, reason):
+    policy = ScriptPolicy(session := declare(), ScriptRun(0, None, ("true",), ""), steps)
+    assert [each.steps for each in policy.next_round(0.0).visits] == [steps]
+    session.events.append(Exited(run=0, seconds=1.0, **exited))
+    assert policy.next_round(0.0) == Stop(reason)
+
+
+@pytest.mark.parametrize(
+    ("exited", "started", "reason"),
+    [
+        ({"status": 1, "failure": ("error", "")}, [1, 2, 3], "ran the script with 3 settings"),
+        ({"status": None, "crowded": True}, [1, 1, 2, 2, 3, 3], "ran the script with 3 settings"),
+        ({"status": 0, "no_steps": "no"}, [1], "no step was found"),
+    ],
+)
+def test_a_setting_fails_alone_or_is_tried_again_without_the_others(exited, started, reason):
+    session, runs = declare(), [ScriptRun(0, n, ("true",), "") for n in (1, 2, 3)]
+    policy, sizes = SettingsPolicy(session, runs, 5, lambda growth: None), []
     while not isinstance(step := policy.next_round(0.0), Stop):
-        assert [(each.size, each.steps) for each in step.visits] == [(step.process, steps)]
-        session.events.append(Exited(run=step.process, seconds=1.0, **exited))
-    assert step.reason == reason
+        for size in (each.size for each in step.visits if each.act == "start"):
+            sizes.append(size)
+            session.events.append(
+                Launched(run=len(sizes), series=0, size=size, argv=(), replicate=0)
+            )
+            session.events.append(Exited(run=len(sizes), seconds=1.0, **exited))
+    assert (sizes, step.reason) == (started, reason)

@@ -37,9 +37,7 @@ def stream() -> str:
         states += [(*(state := module.get_state())[1].tolist(), state[2])]
     if torch := sys.modules.get("torch"):
         states.append(tuple(torch.get_rng_state().tolist()))
-        states += (
-            [tuple(torch.cuda.get_rng_state().tolist())] if torch.cuda.is_initialized() else []
-        )
+        states += [tuple(each.get_state().tolist()) for each in torch.cuda.default_generators]
     return str(hash(tuple(states)))
 
 

@@ -24,7 +24,12 @@ _HOOKS = {
 
 
 def install(
-    folder: str, step: tuple[int, str, str] | None, piped: bool, turns: bool, looks: str | None
+    folder: str,
+    step: tuple[int, str, str] | None,
+    piped: bool,
+    turns: bool,
+    looks: str | None,
+    trial: bool,
 ) -> None:
     """`step` is the line, name and file of --step's function. `piped` says that costtui passes the
     output on, which should then still come line by line."""
@@ -43,7 +48,7 @@ def install(
 
     @functools.cache
     def log() -> Any:
-        return _ours("log").MarkLog(folder, turns, bool(looks))
+        return _ours("log").MarkLog(folder, turns, bool(looks), trial)
 
     def hook(module: Any) -> None:
         _saw(folder, module.__spec__.name)

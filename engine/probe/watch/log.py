@@ -40,13 +40,17 @@ WRITE_EVERY = (20_000_000, 250_000_000)
 READ_EVERY = 200_000_000  # ns between readings of the CPU time and the memory
 FILE_BYTES = 32 << 10  # costtui deletes each file that it has read to the end
 MOST_UNREAD = 2000  # files; a costtui that has stalled must not let them fill the disk
+TRIAL_UNREAD = 4
 MOST_NAMES = 256  # a loop may make a new module at every step
 LONG_COLLECTION = 200_000  # ns
 _WORK = (marks.FORWARD, marks.BACKWARD, marks.OPTIMIZER, marks.JITTED, marks.NAMED)
 
 
 class MarkLog:
-    def __init__(self, folder: str, in_turns: bool = False, looks: bool = False) -> None:
+    def __init__(
+        self, folder: str, in_turns: bool = False, looks: bool = False, trial: bool = False
+    ) -> None:
+        self._trial = trial
         self._folder, self._in_turns, self._looks = Path(folder), in_turns, looks
         self.step: NamedStep | None = None
         self.torch_calls: Any = None
@@ -273,6 +277,16 @@ class MarkLog:
             self._files, self._bytes = self._files + 1, 0
             if self._file(self._files - MOST_UNREAD).exists():
                 raise TimeoutError("costtui has stopped reading the steps")
+            if self._trial and not (last or self.inspection.window):
+                self._let_costtui_catch_up()
+
+    def _let_costtui_catch_up(self) -> None:
+        """Steps of microseconds are made faster than they are read, and a trial's questions and
+        its end would come ever later. The wait is no part of a step."""
+        if (unread := self._file(self._files - TRIAL_UNREAD)).exists():
+            while unread.exists() and self._is_watched():
+                sleep(0.005)
+            self.mark(marks.RESUMED)
 
     def _file(self, number: int) -> Path:
         return self._folder / f"{self._name}.{number}{marks.SUFFIX}"

@@ -71,7 +71,7 @@ THEN_PEERS = 14  # the rest of the open span is a wait for other ranks
 DRAINED = 15  # an inspection has waited for all jitted calls, before it starts
 # [kind, time, whether a jitted call was running, whether a step has just ended, passes left]
 RESTING = 16
-RESUMED = 17  # [kind, time, and the last three fields of its grant]
+RESUMED = 17  # [kind, time], and after a rest the last three fields of its grant
 
 # Notes, which have no time.
 FIRST_NOTE = 20

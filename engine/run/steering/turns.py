@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from ...analysis.compare import Pair
 from ...analysis.compare.paired import LEAST_PAIRS
 from ...analysis.compare.sides import ABAnalyser
 from ...analysis.steps.tally import ProcessTally, RunTallies, RunTally
@@ -14,7 +15,7 @@ from ...session.events import OfRun, Session
 from ...stats.stalls import FEW, NEXT_GROUP
 from .plan import ONLY_SIDE, Key, Round, Stop, Visit, to_and_fro
 from .scripts import ScriptRun
-from .verdicts import TO_CONFIRM, TO_GIVE_UP, settled
+from .verdicts import TO_CONFIRM, TO_GIVE_UP, overwhelming, settled
 
 SIDES = ("B", "A")
 TURN = 0.04  # seconds: the shorter, the more alike the machine is in a round's turns
@@ -178,7 +179,7 @@ class ScriptPairPolicy:
 
     def _rounds(self) -> Iterator[Round | Stop]:
         runs, least = list(self._runs), max(self._options.processes, LEAST_PAIRS)
-        owed, precision = set[Key](), self._options.precision
+        owed: set[Key] = set()
         for self._pair in itertools.count():
             before, pairs = self._elapsed, self._pair + 1
             for run in runs:
@@ -188,21 +189,28 @@ class ScriptPairPolicy:
                 yield Stop("had nothing left to measure")
             spent = 2 * self._elapsed - before > self._limit  # if another pair took as long
             spent = spent and bool(self._options.max_time or pairs >= max(least, TO_GIVE_UP))
-            compared = self._analyser.pairs() if pairs >= least or spent else {}
-            clear = {
-                at for at, pair in compared.items() if settled(pair, self._threshold, precision)
-            }
+            compared = self._analyser.pairs() if pairs > 1 or spent else {}
+            clear = {at for at, pair in compared.items() if self._is_clear(pair)}
             # Before a verdict that passes, one pair goes on for long enough to meet a rare cost.
-            passing = {at for at in compared if spent or at in clear} - {
-                at for at, pair in compared.items() if pair.regressions
-            }
+            ending = compared.keys() if spent else clear
+            passing = {at for at in ending if not compared[at].regressions}
             owed = {run.key for run in runs if run.series in passing} - self._covered
             runs = [run for run in runs if run.key in owed or not (spent or run.series in clear)]
             if not runs:
-                done = clear >= compared.keys()
-                yield Stop(
-                    f"every verdict is clear after {told}" if done else f"used its time on {told}"
+                how = (
+                    "every verdict is clear after"
+                    if clear >= compared.keys()
+                    else "used its time on"
                 )
+                yield Stop(f"{how} {told}")
+
+    def _is_clear(self, pair: Pair) -> bool:
+        """Two pairs show whether A repeats, which the check of the results needs."""
+        options, pairs = self._options, self._pair + 1
+        beyond_doubt = pairs > 1 and overwhelming(pair) and not options.precision
+        return pairs >= options.processes and (
+            beyond_doubt or settled(pair, self._threshold, options.precision)
+        )
 
     def _goes_on(self, key: Key) -> bool:
         """A short script may end before it has shown what its step is. Its next trial knows."""

@@ -75,7 +75,7 @@ class Inspections:
         self._dissected = time.monotonic()
         self._traces_kernels = not self._options.no_trace and (self._trial or self._options.kernels)
         self._asking, self._weighs = False, self._trial and not self._options.no_trace
-        self._counts_waits = True
+        self._counts_waits, self._has_told = True, False  # of a dissection, or why there is none
 
     @property
     def due(self) -> bool:
@@ -91,8 +91,9 @@ class Inspections:
         if asked := self._asked:
             late = now > asked.at + PATIENCE + 2 * asked.ask.seconds
             if late and blocks.made > asked.step + UNANSWERED:
-                self.restart()
+                self._asked = None
                 self._wanted.clear()
+                self._dissected_at = 0
                 self._traces_kernels = self._weighs = self._counts_waits = False
             return
         if self._counts_waits and torch_on_gpu:
@@ -136,7 +137,7 @@ class Inspections:
 
     def finish(self) -> None:
         wanted = self._asking and not (self._options.no_trace or self._is_held())
-        if wanted and self._tries == self._dissected_at == 0:
+        if wanted and not self._has_told:
             found = Dissection(problem="watching ended before a step could be inspected")
             self._record(
                 StepsDissected(run=self._run, process=self._process, number=0, dissection=found)
@@ -174,6 +175,7 @@ class Inspections:
                 known = {"run": self._run, "process": self._process, "number": asked.ask.number}
                 rated = replace(one, ceilings=self._weighing.ceilings().rates())
                 self._record(StepsDissected(**known, band=band, dissection=rated))
+                self._has_told = True
         if whole:
             self._dissected_at, self._dissected = self._blocks.made, time.monotonic()
         elif self._tries < TRIES:

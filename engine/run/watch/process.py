@@ -195,7 +195,7 @@ class WatchedProcess:
             self.blocks.add_waits(mark[1])
         elif mark[0] == marks.RECOMPILED and cutter.begun:
             self._recompiled((mark[1], mark[2]), *mark[3:])
-        elif mark[0] == marks.RESUMED:
+        elif mark[0] == marks.RESUMED and mark[2:]:
             self._keep(self.blocks.begin_turn(*mark[2:]))
         cutter.add(mark)
         if mark[0] == marks.RESTING and not mark[4]:

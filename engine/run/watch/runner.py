@@ -77,10 +77,15 @@ class Watching:
         return self.looks is not None
 
     def hooks(
-        self, folder: MarkFolder, function: Function, piped: bool, turns: bool = False
+        self,
+        folder: MarkFolder,
+        function: Function,
+        piped: bool,
+        trial: bool = False,
+        turns: bool = False,
     ) -> dict[str, object]:
         own = {"folder": str(folder.path), "step": function, "piped": piped, "turns": turns}
-        return {"watch": own | {"looks": self.looks}}
+        return {"watch": own | {"looks": self.looks, "trial": trial}}
 
 
 @dataclass(frozen=True)
@@ -270,7 +275,9 @@ class TrialRunner(ScriptRunner):
             command = replace(
                 command, env={"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **command.env}
             )
-        hooks = watching.hooks(folder, own.function, piped=not starter.terminal, turns=turns)
+        hooks = watching.hooks(
+            folder, own.function, piped=not starter.terminal, trial=True, turns=turns
+        )
         command = trial.enclose(command, {**own.hooks, **hooks}, lifeline.fileno())
         script = starter.start(command, IGNORED, watching.log, piped=True)
         stack.enter_context(kill).callback(lambda: await_end(end_trial(script.leader)))
