@@ -95,8 +95,8 @@ def change_argument(
 
 def after_import(name: str, hook: Callable[[Any], object]) -> None:
     """Hooks a module once the program has imported it. Until then that costs nothing."""
-    if name in sys.modules:
-        hook(sys.modules[name])
+    if module := sys.modules.get(name):  # None stands for one that must not be imported
+        hook(module)
         return
     if not _hooks:
         sys.meta_path.insert(0, Finder(_hooks.__contains__, _with_hooked_loader))

@@ -19,7 +19,6 @@ from tests.gpu.device import without_module
 from tests.run.harness import cli
 
 NO_WAIT = """
-from dataclasses import replace
 _place = place
 def place(*arguments, **keywords):
     return replace(_place(*arguments, **keywords), wait=None)

@@ -18,13 +18,13 @@ def seed_on_import() -> None:
 
 
 def seed_all(seed: int) -> None:
-    for name in _SEEDS.keys() & sys.modules.keys():
-        _seed(sys.modules[name], seed)
+    for module in filter(None, map(sys.modules.get, _SEEDS)):
+        _seed(module, seed)
 
 
 def _seed(module: Any, seed: int) -> None:
     rank = os.environ.get("RANK", "")
-    if function := getattr(module, _SEEDS[module.__spec__.name], None):
+    if function := getattr(module, _SEEDS.get(module.__name__, ""), None):
         function(1000 * seed + int(rank if rank.isdigit() else 0))
 
 
