@@ -7,6 +7,7 @@ from typing import Protocol
 from ..session.events import Status
 
 TIME_LIMIT = "reached the time limit"
+HUNG, HUNG_SECONDS = 20, 1.0  # times as long as a turn should take, and at least this long
 
 
 class Halted(Exception):

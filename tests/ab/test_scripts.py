@@ -62,10 +62,14 @@ def test_a_slower_step_fails_the_gate_with_its_line_and_changes_no_file(reposito
     assert found["agreement"]["verdict"] == "unchecked"
 
 
-def test_a_script_that_fails_in_b_alone_does_not_pass(repository):
-    repository.write({"loop.py": LOOP.replace("# more", "assert count < 10, 'planted'")})
-    done = repository.ab("--fail-on", "slower", *SCRIPT, *COMMAND)
-    assert done.returncode == 1 and "fails in B" in done.stderr and "planted" in done.stderr
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [("assert count < 30, 'planted'", "planted"), ("time.sleep(999 * (count > 30))", "--timeout")],
+)
+def test_a_script_that_fails_or_hangs_in_b_alone_does_not_pass(repository, line, said):
+    repository.write({"loop.py": LOOP.replace("# more", line)})
+    done = repository.ab("--fail-on", "slower", "--timeout", "4", *SCRIPT, *COMMAND)
+    assert done.returncode == 1 and "fails in B" in done.stderr and said in done.stderr
 
 
 def test_sides_that_cannot_be_alive_together_run_one_after_the_other(repository):

@@ -303,8 +303,8 @@ def ab(
     side_a = baseline(rev, python_a, _variables(env_a or ()), threshold)
     spec = replace(spec, ab=side_a, watch=Watch(step=step) if watch else None)
     if watch:
-        names = "--only", "--device", "--python", "--cold", "--timeout", "--parse"
-        _check_script(spec, [*compress(names, (only, device, python, cold, timeout, parse))])
+        names = "--only", "--device", "--python", "--cold", "--parse"
+        _check_script(spec, [*compress(names, (only, device, python, cold, parse))])
     elif step:
         raise InputError("--step is for a script: add --watch")
     run = _trial_run(spec, output, overwrite, source_of(spec))

@@ -43,7 +43,7 @@ class Grant(NamedTuple):
 
     kind: int  # OTHER stands for any outermost span of work
     key: int | None  # None stands for any
-    passes: int  # 0 is without end
+    passes: int
     round: int | None = None  # None if its steps do not count
     lead: int = 0  # steps at its start, which do not count
     keeps_stalls: bool = False  # among those, since what recurs is being looked for

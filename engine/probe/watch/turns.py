@@ -54,14 +54,14 @@ class Turnstile:
             self._left -= 1
             if self._left <= 0:
                 self._rest(between_steps=True)
-        if outermost and 0 < self._check_in < now and self._grant.passes:
+        if outermost and 0 < self._check_in < now:
             self._rest(between_steps=False)
 
     def _rest(self, between_steps: bool) -> None:
         """A window is never interrupted, so a turn lasts until it has closed."""
         log, look = self._log, self._log.inspection
         busy = look.window or (between_steps and look.anchor is not None)
-        if busy or not self._grant.passes or (log.device and log.device.capturing()):
+        if busy or (log.device and log.device.capturing()):
             return
         was_running = log.is_running()
         log.wait_for_queue()
@@ -79,7 +79,7 @@ class Turnstile:
             os.close(bell)
             self._grant = marks.Grant(*json.loads(pipe.read(1024)))
         log.hear()
-        log.results = log.results if self._grant.round is None and self._grant.passes else None
+        log.results = log.results if self._grant.round is None else None
         now = log.mark(marks.RESUMED, *self._grant[3:])
         self._left, self._counts, self._check_in = self._grant.passes, False, now + CHECK_IN
         self.rested += monotonic_ns() - began

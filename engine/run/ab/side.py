@@ -22,7 +22,7 @@ from ...session.events import (
     Started,
     Unrecognised,
 )
-from ..control import GoOn, Halted
+from ..control import HUNG, HUNG_SECONDS, GoOn, Halted
 from ..node.sampler import Sampler
 from ..passes import PASSES, PassTools, Turn
 from ..passes.base import InspectionPass
@@ -38,7 +38,6 @@ EventT = TypeVar("EventT", bound=Event)
 # Process CPU time ÷ wall time of a call that one thread does alone. Others are not held to a core,
 # since threads and processes that they start would be held to it too.
 ONE_THREAD = (0.9, 1.08)
-HUNG, HUNG_SECONDS = 20, 1.0  # times as long as a turn should take, and at least this long
 FOR_LINES = 1.0  # seconds on each side, at the least
 _GPU_TAKEN = "busy or unavailable"  # what CUDA says of a GPU that allows one process
 

@@ -1,14 +1,17 @@
 """The runner for trials that take turns. One makes a few steps while the others are stopped."""
 
 import contextlib
+import math
 import os
 import re
 import signal
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import psutil
+from msgspec.structs import replace
 
 from ...probe.inspectors import host
 from ...probe.watch.marks import OTHER, Grant
@@ -16,7 +19,7 @@ from ...probe.worker.guardian import groups_to_rest
 from ...session.events import Exited, ProcessSeen, Started
 from ...session.node import Gpu, gpu_with_uuid
 from ...session.steps import WARM_UP
-from ..control import TIME_LIMIT, GoOn, Halted
+from ..control import HUNG, HUNG_SECONDS, TIME_LIMIT, GoOn, Halted
 from ..node.room import why_no_room
 from ..node.sampler import Sampler
 from ..recorder import Recorder
@@ -27,7 +30,7 @@ from .process import WatchedProcess
 from .runner import Enclose, Launch, TrialRunner, Watching
 
 SPANS = 6  # in a grant, while it is not known what a step is
-FREE = Grant(OTHER, None, 0)
+FREE = Grant(OTHER, None, sys.maxsize)
 LISTENING = 0.2  # seconds
 # Seconds after which a rank at rest makes one more step, since the others may be waiting for it.
 STUCK = 10.0
@@ -46,6 +49,7 @@ class _Player:
     groups: set[int] = field(default_factory=set)
     scanned: float = 0.0
     resting_since: float | None = None
+    hung: str | None = None
 
     @property
     def members(self) -> list[WatchedProcess]:
@@ -57,7 +61,7 @@ class _Player:
 
     @property
     def is_over(self) -> bool:
-        return self.launch.script.status is not None or bool(self.launch.marks.fault)
+        return self.launch.script.status is not None or bool(self.launch.marks.fault or self.hung)
 
     def stop(self) -> None:
         self._signal(signal.SIGSTOP)
@@ -207,7 +211,19 @@ class TurnRunner(TrialRunner):
 
         # A window makes its turn longer, which neither another rank nor another side would match.
         player.launch.marks.holds_inspections = self._watching.compares or len(player.members) > 1
-        self._play(player, next_grant, go_on, None)
+        began, timeout = time.monotonic(), self._recorder.session.spec.options.timeout
+        usual = max(each.blocks.usual or 0 for each in player.launch.marks.processes) / 1e9
+
+        def in_time(doing: str | None = None, done: float = 0.0) -> bool:
+            """Otherwise the turns that it made before it hung would pass a gate."""
+            waited, goes_on = time.monotonic() - began, go_on(doing, done)
+            long = waited > max(HUNG_SECONDS, HUNG * usual * (visit.lead + (visit.steps or 1)))
+            if waited > (timeout or math.inf) or (long and not goes_on):
+                limit = "--timeout" if goes_on else "--max-time"
+                player.hung = f"a turn had run for {waited:.0f} s when its time was up ({limit})"
+            return goes_on
+
+        self._play(player, next_grant, in_time, None)
 
     def _play(
         self,
@@ -266,6 +282,8 @@ class TurnRunner(TrialRunner):
                 self._rules[key[0]] = process.rule
         if player.beside_others and _may_lack_room(exited):
             exited = Exited(run=exited.run, seconds=exited.seconds, status=None, crowded=True)
+        elif player.hung and self._watching.compares:
+            exited = replace(exited, failure=("timeout", player.hung))
         self._recorder.record(exited)
 
 
