@@ -18,6 +18,7 @@ from .names import approximate_size, at_size, label, results_are
 from .parts import module_name
 from .steps import name_of_phase
 
+SLIGHT_PHASE = 0.002  # of a step, up to which a phase gets no row
 MOST_MODULES = 6
 MOST_EXPLAINED = 3  # series, in the line that says why a gate failed
 TONES: dict[Verdict, Tone] = {
@@ -157,9 +158,9 @@ def _quantities(pair: Pair) -> Iterator[tuple[str, Change, str | None]]:
 
 
 def _phases(pair: Pair) -> Iterator[tuple[str, Change, None]]:
-    jitted = "backward" not in pair.phases
+    jitted, whole = "backward" not in pair.phases, pair.time.a.value if pair.time.a else 0.0
     for name, change in pair.phases.items():
-        if any(each and each.value for each in (change.a, change.b)):
+        if any(each and each.value > SLIGHT_PHASE * whole for each in (change.a, change.b)):
             yield f"· {name_of_phase(name, jitted)}", change, None
 
 

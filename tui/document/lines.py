@@ -91,7 +91,7 @@ def changed_lines(pair: Pair) -> Table:
     columns = [
         Column("line"),
         Column("source", priority=1, code=True),
-        number("fixed", sparse=True),
+        number("fixed" if pair.b.axis else "change", sparse=True),
     ]
     columns += [number("marginal", sparse=True), Column("", sparse=True)]
     rows = []

@@ -120,12 +120,16 @@ def _twin(file: str, others: set[str]) -> str | None:
 
 
 def _common_lines(old: str | None, new: str | None) -> dict[int, int] | None:
-    """The old number of each new line that is unchanged. None if either text is unknown."""
+    """The old number of each new line that is kept or rewritten. None if a text is unknown."""
     if old is None or new is None:
         return None
     before, after = ([line.strip() for line in text.split("\n")] for text in (old, new))
-    blocks = difflib.SequenceMatcher(None, before, after).get_matching_blocks()
-    return {b + at + 1: a + at + 1 for a, b, size in blocks for at in range(size)}
+    return {
+        b + at + 1: a + at + 1
+        for _, a, a_end, b, b_end in difflib.SequenceMatcher(None, before, after).get_opcodes()
+        if a_end - a == b_end - b
+        for at in range(b_end - b)
+    }
 
 
 def _likeness(old: LineCost, new: LineCost, least: float) -> float:

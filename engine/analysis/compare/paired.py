@@ -80,7 +80,10 @@ def paired_changes(
         if fitted is None:
             return UNCLEAR
         weights = fitted.gradient @ np.array([each_size[size] for size in data.sizes])
-        return _change(turns, weights, threshold, MINOR_SHARE * float(whole))
+        found = _change(turns, weights, threshold, MINOR_SHARE * float(whole))
+        # All of it, on both sides, may be less than a change that would matter.
+        slight = max(one.value for one in (found.a, found.b) if one) < threshold * whole
+        return replace(found, verdict="same") if slight and found.verdict != "unclear" else found
 
     solution = solve(data)
     fixed = term(solution.fixed, data.costs[0])
@@ -125,9 +128,10 @@ def _phases(
     def of_phase(column: Column, point: Point, name: str) -> tuple[Column, float]:
         calls, seconds = column.cells[:, CALLS], column.cells[:, SECONDS + 1 + PHASES.index(name)]
         moved = point.moved.get(name, 0.0)
-        cells = np.column_stack(
-            [calls, np.full(len(calls), np.nan), (seconds + moved * calls).clip(0)]
-        )
+        # What has left a phase is taken from each turn in proportion, so none falls below zero.
+        less = max(0.0, 1 + moved * calls.sum() / (seconds.sum() or 1.0))
+        seconds = seconds + moved * calls if moved > 0 else seconds * less
+        cells = np.column_stack([calls, np.full(len(calls), np.nan), seconds])
         return replace(column, cells=cells, recurrence=Recurrence()), MOVED_DOUBT * abs(moved)
 
     found, whole = {}, points[0].cost.value if points[0].cost else 0.0
@@ -212,13 +216,12 @@ def _judged(
         return math.hypot(found.widths(contrast[:, None])[0], np.linalg.norm(contrast * unseen))
 
     width, quotient = width_of(1.0), None
+    alone = found.widths(np.concatenate([weights, 0 * weights])[:, None])[0]  # A's own half-width
     difference = Estimate(after - before, after - before - width, after - before + width)
-    if before > (width / 2 if least else 0.0):
+    if before > (min(width / 2, alone) if least else 0.0):
         # The speed that both sides met scales their difference, and cancels in their ratio.
         factor, margin = after / before, width_of(after / before) / before
         quotient = Estimate(factor, max(0.0, factor - margin), factor + margin)
     verdict = verdict_of(difference, threshold * max(min(before, after), least))
-    if max(before, after) < threshold * least / MINOR_SHARE and verdict != "unclear":
-        verdict = "same"  # on both sides, all of it is less than a change that would matter
     first, second = (Estimate(max(value, 0.0)) for value in (before, after))
     return Change(verdict, first, second, quotient, difference)
