@@ -161,7 +161,12 @@ def _span(seen: list[Seen]) -> float:
 
 
 def _compiled_away(series: Series, seen: list[Seen], threads: int | None) -> Said | None:
-    counted = [(point, time, each.operations) for point, time, each in seen if each.operations]
+    """By the fastest calls, since a busy machine can make a call look as if it had work to do."""
+    counted = [
+        (point, point.spread.min if point.spread else time, each.operations)
+        for point, time, each in seen
+        if each.operations
+    ]
     if not counted or counted[-1][2].written < LEAST_OPERATIONS:
         return None
     point, time, operations = counted[-1]

@@ -26,7 +26,8 @@ for step in itertools.count():
             model(torch.ones(batch, 256, device=device))
 """
 JAX = """
-import sys, jax, numpy
+import gc, sys, jax, numpy
+gc.disable()  # a cycle among our frames would keep their arrays alive
 @jax.jit
 def step(weights, x):
     return weights * 1.0001, x @ weights

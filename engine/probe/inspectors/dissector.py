@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from . import jax_recorder, torch_recorder
 from .recording import BEGIN, END, MOVE, SYNC, Follower, Mark, Origin, Recorder
-from .user_code import Stack, UserCode, extended, hide_from_dynamo
+from .user_code import Stack, UserCode, extended, frames_of, hide_from_dynamo
 
 # The profiler keeps about a kilobyte for each operator, and there are fewer of those than of these.
 MOST_EVENTS = 500_000  # marks and calls of functions
@@ -332,9 +332,6 @@ def failure_of(error: BaseException) -> str:
 
 
 def _open_frames() -> list[FrameType]:
-    """Innermost first."""
-    frames, frame = list[FrameType](), sys._getframe().f_back
-    while frame:
-        frames.append(frame)
-        frame = frame.f_back
-    return frames
+    """Innermost first, without the caller's own. A frame that refers to itself would keep all the
+    others, and the script's arrays in them, until garbage is next collected."""
+    return list(frames_of(sys._getframe(2)))

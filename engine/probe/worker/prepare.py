@@ -139,8 +139,8 @@ class Preparer:
         seen = first.seen
         if seen.effect and first.inputs.effect():  # later calls do it too
             seen = replace(seen, effect=None)
-        if timer.per_call < EMPTY_CALL and self._team.size == 1 and not left_over:
-            if seen.own * 1e9 > SUSPECT * timer.per_call and not seen.compiled:
+        if timer.fastest < EMPTY_CALL and self._team.size == 1:
+            if seen.own * 1e9 > SUSPECT * timer.per_call and not (seen.compiled or left_over):
                 seen = replace(seen, same_result=_same_result(again))
             if case.name in self._dynamo_cases:
                 seen = replace(seen, operations=_operations_when_eager(again, placement.device))

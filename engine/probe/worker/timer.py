@@ -61,6 +61,7 @@ class Timer:
     pace: float = 0.0  # per call, of a producer that works ahead while other points are timed
     recompiles: bool = False
     per_call: float = 0.0  # the latest median
+    fastest: float = math.inf  # per call, in any sample
     _batch: int = 1
     _dispatch: float = 0.0  # per call: the latest median
     _queued: float | None = None  # per call, in the latest run back to back
@@ -243,6 +244,7 @@ class Timer:
         for note in burst.notes:
             own[note.index] -= note.lost * (note.index >= 0)
         self.per_call = statistics.median(own) / burst.batch
+        self.fastest = min(self.fastest, min(burst.totals) / burst.batch)
         self._recent.append(self.per_call)
         self._dispatch = statistics.median(burst.dispatch or [0]) / burst.batch
         self._stride = max(1.0, burst.elapsed / (len(burst.totals) * burst.batch))
