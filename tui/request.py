@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterable, Mapping
 
+from msgspec.structs import replace
+
 from ..engine.errors import InputError
-from ..engine.session.spec import Baseline, Limit, Options
+from ..engine.session.spec import Baseline, Limit, Options, Program, Spec, Tune, Watch
 from ..engine.units import parse_size, parse_time
 
 GATES = ("slower", "faster", "unclear", "outputs-differ")
@@ -63,6 +65,34 @@ def baseline(
     return Baseline(
         rev=rev, python=python, env=dict(env), threshold=share("--threshold", threshold)
     )
+
+
+def tune_spec(
+    target: str,
+    program: Program | None,
+    options: Options,
+    step: str | None,
+    only: Iterable[str],
+    skip: Iterable[str],
+    exact: bool,
+    memory: str | float | None,
+    patch: str | None,
+) -> Spec:
+    from ..engine.analysis.plan import Limits
+    from ..engine.run.target import make_spec
+
+    if step and not program:
+        raise InputError("--step is for a script, given after --")
+    if options.python and program:
+        raise InputError("--python is for a function: a script's own command decides that")
+    asked = Tune(
+        only=tuple(comma_separated(only)),
+        skip=tuple(comma_separated(skip)),
+        exact=exact,
+        memory=Limits.parse(None if memory is None else str(memory), None).memory,
+        patch=patch,
+    )
+    return replace(make_spec(target, options, program), watch=Watch(step=step), tune=asked)
 
 
 def gates(texts: Iterable[str]) -> list[str]:

@@ -98,6 +98,8 @@ class Analyser:
             telemetry=tuple(digest.telemetry),
             gpus_in_use=used,
             log=tuple(digest.log),
+            tried=tuple(digest.tried.values()),
+            chosen=digest.chosen if digest.chosen and digest.chosen.kept else None,
         )
         return self._report
 

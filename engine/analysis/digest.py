@@ -78,6 +78,8 @@ class SessionDigest:
     remarks: dict[str, None] = field(default_factory=dict)
     noticed: dict[tuple[str, int | None, str], ev.Noticed] = field(default_factory=dict)
     manifest: list[ev.Executed] = field(default_factory=list)
+    tried: dict[str, ev.Tried] = field(default_factory=dict)
+    chosen: ev.Chosen | None = None
     gpu_uuids: set[str] = field(default_factory=set)
     throttles: dict[int, set[str]] = field(default_factory=dict)
     power_capped: set[int] = field(default_factory=set)  # GPUs, by NVML's index
@@ -120,6 +122,10 @@ class SessionDigest:
                 self.log.append(event.text)
             case ev.Executed():
                 self.manifest.append(event)
+            case ev.Tried():
+                self.tried[event.label] = event
+            case ev.Chosen():
+                self.chosen = event
             case ev.Noticed():
                 self.noticed[event.code, event.series, event.message] = event
             case ev.Remark():

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..session.activity import DeviceActivity, OperatorTotal
-from ..session.events import Executed, Progress, Started, Status, Telemetry
+from ..session.events import Chosen, Executed, Progress, Started, Status, Telemetry, Tried
 from ..session.spec import Spec, StudySpec
 from .finding import Finding
 from .knobs import Interaction, Tuning
@@ -54,3 +54,5 @@ class Report:
     telemetry: tuple[Telemetry, ...] = ()  # the latest few minutes, oldest first
     gpus_in_use: frozenset[int] = frozenset()  # NVML indices
     log: tuple[str, ...] = ()  # the latest lines
+    tried: tuple[Tried, ...] = ()  # by `tune`
+    chosen: Chosen | None = None

@@ -39,6 +39,10 @@ def install(before: set[str]) -> None:
         from .trial import own_code
 
         own_code.install(**settings["side"])
+    if "patched" in settings:
+        from . import patched
+
+        patched.install(settings["patched"])
     if "watch" in settings:
         from . import watch
 

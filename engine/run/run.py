@@ -35,10 +35,13 @@ FLUSH_EVERY = 0.25
 
 
 def source_of(spec: Spec) -> Callable[..., EventSource]:
+    """Those that bring in numpy are imported only here, since a job need not wait for it."""
+    if spec.tune:
+        from .tune.source import TuneSource
+
+        return TuneSource
     if spec.ab and spec.watch:
-        from .ab.scripts import (
-            ScriptPairSource,
-        )  # it brings in numpy, which a job need not wait for
+        from .ab.scripts import ScriptPairSource
 
         return ScriptPairSource
     return ABSource if spec.ab else WatchSource if spec.watch else StudySource

@@ -91,8 +91,9 @@ class Scheduler:
         self._control.overdue = lambda: self.elapsed > self._max_time * OVERRUN + OVERRUN_SECONDS
 
     def follow(self, policy: Policy, share: float = 1.0) -> str:
-        """Returns why the policy stopped. `share` is its part of the progress bar."""
-        self._part = self._part[1], self._part[1] + share
+        """Returns why the policy stopped. `share` is its part of the progress bar. With none, its
+        rounds give fractions of the whole run."""
+        self._part = (self._part[1], self._part[1] + share) if share else (0.0, 1.0)
         while True:
             elapsed = self.elapsed
             with self._counting_at_most(0.0):
@@ -129,6 +130,7 @@ class Scheduler:
             if round_.at_once:
                 self._at_once(round_, visits)
                 round_ = replace(round_, at_once=False)
+                visits = [each for each in visits if each.act != "start"]  # a trial starts once
             for side, own in itertools.groupby(visits, lambda visit: visit.side):
                 self._side = side
                 self._runners[side].carry_out([*own], round_, partial(self._go_on, round_, side))

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from ..probe.inspectors.records import Cause, DeviceMemory, Holder, Work
 from ..probe.worker.protocol import BackToBack, FailureKind, FirstCall
+from ..stats.estimate import Estimate
 from .activity import DeviceActivity, OperatorTotal
 from .lines import LineLook, LineSite
 from .node import GpuReading, Node
@@ -325,6 +326,43 @@ class Exited(OfRun, frozen=True, kw_only=True):
     no_steps: str | None = None  # what was seen instead, and what to try
 
 
+class Tried(Stamped, frozen=True, kw_only=True):
+    """What came of one set of remedies. A later one with the same label replaces it."""
+
+    remedies: tuple[str, ...]
+    label: str  # of how it differs from the best set until then
+    verdict: Literal["faster", "same", "slower", "unclear", "rejected", "failed", "skipped"]
+    gain: Estimate | None = None  # over that set
+    speedup: Estimate | None = None  # over the original
+    agreement: Agreement | None = None
+    peak_memory: int | None = None
+    pays_back_after: int | None = None  # steps
+    reason: str | None = None
+
+
+class Kept(Record, frozen=True, kw_only=True):
+    remedy: str
+    label: str
+    gain: Estimate | None = None
+    caveat: str | None = None  # what it changes or gives up
+
+
+class Chosen(Stamped, frozen=True, kw_only=True):
+    """The best set of remedies so far, which may be empty. A later one replaces it."""
+
+    kept: tuple[Kept, ...] = ()
+    speedup: Estimate | None = None
+    confirmed: Estimate | None = None  # in fresh processes
+    agreement: Agreement | None = None
+    seconds: tuple[float, float] | None = None  # for each step, before and after
+    peak_memory: tuple[int | None, int | None] = (None, None)
+    pays_back_after: int | None = None
+    patch: str = ""
+    root: str = ""  # the folder that the patch's paths start from
+    env: dict[str, str] = {}
+    file: str | None = None  # that the patch was written to
+
+
 class Noticed(Stamped, frozen=True, kw_only=True):
     """A finding that only the source could make, such as `incomplete-input`."""
 
@@ -403,6 +441,8 @@ KnownEvent = (
     | StepsDissected
     | StepsTraced
     | Exited
+    | Tried
+    | Chosen
     | Noticed
     | Remark
     | Telemetry

@@ -21,7 +21,7 @@ RecordT = TypeVar("RecordT", bound=Record)
 # which must survive a password that happens to be the same.
 _TEXT = frozenset(
     {"text", "message", "detail", "output", "reason", "doing", "problem", "no_steps", "target"}
-    | {"source", "failure"}
+    | {"source", "failure", "patch"}
 )
 _BY_NAME = frozenset({"env", "settings", "params", "facts", "figures"})
 _OF_SETTINGS = frozenset({"argv", "value", "reference", "values", "cross"})
@@ -81,7 +81,7 @@ def _fields(kind: type[Record]) -> list[str]:
 def _field(record: Record, field: str, secrets: Secrets) -> Any:
     value = getattr(record, field)
     match record, field:
-        case (SourceFile(), "text") | (_, "source"):
+        case (SourceFile(), "text") | (_, "source" | "patch"):
             return secrets.mask(value, source=True)
         case _, "argv":
             return secrets.mask_arguments(value)

@@ -56,6 +56,17 @@ class Watch(Record, frozen=True, kw_only=True):
 
     steps: int | None = None  # steady ones, after which it is ended
     step: str | None = None  # FILE:FUNCTION, as typed
+    tuned: str | None = None  # the session of `tune` whose remedies it runs with
+
+
+class Tune(Record, frozen=True, kw_only=True):
+    """Remedies are tried on the script, or on the function that the target names."""
+
+    only: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    exact: bool = False  # none that lowers precision
+    memory: float | None = None  # bytes
+    patch: str | None = None  # the file to write, as typed
 
 
 class Baseline(Record, frozen=True, kw_only=True):
@@ -93,6 +104,7 @@ class Spec(Record, frozen=True, kw_only=True):
     reader: str | None = None  # the format's name, if another tool made the measurements
     watch: Watch | None = None
     ab: Baseline | None = None
+    tune: Tune | None = None
 
     def of_a(self) -> "Spec":
         """Side A's, as if it were a run of its own."""

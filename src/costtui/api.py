@@ -59,11 +59,12 @@ class Results:
         return html_fragment(self._report)
 
 
-def _attributes(value: Any) -> Any:
+def _attributes(value: Any, of: str = "") -> Any:
     if isinstance(value, list):
         return [_attributes(item) for item in value]
     if isinstance(value, dict):
-        fields = {k: item if k in FREE_FORM else _attributes(item) for k, item in value.items()}
+        free = FREE_FORM if of != "tune" else ()  # its `best` is no choice of knobs
+        fields = {k: item if k in free else _attributes(item, k) for k, item in value.items()}
         return SimpleNamespace(**fields)
     return value
 

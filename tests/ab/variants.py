@@ -43,6 +43,6 @@ for name in "plain again fused bf16 halves never doubled unmasked rate drawn".sp
         continue
     (folder := Path(sys.argv[1], name)).mkdir()
     fcntl.flock(lock := (folder / marks.LOCK_FILE).open("wb"), fcntl.LOCK_EX)
-    in_torch.hook_torch(MarkLog(str(folder), looks=True), torch)
+    in_torch.hook_torch(MarkLog(str(folder), looks="plain"), torch)
     train(name)
     os._exit(0)

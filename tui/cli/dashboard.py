@@ -30,7 +30,7 @@ def run_on_dashboard(run: Run, ascii: bool, stop_on_hangup: bool, fail_on: Seque
     )
 
 
-def ab_on_dashboard(run: Run, ascii: bool, stop_on_hangup: bool) -> Run:
+def trials_on_dashboard(run: Run, ascii: bool, stop_on_hangup: bool) -> Run:
     """Gives the run that was shown last, if it was run again from there."""
     from ...engine.run.run import Run
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import InputError
-from . import about, files, measure
+from . import about, files, measure, tune
 from .arguments import Ascii, StopOnHangup
 from .streams import Status, has_terminal, leave, tell
 
@@ -24,6 +24,7 @@ app = typer.Typer(
 )
 app.command("run")(measure.run)
 app.command("watch")(measure.watch)
+app.command("tune")(tune.tune)
 app.command("open")(files.open_file)
 app.command("report")(files.report)
 app.command("predict")(files.predict)
@@ -64,7 +65,7 @@ def picker(
 def invoke(arguments: Sequence[str]) -> int:
     """Runs one command line and gives its exit status, which is negative for a job's signal."""
     words, program = list(arguments), None
-    if words[:1] in (["run"], ["watch"], ["ab"]) and "--" in words:
+    if words[:1] in (["run"], ["watch"], ["ab"], ["tune"]) and "--" in words:
         # The parser would drop the `--`, and with it the difference between a target and a program.
         split = words.index("--")
         words, program = words[:split], tuple(words[split + 1 :])

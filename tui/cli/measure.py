@@ -129,10 +129,10 @@ def run(
     from ..request import run_options
 
     codes = _checked_codes(fail_on)
-    program = _checked_program(target, context.obj, parse, unit)
+    program = checked_program(target, context.obj, parse, unit)
     options = run_options(
         quick=quick,
-        settings=_parsed_settings(settings or ()),
+        settings=parsed_settings(settings or ()),
         only=only or (),
         at=at,
         device=device,
@@ -167,6 +167,9 @@ def watch(
         int | None, option("--steps", "N", "End it after N steady steps. Default with --set: 30.")
     ] = None,
     step: StepFunction = None,
+    tuned: Annotated[
+        str | None, option("--with", "FILE", "Run it with the best remedies of that tune session.")
+    ] = None,
     at: At = None,
     output: Output = None,
     overwrite: Overwrite = False,
@@ -211,7 +214,7 @@ def watch(
         raise InputError(f"--steps must be at least 1, not {steps}")
     codes = _checked_codes(fail_on)
     options = Options(
-        settings=_parsed_settings(settings or ()),
+        settings=parsed_settings(settings or ()),
         at=None if at is None else parse_size(at),
         max_time=duration("--max-time", max_time),
         limits=parse_limits(limits or ()),
@@ -221,12 +224,10 @@ def watch(
         kernels=kernels,
     )
     spec = make_spec("", options, Program(argv=context.obj))
-    spec = replace(spec, watch=Watch(steps=steps, step=step))
+    spec = replace(spec, watch=Watch(steps=steps, step=step, tuned=tuned))
     _check_script(spec, ())
     source = partial(WatchSource, plain=plain or full or not has_terminal())
-    _show_run(
-        _trial_run(spec, output, overwrite, source), codes, plain, ascii, stop_on_hangup, full
-    )
+    _show_run(trial_run(spec, output, overwrite, source), codes, plain, ascii, stop_on_hangup, full)
 
 
 def ab(
@@ -281,10 +282,10 @@ def ab(
 
     check_choice("--format", format, COMPARE_FORMATS)
     verdicts = gates(fail_on or ())
-    program = _checked_program(target, context.obj, parse, unit)
+    program = checked_program(target, context.obj, parse, unit)
     options = run_options(
         quick=quick,
-        settings=_parsed_settings(settings or ()),
+        settings=parsed_settings(settings or ()),
         only=only or (),
         at=at,
         device=device,
@@ -307,13 +308,13 @@ def ab(
         _check_script(spec, [*compress(names, (only, device, python, cold, parse))])
     elif step:
         raise InputError("--step is for a script: add --watch")
-    run = _trial_run(spec, output, overwrite, source_of(spec))
+    run = trial_run(spec, output, overwrite, source_of(spec))
     if plain or full or format != "text" or not has_terminal():
         with narrated(run, ascii, stop_on_hangup):
             raise typer.Exit(conclude_ab(run, format, verdicts, ascii, full))
-    from .dashboard import ab_on_dashboard
+    from .dashboard import trials_on_dashboard
 
-    last = ab_on_dashboard(run, ascii, stop_on_hangup)
+    last = trials_on_dashboard(run, ascii, stop_on_hangup)
     raise typer.Exit(conclude_ab(last, format, verdicts, ascii, full))
 
 
@@ -346,7 +347,7 @@ def _check_script(spec: "Spec", unused: Sequence[str]) -> None:
             raise InputError(f"--limit {limit.case}: a watched script's only case is `step`")
 
 
-def _trial_run(
+def trial_run(
     spec: "Spec", output: Path | None, overwrite: bool, source: "Callable[..., EventSource]"
 ) -> "Run":
     """Asks first, where the kernel cannot protect the user's files from a trial."""
@@ -386,7 +387,7 @@ def _checked_codes(fail_on: Sequence[str] | None) -> list[str]:
     return codes
 
 
-def _parsed_settings(texts: Sequence[str]) -> dict[str, str]:
+def parsed_settings(texts: Sequence[str]) -> dict[str, str]:
     settings: dict[str, str] = {}
     for text in texts:
         name, equals, values = text.partition("=")
@@ -398,7 +399,7 @@ def _parsed_settings(texts: Sequence[str]) -> dict[str, str]:
     return settings
 
 
-def _checked_program(
+def checked_program(
     target: str | None, argv: tuple[str, ...] | None, parse: str | None, unit: str | None
 ) -> "Program | None":
     from ...engine.session.spec import Program

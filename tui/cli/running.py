@@ -24,11 +24,23 @@ from ...engine.run.run import Run
 from ...engine.run.watch.runner import POLL
 from ...engine.run.watch.script import Job
 from ...engine.run.watch.signals import HARMLESS, PASSED_ON, SENDING, handling
-from ...engine.session.events import Event, Failed, Noticed, Printed, Remark, Session, StepsFound
+from ...engine.secrets import MASK
+from ...engine.session.events import (
+    Event,
+    Failed,
+    Launched,
+    Noticed,
+    Printed,
+    Remark,
+    Session,
+    StepsFound,
+    Tried,
+)
 from ..document import compared
 from ..document.findings import breaches
 from ..document.names import at_size
 from ..document.reports import comment
+from ..document.tuned import times
 from ..exports.json import comparison_data, dumps
 from ..exports.markdown import as_markdown
 from ..exports.text import short_report, text_report
@@ -132,7 +144,7 @@ class _Narrator:
         self._session, self._ascii = session, ascii
         self._seen = len(session.events)
         # A watched script's output is passed through.
-        self._watching = session.spec.watch is not None and not session.spec.ab
+        self._watching = bool(session.spec.watch) and not (session.spec.ab or session.spec.tune)
         self._rewrites = is_terminal(sys.stderr) and not self._watching
         self._printed = 0
         self._failures: set[str] = set()
@@ -168,7 +180,12 @@ class _Narrator:
             return line
         if isinstance(event, Noticed) and self._watching:
             return event.message
-        if isinstance(event, Printed) and not self._watching:
+        if isinstance(event, Tried) and event.verdict != "skipped":
+            gain = f" ({times(event.gain.value)}×)" if event.gain else ""
+            return f"{event.label}: {event.verdict}{gain}" + f", {event.reason}" * bool(
+                event.reason
+            )
+        if isinstance(event, Printed) and not (self._watching or self._session.spec.tune):
             self._printed += 1
             if self._printed <= MOST_PRINTED:
                 return f"| {event.text}"
@@ -236,6 +253,12 @@ def _keep(feed: Feed) -> list[str]:
 
 
 def _next_step(feed: Feed, path: Path | None) -> list[str]:
+    spec = feed.session.spec
+    if spec.watch and spec.program and not (spec.ab or spec.tune or spec.watch.tuned):
+        step = ["--step", spec.watch.step] if spec.watch.step else []
+        argv = next((e.argv for e in reversed(feed.session.events) if isinstance(e, Launched)), ())
+        command = shlex.join(["costtui", "tune", *step, "--", *argv])
+        return [f"To try remedies: {command}"] * (_measured(feed.report()) and MASK not in command)
     if feed.report().status == "complete" or feed.session.spec.watch or feed.session.spec.ab:
         return []
     return [f"To finish it: costtui resume {shlex.quote(str(path))}"]

@@ -11,7 +11,7 @@ from ...engine.analysis.series import Fit, Point, Series
 from ...engine.session.spec import StudySpec, Term
 from ...engine.units import TIME
 from ..text import clean, format_amount, format_cost, format_rate, format_share, format_time
-from . import breakdown, compared
+from . import breakdown, compared, tuned
 from .blocks import Alert, Evidence, Paragraph, SourceLine, Table, Verbatim
 from .cells import is_empty
 from .compared import comparison_of
@@ -41,6 +41,16 @@ def heading(report: Report) -> str:
 
 def answer(report: Report) -> list[Paragraph]:
     """With the ids "cost" or "change", "where", "note", "next" and "caution", as far as known."""
+    if report.spec.tune and report.tried:
+        own = _answer(report)
+        return [
+            *tuned.verdict(report),
+            *(one for one in own if not report.chosen and one.id != "next"),
+        ]
+    return _answer(report)
+
+
+def _answer(report: Report) -> list[Paragraph]:
     found, advised = alerts(report), to_act_on(report)
     said: dict[str, str | SourceLine]
     targets: list[Paragraph] = []
@@ -107,6 +117,8 @@ def purpose(report: Report) -> list[Table | Verbatim]:
     if changes := comparison_of(report):
         tables = compared.comparison(compared.worst_first(changes))
         return [table for table in tables if table.id != "cautions"]
+    if remedies := tuned.tuned_blocks(report):
+        return remedies
     lead = lead_series(report)
     run = None if lead is None else headline_run(report, lead)
     found: list[Table | Verbatim] = [

@@ -17,6 +17,7 @@ from .lines import changed_lines, line_tables, lines_of
 from .memory import memory, study_plans
 from .steps import step_tables
 from .surfaces import surface_times, surfaces
+from .tuned import tuned_blocks
 
 OPEN_LINES = 2  # series whose lines a page shows without a click
 MOST_DIVIDED = 4  # series whose modules and operators a report gives; JSON has them all
@@ -29,6 +30,7 @@ def results(report: Report, width: int = device.TIMELINE_WIDTH) -> list[Table | 
     """What a reader came for."""
     changes = compared.comparison_of(report)
     blocks: list[Table | Verbatim] = [
+        *tuned_blocks(report),
         *study_plans(report),
         *(compared.comparison(changes) if changes else ()),
         knobs.best_configurations(report),

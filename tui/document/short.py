@@ -91,6 +91,8 @@ class _Page:
 
 def short_report(report: Report, width: int, height: Height, rest: str) -> list[Block]:
     """Every finding's code is there, however little room is left. `rest` gives what is not."""
+    if report.chosen:
+        return _of_tuning(report, height, rest)
     page, found, changes = _Page(height), alerts(report), comparison_of(report)
     lead, said, advised = lead_series(report), answer(report), to_act_on(report)
     first = [lead, *(one.series for alert in found for one in alert.evidence)]
@@ -147,6 +149,18 @@ def short_report(report: Report, width: int, height: Height, rest: str) -> list[
     missing += [*["points"] * bool(report.series), "environment"]
     shown = (block for part in page.parts for block in part.blocks)
     return [*shown, _left_out(list(dict.fromkeys(missing)), rest, height)]
+
+
+def _of_tuning(report: Report, height: Height, rest: str) -> list[Block]:
+    """The findings are about the script as it was, so they are left to the full report."""
+    page, remarks = _Page(height), [*dict.fromkeys(report.remarks)]
+    page.add("", 0, lambda _: [*_title(report, height), *answer(report)])
+    notes = page.add("notes", len(remarks), partial(_notes, remarks))
+    parts = [page.add_block(block) for block in purpose(report)]
+    page.grow([notes, *(part for part in parts if part.topic != "remedies not tried")], MOST_LINES)
+    missing = [part.topic for part in page.parts if part.shown < part.items]
+    shown = (block for part in page.parts for block in part.blocks)
+    return [*shown, _left_out([*missing, "the original's breakdown"], rest, height)]
 
 
 def _near(report: Report, lead: int | None) -> list[Table]:

@@ -17,7 +17,7 @@ from ...engine.session.node import Node
 from ...engine.units import format_size
 from .. import document as tables
 from ..text import clean, format_label
-from . import compared, steps
+from . import compared, steps, tuned
 from .blocks import Paragraph, Table, Tone
 from .breakdown import (
     about_modules,
@@ -67,6 +67,9 @@ _RATINGS: dict[Rating | None, Tone] = {
 def overview(state: ViewState) -> Blocks:
     """The plot, the fits and the findings. Before there is anything to plot, the log."""
     report, run = state.report, state.run
+    if report.spec.tune and report.tried:
+        yield from (*tuned.verdict(report), *tuned.tuned_blocks(report))
+        return
     if len(report.watched) > 1:
         yield Picture("runs", state, (_run_choice(state),))
     if targets := state.once(("targets", state.index), lambda: targets_table(state.series)):

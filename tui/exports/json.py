@@ -92,6 +92,7 @@ def report_data(report: Report) -> Json:
         "devices": [_device(one) for one in report.devices],
         "operators": [_traced(one) for one in report.operators],
         "watched": [_watched(one) for one in report.watched],
+        "tune": _tune(report) if report.spec.tune else None,
         "mean_efficiency": report.mean_efficiency,
         "notes": [*report.remarks, *filter(None, [report.trace_problem])],
         "environment": report.facts,
@@ -330,6 +331,30 @@ def _tuning(tuning: Tuning) -> Json:
         ],
         "best": tuning.best and tuning.best.knobs,
         **_pick(tuning, "beats_reference exports"),
+    }
+
+
+def _tune(report: Report) -> Json:
+    best, keys = (
+        report.chosen,
+        "remedies label verdict speedup gain peak_memory pays_back_after reason",
+    )
+    steady = next((run.steady for run in report.watched), None)
+    return {
+        "baseline": steady and steady.cost,
+        "trials": [
+            {**_pick(one, keys), "agreement": _agreement(one.agreement)} for one in report.tried
+        ],
+        "best": best
+        and {
+            "remedies": [each.remedy for each in best.kept],
+            **_pick(best, "speedup confirmed patch pays_back_after"),
+            "agreement": _agreement(best.agreement),
+            "peak_memory": best.peak_memory[1],
+            "patch_file": best.file,
+            "environment": best.env,
+            "caveats": [each.caveat for each in best.kept if each.caveat],
+        },
     }
 
 

@@ -1,6 +1,7 @@
 """Makes code repeat, so that its results can be compared with those of another process."""
 
 import os
+import random
 import sys
 from typing import Any
 
@@ -15,6 +16,13 @@ def seed_on_import() -> None:
     """Code that sets seeds of its own still gets those."""
     for name in _SEEDS:
         after_import(name, lambda module: _seed(module, 0))
+    after_import("numpy.random", lambda _: seed_new_generators(os.environ.get("RANK", 0)))
+
+
+def seed_new_generators(seed: int | str) -> None:
+    """Those that NumPy makes without a seed, as in `default_rng()`."""
+    module: Any = sys.modules["numpy.random.bit_generator"]
+    module.randbits = random.Random(seed).getrandbits
 
 
 def seed_all(seed: int) -> None:

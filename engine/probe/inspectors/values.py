@@ -22,7 +22,7 @@ MOST_VALUES, DEEPEST = 4000, 12
 _NARROW = {"bfloat16": 8, "float16": 11, "float32": 24}  # with the bits of their mantissas
 
 
-def _named_leaves(
+def named_leaves(
     value: Any, path: str = "", seen: tuple[int, ...] = ()
 ) -> Iterator[tuple[str, Any]]:
     """Arrays, numbers and texts, in any nesting, each with its path."""
@@ -51,7 +51,7 @@ def _named_leaves(
         public = (name for name in dict.fromkeys(names) if not name.startswith("_"))
         inner = ((f".{name}", getattr(value, name, None)) for name in public)
     for step, each in inner:
-        yield from _named_leaves(each, path + step, (*seen, id(value)))
+        yield from named_leaves(each, path + step, (*seen, id(value)))
 
 
 def is_array(value: Any) -> bool:
@@ -59,7 +59,7 @@ def is_array(value: Any) -> bool:
 
 
 def values_of(result: Any, name: str, most: int = MOST_ELEMENTS) -> list[Value]:
-    leaves = zip(_named_leaves(result, name), range(MOST_VALUES), strict=False)
+    leaves = zip(named_leaves(result, name), range(MOST_VALUES), strict=False)
     return [fingerprint(leaf, path, most) for (path, leaf), _ in leaves]
 
 

@@ -21,6 +21,7 @@ _HOOKS = {
     "safetensors.torch": ("in_torch", "hook_checkpoints"),
     "jax": ("in_jax", "hook_jax"),
 }
+_logs: list[Any] = []
 
 
 def install(
@@ -42,13 +43,19 @@ def install(
         own_ports(folder)
     if looks:
         _ours("results").install(careful=looks == "careful")
+    if looks == "survey":
+        _ours("survey").install()
+    if looks == "samples":
+        _ours("samples").install(folder)
     if piped:
         with contextlib.suppress(AttributeError, ValueError):
             sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
     @functools.cache
     def log() -> Any:
-        return _ours("log").MarkLog(folder, turns, bool(looks), trial)
+        return _ours("log").MarkLog(folder, turns, looks, trial)
+
+    _logs.append(log)
 
     def hook(module: Any) -> None:
         _saw(folder, module.__spec__.name)
@@ -64,6 +71,13 @@ def install(
     if step:
         log().step = _ours("named").NamedStep(log(), *step)
         log().step.wait_for_call()
+
+
+def as_step(function: Any) -> Any:
+    """For a loop of costtui's own, around a function whose result is to be compared."""
+    log, marks = _logs[0](), _ours("marks")
+    log.results.of_function = True
+    return log.spanning(function, marks.NAMED, {marks.OTHER})
 
 
 def _ours(name: str) -> Any:

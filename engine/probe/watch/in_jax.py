@@ -116,7 +116,7 @@ class _JaxCalls:
             self._key = key
             return key, *self._size(args), *self.unfinished()
 
-        outer = named and log.inside == marks.OTHER and log.enter(marks.NAMED)
+        outer = named and log.inside == marks.OTHER and log.enter(marks.NAMED, None, args, kwargs)
         return outer + log.enter(marks.JITTED, describe, args, kwargs)
 
     def leave(self, spans: int, given: Any, result: Any) -> None:
@@ -128,7 +128,7 @@ class _JaxCalls:
         except Exception as error:
             self.log.fail(error)
         if spans > 1:
-            self.log.leave()
+            self.log.leave(True, result)
 
     def _identify(self, function: Any) -> tuple[int, bool]:
         """A function that is jitted anew at each step is still one function."""

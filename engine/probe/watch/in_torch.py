@@ -318,6 +318,8 @@ class _TorchCalls:
             facts["rank"] = int(os.environ["RANK"])
         if self._log.device:
             facts.update(self._log.device.facts)
+            if self._log.turns:
+                facts["reserved"] = torch.cuda.max_memory_reserved()
         elif self._device:
             facts["device"] = self._device
         return facts

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from .device_clock import DeviceClock
     from .named import NamedStep
     from .results import Results
+    from .survey import Survey
 
 Describe = Callable[[tuple[Any, ...], dict[str, Any]], tuple[Any, ...]]
 
@@ -48,7 +49,7 @@ _WORK = (marks.FORWARD, marks.BACKWARD, marks.OPTIMIZER, marks.JITTED, marks.NAM
 
 class MarkLog:
     def __init__(
-        self, folder: str, in_turns: bool = False, looks: bool = False, trial: bool = False
+        self, folder: str, in_turns: bool = False, looks: str | None = None, trial: bool = False
     ) -> None:
         self._trial = trial
         self._folder, self._in_turns, self._looks = Path(folder), in_turns, looks
@@ -87,6 +88,11 @@ class MarkLog:
             from . import results  # a job need not load it
 
             self.results = results.Results(self, self._folder / f"{self._name}{marks.LOOKS_SUFFIX}")
+        self.survey: Survey | None = None
+        if self._looks == "survey":
+            from . import survey
+
+            self.survey = survey.Survey(self._folder / f"{self._name}{marks.SURVEY_SUFFIX}")
         self._pid, self._used = os.getpid(), False
         self._files = self._bytes = self._write_at = self._read_at = self._began = 0
         self._halt_after, self._may_halt = OFF, False  # a kind of span, and whether one has ended
@@ -151,6 +157,8 @@ class MarkLog:
                 self.inspection.at_span(kind, details[0] if details else None)
             if self.results and kind in _WORK:
                 self.results.entered(kind, args, kwargs)
+            if self.survey and (kind in _WORK or kind == marks.DATA):
+                self.survey.entered(kind, args)
             if self.turns and kind in _WORK:
                 self.turns.entered(kind, details[0] if details else None)
             self.mark(kind, *details)

@@ -13,6 +13,7 @@ SUFFIX = ".marks"
 ASK_SUFFIX = ".ask"  # of NAME.ask, which holds an `Ask`. The result goes to NAME.NUMBER.found
 FOUND_SUFFIX = ".found"
 LOOKS_SUFFIX = ".looks"  # of what a side's first steps have computed
+SURVEY_SUFFIX = ".survey"  # of where it makes and calls things
 BELL = "bell"  # a named pipe, to which a process that takes turns writes as it comes to rest
 GRANT_SUFFIX = ".grant"  # of the named pipe on which it then waits for a `Grant`
 DISSECT, KERNELS, SAMPLE, COUNT = "dissect", "kernels", "sample", "count"
@@ -47,6 +48,7 @@ class Grant(NamedTuple):
     round: int | None = None  # None if its steps do not count
     lead: int = 0  # steps at its start, which do not count
     keeps_stalls: bool = False  # among those, since what recurs is being looked for
+    first: str = ""  # code that switches a setting of the process before them
 
 
 # Spans. The second item is the time in nanoseconds at which the device, or without one the host,
@@ -71,7 +73,7 @@ THEN_PEERS = 14  # the rest of the open span is a wait for other ranks
 DRAINED = 15  # an inspection has waited for all jitted calls, before it starts
 # [kind, time, whether a jitted call was running, whether a step has just ended, passes left]
 RESTING = 16
-RESUMED = 17  # [kind, time], and after a rest the last three fields of its grant
+RESUMED = 17  # [kind, time], and after a rest the round, lead and keeps_stalls of its grant
 
 # Notes, which have no time.
 FIRST_NOTE = 20

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from ..inspectors import seeds
@@ -52,13 +53,32 @@ class Results:
     def __init__(self, log: "MarkLog", file: Path) -> None:
         self._log, self._file = log, file
         self._torch, self._jax = _TorchResults(self._write), _JaxResults(self._write)
+        self._of_step = _JaxResults(self._write)  # which need not be jitted
+        self.of_function, self._stream, self._calls = False, "", 0
 
     def entered(self, kind: int, args: Any, kwargs: Any) -> None:
-        if kind != marks.JITTED:
+        if kind == marks.NAMED:
+            self._guarded(self._step_entered, args or (), kwargs or {})
+        elif kind != marks.JITTED:
             self._guarded(self._torch.entered, kind, args or (), kwargs or {})
 
     def left(self, kind: int, result: Any) -> None:
-        self._guarded(self._jax.left if kind == marks.JITTED else self._torch.left, kind, result)
+        own = {marks.JITTED: self._jax.left, marks.NAMED: self._step_left}
+        self._guarded(own.get(kind, self._torch.left), kind, result)
+
+    def _step_entered(self, args: Any, kwargs: Any) -> None:
+        self._calls += 1
+        if self.of_function:
+            self._stream = seeds.stream() if self._calls == 1 else ""
+        elif "jax" in sys.modules:
+            self._of_step.entered(SimpleNamespace(__name__="the step"), args, kwargs)
+
+    def _step_left(self, kind: int, result: Any) -> None:
+        if self._stream:
+            outputs, drew = values_of(result, "the result"), seeds.stream() != self._stream
+            self._write(Look("its call", outputs=outputs, formats=seeds.torch_formats(), drew=drew))
+        elif result is not None:  # which it is for the first call, that a trace function sees
+            self._of_step.left(kind, result)
 
     def before_call(self, jitted: Any, args: Any, kwargs: Any) -> None:
         self._guarded(self._jax.entered, jitted, args, kwargs)

@@ -80,6 +80,7 @@ class Turnstile:
             self._grant = marks.Grant(*json.loads(pipe.read(1024)))
         log.hear()
         log.results = log.results if self._grant.round is None else None
-        now = log.mark(marks.RESUMED, *self._grant[3:])
+        exec(self._grant.first, {})
+        now = log.mark(marks.RESUMED, *self._grant[3:6])
         self._left, self._counts, self._check_in = self._grant.passes, False, now + CHECK_IN
         self.rested += monotonic_ns() - began

@@ -1,4 +1,4 @@
-"""The script that starts a worker: `python boot.py PACKAGE_FOLDER SOCKET`.
+"""The script that starts a worker: `python boot.py PACKAGE_FOLDER [loop] SOCKET_OR_REQUEST`.
 
 It loads the costtui package from its folder alone. Putting the folder's parent on `sys.path` would
 let our dependencies shadow those of the user's environment.
@@ -8,7 +8,7 @@ import sys
 
 
 def main() -> None:
-    package, address = sys.argv[1:]
+    package, *named, given = sys.argv[1:]
     if not getattr(sys.flags, "safe_path", False):
         del sys.path[0]  # this folder: its modules would shadow the user's
     if sys.version_info < (3, 10):  # noqa: UP036 (the interpreter is the user's)
@@ -22,7 +22,7 @@ def main() -> None:
     assert spec and spec.loader
     sys.modules["costtui"] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    importlib.import_module("costtui.engine.probe.worker.worker").serve(address)
+    importlib.import_module(f"costtui.engine.probe.worker.{[*named, 'worker'][0]}").serve(given)
 
 
 if __name__ == "__main__":

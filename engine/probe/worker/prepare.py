@@ -99,7 +99,7 @@ class Preparer:
             return made
         if isinstance(made, Timed) or callable(made):
             timed = made if isinstance(made, Timed) else Timed(made)
-            arguments = _arguments(timed)
+            arguments = arguments_of(timed)
             first = self._first_call(timed.call, arguments() if arguments else (), looks)
         elif first:
             timed, arguments = Timed(set_up), None
@@ -276,7 +276,7 @@ def call_once(series: DeclaredSeries, sizes: dict[str, Number]) -> None:
     made = series.case._function(**{name: sizes.get(name, given[name]) for name in given})
     if isinstance(made, Timed) or callable(made):
         timed = made if isinstance(made, Timed) else Timed(made)
-        arguments = _arguments(timed)
+        arguments = arguments_of(timed)
         made = timed.call(*(arguments() if arguments else ()))
     Finisher().finish(made)
 
@@ -299,7 +299,7 @@ def _same_result(again: Callable[[], Any]) -> bool:
     return not shared and sys.getrefcount(first) > 2 and again() is first
 
 
-def _arguments(timed: Timed) -> Arguments | None:
+def arguments_of(timed: Timed) -> Arguments | None:
     """The untimed step, as a function that gives the call's arguments."""
     before = timed.before
     if before is None:

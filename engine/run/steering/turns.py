@@ -40,7 +40,7 @@ def starting(key: Key, side: str) -> Visit:
     return Visit(*key, 0, side, act="start", steps=sys.maxsize, lead=CHECKED_STEPS)
 
 
-class _Trials:
+class SideTrials:
     """One side's latest trial of each setting, as the session has them."""
 
     def __init__(self, session: Session) -> None:
@@ -54,6 +54,10 @@ class _Trials:
                 self._runs.add(event)
         own = (run for run in reversed(self._runs.values()) if run.key == key)
         return next(own, None)
+
+    def runs(self, key: Key) -> list[RunTally]:
+        self.of(key)
+        return [run for run in self._runs.values() if run.key == key]
 
     def leader(self, key: Key) -> ProcessTally | None:
         return run.leader if (run := self.of(key)) else None
@@ -92,7 +96,7 @@ class SettingsPolicy:
     """As many trials as fit are alive together, so that all meet the same changes of speed."""
 
     def __init__(self, session: Session, runs: Sequence[ScriptRun], steps: int, room: Room) -> None:
-        self._trials, self._runs, self._steps, self._room = _Trials(session), runs, steps, room
+        self._trials, self._runs, self._steps, self._room = SideTrials(session), runs, steps, room
         self._made = Counter[Key]()  # turns
         self._indices, self._plan = itertools.count(), self._rounds()
 
@@ -161,7 +165,7 @@ class ScriptPairPolicy:
     ) -> None:
         assert session.spec.ab
         self._options, self._threshold = session.spec.options, session.spec.ab.threshold
-        self._sides = {name: _Trials(sides[name]) for name in SIDES}
+        self._sides = {name: SideTrials(sides[name]) for name in SIDES}
         self._runs, self._room, self._analyser = runs, room, ABAnalyser(session)
         self._allowed = QUICK_SECONDS if self._options.quick else SECONDS
         most = self._options.max_time

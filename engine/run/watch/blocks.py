@@ -72,7 +72,7 @@ class StepBlocks:
         self._run, self._process, self._most_steady = run, process, most_steady
         self._recent: dict[int, deque[tuple[float, list[float]]]] = {}
         self.usual: float | None = None
-        self.generates = False
+        self.generates, self.peak_memory = False, 0
         self._recurring: set[Apart] = set()  # what has come between steps
         self._random = random.Random(0)
         self._clear()
@@ -230,7 +230,7 @@ class StepBlocks:
         self._waits.update({(file, line): count for file, line, count in waits})
 
     def add_memory(self, used: int | None, peak: int | None) -> None:
-        self._memory = used, peak
+        self._memory, self.peak_memory = (used, peak), peak or 0
 
     def take(self) -> Steps | None:
         if not (self._count or self._apart or self._memory[0] or self._counted):

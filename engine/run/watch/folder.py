@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -20,6 +21,8 @@ from .cutter import Mark, StepRule
 from .inspections import Inspections
 from .process import WatchedProcess
 from .weighing import Weighing
+
+RecordT = TypeVar("RecordT")
 
 READ_BYTES = 1 << 20  # of one process at a time, so that catching up takes little memory
 
@@ -145,6 +148,7 @@ class MarkReader:
                     self._rule,
                     self._source,
                 )
+                self._processes[name].pid = int(name.partition("-")[0])
             self._processes[name].add(batch)
             new = True
         for process in self.processes:
@@ -157,11 +161,15 @@ class MarkReader:
         self.folder.grant(next(n for n, one in self._processes.items() if one is process), grant)
 
     def looks(self) -> list[Look]:
-        """Of rank 0, or else of the process with the most steps."""
+        return self.records(marks.LOOKS_SUFFIX, Look)
+
+    def records(self, suffix: str, kind: type[RecordT]) -> list[RecordT]:
+        """Of rank 0, or else of the process with the most steps. A file that is no process's own
+        is given by its whole name."""
         order = sorted(self._processes.items(), key=lambda p: (p[1].rank or 0, -p[1].blocks.made))
         with contextlib.suppress(OSError, IndexError, msgspec.DecodeError):
-            data = (self.folder.path / f"{order[0][0]}{marks.LOOKS_SUFFIX}").read_bytes()
-            return msgspec.json.Decoder(Look).decode_lines(data)
+            data = (self.folder.path / f"{order[0][0] * (suffix[0] == '.')}{suffix}").read_bytes()
+            return msgspec.json.Decoder(kind).decode_lines(data)
         return []
 
     def check_hooks(self) -> None:

@@ -74,7 +74,7 @@ class WatchedProcess:
         self._recounting = False
         self._cutter: StepCutter | None = None
         self.blocks = StepBlocks(run, number, most_steady, in_turns)
-        self.batches = 0
+        self.batches = self.pid = 0
         self._names: dict[int | None, str] = {}
         self._facts: dict[str, Any] = {}
         self._loader: dict[str, int] = {}  # of the one that was started last
@@ -95,6 +95,11 @@ class WatchedProcess:
     def rank(self) -> int | None:
         rank = self._facts.get("rank")
         return rank if isinstance(rank, int) else None
+
+    @property
+    def reserved(self) -> int | None:
+        """The most bytes that torch has taken of its GPU, in a trial that takes turns."""
+        return self._facts.get("reserved")
 
     @property
     def last_span(self) -> int | None:

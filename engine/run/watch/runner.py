@@ -15,6 +15,7 @@ from ...errors import InputError
 from ...probe.worker.guardian import await_end, end_trial
 from ...probe.worker.programs import describe_exit, last_words
 from ...probe.worker.protocol import FailureKind
+from ...remedies.patch import Patch
 from ...session.events import Exited, Launched, Remark
 from ..control import TIME_LIMIT, GoOn, Halted
 from ..isolation.trial import Command, Trial
@@ -44,6 +45,7 @@ _OUT_OF_MEMORY = re.compile(
 _EXCEPTION = re.compile(r"^(?:\[rank\d+\]: )?([\w.]*(?:Error|Exception)\b.*)$", re.MULTILINE)
 
 
+Looking = Literal["plain", "careful", "survey", "samples"]
 Function = tuple[int, str, str] | None  # that of --step, as the hooks take it
 
 
@@ -70,7 +72,12 @@ class Watching:
     starter: Starter
     janitor: Janitor
     log: Log
-    looks: Literal["plain", "careful"] | None = None  # at its results, as one side of several
+    looks: Looking | None = None  # at its results, as one side of several
+    patch: Patch = field(default_factory=Patch)
+
+    def source(self, file: str) -> Path:
+        """Where the text can be read that the script runs in place of this file's."""
+        return self.patch.copy_of(file, lambda: self.janitor.folder("costtui-"))
 
     @property
     def compares(self) -> bool:
@@ -85,7 +92,7 @@ class Watching:
         turns: bool = False,
     ) -> dict[str, object]:
         own = {"folder": str(folder.path), "step": function, "piped": piped, "turns": turns}
-        return {"watch": own | {"looks": self.looks, "trial": trial}}
+        return {"watch": own | {"looks": self.looks, "trial": trial}, **self.patch.hooks}
 
 
 @dataclass(frozen=True)
@@ -114,7 +121,7 @@ class ScriptRunner(ABC):
     def __init__(self, tools: RunTools, watching: Watching) -> None:
         self._recorder, self._sampler, self._watching = tools.recorder, tools.sampler, watching
         self._argv = {run.key: run.argv for run in watching.runs}
-        self._source: Callable[[str], Path] = Path
+        self._source: Callable[[str], Path] = watching.source
         self._weighings: dict[Key, Weighing] = {}
 
     def start(self, visit: Visit, process: int) -> None:  # noqa: B027
@@ -234,7 +241,7 @@ class JobRunner(ScriptRunner):
         try:
             folder = MarkFolder(watching.janitor.folder("costtui-"))
         except (InputError, OSError) as error:
-            self._job.start(watching.starter, argv, {}, watching.log)
+            self._job.start(watching.starter, argv, watching.patch.hooks, watching.log)
             raise Halted("stopped", f"the script ran unwatched: {error}") from None
         stack.callback(folder.close)
         hooks = watching.hooks(folder, self._function, piped=False)

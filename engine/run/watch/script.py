@@ -10,7 +10,7 @@ import struct
 import subprocess
 import termios
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -198,8 +198,14 @@ Script = PlainScript | TerminalScript
 class Starter:
     """A `plain` script uses costtui's own streams, and any other gets a terminal."""
 
-    def __init__(self, folder: str | None, plain: bool, quiet: bool = False) -> None:
-        self._quiet = quiet
+    def __init__(
+        self,
+        folder: str | None,
+        plain: bool,
+        quiet: bool = False,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self._quiet, self._env = quiet, env or {}
         self.terminal = None if plain else Terminal()
         # Where all the output is kept, if the user may not be there to see it.
         self.whole = Path(os.environ.get("TMPDIR") or "/tmp").absolute()
@@ -207,7 +213,7 @@ class Starter:
         self._folder, self._descriptors = folder, _inherited_descriptors()
 
     def command(self, argv: tuple[str, ...]) -> Command:
-        env = dict(os.environ)
+        env = {**os.environ, **self._env}
         if env.get("LC_CTYPE") == "C.UTF-8" and b"LC_CTYPE" not in callers_environment(__name__):
             del env["LC_CTYPE"]  # Python has added it
         if os.sep in argv[0] and _lacks_interpreter(Path(self._folder or ".", argv[0])):

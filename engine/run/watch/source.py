@@ -3,16 +3,25 @@
 import ast
 import contextlib
 import os
+import re
 import shutil
+import tempfile
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from itertools import count, product
 from pathlib import Path
+
+import msgspec
 
 from ...declare.axes import Size, is_number, typed
 from ...declare.words import read_settings, spelled, split
 from ...errors import InputError
-from ...session.events import Declared, Remark
+from ...remedies.patch import Patch
+from ...secrets import MASK
+from ...session.events import Chosen, Declared, Remark
 from ...session.spec import Number, PointSpec, SeriesSpec, Spec, StudySpec
+from ...session.store import read_session
 from ..isolation.trial import Command, Trials
 from ..janitor import Janitor
 from ..recorder import Recorder
@@ -40,9 +49,16 @@ class WatchSource:
         self.folder = Path(spec.folder or ".")
         self._named = spec.watch.step
         self._study, self._runs = plan_runs(spec)
-        self._function = find_function(self._named, self.folder) if self._named else None
+        self._patch = _remedies_of(spec.watch.tuned, self.folder) if spec.watch.tuned else Patch()
+        self._function = None
+        if self._named:
+            with tempfile.TemporaryDirectory() as copies:
+                source = partial(
+                    replace(self._patch, _copies={}).copy_of, make_folder=lambda: Path(copies)
+                )
+                self._function = find_function(self._named, self.folder, source)
         self._steps = spec.watch.steps or (DEFAULT_STEPS if spec.options.settings else None)
-        self.starter = Starter(spec.folder, plain)
+        self.starter = Starter(spec.folder, plain, env=self._patch.env)
         self.job, self._trials = None, None
         if self._steps:
             self._trials = Trials(self.folder, spec.program.argv, spec.options.in_place, agreed)
@@ -55,12 +71,13 @@ class WatchSource:
         tools.keep_session()
         tools.cleanup.callback(self._settle_output, recorder, log)
         janitor = tools.cleanup.enter_context(contextlib.closing(Janitor()))
-        watching = Watching(self._runs, self._named, self.starter, janitor, log)
+        watching = Watching(self._runs, self._named, self.starter, janitor, log, patch=self._patch)
         numbers, trials = count(1), self._trials
 
         def enclose(command: Command) -> Enclosed:
             assert trials
-            return Enclosed(trials.make(str(next(numbers)), janitor), command, self._function)
+            trial = trials.make(str(next(numbers)), janitor)
+            return Enclosed(trial, command, self._function, source=watching.source)
 
         runner: ScriptRunner
         policy: Policy = ScriptPolicy(recorder.session, self._runs[0], self._steps)
@@ -93,6 +110,24 @@ class WatchSource:
             if whole.exists():
                 text = f"The script's output {'goes on' if goes_on else 'is'} in {whole}."
                 recorder.record(Remark(text=text))
+
+
+def _remedies_of(file: str, folder: Path) -> Patch:
+    """The best of a session of `tune`. It is for this folder, if that has the same files."""
+    session = read_session(folder / Path(file).expanduser())
+    best = next((each for each in reversed(session.events) if isinstance(each, Chosen)), None)
+    if not session.spec.tune:
+        raise InputError(f"--with: {file} is no session of costtui tune")
+    if not (best and best.kept):
+        raise InputError(f"--with: no remedy helped in {file}, so run the script without it")
+    if MASK in best.patch and best.file and Path(best.file).is_file():
+        best = msgspec.structs.replace(best, patch=Path(best.file).read_bytes().decode())
+    moved = os.path.relpath(best.root, os.path.realpath(session.spec.folder or "."))
+    root = folder / moved
+    names = re.findall(r"(?m)^\+\+\+ b/(.*?)\t?$", best.patch)
+    return Patch.applying(
+        best.patch, root if all((root / n).exists() for n in names) else Path(best.root), best.env
+    )
 
 
 def plan_runs(spec: Spec) -> tuple[StudySpec, list[ScriptRun]]:

@@ -85,6 +85,20 @@ class _Player:
             except OSError:
                 self.groups.discard(group)
 
+    def peak_memory(self) -> int:
+        """On the CPU, the peak of each process that makes steps, and what its helpers now add."""
+        marks = self.launch.marks.processes
+        if any(each.seen and each.seen.device != "cpu" for each in marks):
+            return max(each.reserved or each.blocks.peak_memory for each in marks)
+        total, stepping = 0, {each.pid for each in marks if each.blocks.made}
+        for one in self.processes():
+            with contextlib.suppress(psutil.Error):
+                if one.pid in stepping:
+                    total += host.peak(one.pid)
+                elif one.ppid() in stepping:
+                    total += one.memory_full_info().uss
+        return total
+
     def processes(self) -> list[psutil.Process]:
         with contextlib.suppress(psutil.Error):
             leader = psutil.Process(self.launch.script.leader)
@@ -131,8 +145,17 @@ class TurnRunner(TrialRunner):
         super().__init__(tools, watching, enclose)
         self._table, self._warmed, self._check = table, warmed, tools.control.check
         self._players: dict[Key, _Player] = {}
-        self._rules: dict[int, StepRule] = {}  # by series, from its earlier trials
+        self.rules: dict[int, StepRule] = {}  # by series, from its earlier trials
         self._runs = 0
+        self.first = ""  # code that its process runs before each turn
+        self.patience = math.inf, math.inf  # seconds for a start and for a turn
+        self.peak_memory: int | None = None  # of its trials, on their device
+
+    def launch_of(self, key: Key) -> Launch | None:
+        return player.launch if (player := self._players.get(key)) else None
+
+    def processes_of(self, key: Key) -> list[psutil.Process]:
+        return player.processes() if (player := self._players.get(key)) else []
 
     def start(self, visit: Visit, process: int) -> None:
         """As far as its first rest. Two trials' threads would spin in each other's way."""
@@ -168,7 +191,7 @@ class TurnRunner(TrialRunner):
 
     def _begin(self, visit: Visit, process: int) -> None:
         with contextlib.ExitStack() as stack:
-            launch = self._open(visit, self._runs, stack, process, self._rules.get(visit.series))
+            launch = self._open(visit, self._runs, stack, process, self.rules.get(visit.series))
             player = self._players[visit.key] = _Player(launch, stack.pop_all())
         self._runs, launch.marks.weighing.room = self._runs + 1, self._table.room
         self._table.players.append(player)
@@ -178,7 +201,7 @@ class TurnRunner(TrialRunner):
     def _warm_up(self, visit: Visit, go_on: GoOn) -> None:
         """Until every rank has made the same number of steps, which do not count."""
         player = self._players[visit.key]
-        least, known = WARM_UP + visit.lead, visit.series in self._rules
+        least, known = WARM_UP + visit.lead, visit.series in self.rules
 
         def next_grant(process: WatchedProcess) -> Grant | None:
             if not process.anchor:
@@ -207,7 +230,7 @@ class TurnRunner(TrialRunner):
                 return Grant(*process.anchor, left, round_.index) if left else None
             given.add(process)
             passes, compares = visit.lead + (visit.steps or 1), self._watching.compares
-            return Grant(*process.anchor, passes, round_.index, visit.lead, compares)
+            return Grant(*process.anchor, passes, round_.index, visit.lead, compares, self.first)
 
         # A window makes its turn longer, which neither another rank nor another side would match.
         player.launch.marks.holds_inspections = self._watching.compares or len(player.members) > 1
@@ -234,6 +257,7 @@ class TurnRunner(TrialRunner):
     ) -> None:
         """Until its members are all at rest, with nothing more to be granted."""
         marks, moved = player.launch.marks, time.monotonic()
+        began, patience = moved, self.patience[doing is None]
         if not go_on():
             raise Halted("complete", TIME_LIMIT)
         while not player.is_over:
@@ -251,6 +275,8 @@ class TurnRunner(TrialRunner):
             player.go_on()
             if not marks.folder.listen(LISTENING):
                 marks.check_hooks()
+                if time.monotonic() > began + patience:
+                    player.hung = f"it made too few steps in {patience:.0f} s, and was ended"
                 if not go_on(doing and f"{doing}: {marks.doing}"):
                     raise Halted("complete", TIME_LIMIT)
             elif not doing and len(members) == 1:
@@ -274,12 +300,13 @@ class TurnRunner(TrialRunner):
 
     def _finish(self, key: Key) -> None:
         player = self._players.pop(key)
+        self.peak_memory = max(self.peak_memory or 0, player.peak_memory()) or None
         with player.stack:
             exited = self._conclude(player.launch)[0]
         self._table.players.remove(player)
         for process in player.launch.marks.processes:
             if process.rule and process.blocks.made:
-                self._rules[key[0]] = process.rule
+                self.rules[key[0]] = process.rule
         if player.beside_others and _may_lack_room(exited):
             exited = Exited(run=exited.run, seconds=exited.seconds, status=None, crowded=True)
         elif player.hung and self._watching.compares:

@@ -1,0 +1,41 @@
+"""Loads batches in worker processes, while the step runs."""
+
+import math
+from collections.abc import Iterator
+
+from ..option import Option, Stage
+from ..script import Script
+from ..source import Skip
+
+FRAMEWORKS = ("torch", "jax")
+SPARE, MOST = 1.25, 16  # times the workers that would just keep up
+SHORT_EPOCH = 300  # batches. In a longer one, starting the workers anew costs little
+LEAST_WAIT = 1e-3  # seconds; fetching a batch from a worker takes a good part of this
+
+
+def propose(script: Script) -> Iterator[Option]:
+    facts, wait = script.loader.facts, script.phase("data")
+    if facts["tensors"] or facts["on_device"]:
+        raise Skip("the samples are tensors in memory, which workers only slow down")
+    if wait < LEAST_WAIT:
+        raise Skip("the step hardly waits for data")
+    has, cores = facts["num_workers"], max(2, math.ceil(script.cores))
+    # Other remedies may make the rest of the step several times shorter.
+    loading, rest = has * script.step if has else wait, max(script.step - wait, wait / MOST)
+    wanted = min(max(math.ceil(SPARE * loading / rest), 2 * has, 2), MOST)
+    computes = script.process.own > (script.step - wait / 2) / script.step * script.process.wall
+    counts = [min(wanted, cores)] if computes and not has else [max(wanted, 4), 2 * wanted]
+    short = (facts["batches"] or math.inf) < SHORT_EPOCH and not facts["persistent_workers"]
+    for at, count in enumerate(dict.fromkeys(min(n, MOST) for n in counts if n > has)):
+        for stays in (True, False)[not short : 2 - (short and at > 0)]:
+            settings = f"num_workers={count}" + ", persistent_workers=True" * stays
+            yield Option(
+                f"num_workers={count}" + ", persistent" * stays,
+                Stage.SETTINGS if at else Stage.WASTE,
+                wait,
+                script.loader_arguments(settings),
+                check="samples",
+                slot="loader",
+                spare=short and not stays,
+                rare=short,
+            )
