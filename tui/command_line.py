@@ -64,6 +64,19 @@ class WatchCommand:
         return Run(replace(spec, watch=Watch(step=self.step)))
 
 
+def tuning(command: RunCommand | WatchCommand) -> Run:
+    """The run of `tune` for what that command would measure."""
+    from ..engine.run.run import Run
+    from ..engine.session.spec import Options, Program
+    from .request import tune_spec
+
+    options = Options(settings=dict(command.settings))
+    if isinstance(command, WatchCommand):
+        program = Program(argv=command.program)
+        return Run(tune_spec("", program, options, command.step, (), (), False, None, None))
+    return Run(tune_spec(command.target, None, options, None, (), (), False, None, None))
+
+
 def _set_options(settings: Mapping[str, str]) -> list[str]:
     return [word for name, values in settings.items() for word in ("--set", f"{name}={values}")]
 

@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import gc
 import sys
 from _thread import get_ident
 from collections.abc import Callable
@@ -15,6 +16,7 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 FILE = "<hook, passed over like importlib._bootstrap>"
 
 _hooks: dict[str, list[Callable[[Any], object]]] = {}
+_hurried: set[str] = set()
 
 
 def makes_wrappers(factory: FunctionT) -> FunctionT:
@@ -103,6 +105,13 @@ def after_import(name: str, hook: Callable[[Any], object]) -> None:
     _hooks.setdefault(name, []).append(hook)
 
 
+def hurry_imports(*names: str) -> None:
+    """Collecting garbage is a third of the time that these take. Only a trial is spared it."""
+    _hurried.update(names)
+    for name in names:
+        after_import(name, id)
+
+
 class Finder:
     """Goes first on `sys.meta_path`, to see what the other finders find for some modules."""
 
@@ -141,7 +150,14 @@ def _hook_loader(loader: Any) -> None:
         name = module.__spec__.name
         if getattr(loader, "name", None) == name:
             del loader.exec_module
-        execute(module)
+        hurries = name in _hurried and gc.isenabled()
+        if hurries:
+            gc.disable()
+        try:
+            execute(module)
+        finally:
+            if hurries:
+                gc.enable()
         for hook in _hooks.get(name, ()):
             hook(module)
 

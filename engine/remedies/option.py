@@ -37,6 +37,7 @@ class Option:
     partner: str | None = None  # a remedy with which it may gain what it does not gain alone
     spare: bool = False  # it is tried only if the slot's other options do not work
     switch: tuple[str, str] | None = None  # code that turns it on and off in a running process
+    phase: str | None = None  # or "gc". It can save no more than is then left of that
     rare: bool = False  # it gains in only some steps
     compiles: bool = False
     remedy: str = ""

@@ -75,6 +75,13 @@ class Script:
         return self.process.seen.device != "cpu"
 
     @property
+    def generates(self) -> bool:
+        """Its steps then grow longer, with or without a cache."""
+        return any(
+            one.library == "transformers" and not one.facts["gradients"] for one in self.models
+        )
+
+    @property
     def draws(self) -> bool:
         return bool(self.in_operators("dropout", "bernoulli"))
 

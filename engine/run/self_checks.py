@@ -3,7 +3,7 @@
 The workloads are in `presets/_workloads/`: `self_test.py`, and `self_test_script.py` to be watched.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -364,6 +364,29 @@ def judge(framework: str, report: Report) -> list[SelfCheck]:
             outcome = error.outcome
         found.append(SelfCheck(f"{framework} {name}", framework, device, expected, **vars(outcome)))
     return found
+
+
+GPU_REMEDIES = (
+    *("tf32", "bf16", "fused-optimizer", "channels-last", "cudnn-benchmark", "pin-memory"),
+    *("compile", "cuda-graphs"),
+)
+
+
+def judge_remedies(report: Report) -> Iterator[SelfCheck]:
+    """Whether each gains depends on the GPU. It must run, and compute what the script did."""
+    device = next((run.steady.usage.device for run in report.watched if run.steady), None)
+    for name in GPU_REMEDIES:
+        own = [each for each in report.tried if each.remedies[-1] == name]
+        outcome = Judgement("fail", reason=report.ended or "it was not tried")
+        if own and own[0].verdict in ("skipped", "failed", "rejected"):
+            outcome = Judgement(
+                "skipped" if own[0].verdict == "skipped" else "fail", None, own[0].reason
+            )
+        elif own and own[0].gain:
+            outcome = Judgement("pass", f"{format_number(own[0].gain.value)}×")
+        yield SelfCheck(
+            f"torch tune {name}", "torch", device, "it runs and agrees", **vars(outcome)
+        )
 
 
 def undecided(framework: str, verdict: CheckVerdict, reason: str) -> list[SelfCheck]:

@@ -1,6 +1,7 @@
 """`costtui doctor --self-test`: measures a study and watches a script, as for any user."""
 
 import json
+import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,9 +11,9 @@ from msgspec.structs import replace
 
 from ..probe.inspectors.user_code import PRESETS
 from ..session.events import Session
-from ..session.spec import Options, Program, Spec, Watch
+from ..session.spec import Options, Program, Spec, Tune, Watch
 from .run import Run, make_spec
-from .self_checks import SelfCheck, judge, undecided
+from .self_checks import GPU_REMEDIES, SelfCheck, judge, judge_remedies, undecided
 from .workers.interpreter import choose_python, device_environment, missing_modules
 
 FRAMEWORKS = ("torch", "jax")
@@ -63,7 +64,21 @@ def run_self_test(
         run = _finished(_script(framework, side // 2, chosen, options.device))
         result.sessions[f"{framework} script"] = run.session
         result.checks += judge(framework, run.report())
+        if framework == "torch" and result.checks[-1].device != "cpu" and not options.quick:
+            announce("tune's remedies")
+            with tempfile.TemporaryDirectory(prefix="costtui-self-test-") as folder:
+                run = _finished(_tuning(Path(folder), chosen, options.device))
+            result.sessions["torch tuning"] = run.session
+            result.checks += judge_remedies(run.report())
     return result
+
+
+def _tuning(folder: Path, python: str, device: str | None) -> Spec:
+    """Only a copy of the script counts as the user's code."""
+    script = shutil.copy(f"{PRESETS}_workloads/self_test_tuning.py", folder)
+    variables = (f"{name}={value}" for name, value in device_environment(device).items())
+    spec = make_spec("", Options(in_place=True), Program(argv=("env", *variables, python, script)))
+    return replace(spec, folder=str(folder), watch=Watch(), tune=Tune(only=GPU_REMEDIES))
 
 
 def _script(framework: str, side: int, python: str, device: str | None) -> Spec:

@@ -344,6 +344,7 @@ class Kept(Record, frozen=True, kw_only=True):
     remedy: str
     label: str
     gain: Estimate | None = None
+    agreement: Agreement | None = None
     caveat: str | None = None  # what it changes or gives up
 
 

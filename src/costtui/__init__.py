@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .ab_api import ab
     from .api import load, run
     from .engine.readers.nccl_log import nccl_rows
+    from .tune_api import tune
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,21 +36,22 @@ __all__ = [
     "nccl_rows",
     "quick",
     "run",
+    "tune",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    """`run`, `ab` and `load` bring in our dependencies, which a worker's environment may lack."""
+    """These bring in our dependencies, which a worker's environment may lack."""
     if name == "nccl_rows":
         from .engine.readers.nccl_log import nccl_rows
 
         return nccl_rows
-    if name not in ("run", "ab", "load"):
+    if name not in ("run", "ab", "tune", "load"):
         raise AttributeError(f"module 'costtui' has no attribute {name!r}")
     from .engine.declare.context import current
 
     if current.in_worker and name != "load":
         return lambda *args, **kwargs: refuse_nested_run()
-    from . import api
-
-    return getattr(import_module(".ab_api", __name__) if name == "ab" else api, name)
+    return getattr(
+        import_module(f".{name}_api" if name in ("ab", "tune") else ".api", __name__), name
+    )

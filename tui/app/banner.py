@@ -9,7 +9,7 @@ from rich.text import Text
 from ...engine.analysis.compare import Comparison
 from ...engine.analysis.report import Report
 from .. import document as tables
-from ..document import compared
+from ..document import compared, tuned
 from ..document.blocks import Alert, Evidence
 from ..document.breakdown import achieved, largest_operator
 from ..document.cells import value_of
@@ -108,6 +108,9 @@ def verdict(state: ViewState, rows: int, width: int) -> list[Text]:
 
 def _verdict(state: ViewState, width: int, height: int) -> list[Text]:
     found = state.comparison if state.report.spec.ab and not state.against else None
+    if state.report.tried and state.selection.code is None:
+        result = next(tuned.verdict(state.report))
+        return shorten(wrap(width, (str(result.text), TONES[result.tone] + BOLD)), height, width)
     if found and state.selection.code is None:
         warning = min(2, height // 2) * bool(state.alerts)  # rows for the worst finding
         changed = shorten(_what_changed(state, found, width), height - warning, width)

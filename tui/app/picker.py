@@ -17,7 +17,15 @@ from textual.widgets import Input, OptionList
 from textual.worker import Worker
 
 from ...engine.errors import InputError
-from ..command_line import RunCommand, WatchCommand, quote, read_program, read_sizes, shell_lines
+from ..command_line import (
+    RunCommand,
+    WatchCommand,
+    quote,
+    read_program,
+    read_sizes,
+    shell_lines,
+    tuning,
+)
 from ..plot.palette import BAD, BOLD, CHOSEN, FAINT, KEY, WARNING
 from ..terminal.app import HOLDS_INPUT
 from .choices import (
@@ -42,6 +50,7 @@ POLL_SECONDS = 0.01
 SOON_SECONDS = 0.3  # a longer search first shows what it has, which is the nearest files
 HUNG_SECONDS = 1.0  # past the search's own limit; then a disk is not answering
 _RUN = "start or open the choice"
+_TUNE = "try remedies on it, and write the patch"
 _REPEATS = "With sizes, the script runs once for each and is interrupted each time."
 _CUT_SHORT = "partly searched: type a name, or the path of any file"
 COMMAND_ROWS = (2, 8)  # the least, so that the list holds still, and the most
@@ -173,6 +182,7 @@ class Picker(WorkingScreen[None]):
             for verb in ("run", "watch", "set up", "open", "follow", "show more")
         ),
         Binding("enter", "pick('wait')", show=False, priority=True, tooltip=_RUN),
+        Binding("ctrl+t", "tune", "tune", key_display="ctrl+t", priority=True, tooltip=_TUNE),
         Binding("tab", "field(1)", "settings", tooltip="the settings for a run"),
         Binding("shift+tab", "field(-1)", show=False, tooltip="the settings for a run"),
         Binding("escape", "clear", "clear", tooltip="clear the search"),
@@ -308,6 +318,9 @@ class Picker(WorkingScreen[None]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "pick":
             return parameters[0] == self._verb
+        if action == "tune":  # as with Enter, once its settings have been seen
+            choice = self._list.chosen
+            return bool(choice and choice.kind != "study") and self._verb in ("run", "watch")
         if action == "field":
             return self._form.startable
         return action != "clear" or bool(self._search.value) or self.focused is not self._search
@@ -355,10 +368,13 @@ class Picker(WorkingScreen[None]):
             await self._searcher.wait()
         self.action_pick()
 
-    def _start(self) -> None:
+    def action_tune(self) -> None:
+        self._start(tunes=True)
+
+    def _start(self, tunes: bool = False) -> None:
         try:
             command = self._form.command()
         except InputError as error:
             self.say(str(error), problem=True)
         else:
-            self.post_message(StartRun(command.make_run))
+            self.post_message(StartRun(partial(tuning, command) if tunes else command.make_run))

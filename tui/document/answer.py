@@ -42,11 +42,8 @@ def heading(report: Report) -> str:
 def answer(report: Report) -> list[Paragraph]:
     """With the ids "cost" or "change", "where", "note", "next" and "caution", as far as known."""
     if report.spec.tune and report.tried:
-        own = _answer(report)
-        return [
-            *tuned.verdict(report),
-            *(one for one in own if not report.chosen and one.id != "next"),
-        ]
+        left = [] if report.chosen else _answer(report)  # where no remedy helps, what else might
+        return [*tuned.verdict(report), *(one for one in left if one.id != "caution")]
     return _answer(report)
 
 

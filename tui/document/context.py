@@ -53,7 +53,7 @@ def status_parts(report: Report) -> list[str]:
     samples = sum(p.samples for one in report.series if not one.derived for p in one.points)
     counted = f"{samples:,} samples" if samples else None
     if report.watched:
-        counted = f"{sum(run.steps for run in report.watched):,} steps"
+        counted = f"{sum(run.steps for run in report.watched):,} steps" * (not report.spec.tune)
     parts = [state, _CACHE.get(report.cache or ""), counted]
     return [clean(part) for part in parts if part]
 

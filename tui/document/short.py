@@ -91,7 +91,7 @@ class _Page:
 
 def short_report(report: Report, width: int, height: Height, rest: str) -> list[Block]:
     """Every finding's code is there, however little room is left. `rest` gives what is not."""
-    if report.chosen:
+    if report.tried:
         return _of_tuning(report, height, rest)
     page, found, changes = _Page(height), alerts(report), comparison_of(report)
     lead, said, advised = lead_series(report), answer(report), to_act_on(report)
@@ -158,6 +158,7 @@ def _of_tuning(report: Report, height: Height, rest: str) -> list[Block]:
     notes = page.add("notes", len(remarks), partial(_notes, remarks))
     parts = [page.add_block(block) for block in purpose(report)]
     page.grow([notes, *(part for part in parts if part.topic != "remedies not tried")], MOST_LINES)
+    page.grow(parts * (not report.chosen), MOST_LINES)
     missing = [part.topic for part in page.parts if part.shown < part.items]
     shown = (block for part in page.parts for block in part.blocks)
     return [*shown, _left_out([*missing, "the original's breakdown"], rest, height)]

@@ -8,7 +8,7 @@ from ...engine.analysis.report import Report
 from ...engine.remedies.patch import lines_of
 from ...engine.session.events import Chosen, Tried
 from ...engine.stats.estimate import Estimate
-from ...engine.units import format_bytes, format_number
+from ...engine.units import format_bytes
 from ..text import clean, format_time
 from .blocks import Column, Paragraph, Row, Table, Tone, Verbatim, make_table, number
 from .cells import UNKNOWN, Figure
@@ -65,10 +65,14 @@ def _result(report: Report, best: Chosen) -> str:
     else:
         said.append("That is not yet confirmed in fresh processes.")
     if (best.pays_back_after or 0) > 1:
-        said.append(f"It pays back after {format_number(best.pays_back_after or 0, 2)} {noun}s.")
+        said.append(f"It pays back after {_rounded(best.pays_back_after or 0):,} {noun}s.")
     if (peaks := best.peak_memory)[0] and peaks[1]:
         said.append(f"Peak memory is {format_bytes(peaks[1])}, from {format_bytes(peaks[0])}.")
     return " ".join(said)
+
+
+def _rounded(count: int) -> int:
+    return round(count, 2 - len(str(count)))
 
 
 def _next_step(report: Report, best: Chosen) -> str:
@@ -90,7 +94,17 @@ def remedies(report: Report) -> Table:
     """Those that are kept, and then the others from the best down."""
     kept = report.chosen.kept if report.chosen else ()
     labels = {each.label for each in kept}
-    rows = [Row((each.label, _gain(each.gain), "kept"), tone="good") for each in kept]
+    rows = [
+        Row(
+            (
+                each.label,
+                _gain(each.gain),
+                f"kept, {each.agreement.verdict}" if each.agreement else "kept",
+            ),
+            tone="good",
+        )
+        for each in kept
+    ]
     others = [
         each
         for each in report.tried

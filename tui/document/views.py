@@ -68,7 +68,8 @@ def overview(state: ViewState) -> Blocks:
     """The plot, the fits and the findings. Before there is anything to plot, the log."""
     report, run = state.report, state.run
     if report.spec.tune and report.tried:
-        yield from (*tuned.verdict(report), *tuned.tuned_blocks(report))
+        _, *said = tuned.verdict(report)  # the banner has the result
+        yield from (*said, *tuned.tuned_blocks(report))
         return
     if len(report.watched) > 1:
         yield Picture("runs", state, (_run_choice(state),))

@@ -11,7 +11,7 @@ import os
 import sys
 from typing import Any
 
-from ..unseen import after_import
+from ..unseen import after_import, hurry_imports
 
 # After the module on the left is imported, this function of that module of ours is given it.
 _HOOKS = {
@@ -41,6 +41,7 @@ def install(
         from ..trial.ports import own_ports
 
         own_ports(folder)
+        hurry_imports("torch", "torch._dynamo", "jax", "lightning", "transformers.modeling_utils")
     if looks:
         _ours("results").install(careful=looks == "careful")
     if looks == "survey":

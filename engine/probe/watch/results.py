@@ -242,6 +242,8 @@ class _JaxResults:
 
     def entered(self, jitted: Any, args: Any, kwargs: Any) -> None:
         name, self._open = str(getattr(jitted, "__name__", "")), None
+        if hasattr(jitted, "trace") and not hasattr(jitted, "_fun"):
+            return  # one that JAX has made for an operation outside jit
         if self._calls[name] >= UPDATES or (
             name not in self._calls and len(self._calls) >= FUNCTIONS
         ):

@@ -4,6 +4,7 @@ It rests between two steps, with its device idle. It then rings costtui, which s
 trial's processes, and waits to be granted more steps.
 """
 
+import gc
 import json
 import os
 import sys
@@ -70,6 +71,10 @@ class Turnstile:
             devices.drain()
         if not self._pipe.exists():
             os.mkfifo(self._pipe)
+            if (
+                gc.isenabled()
+            ):  # or the collection that the hurried imports owe would fall in a turn
+                gc.collect()
         with open(self._pipe, "r+b", buffering=0) as pipe:  # so that neither end waits to open it
             log.flush()
             if log.inside == marks.OFF:

@@ -30,4 +30,6 @@ def propose(script: Script) -> Iterator[Option]:
             edits += source.set_keyword(call, "foreach", None) * bool(keyword_of(call, "foreach"))
     if not edits:
         raise Skip("a library makes the optimiser")
-    yield Option("fused optimiser", Stage.SETTINGS, script.phase("optimizer"), edits)
+    yield Option(
+        "fused optimiser", Stage.SETTINGS, script.phase("optimizer"), edits, phase="optimizer"
+    )

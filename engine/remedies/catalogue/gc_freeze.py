@@ -12,8 +12,9 @@ def propose(script: Script) -> Iterator[Option]:
     yield Option(
         "gc.freeze()",
         Stage.SETTINGS,
-        script.run.within.get("gc", 0.0) - script.without_calls("collect")[1],
+        script.run.within.get("gc", 0.0),
         script.before_loop("{gc}.freeze()"),
         check="harmless",
+        phase="gc",
         rare=True,
     )

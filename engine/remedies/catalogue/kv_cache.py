@@ -11,7 +11,7 @@ FRAMEWORKS = ("torch",)
 
 def propose(script: Script) -> Iterator[Option]:
     site = script.model
-    if site.library != "transformers" or not site.facts["attention"] or site.facts["gradients"]:
+    if not script.generates:
         raise Skip("the script does not generate with transformers")
     source = script.source(site.stack[site.entry][0])
     call = source.call_at(site.stack[site.entry][1], "generate")

@@ -24,7 +24,7 @@ def propose(script: Script) -> Iterator[Option]:
     loading, rest = has * script.step if has else wait, max(script.step - wait, wait / MOST)
     wanted = min(max(math.ceil(SPARE * loading / rest), 2 * has, 2), MOST)
     computes = script.process.own > (script.step - wait / 2) / script.step * script.process.wall
-    counts = [min(wanted, cores)] if computes and not has else [max(wanted, 4), 2 * wanted]
+    counts = [min(wanted, cores), cores] if computes and not has else [max(wanted, 4), MOST]
     short = (facts["batches"] or math.inf) < SHORT_EPOCH and not facts["persistent_workers"]
     for at, count in enumerate(dict.fromkeys(min(n, MOST) for n in counts if n > has)):
         for stays in (True, False)[not short : 2 - (short and at > 0)]:
@@ -36,6 +36,7 @@ def propose(script: Script) -> Iterator[Option]:
                 script.loader_arguments(settings),
                 check="samples",
                 slot="loader",
+                phase="data",
                 spare=short and not stays,
                 rare=short,
             )

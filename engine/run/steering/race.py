@@ -10,11 +10,12 @@ from .plan import Key, Round, Stop, Visit
 from .turns import SideTrials, starting
 
 KEY: Key = (0, None)
-FEWEST_ROUNDS, TO_SETTLE, MOST_ROUNDS = 3, 5, 24  # a trial's first round does not count
+FEWEST_ROUNDS, TO_SETTLE, MOST_ROUNDS = 3, 4, 24  # a trial's first round does not count
 SECONDS = 1.2  # of turns for each side, after which an unclear gain stays so
 LONGEST_ROUND = 4.0  # seconds; beyond this, the fewest rounds have to do
 SHARP = 0.08  # the relative half-width at which a winner can be ranked
-FOR_HORIZON = 8.0  # seconds
+FOR_HORIZON = 5.0  # seconds
+APART = 2.0  # times faster, from which a side makes more steps than the others
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Race:
     doing: str
     fraction: float
     remaining: float | None
+    compiles: bool = False  # so the sides make their first steps at the same time
+    alike: bool = False  # its steps all do the same work, so the sides need not make the same ones
 
 
 class RacePolicy:
@@ -46,10 +49,10 @@ class RacePolicy:
         race, made = self._race, list[tuple[int, int, int]]()
         for group in [[*race.sides]] if race.together else [[side] for side in race.sides]:
             own = [starting(KEY, side) for side in group if side not in race.guests]
-            yield replace(self._round(own), sets_up=True, at_once=True)
+            yield replace(self._round(own), sets_up=True, at_once=race.compiles)
             racing = [side for side in group if race.sides[side].is_alive(KEY)]
             for index, lead, steps in list(made) or self._new_rounds(racing, made):
-                turns = [Visit(*KEY, 0, s, act="turn", steps=steps, lead=lead) for s in racing]
+                turns = [self._turn(side, racing, lead, steps) for side in racing]
                 yield replace(self._round(turns), index=index, shuffled=True)
                 if race.together and (over := [s for s in racing[1:] if self._is_over(s, made)]):
                     racing[:] = [side for side in racing if side not in over]
@@ -57,6 +60,14 @@ class RacePolicy:
             self.gains |= {s: self._gain(s) for s in racing if s != self._reference}
             yield self._round([Visit(*KEY, 0, side, act="end") for side in group])
         yield Stop("the race is over")
+
+    def _turn(self, side: str, racing: Sequence[str], lead: int, steps: int) -> Visit:
+        race = self._race
+        paces = [race.sides[each].usual(KEY) for each in racing]
+        if race.alike and race.together and max(paces) > APART * min(paces):
+            lead, steps = race.sides[side].pace(KEY)
+            lead = max(lead, bool(race.guests))
+        return Visit(*KEY, 0, side, act="turn", steps=steps, lead=lead)
 
     def _new_rounds(
         self, racing: Sequence[str], made: list[tuple[int, int, int]]
@@ -82,7 +93,7 @@ class RacePolicy:
 
     def _is_far_enough(self) -> bool:
         leader = self._race.sides[self._reference].leader(KEY)
-        return not leader or leader.steps >= self._race.horizon
+        return not leader or leader.steps >= self._race.horizon or self._race.process > 0
 
     def _is_over(self, side: str, made: Sequence[object]) -> bool:
         if len(made) < FEWEST_ROUNDS and self._race.sides[side].is_alive(KEY):

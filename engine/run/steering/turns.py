@@ -71,6 +71,10 @@ class SideTrials:
     def steady(self, key: Key) -> int:
         return leader.steady.calls if (leader := self.leader(key)) else 0
 
+    def usual(self, key: Key) -> float:
+        one = self.leader(key)
+        return one.steady.seconds / one.steady.calls if one and one.steady.calls else TURN
+
     def pace(self, key: Key, least: int = 1) -> tuple[int, int]:
         """The steps that lead a turn, and those that count.
 
@@ -79,7 +83,7 @@ class SideTrials:
         """
         if not (one := self.leader(key)):
             return 0, least
-        usual = one.steady.seconds / one.steady.calls if one.steady.calls else TURN
+        usual = self.usual(key)
         queued = one.seen.device != "cpu" or one.seen.queues
         lead = math.ceil(COLD / usual) if usual < SHORT_STEP else int(queued)
         steps = max(least, QUEUED * queued, round(TURN / usual) if least == 1 else 1)

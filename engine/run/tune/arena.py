@@ -20,7 +20,7 @@ from ...remedies.patch import Patch
 from ...remedies.script import Script
 from ...remedies.source import Skip
 from ...session.events import Event, Exited, OfRun, Session, Steps
-from ...session.steps import WARM_UP
+from ...session.steps import PHASES, WARM_UP
 from ..agreement import MOST_REPEATS, Looks
 from ..control import GoOn
 from ..isolation.trial import Command, Trial, Trials
@@ -55,6 +55,7 @@ class Outcome:
     failure: str | None = None
     peak_memory: int | None = None
     start: float = 0.0  # seconds that its first steps took beyond usual ones, as in compiling
+    phases: dict[str, float] = field(default_factory=dict)  # of a step, and "gc"
     crowded: bool = False  # it may have failed for want of what another trial held
 
 
@@ -232,6 +233,10 @@ class Arena:
                 {name: side[1] for name, side in sides.items()},
                 *(visiting, 0, together, horizon * long, plan.doing, plan.fraction, plan.remaining),
             )
+            race = replace(
+                race, alike=len(self.script.process.bands) <= 2 and not self.script.generates
+            )
+            race = replace(race, compiles=sum(any(e.compiles for e in one) for one in wave) > 1)
             for process in range(pairs):
                 policy = RacePolicy(replace(race, process=process), self._indices)
                 self.tools.scheduler.follow(policy, share=0.0)
@@ -290,9 +295,12 @@ def _outcome(trials: SideTrials, gain: Gain | None, peak: int | None) -> Outcome
     ended = [run.exited for run in runs if run.exited]
     failure = next((one.failure[1] for one in ended if one.failure), None)
     failure = failure or next((one.no_steps for one in ended if one.no_steps), None)
-    start = 0.0
+    start, phases = 0.0, {}
     if runs and (first := runs[0].leader) and first.steady.calls:
         usual = first.steady.seconds / first.steady.calls
+        totals = [sum(each) for each in zip(*(one.seconds for one in first.history), strict=True)]
+        parts = (*zip(PHASES, totals, strict=True), ("gc", first.within.get("gc", 0.0)))
+        phases = {name: seconds / first.steady.calls for name, seconds in parts}
         unsteady = first.apart.get("unsteady", 0.0) - usual * first.times["unsteady"]
         start = first.apart.get("compile", 0.0) + max(0.0, unsteady)
-    return Outcome(gain, failure, peak, start, any(one.crowded for one in ended))
+    return Outcome(gain, failure, peak, start, phases, any(one.crowded for one in ended))

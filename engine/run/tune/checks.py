@@ -31,7 +31,7 @@ class Checks:
         found = self._results((), config, thorough and not loaders)
         if not loaders or not (thorough or found.verdict == "different"):
             return found
-        if (samples := self._same_samples(loaders)).verdict not in AGREES:
+        if (samples := self._same_samples(loaders, config)).verdict not in AGREES:
             return samples
         if found.verdict in AGREES:
             return found
@@ -56,7 +56,8 @@ class Checks:
         looks, formats = self._arena.looks, (each.precision or "" for each in config)
         return judge(looks[reference], looks[config], formats, without_dropout)
 
-    def _same_samples(self, loaders: Config) -> Agreement:
+    def _same_samples(self, loaders: Config, config: Config) -> Agreement:
+        """Both have the harmless remedies, which makes them quicker."""
         if loaders not in self._samples:
             script = self._arena.script
             assert script
@@ -66,7 +67,8 @@ class Checks:
             whole = script.loader.facts["stream"] or (wanted <= 3 * affordable and epoch)
             steps = max(FEW_STEPS, min(wanted, 3 * affordable) if whole else 0)
             try:
-                configs = [loaders, *[()] * (self._batches is None)]
+                quicker = tuple(each for each in config if each.check == "harmless")
+                configs = [(*quicker, *loaders), *[quicker] * (self._batches is None)]
                 own, *original = self._arena.first_steps(configs, "samples", steps)
                 self._batches = original[0][1] if original else self._batches
                 self._samples[loaders] = same_samples(self._batches or [], own[1])

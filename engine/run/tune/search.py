@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -29,7 +29,7 @@ class _Standing:
     config: Config = ()
     speedup: Estimate = Estimate(1.0, 1.0, 1.0)  # noqa: RUF009
     agreement: Agreement | None = None
-    peak_memory: int | None = None
+    outcome: Outcome = field(default_factory=Outcome)
 
 
 class Search:
@@ -48,6 +48,7 @@ class Search:
         self.best = _Standing()
         self._waiting: list[Option] = []
         self._gains: dict[Option, Estimate] = {}  # of each by itself, where that was measured
+        self._agreements: dict[Option, Agreement | None] = {}  # as each was added
         self._broken: set[Option] = set()
         self._told: dict[Config, Tried] = {}
         self._starts: dict[Config, float] = {}  # the longest, since a compiler's cache fills
@@ -74,10 +75,11 @@ class Search:
     def _worth_trying(self, options: Iterable[Option]) -> list[Option]:
         step, found = self._step / self.best.speedup.value, []
         for each in options:
+            most = min(each.most, self.best.outcome.phases.get(each.phase or "", math.inf))
             if self._is_late(self._cost([each])):
                 reason = "there was no time left for it (--max-time)"
-            elif each.most < WORTH_TRYING * step and not self._asked.only:
-                reason = f"it could save at most {max(0.0, each.most) / step:.0%} of a step"
+            elif most < WORTH_TRYING * step and not self._asked.only:
+                reason = f"it could save at most {max(0.0, most) / step:.0%} of a step"
             else:
                 found.append(each)
                 continue
@@ -99,12 +101,21 @@ class Search:
             unused = [one for one in partners if one not in (*base, *self._broken)]
             rivals += [_joined(base, [one, each]) for one in unused[:1]]
         winners = self._advance(rivals)
-        others = [one for each in winners[1:] for one in each if one not in base]
+        # Small gains that are each unclear may be clear together.
+        unclear = (
+            each
+            for each in rivals
+            if (told := self._told[each]).verdict == "unclear"
+            and told.gain
+            and told.gain.value > 1 + MATTERS
+        )
+        others = [one for each in (*winners[1:], *unclear) for one in each if one not in base]
         slots = {each.slot for each in self.best.config if each not in base}
         others = [each for each in _joined((), others[::-1]) if each.slot not in slots]
-        if others and not self._is_late(self._cost(others)):
+        if (others[1:] or (others and winners)) and not self._is_late(self._cost(others)):
             joined = self._advance([_joined(self.best.config, others)])
-            for each in others[::-1] * (len(others) > 1 and not joined):
+            sure = [each for each in others[::-1] if any(each in one for one in winners)]
+            for each in sure * (len(others) > 1 and not joined):
                 self._advance([_joined(self.best.config, [each])])
 
     def _advance(self, rivals: Sequence[Config]) -> list[Config]:
@@ -126,7 +137,7 @@ class Search:
                 self._gains |= dict.fromkeys(added * (len(added) == 1), tried.gain)
                 if not winners:
                     self._choose(
-                        _Standing(config, tried.speedup, tried.agreement, tried.peak_memory)
+                        _Standing(config, tried.speedup, tried.agreement, outcomes[config])
                     )
                 winners.append(config)
         return winners
@@ -147,7 +158,7 @@ class Search:
                 config = rivals[gone := members.pop(0)]
                 tried = self._judged(base, config, outcomes[config], thorough=True, tell=False)
                 if tried.verdict not in ("rejected", "failed") and tried.speedup:
-                    base = _Standing(config, tried.speedup, tried.agreement, tried.peak_memory)
+                    base = _Standing(config, tried.speedup, tried.agreement, outcomes[config])
                     reason, gain_of = "it adds nothing to the others", self._gains[gone]
                     self._record(
                         Tried(
@@ -169,7 +180,7 @@ class Search:
         outcome, peak = outcomes[config], outcomes[()].peak_memory
         tried = self._judged(_Standing(), config, outcome, thorough=True, tell=False)
         if tried.verdict == "faster" and (gain := outcome.gain):
-            self.best = replace(self.best, agreement=tried.agreement, peak_memory=tried.peak_memory)
+            self.best = replace(self.best, agreement=tried.agreement, outcome=outcome)
             self._original_peak = peak
             self._choose(self.best, confirmed=gain.factor, seconds=(gain.before, gain.after))
             return
@@ -258,9 +269,14 @@ class Search:
 
     def _choose(self, best: _Standing, **confirmed: Any) -> None:
         self.best = best
+        self._agreements = dict.fromkeys(best.config, best.agreement) | self._agreements
         kept = [
             Kept(
-                remedy=each.remedy, label=each.label, gain=self._gains.get(each), caveat=each.caveat
+                remedy=each.remedy,
+                label=each.label,
+                gain=self._gains.get(each),
+                agreement=self._agreements[each],
+                caveat=each.caveat,
             )
             for each in best.config
         ]
@@ -270,7 +286,7 @@ class Search:
                 kept=tuple(kept),
                 speedup=best.speedup,
                 agreement=best.agreement,
-                peak_memory=(self._original_peak, best.peak_memory),
+                peak_memory=(self._original_peak, best.outcome.peak_memory),
                 pays_back_after=self._pays_back(best.config, speedup),
                 **confirmed,
             )
