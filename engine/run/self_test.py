@@ -75,7 +75,7 @@ def run_self_test(
 
 def _tuning(folder: Path, python: str, device: str | None) -> Spec:
     """Only a copy of the script counts as the user's code."""
-    script = shutil.copy(f"{PRESETS}_workloads/self_test_tuning.py", folder)
+    script = str(shutil.copy(f"{PRESETS}_workloads/self_test_tuning.py", folder))
     variables = (f"{name}={value}" for name, value in device_environment(device).items())
     spec = make_spec("", Options(in_place=True), Program(argv=("env", *variables, python, script)))
     return replace(spec, folder=str(folder), watch=Watch(), tune=Tune(only=GPU_REMEDIES))

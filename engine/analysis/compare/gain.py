@@ -1,15 +1,18 @@
 """By how much one version of a script is faster than another that it took turns with."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from ...session.spec import PointSpec, SeriesSpec
-from ...stats.estimate import Estimate
-from ..steps.points import turns_of, watched_series
-from ..steps.tally import RunTally
-from .paired import differ_between_steps, paired_changes
+from ...stats.estimate import Estimate, ratio, weighted_sum
+from ...stats.jackknife import mean_of
+from ..steps.points import ONCE, turns_of, watched_series
+from ..steps.tally import ProcessTally, RunTally
+from .paired import paired_changes
 
 MATTERS = 0.03  # a smaller gain is not worth a change to the script
+_NONE = Estimate(0.0, 0.0, 0.0)
 _STEP = SeriesSpec(case="step", points=(PointSpec(size=None, work=None),))
 
 
@@ -34,21 +37,56 @@ class Gain:
 
 
 def gain_of(a: Sequence[RunTally], b: Sequence[RunTally], between: bool) -> Gain | None:
-    """`between` adds what comes between the steps, which needs as many steps of both."""
-    series = [watched_series(_STEP, runs, {}, False, between)[0] for runs in (a, b)]
-    points = series[0].points[0], series[1].points[0]
-    found = paired_changes(series[0], series[1], (turns_of(a), turns_of(b)), MATTERS).times.get(
-        None
+    """`between` adds what comes between the steps, such as evaluations and the starts of epochs."""
+    first, second = (
+        replace(series, points=(replace(series.points[0], occasional=None),))
+        for runs in (a, b)
+        for series in watched_series(_STEP, runs, {}, False, True)[:1]
     )
+    found = paired_changes(first, second, (turns_of(a), turns_of(b)), MATTERS).times.get(None)
     if not (found and found.a and found.b and found.ratio and found.a.value and found.b.value):
         return None
-    # What is the same in both is left out of the comparison, but lowers the gain.
-    rest = points[0].occasional
-    both = rest.value if rest and not differ_between_steps(points, MATTERS) else 0.0
-    before, ratio = found.a.value, found.ratio
+    step, share = found.a.value, found.ratio
+    low = max(share.low or 0.0, share.value / 2)
+    before, after = _between_steps(a, b) if between else (_NONE, _NONE)
+    before = weighted_sum([(1, Estimate(step, step, step)), (1, before)])
+    after = weighted_sum([(step, replace(share, low=low)), (1, after)])
+    factor = ratio(before, after)
+    return Gain(factor, before.value, after.value) if factor and factor.high else None
 
-    def factor(share: float | None) -> float:
-        return (before + both) / (max(share or 0.0, ratio.value / 2) * before + both)
 
-    gain = Estimate(factor(ratio.value), factor(ratio.high), factor(ratio.low))
-    return Gain(gain, before + both, found.b.value + both)
+def _between_steps(a: Sequence[RunTally], b: Sequence[RunTally]) -> tuple[Estimate, Estimate]:
+    """For each step. No remedy changes how often a thing comes, so the longer trial shows that.
+    What is alike in both gets no interval, since it would hide every small gain."""
+    sums: tuple[list[tuple[float, Estimate]], ...] = [], []
+    leaders = [[run.leader for run in runs if run.leader] for runs in (a, b)]
+    longest = max((*leaders[0], *leaders[1]), key=lambda each: each.steps)
+    for kind in {*longest.occasional, "restart"}:
+        often = longest.times[kind] / longest.steps
+        costs = [_each_time(own, kind) for own in leaders]
+        if not (seen := [each for each in costs if each]):
+            continue
+        change = weighted_sum([(1, seen[0]), (-1, seen[-1])])
+        if (change.low or 0.0) <= 0 <= (change.high or 0.0):
+            mean = (seen[0].value + seen[-1].value) / 2
+            seen = [Estimate(mean, mean, mean)] * 2
+        for own, cost in zip(sums, seen, strict=True):
+            own.append((often, cost))
+    return weighted_sum(sums[0]), weighted_sum(sums[1])
+
+
+def _each_time(processes: Sequence[ProcessTally], kind: Any) -> Estimate | None:
+    """Without a process's first, which also warms up, unless it has no other."""
+    costs: list[float] = []
+    for one in processes:
+        turns = (each for each in one.turns if each.times.get(kind))
+        own = [
+            (each.between.get(kind, 0.0) + each.within.get("restart", 0.0) * (kind == "restart"))
+            / each.times[kind]
+            for each in turns
+        ]
+        costs += own[len(own) > 1 :]
+    if len(costs) > 2:
+        return mean_of(costs)
+    mean = sum(costs) / (len(costs) or 1)
+    return Estimate(mean, mean * (1 - ONCE), mean * (1 + ONCE)) if costs else None

@@ -96,18 +96,16 @@ def _by_size(a: Series, b: Series) -> dict[Number | None, tuple[Point, Point]]:
     return {point.size: (point, others[point.size]) for point in a.points if point.size in others}
 
 
-def differ_between_steps(points: tuple[Point, Point], threshold: float) -> bool:
-    a, b, whole = points[0].occasional, points[1].occasional, points[0].cost
-    return bool(a and b and whole and abs(b.value - a.value) > threshold * whole.value)
-
-
 def _with_occasional(
     columns: tuple[Column, Column], points: tuple[Point, Point], threshold: float
 ) -> tuple[Column, Column]:
     """What only some of a script's steps pay is known far less well than a step. It would hide
     every small change, so it is added only where it differs enough to matter."""
     a, b = (point.occasional for point in points)
-    if not (a and b and differ_between_steps(points, threshold)):
+    if (
+        not (a and b and points[0].cost)
+        or abs(b.value - a.value) <= threshold * points[0].cost.value
+    ):
         return columns
 
     def added(column: Column, cost: Estimate) -> Column:

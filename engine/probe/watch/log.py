@@ -158,7 +158,7 @@ class MarkLog:
             if self.results and kind in _WORK:
                 self.results.entered(kind, args, kwargs)
             if self.survey and (kind in _WORK or kind == marks.DATA):
-                self.survey.entered(kind, args)
+                self.survey.entered(kind, args, kwargs or {})
             if self.turns and kind in _WORK:
                 self.turns.entered(kind, details[0] if details else None)
             self.mark(kind, *details)

@@ -21,7 +21,7 @@ from ..inspectors.values import is_array, named_leaves, sample
 from ..unseen import after_import, calling
 
 FILE = "samples"
-MOST_ELEMENTS = 1 << 16  # of each array of a sample
+MOST_ELEMENTS = 1 << 16  # of each array
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,9 @@ def _hook(torch: Any, file: str) -> None:
             return fetch(self, indices)
 
     def __next__(self: Any) -> Any:
+        stream = isinstance(self._dataset, torch.utils.data.IterableDataset)
+
         def note(rows: list[str] | None) -> None:
-            stream = isinstance(self._dataset, torch.utils.data.IterableDataset)
             if os.environ.get("RANK", "0") == "0":
                 with open(file, "a") as opened:
                     opened.write(json.dumps(vars(Batch(*self._costtui[:2], stream, rows))) + "\n")  # type: ignore[call-arg]
@@ -79,7 +80,7 @@ def _hook(torch: Any, file: str) -> None:
         except StopIteration:
             note(None)
             raise
-        note(_rows(batch))
+        note(_rows(batch, stream))
         return batch
 
     for own in (__init__, _reset, _next_index, __next__):
@@ -105,13 +106,15 @@ def _seeded(torch: Any, generator: Any, key: object) -> Iterator[None]:
         numpy.set_state(states[2])
 
 
-def _rows(batch: Any) -> list[str]:
-    """Where its arrays differ in length, the whole batch is one row."""
+def _rows(batch: Any, stream: bool) -> list[str]:
+    """The whole batch is one row, unless it is of a stream and its arrays are equally long."""
     leaves = [leaf for _, leaf in named_leaves(batch)]
     arrays = [leaf for leaf in leaves if is_array(leaf)]
     lengths = {len(each) if len(each.shape) else 0 for each in arrays}
-    if len(lengths) == 1 and 0 not in lengths:
-        return [_digest([each[at] for each in arrays]) for at in range(lengths.pop())]
+    if stream and len(lengths) == 1 and 0 not in lengths:
+        arrays = [sample(e, sys.maxsize)[0].reshape(len(e), -1) for e in arrays]
+        rows = (b"".join(each[at].tobytes() for each in arrays) for at in range(lengths.pop()))
+        return [_hashed(row) for row in rows]
     return [_digest(leaves)]
 
 
@@ -119,4 +122,8 @@ def _digest(leaves: list[Any]) -> str:
     data = (
         sample(e, MOST_ELEMENTS)[0].tobytes() if is_array(e) else ascii(e).encode() for e in leaves
     )
-    return hashlib.blake2b(b"".join(data), digest_size=8).hexdigest()
+    return _hashed(b"".join(data))
+
+
+def _hashed(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=8).hexdigest()

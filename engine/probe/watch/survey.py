@@ -57,7 +57,7 @@ class Survey:
     def __init__(self, file: Path) -> None:
         self._file, self._seen = file, set[object]()
 
-    def entered(self, kind: int, args: Any) -> None:
+    def entered(self, kind: int, args: Any, kwargs: Any) -> None:
         subject = args[0] if args and kind in (marks.DATA, marks.FORWARD, marks.OPTIMIZER) else None
         torch, frames = sys.modules.get("torch"), _own_frames()
         if torch and isinstance(subject, torch.amp.GradScaler):
@@ -71,6 +71,7 @@ class Survey:
         self._seen.add(key)
         names = [_name_in(each, subject) if kind == marks.FORWARD else None for each in frames]
         facts = _FACTS[kind](torch, subject) if subject is not None else {}
+        facts["cached"] = kwargs.get("use_cache") is not False
         entry, library = _entry()
         site = Site(kind, stack, names, entry, library, _made.get(id(subject)), facts, _process())
         with self._file.open("a") as file:

@@ -27,7 +27,7 @@ def propose(script: Script) -> Iterator[Option]:
     whole = "{}[:]" if isinstance(dataset, ast.Name | ast.Call | ast.Attribute) else "({})[:]"
     edits = [
         *imports,
-        *source.before(top, _CLASS.format(torch=torch).rstrip("\n") + "\n"),
+        *source.before(top, _CLASS.format(torch=torch)),
         *source.replace(dataset, f"BatchedTensors(*{whole})"),
         *source.set_keyword(call, "collate_fn", "list", 6),
     ]

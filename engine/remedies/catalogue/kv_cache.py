@@ -15,7 +15,7 @@ def propose(script: Script) -> Iterator[Option]:
         raise Skip("the script does not generate with transformers")
     source = script.source(site.stack[site.entry][0])
     call = source.call_at(site.stack[site.entry][1], "generate")
-    cached = source.set_keyword(call, "use_cache", True) * (not script.process.seen.generates)
+    cached = source.set_keyword(call, "use_cache", True) * (not site.facts["cached"])
     if cached:
         yield Option("KV cache", Stage.WASTE, script.in_model, cached)
     if script.on_gpu and not keyword_of(call, "cache_implementation"):

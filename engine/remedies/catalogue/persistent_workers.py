@@ -7,6 +7,7 @@ from ..script import Script
 from ..source import Skip
 
 FRAMEWORKS = ("torch", "jax")
+CAVEAT = "Workers no longer see changes that the script makes to the dataset between epochs."
 
 
 def propose(script: Script) -> Iterator[Option]:
@@ -19,6 +20,7 @@ def propose(script: Script) -> Iterator[Option]:
         run.within.get("restart", 0.0) + run.beside.get("restart", 0.0),
         script.loader_arguments("persistent_workers=True"),
         check="samples",
-        caveat="Workers no longer see changes that the script makes to the dataset between epochs.",
+        caveat=CAVEAT,
+        slot="loader",
         rare=True,
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ..option import Option, Stage
 from ..script import Script
 from ..source import Skip
+from .persistent_workers import CAVEAT
 
 FRAMEWORKS = ("torch", "jax")
 SPARE, MOST = 1.25, 16  # times the workers that would just keep up
@@ -17,6 +18,8 @@ def propose(script: Script) -> Iterator[Option]:
     facts, wait = script.loader.facts, script.phase("data")
     if facts["tensors"] or facts["on_device"]:
         raise Skip("the samples are tensors in memory, which workers only slow down")
+    if facts["num_workers"]:  # more of them would not start any sooner
+        wait -= script.run.within.get("restart", 0.0)
     if wait < LEAST_WAIT:
         raise Skip("the step hardly waits for data")
     has, cores = facts["num_workers"], max(2, math.ceil(script.cores))
@@ -35,6 +38,7 @@ def propose(script: Script) -> Iterator[Option]:
                 wait,
                 script.loader_arguments(settings),
                 check="samples",
+                caveat=CAVEAT if stays else None,
                 slot="loader",
                 phase="data",
                 spare=short and not stays,

@@ -93,7 +93,7 @@ class RacePolicy:
 
     def _is_far_enough(self) -> bool:
         leader = self._race.sides[self._reference].leader(KEY)
-        return not leader or leader.steps >= self._race.horizon or self._race.process > 0
+        return not leader or leader.steps >= self._race.horizon
 
     def _is_over(self, side: str, made: Sequence[object]) -> bool:
         if len(made) < FEWEST_ROUNDS and self._race.sides[side].is_alive(KEY):

@@ -44,6 +44,7 @@ Config = tuple[Option, ...]  # the empty one is the script as it is
 
 # A trial is taken to hang after so many times the original's start or step, and so many seconds.
 SLOWER, TO_START, TO_COMPILE, TO_STEP = 10, 30.0, 300.0, 15.0
+MATERIAL = 0.1  # of all the time, from which every race sees what comes between steps
 SURE = 1.15  # a gain that is surely above this needs no more than two pairs of processes
 
 
@@ -185,10 +186,16 @@ class Arena:
         plan: Plan,
         pairs: int = 1,
         long: bool = False,
+        switches: bool = False,
     ) -> dict[Config, Outcome]:
-        """Each rival's outcome, and the reference's. A `long` race sees between the steps."""
+        """Each rival's outcome, and the reference's. A `long` race sees between the steps. With
+        `switches`, a rival that can takes its turns in the reference's process."""
+        assert self.script
+        long = long or sum(self.script.run.beside.values()) > MATERIAL * self.script.step
         long = long or any(one.rare for each in rivals for one in {*each} ^ {*reference})
-        guests = [] if long or not self.room else [e for e in rivals if _switch(reference, e)]
+        guests = [
+            e for e in rivals if switches and self.room and not long and _switch(reference, e)
+        ]
         own, size = [each for each in rivals if each not in guests], max(1, self.room)
         found: dict[Config, Outcome] = {}
         for at in range(0, max(1, len(own)), size):
@@ -241,6 +248,9 @@ class Arena:
                 policy = RacePolicy(replace(race, process=process), self._indices)
                 self.tools.scheduler.follow(policy, share=0.0)
                 gains = [*policy.gains.values()]
+                leaders = (trials.leader(KEY) for trials in race.sides.values())
+                if not any(one and (one.occasional or one.times["restart"]) for one in leaders):
+                    race = replace(race, horizon=race.horizon * any(e.rare for e in wave[-1]))
                 if process and all(one and (one.factor.low or 0) > SURE for one in gains):
                     break
         for name, (config, trials, runner) in sides.items():

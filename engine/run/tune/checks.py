@@ -27,6 +27,9 @@ class Checks:
 
     def agreement(self, config: Config, thorough: bool) -> Agreement:
         """With the original. Only a `thorough` check starts further trials."""
+        if thorough and not self._arena.looks[config]:  # it has only been switched on in another
+            with contextlib.suppress(InputError):
+                self._arena.first_steps([config], "plain")
         loaders = tuple(each for each in config if each.check == "samples")
         found = self._results((), config, thorough and not loaders)
         if not loaders or not (thorough or found.verdict == "different"):
@@ -38,8 +41,8 @@ class Checks:
         reordered = Agreement(verdict="close", reason=REORDERED)
         if all(each.check != "results" for each in config):
             return reordered
-        while len(self._arena.looks[loaders]) < 2:  # as many as show whether it repeats
-            self._arena.first_steps([loaders], "plain")
+        with contextlib.suppress(InputError):  # two show whether it repeats
+            self._arena.first_steps([loaders] * (2 - len(self._arena.looks[loaders])), "plain")
         return worst([reordered, self._results(loaders, config, thorough)]) or reordered
 
     def _results(self, reference: Config, config: Config, thorough: bool) -> Agreement:
@@ -64,7 +67,7 @@ class Checks:
             self._arena.tools.scheduler.report("comparing the samples that are loaded")
             epoch, affordable = script.process.seen.epoch, int(SECONDS / script.step)
             wanted = 2 * epoch + FEW_STEPS if epoch else affordable
-            whole = script.loader.facts["stream"] or (wanted <= 3 * affordable and epoch)
+            whole = script.loader.facts["stream"] or any(each.rare for each in loaders)
             steps = max(FEW_STEPS, min(wanted, 3 * affordable) if whole else 0)
             try:
                 quicker = tuple(each for each in config if each.check == "harmless")

@@ -93,14 +93,14 @@ class Search:
         every = _joined((), options[::-1])
         if together and every[1:] and self._advance([_joined(self.best.config, every)]):
             self._prune(list(every))
-            return
+            options = [each for each in options if each not in every]  # others for their slots
         base = self.best.config
         rivals = [_joined(base, [each]) for each in options]
         for each in options:
             partners = (one for one in self._options if one.remedy == each.partner)
             unused = [one for one in partners if one not in (*base, *self._broken)]
             rivals += [_joined(base, [one, each]) for one in unused[:1]]
-        winners = self._advance(rivals)
+        winners = self._advance(rivals, switches=True)
         # Small gains that are each unclear may be clear together.
         unclear = (
             each
@@ -118,12 +118,12 @@ class Search:
             for each in sure * (len(others) > 1 and not joined):
                 self._advance([_joined(self.best.config, [each])])
 
-    def _advance(self, rivals: Sequence[Config]) -> list[Config]:
+    def _advance(self, rivals: Sequence[Config], switches: bool = False) -> list[Config]:
         """Races them against the best. Gives those that are faster, with the new best first."""
         if not rivals:
             return []
         base = self.best
-        outcomes = self._race(base.config, rivals)
+        outcomes = self._race(base.config, rivals, switches)
         ranked = sorted(
             rivals, key=lambda e: -gain.factor.value if (gain := outcomes[e].gain) else 0
         )
@@ -203,13 +203,15 @@ class Search:
 
     # Judging
 
-    def _race(self, reference: Config, rivals: Sequence[Config]) -> dict[Config, Outcome]:
+    def _race(
+        self, reference: Config, rivals: Sequence[Config], switches: bool = False
+    ) -> dict[Config, Outcome]:
         differing = dict.fromkeys(one for each in rivals for one in {*each} ^ {*reference})
         names = ", ".join(each.label for each in self._options if each in differing)
         left = self._cost(self._waiting) + 2 * self._cost([])
         elapsed = self._arena.tools.scheduler.elapsed
         plan = Plan(f"trying {names}", elapsed / (elapsed + left), left)
-        outcomes = self._arena.race(reference, rivals, plan)
+        outcomes = self._arena.race(reference, rivals, plan, switches=switches)
         for config, outcome in outcomes.items():
             self._starts[config] = max(outcome.start, self._starts.get(config, 0.0))
         if not reference:
@@ -227,10 +229,6 @@ class Search:
             speedup, wins = product([base.speedup, gain.factor]), gain.is_faster or not tell
             verdict = "slower" if gain.is_slower else "same" if gain.is_none else "unclear"
             found = {"verdict": "faster" if gain.is_faster else verdict}
-            if wins and thorough and config not in self._arena.looks:  # it was only a guest
-                peak = self._arena.race(base.config, [config], Plan("checking"), long=True)[
-                    config
-                ].peak_memory
             agreement = self._checks.agreement(config, wins and thorough)
             harmless = all(each.check == "harmless" for each in config)
             if agreement.verdict == "different":
