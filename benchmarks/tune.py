@@ -67,7 +67,7 @@ def one(slow, parent, rounds, with_peer, keep):
     if best:
         versions["ours"] = ours, best["environment"]
     row = {"seconds": seconds, "claimed": best["confirmed"]["value"] if best else 1.0}
-    if with_peer:
+    if with_peer and "optimizer" in slow.text:  # it finds no step in the others
         peer = folder_with(parent, "peer", slow.text)
         fix = [sys.executable, "-m", "train_doctor", "fix", "--keep", "--", *COMMAND]
         row["peer_seconds"] = timed(fix, peer)[1]
@@ -105,7 +105,9 @@ def main():
         with tempfile.TemporaryDirectory() as parent:
             keep = asked.sessions and asked.sessions / f"{name}.json"
             rows.append(row := one(CORPUS[name], parent, asked.rounds, with_peer, keep))
-        peer = f"{row['peer']:7.2f} {row['peer_seconds']:7.0f}" if with_peer else ""
+        peer = (
+            f"{row['peer']:7.2f} {row['peer_seconds']:7.0f}" if "peer_seconds" in row else " " * 15
+        )
         gains = " ".join(f"{row[key]:7.2f}" for key in ("hand", "ours", "claimed"))
         print(
             f"{name:29} {gains} {row['seconds']:7.0f} {peer} {' '.join(row['remedies'])}",

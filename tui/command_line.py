@@ -7,6 +7,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
@@ -75,6 +76,25 @@ def tuning(command: RunCommand | WatchCommand) -> Run:
         program = Program(argv=command.program)
         return Run(tune_spec("", program, options, command.step, (), (), False, None, None))
     return Run(tune_spec(command.target, None, options, None, (), (), False, None, None))
+
+
+def attaching(
+    pid: int, seconds: float | None = None, output: Path | None = None, overwrite: bool = False
+) -> Run:
+    import psutil
+    from msgspec.structs import replace
+
+    from ..engine.run.attach import process_of
+    from ..engine.run.run import Run, make_spec
+    from ..engine.secrets import Secrets
+    from ..engine.session.spec import Options
+
+    try:
+        words = Secrets().mask_arguments(tuple(process_of(pid).cmdline()))
+    except psutil.Error:
+        words = ()
+    name = f"process {pid}: {shlex.join(words)[:200]}"
+    return Run(replace(make_spec(name, Options(max_time=seconds)), attach=pid), output, overwrite)
 
 
 def _set_options(settings: Mapping[str, str]) -> list[str]:

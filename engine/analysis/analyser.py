@@ -98,6 +98,7 @@ class Analyser:
             telemetry=tuple(digest.telemetry),
             gpus_in_use=used,
             log=tuple(digest.log),
+            sampled=digest.sampled,
             tried=tuple(digest.tried.values()),
             chosen=digest.chosen if digest.chosen and digest.chosen.kept else None,
         )
@@ -265,7 +266,7 @@ class Analyser:
 
 
 def _cache(session: Session) -> str | None:
-    if session.spec.watch:
+    if session.spec.watch or session.spec.attach:
         return None
     return "cold" if session.spec.options.cold else "hot"
 

@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 from ..session import events as ev
+from ..session.course import StackGroup, folded
 from ..session.events import Foreseen, Traced, Weighed
 from ..session.parts import Dissection
 from ..session.spec import Number, StudySpec
@@ -80,6 +81,7 @@ class SessionDigest:
     manifest: list[ev.Executed] = field(default_factory=list)
     tried: dict[str, ev.Tried] = field(default_factory=dict)
     chosen: ev.Chosen | None = None
+    sampled: tuple[StackGroup, ...] = ()
     gpu_uuids: set[str] = field(default_factory=set)
     throttles: dict[int, set[str]] = field(default_factory=dict)
     power_capped: set[int] = field(default_factory=set)  # GPUs, by NVML's index
@@ -122,6 +124,9 @@ class SessionDigest:
                 self.log.append(event.text)
             case ev.Executed():
                 self.manifest.append(event)
+            case ev.Sampled():
+                self.sampled = folded((*self.sampled, *event.stacks))
+                self.gpu_uuids.update(event.gpus)
             case ev.Tried():
                 self.tried[event.label] = event
             case ev.Chosen():

@@ -8,6 +8,7 @@ from ..session.spec import Number
 CODES = (
     "wrong-result",
     "outputs-differ",
+    "stalled",
     "point-failed",
     "over-limit",
     "incomplete-input",
@@ -15,6 +16,7 @@ CODES = (
     "unfinished-work",
     "vanished-work",
     "growing-state",
+    "slowed-down",
     "recompiles",
     "avoidable-cost",
     "input-bound",

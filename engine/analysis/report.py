@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..session.activity import DeviceActivity, OperatorTotal
+from ..session.course import StackGroup
 from ..session.events import Chosen, Executed, Progress, Started, Status, Telemetry, Tried
 from ..session.spec import Spec, StudySpec
 from .finding import Finding
@@ -56,3 +57,4 @@ class Report:
     log: tuple[str, ...] = ()  # the latest lines
     tried: tuple[Tried, ...] = ()  # by `tune`
     chosen: Chosen | None = None
+    sampled: tuple[StackGroup, ...] = ()  # of an attached process, the most frequent first

@@ -30,6 +30,7 @@ class Control:
         self._halt: Halted | None = None
         self._going = threading.Event()
         self._going.set()
+        self.inspect = threading.Event()  # a user has asked a job for that
         # Whether a call that is still in flight must be cut off. The scheduler sets this.
         self.overdue: Callable[[], bool] = lambda: False
 

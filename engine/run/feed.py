@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from ..errors import InputError
 from ..session import schema
 from ..session.events import Ended, Event, Session
 from ..session.files import write_atomically
@@ -43,6 +44,19 @@ class Feed:
 
     def stop(self) -> None:
         """End the run, if there is one."""
+
+    @property
+    def is_job(self) -> bool:
+        spec = self.session.spec
+        trial = spec.ab or spec.tune or spec.options.settings or (spec.watch and spec.watch.steps)
+        return bool(spec.watch and not trial)
+
+    def inspect(self) -> None:
+        """Ask the job for a fresh inspection and its stacks. They come as events."""
+        if not self.is_job:
+            raise InputError(f"{self.path} is not of a job under `costtui watch`")
+        if not self.live:
+            raise InputError(f"the job of {self.path} is no longer watched: see `costtui report`")
 
     def save_as(self, path: Path, overwrite: bool = False) -> Path:
         """Write a copy of all that is known so far."""

@@ -4,6 +4,7 @@ import contextlib
 import threading
 import time
 from pathlib import Path
+from typing import Literal
 
 from .. import unpack
 from ..errors import InputError
@@ -44,10 +45,17 @@ class Follower(Feed):
 
     def stop(self) -> None:
         if self.live:
-            try:
-                store.stop_file(self.path).touch()
-            except OSError as error:
-                raise InputError(f"cannot ask the run to stop: {error.strerror}") from None
+            self._ask("stop")
+
+    def inspect(self) -> None:
+        super().inspect()
+        self._ask("inspect")
+
+    def _ask(self, what: Literal["stop", "inspect"]) -> None:
+        try:
+            store.request_file(self.path, what).touch()
+        except OSError as error:
+            raise InputError(f"cannot ask the run to {what}: {error.strerror}") from None
 
     def _follow(self) -> None:
         events = self.session.events

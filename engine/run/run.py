@@ -36,6 +36,10 @@ FLUSH_EVERY = 0.25
 
 def source_of(spec: Spec) -> Callable[..., EventSource]:
     """Those that bring in numpy are imported only here, since a job need not wait for it."""
+    if spec.attach:
+        from .attach import AttachSource
+
+        return AttachSource
     if spec.tune:
         from .tune.source import TuneSource
 
@@ -94,6 +98,8 @@ class Run(Feed):
         spec, options = repeatable(session.spec), session.spec.options
         if spec.reader:
             raise InputError(f"{path} holds {spec.reader} results, not a run to resume")
+        if spec.attach:
+            raise InputError(f"{path} is of `costtui attach`, which cannot be resumed")
         if spec.watch:
             raise InputError(
                 f"{path} is of a watched script, which cannot be resumed: watch it again"
@@ -132,6 +138,10 @@ class Run(Feed):
     def stop(self) -> None:
         """A job goes on: only the watching stops."""
         self._control.halt("stopped", "stopped by the user")
+
+    def inspect(self) -> None:
+        super().inspect()
+        self._control.inspect.set()
 
     def interrupt(self) -> None:
         self._control.halt("interrupted", "interrupted by a signal")
@@ -205,6 +215,8 @@ class Run(Feed):
             while not done.wait(FLUSH_EVERY):
                 journal.flush()
                 self.save_error = journal.error
+                if journal.inspection_requested():
+                    self._control.inspect.set()
                 if journal.stop_requested():
                     self._control.halt("stopped", "stopped from another terminal")
 

@@ -7,6 +7,7 @@ from ..probe.inspectors.records import Cause, DeviceMemory, Holder, Work
 from ..probe.worker.protocol import BackToBack, FailureKind, FirstCall
 from ..stats.estimate import Estimate
 from .activity import DeviceActivity, OperatorTotal
+from .course import StackGroup
 from .lines import LineLook, LineSite
 from .node import GpuReading, Node
 from .parts import Dissection
@@ -268,6 +269,7 @@ class ProcessSeen(OfRun, frozen=True, kw_only=True):
     needless_gradients: SourceLine | None = None  # where they are recorded, and never used
     recompiled: Recompiled | None = None  # the function that is compiled most often
     origins: tuple[SpanOrigin, ...] = ()
+    host: str | None = None  # where that is not the session's own node
     # These three are known only of a trial that takes turns.
     producers: int = 0  # other threads and child processes, which might be making its batches
     queues: bool = False  # it goes on while a jitted call is running
@@ -290,6 +292,8 @@ class Steps(OfRun, frozen=True, kw_only=True):
     slow: tuple[SlowStep, ...] = ()
     searched: int | None = None  # steady steps that `slow` covers, where that is not all
     lines: tuple[LineTotal, ...] = ()
+    # For a few steps that are the same in all ranks: the number, the own work and the wait.
+    marked: tuple[tuple[int, float, float], ...] = ()
     counted: int = 0  # steps in which waits for the device were counted
     use: CpuUse | None = None
     memory: int | None = None  # allocated on a CUDA device, or else resident
@@ -312,6 +316,54 @@ class StepsTraced(OfRun, frozen=True, kw_only=True):
     steps: int
     devices: tuple[DeviceActivity, ...]
     operators: tuple[OperatorTotal, ...] = ()
+
+
+class StepsChanged(OfRun, frozen=True, kw_only=True):
+    """A job's step has changed for good, and a new period begins."""
+
+    process: int
+    step: int  # the first that was changed, counted from 1
+    since: int  # steps that the events of the earlier period hold
+    window: int  # the first inspection of the new period
+    before: Estimate
+    after: Estimate
+    ago: float  # seconds of steps since the change
+    phase: str  # that has most of it, or "peers" for the wait for other ranks
+    line: SourceLine | None = None
+    module: str | None = None
+    moved: dict[str, tuple[float, float]] = {}  # what else was read, before and after
+
+
+class Growing(OfRun, frozen=True, kw_only=True):
+    """What holds a job's growing memory, as far as that was found."""
+
+    process: int
+    name: str | None = None  # of a variable
+    line: SourceLine | None = None  # that adds to it
+    memory: int = 0  # in use at the time
+    room: int | None = None  # for more, on the host
+
+
+class Stacks(OfRun, frozen=True, kw_only=True):
+    """Where a job's processes on one node are."""
+
+    stacks: tuple[StackGroup, ...]
+    silent: float | None = None  # seconds since they stalled; None if a user has asked
+    node: int = 0
+
+
+class Resumed(OfRun, frozen=True, kw_only=True):
+    """A stall is over."""
+
+    silent: float
+    node: int = 0
+
+
+class Sampled(Stamped, frozen=True, kw_only=True):
+    """The stacks of an attached process, since the last such event."""
+
+    stacks: tuple[StackGroup, ...]
+    gpus: tuple[str, ...] = ()  # the UUIDs of those that it uses
 
 
 class Exited(OfRun, frozen=True, kw_only=True):
@@ -441,6 +493,11 @@ KnownEvent = (
     | Steps
     | StepsDissected
     | StepsTraced
+    | StepsChanged
+    | Growing
+    | Stacks
+    | Resumed
+    | Sampled
     | Exited
     | Tried
     | Chosen

@@ -10,7 +10,7 @@ from ..errors import InputError
 from . import schema
 from .events import Session
 from .files import publish, try_lock, write_all, write_atomically
-from .store import is_running, stop_file
+from .store import is_running, request_file
 
 SYNC_EVERY = 1.0  # seconds; other nodes see only what has been synced
 
@@ -49,7 +49,13 @@ class Journal:
             self.error = None
 
     def stop_requested(self) -> bool:
-        return os.path.lexists(stop_file(self._path))
+        return os.path.lexists(request_file(self._path, "stop"))
+
+    def inspection_requested(self) -> bool:
+        with contextlib.suppress(OSError):
+            request_file(self._path, "inspect").unlink()
+            return True
+        return False
 
     def finish(self) -> None:
         """If there is no room for the document, a whole journal serves as well."""
@@ -75,8 +81,9 @@ class Journal:
             self._file.close()
 
     def _clear_stop(self) -> None:
+        self.inspection_requested()
         with contextlib.suppress(OSError):
-            stop_file(self._path).unlink()
+            request_file(self._path, "stop").unlink()
 
 
 def refuse_if_running(path: Path) -> None:

@@ -27,7 +27,7 @@ _BY_NAME = frozenset({"env", "settings", "params", "facts", "figures"})
 _OF_SETTINGS = frozenset({"argv", "value", "reference", "values", "cross"})
 _NESTED = frozenset(
     {"options", "program", "ab", "study", "knobs", "budgets", "derived", "ratios", "plans"}
-    | {"inner", "moments", "holder", "dissection", "agreement"}
+    | {"inner", "moments", "holder", "dissection", "agreement", "stacks"}
 )
 
 

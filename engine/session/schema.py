@@ -28,10 +28,13 @@ from .events import (
     Noticed,
     OfA,
     OfRun,
+    Sampled,
     Samples,
     Session,
+    Stacks,
     Status,
     Steps,
+    StepsChanged,
     StepsDissected,
     Traced,
     Unrecognised,
@@ -208,6 +211,15 @@ def _check(session: Session) -> None:
             raise InputError("the session is damaged: it refers to a run that it lacks")
         if isinstance(event, Steps) and not _steps_add_up(event):
             raise InputError("the session is damaged: it holds impossible counts or times of steps")
+        if isinstance(event, Stacks | Sampled) and not all(
+            (each.own is None or 0 <= each.own < len(each.lines))
+            and each.count > 0
+            and (each.lines or isinstance(event, Stacks))
+            for each in event.stacks
+        ):
+            raise InputError("the session is damaged: it refers to a line that a stack lacks")
+        if isinstance(event, StepsChanged) and not min(event.before.value, event.after.value) > 0:
+            raise InputError("the session is damaged: it holds a step that took no time")
         if isinstance(event, Inspected) and not _sites_exist(event):
             raise InputError("the session is damaged: it refers to a line that it lacks")
         if isinstance(event, Dissected | StepsDissected) and not event.dissection.is_whole():

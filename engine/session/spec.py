@@ -105,6 +105,7 @@ class Spec(Record, frozen=True, kw_only=True):
     watch: Watch | None = None
     ab: Baseline | None = None
     tune: Tune | None = None
+    attach: int | None = None  # the id of a process
 
     def of_a(self) -> "Spec":
         """Side A's, as if it were a run of its own."""

@@ -6,6 +6,7 @@ import secrets
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 import platformdirs
@@ -54,10 +55,10 @@ def remember(path: Path, spec: Spec) -> None:
             new_path(spec).symlink_to(path.resolve())
 
 
-def stop_file(path: Path) -> Path:
-    """Its existence asks the run to stop, which works across nodes as a signal would not."""
+def request_file(path: Path, what: Literal["stop", "inspect"]) -> Path:
+    """Its existence asks that of the run, which works across nodes as a signal would not."""
     path = path.resolve()
-    return path.with_name(f"{path.name}.stop")
+    return path.with_name(f"{path.name}.{what}")
 
 
 def read_session(path: Path) -> Session:

@@ -9,7 +9,7 @@ from rich.text import Text
 from ...engine.analysis.compare import Comparison
 from ...engine.analysis.report import Report
 from .. import document as tables
-from ..document import compared, tuned
+from ..document import compared, course, tuned
 from ..document.blocks import Alert, Evidence
 from ..document.breakdown import achieved, largest_operator
 from ..document.cells import value_of
@@ -154,6 +154,8 @@ def _what_changed(state: ViewState, found: Comparison, width: int) -> list[Text]
 
 def _no_findings(state: ViewState, width: int) -> list[Text]:
     report = state.report
+    if report.spec.attach:
+        return wrap(width, (str(course.about_attached(report)[0].text), BOLD), indent=2)
     if report.trace_problem:
         return wrap(width, ("? Efficiency is unknown: ", BOLD), report.trace_problem, indent=2)
     if report.devices:

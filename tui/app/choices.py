@@ -27,12 +27,14 @@ if TYPE_CHECKING:
     from ...engine.run.discovery import Found, Function, Script
 
 RUNNING, RECENT, TYPED = "Still running", "Recent sessions", "This file"
+ATTACH = "Look at a running process"
 WATCH, SWEEP, PRESETS = "Watch a script", "Sweep a function", "Try a preset"
 # Runs that are still going come first: whoever has just reconnected is looking for them.
-GROUPS = (RUNNING, WATCH, SWEEP, PRESETS, RECENT)
+GROUPS = (RUNNING, WATCH, SWEEP, PRESETS, ATTACH, RECENT)
 PURPOSES = {
     WATCH: "where each step of its loop goes, with no edits",
     SWEEP: "how its time grows with size, and on which line",
+    ATTACH: "its lines and stacks, without pausing it",
     PRESETS: "a ready-made study of this machine",
 }
 _HOW_TO = {
@@ -65,8 +67,9 @@ class Choice:
     unavailable: str | None = None  # what to install
     axes: dict[str, str] = field(default_factory=dict)
     style: Style = FAINT
-    kind: Literal["study", "function", "script", "file", "note", "more"] = "study"
+    kind: Literal["study", "function", "script", "file", "note", "more", "process"] = "study"
     program: tuple[str, ...] = ()
+    pid: int | None = None
     about: str = ""  # said under the list, in place of the summary
 
 
@@ -89,6 +92,23 @@ def folder_choices(found: Iterable[Found]) -> list[Choice]:
         *map(_function_choice, functions),
     ]
     return [replace(one, target=one.target and as_argument(one.target)) for one in choices]
+
+
+def process_choices() -> list[Choice]:
+    from ...engine.run.attach import python_processes
+    from ...engine.secrets import Secrets
+
+    return [
+        Choice(
+            ATTACH,
+            f"{one.pid}{' on a GPU' * one.on_gpu}",
+            " ".join(words),
+            kind="process",
+            pid=one.pid,
+        )
+        for one in python_processes()
+        for words in [Secrets().mask_arguments((Path(one.command[0]).name, *one.command[1:]))]
+    ]
 
 
 def with_notes(choices: Sequence[Choice], searching: bool) -> list[Choice]:

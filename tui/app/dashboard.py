@@ -60,6 +60,7 @@ class RunControls(WorkingScreen[None], inherit_bindings=False):
         Binding("p,space", "resume", "resume", tooltip="resume the run"),
         Binding("x", "stop_watching", "stop", tooltip="stop watching: it asks about the script"),
         Binding("x", "stop", "stop", tooltip="stop, keeping the samples"),
+        Binding("d", "inspect", "inspect", tooltip="inspect the job now, with its stacks"),
         Binding("r", "retry", "try again", tooltip="try again"),
         Binding("r", "rerun", "rerun", tooltip="run again, into a new file"),
         Binding("r", "restart", show=False, tooltip="run again, into a new file"),
@@ -83,13 +84,14 @@ class RunControls(WorkingScreen[None], inherit_bindings=False):
         feed = self.feed
         live, own = feed.live, isinstance(feed, Run)
         awaited = isinstance(feed, Run) and feed.job is not None and feed.job.awaited
-        ended = not (live or awaited or feed.session.spec.reader)
+        ended = not (live or awaited or feed.session.spec.reader or feed.session.spec.attach)
         unfinished = self.state.report.status != "complete" and feed.path is not None
-        watch = feed.session.spec.watch is not None
+        watch = bool(feed.session.spec.watch or feed.session.spec.attach)
         return {
             "pause": live and own and not watch,
             "stop_watching": awaited,
             "stop": live,
+            "inspect": live and feed.is_job,
             "resume": ended and unfinished and not (feed.error or watch or feed.session.spec.ab),
             "retry": ended and bool(feed.error),
             "rerun": ended,
@@ -111,6 +113,14 @@ class RunControls(WorkingScreen[None], inherit_bindings=False):
             self.say(str(error), problem=True)
         else:
             self.say("Stopping. The samples so far are kept.")
+
+    def action_inspect(self) -> None:
+        try:
+            self.feed.inspect()
+        except InputError as error:
+            self.say(str(error), problem=True)
+        else:
+            self.say("Inspecting. The result and the stacks will be in Breakdown.")
 
     def action_resume(self) -> None:
         if path := self.feed.path:

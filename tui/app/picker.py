@@ -20,6 +20,7 @@ from ...engine.errors import InputError
 from ..command_line import (
     RunCommand,
     WatchCommand,
+    attaching,
     quote,
     read_program,
     read_sizes,
@@ -35,6 +36,7 @@ from .choices import (
     folded,
     folder_choices,
     matching,
+    process_choices,
     standing_choices,
     with_notes,
 )
@@ -133,6 +135,8 @@ class StartForm(VerticalGroup):
         path, words, problem = self.choice.path if self.choice else None, [], ""
         if path:
             words = ["costtui", "open", f"./{path}" if str(path).startswith("-") else str(path)]
+        elif self.choice and self.choice.pid:
+            words = ["costtui", "attach", str(self.choice.pid)]
         elif self.startable:
             try:
                 words = self.command().words
@@ -179,7 +183,7 @@ class Picker(WorkingScreen[None]):
         Binding("pagedown", "move(10)", show=False, priority=True, tooltip="ten at a time"),
         *(
             Binding("enter", f"pick({verb!r})", verb, priority=True, tooltip=_RUN)
-            for verb in ("run", "watch", "set up", "open", "follow", "show more")
+            for verb in ("run", "watch", "set up", "open", "follow", "attach", "show more")
         ),
         Binding("enter", "pick('wait')", show=False, priority=True, tooltip=_RUN),
         Binding("ctrl+t", "tune", "tune", key_display="ctrl+t", priority=True, tooltip=_TUNE),
@@ -216,6 +220,7 @@ class Picker(WorkingScreen[None]):
     def on_mount(self) -> None:
         self._list_choices()
         self._searcher = self.run_worker(self._search_folder())
+        self.run_worker(self._find_processes())
 
     async def _search_folder(self) -> None:
         """After the first frame, and in a thread that quitting does not have to wait for."""
@@ -239,6 +244,19 @@ class Picker(WorkingScreen[None]):
                 break
         if not search.complete:
             self._search.placeholder = _CUT_SHORT
+
+    async def _find_processes(self) -> None:
+        """Last, and in a thread of its own, since a failing driver may never answer."""
+        assert self._searcher
+        await self._searcher.wait()
+        found: list[Choice] = []
+        thread = threading.Thread(target=lambda: found.extend(process_choices()), daemon=True)
+        thread.start()
+        while thread.is_alive():
+            await asyncio.sleep(POLL_SECONDS)
+        if found:
+            self._choices = with_notes([*self._choices, *found], searching=False)
+            self._list_choices(keep=self._list.chosen)
 
     def _list_choices(self, keep: Choice | None = None) -> None:
         found = matching(self._choices, self._search.value)
@@ -309,6 +327,8 @@ class Picker(WorkingScreen[None]):
             return "wait" if self._searching else None
         if choice.path:
             return "follow" if choice.group == RUNNING else "open"
+        if choice.pid:
+            return "attach"
         if choice.kind == "more":
             return "show more"
         if choice.kind != "study" and self.focused is self._search:
@@ -352,6 +372,8 @@ class Picker(WorkingScreen[None]):
             self.run_worker(self._pick_once_searched(), group=HOLDS_INPUT)
         elif choice and choice.path:
             self.post_message(OpenFile(choice.path))
+        elif choice and choice.pid:
+            self._look_at(choice.pid)
         elif choice and verb == "show more":
             place = self._list.highlighted
             self._unfolded[choice.group] += UNFOLDED_ROWS
@@ -367,6 +389,16 @@ class Picker(WorkingScreen[None]):
         if self._searcher:
             await self._searcher.wait()
         self.action_pick()
+
+    def _look_at(self, pid: int) -> None:
+        from ...engine.run.attach import session_watching
+
+        try:
+            path = session_watching(pid)
+        except InputError as error:
+            self.say(str(error), problem=True)
+        else:
+            self.post_message(OpenFile(path) if path else StartRun(partial(attaching, pid)))
 
     def action_tune(self) -> None:
         self._start(tunes=True)

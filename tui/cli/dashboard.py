@@ -57,7 +57,7 @@ def _leave_behind(feed: Feed | None, ascii: bool) -> Run | None:
     if feed is None:
         return None
     from ...engine.run.run import Run
-    from ..document import fits
+    from ..document import course, fits
     from ..document.steps import headline_run, phases
     from .running import keeping
 
@@ -72,7 +72,8 @@ def _leave_behind(feed: Feed | None, ascii: bool) -> Run | None:
     with keeping(feed, ascii):
         report = feed.report()
         runs = filter(None, (headline_run(report, at) for at in range(len(report.series))))
-        if tables := [*filter(None, [*(phases(report, run) for run in runs), fits(report)])]:
+        own = [*course.attached(report), *course.of_runs(report)]
+        if tables := [*filter(None, [*own, *(phases(report, run) for run in runs), fits(report)])]:
             print_tables(tables, ascii)
         for line in report.remarks if report.watched else ():
             tell(line, ascii)

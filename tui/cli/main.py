@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import InputError
-from . import about, files, measure, tune
+from . import about, files, jobs, measure, tune
 from .arguments import Ascii, StopOnHangup
 from .streams import Status, has_terminal, leave, tell
 
@@ -25,6 +25,8 @@ app = typer.Typer(
 app.command("run")(measure.run)
 app.command("watch")(measure.watch)
 app.command("tune")(tune.tune)
+app.command("inspect")(jobs.inspect)
+app.command("attach")(jobs.attach)
 app.command("open")(files.open_file)
 app.command("report")(files.report)
 app.command("predict")(files.predict)

@@ -148,7 +148,7 @@ def run(
         limits=limits or (),
     )
     spec = make_spec(shlex.join(program.argv) if program else target or "", options, program)
-    _show_run(Run(spec, output, overwrite), codes, plain, ascii, stop_on_hangup, full)
+    show_run(Run(spec, output, overwrite), codes, plain, ascii, stop_on_hangup, full)
 
 
 def watch(
@@ -201,6 +201,7 @@ def watch(
     from msgspec.structs import replace
 
     from ...engine.run.run import make_spec
+    from ...engine.run.watch.nodes import join_nodes
     from ...engine.run.watch.source import WatchSource
     from ...engine.session.spec import Options, Program, Watch
     from ...engine.units import parse_size
@@ -226,8 +227,17 @@ def watch(
     spec = make_spec("", options, Program(argv=context.obj))
     spec = replace(spec, watch=Watch(steps=steps, step=step, tuned=tuned))
     _check_script(spec, ())
-    source = partial(WatchSource, plain=plain or full or not has_terminal())
-    _show_run(trial_run(spec, output, overwrite, source), codes, plain, ascii, stop_on_hangup, full)
+    is_job = not (steps or options.settings)
+    node = join_nodes(context.obj, output, overwrite) if output and is_job else None
+    if node and output and node.part:
+        from ...engine.run.run import Run
+        from .running import run_as_part
+
+        part = Run(spec, node.part, True, partial(WatchSource, plain=True))
+        raise typer.Exit(run_as_part(part, output, ascii, stop_on_hangup))
+    plainly = plain or full or not has_terminal()
+    source = partial(WatchSource, plain=plainly, nodes=node.folder if node else None)
+    show_run(trial_run(spec, output, overwrite, source), codes, plain, ascii, stop_on_hangup, full)
 
 
 def ab(
@@ -334,7 +344,7 @@ def resume(
 
     codes = _checked_codes(fail_on)
     resumed = Run.resume(file, python, duration("--max-time", max_time))
-    _show_run(resumed, codes, plain, ascii, stop_on_hangup, full)
+    show_run(resumed, codes, plain, ascii, stop_on_hangup, full)
 
 
 def _check_script(spec: "Spec", unused: Sequence[str]) -> None:
@@ -365,7 +375,7 @@ def trial_run(
     return Run(spec, output, overwrite, partial(source, agreed=True))
 
 
-def _show_run(
+def show_run(
     run: "Run", codes: list[str], plain: bool, ascii: bool, stop_on_hangup: bool, full: bool = False
 ) -> None:
     if plain or full or not has_terminal():

@@ -10,8 +10,9 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
 
 from ...engine.analysis.compare import ABReport, Comparison
@@ -36,6 +37,7 @@ from ...engine.session.events import (
     StepsFound,
     Tried,
 )
+from ...engine.session.store import is_running
 from ..document import compared
 from ..document.findings import breaches
 from ..document.names import at_size
@@ -59,10 +61,27 @@ def run_plainly(
     run: Run, ascii: bool, stop_on_hangup: bool, fail_on: Sequence[str], full: bool = False
 ) -> int:
     if run.job:
-        return _run_job(run, run.job, ascii, stop_on_hangup, fail_on, full)
+        report, status = partial(_report, run, ascii, full), partial(exit_status, run, fail_on)
+        return _run_job(run, run.job, stop_on_hangup, report, status)
     with narrated(run, ascii, stop_on_hangup):
         _report(run, ascii, full)
     return exit_status(run, fail_on)
+
+
+def run_as_part(run: Run, whole: Path, ascii: bool, stop_on_hangup: bool) -> int:
+    """On a node whose steps another one reports, in the session `whole`."""
+
+    assert run.job
+    job = run.job
+
+    def conclude() -> None:
+        if run.path.exists() and not is_running(whole):
+            tell(f"costtui: no node keeps {whole}, so this one's session is {run.path}", ascii)
+
+    def status() -> int:
+        return (job.status or Status.DONE) if job.script else _own_status(run, ())
+
+    return _run_job(run, job, stop_on_hangup, conclude, status)
 
 
 def _report(run: Run, ascii: bool, full: bool) -> None:
@@ -72,7 +91,11 @@ def _report(run: Run, ascii: bool, full: bool) -> None:
 
 
 def _run_job(
-    run: Run, job: Job, ascii: bool, stop_on_hangup: bool, fail_on: Sequence[str], full: bool
+    run: Run,
+    job: Job,
+    stop_on_hangup: bool,
+    conclude: Callable[[], None],
+    status: Callable[[], int],
 ) -> int:
     """As `time` does, it says nothing until the job has ended, and then only on standard error."""
 
@@ -100,12 +123,12 @@ def _run_job(
         with suppress(OSError):
             os.lseek(2, 0, os.SEEK_END)  # the job may have opened /dev/stderr anew, and written
         try:
-            _report(run, ascii, full)
+            conclude()
         except Exception as error:  # whatever becomes of the report, the status is the job's
             tell(f"costtui: {error}")
         finally:
             finished.set()
-        return exit_status(run, fail_on)
+        return status()
 
 
 @contextmanager
@@ -259,7 +282,7 @@ def _next_step(feed: Feed, path: Path | None) -> list[str]:
         argv = next((e.argv for e in reversed(feed.session.events) if isinstance(e, Launched)), ())
         command = shlex.join(["costtui", "tune", *step, "--", *argv])
         return [f"To try remedies: {command}"] * (_measured(feed.report()) and MASK not in command)
-    if feed.report().status == "complete" or feed.session.spec.watch or feed.session.spec.ab:
+    if feed.report().status == "complete" or spec.watch or spec.ab or spec.attach:
         return []
     return [f"To finish it: costtui resume {shlex.quote(str(path))}"]
 
@@ -296,7 +319,7 @@ def _own_status(feed: Feed, fail_on: Sequence[str]) -> int:
 
 
 def _measured(report: Report) -> bool:
-    return any(point.cost for series in report.series for point in series.points)
+    return bool(report.sampled) or any(p.cost for series in report.series for p in series.points)
 
 
 def _gate(report: Report, fail_on: Sequence[str]) -> Status:

@@ -17,7 +17,7 @@ from ...engine.errors import InputError
 from ..exports import LOG_WIDTH
 
 if TYPE_CHECKING:
-    from ..document.blocks import Table
+    from ..document.blocks import Block
 
 TEXT_WIDTHS = (40, 120)  # tables fall apart when narrower, and prose is hard to follow when wider
 
@@ -81,7 +81,7 @@ def emit(text: str, exact: bool = False) -> None:
         raise InputError(f"cannot write to standard output: {error.strerror}")
 
 
-def print_tables(tables: Iterable["Table"], ascii: bool) -> None:
+def print_tables(tables: Iterable["Block"], ascii: bool) -> None:
     from ..exports.text import as_text
 
     emit(as_text(list(tables), text_width(), ascii or needs_ascii(sys.stdout)))

@@ -11,7 +11,7 @@ from ...engine.analysis.series import Fit, Point, Series
 from ...engine.session.spec import StudySpec, Term
 from ...engine.units import TIME
 from ..text import clean, format_amount, format_cost, format_rate, format_share, format_time
-from . import breakdown, compared, tuned
+from . import breakdown, compared, course, tuned
 from .blocks import Alert, Evidence, Paragraph, SourceLine, Table, Verbatim
 from .cells import is_empty
 from .compared import comparison_of
@@ -41,6 +41,8 @@ def heading(report: Report) -> str:
 
 def answer(report: Report) -> list[Paragraph]:
     """With the ids "cost" or "change", "where", "note", "next" and "caution", as far as known."""
+    if report.spec.attach:
+        return course.about_attached(report)
     if report.spec.tune and report.tried:
         left = [] if report.chosen else _answer(report)  # where no remedy helps, what else might
         return [*tuned.verdict(report), *(one for one in left if one.id != "caution")]
@@ -122,6 +124,8 @@ def purpose(report: Report) -> list[Table | Verbatim]:
         *study_plans(report),
         best_configurations(report),
         best_by_size(report),
+        *course.attached(report),
+        *course.of_runs(report),
         *([phases(report, run)] if run else []),
         devices(report),
         breakdown.traced_table(report.operators, "Operators", deep=False),
@@ -181,8 +185,10 @@ def _cost(report: Report, lead: int | None) -> str:
     if lead is None or series is None or point is None:
         return _without_times(report)
     name = at_size(label(series, report), point.size, series.axis)
-    said = [f"{name} takes {_amount(series, point)}{_terms(series, point)}."]
-    if (run := headline_run(report, lead)) and point.samples:
+    run = headline_run(report, lead)
+    now = " now" * bool(run and run.changes)
+    said = [f"{name}{now} takes {_amount(series, point)}{_terms(series, point)}."]
+    if run and point.samples:
         lead_in = "That is" if run.size == point.size else "Over all its sizes it makes"
         said += [f"{lead_in} {rate}." for rate in step_figures(run)[1:2]]
         said += beside_the_step(run)

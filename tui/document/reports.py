@@ -8,7 +8,7 @@ from ...engine.analysis.finding import SERIOUS
 from ...engine.analysis.limits import CODE
 from ...engine.analysis.report import Report
 from ..text import clean
-from . import breakdown, charts, compared, device, knobs, measured, relations, scaling
+from . import breakdown, charts, compared, course, device, knobs, measured, relations, scaling
 from .answer import answer, heading, lead_series, no_findings, purpose
 from .blocks import Block, Document, Group, Paragraph, Table, Verbatim
 from .context import environment, status, title
@@ -38,6 +38,8 @@ def results(report: Report, width: int = device.TIMELINE_WIDTH) -> list[Table | 
         *knobs.residual_grids(report),
         *knobs.knob_effects(report),
         knobs.knob_figures(report),
+        *course.attached(report),
+        *course.of_runs(report),
         *step_tables(report),
         *surfaces(report),
         *surface_times(one for one in report.surfaces if one.spared),  # else points give them all

@@ -113,7 +113,9 @@ def short_report(report: Report, width: int, height: Height, rest: str) -> list[
     main = [page.add_block(block, first) for block in asked]
     causes = findings(lambda code: code not in (*SERIOUS, *DOUBTS))
     doubts = findings(DOUBTS.__contains__)
-    page.add("", 0, lambda _: [] if found or changes else [no_findings(report)])
+    page.add(
+        "", 0, lambda _: [] if found or changes or report.spec.attach else [no_findings(report)]
+    )
     near = [] if changes else _near(report, lead)
     evidence = [page.add_block(table, first) for table in near if table not in asked]
     placed, extras = [*asked, *near], []

@@ -33,6 +33,7 @@ _BESIDE: dict[str, str] = {
     "restart": "starts of epochs",
     "unsteady": "other work",
 }
+MOST_RANKS = 16
 TRACE = 1e-4  # of a step; less is left over from a few odd steps
 SHOWN = 0.02  # of a step, from which a part of it or a cost beside it is shown
 
@@ -194,6 +195,10 @@ def run_parts(report: Report, run: WatchedRun) -> Table:
 
 
 def ranks(report: Report, run: WatchedRun) -> Table:
+    shown = list(run.ranks)
+    if len(shown) > MOST_RANKS:
+        shown.sort(key=lambda one: one.peers)
+        shown = [*shown[: MOST_RANKS - 4], *shown[-4:]]
     columns = [Column("rank"), number("steps", priority=2), number("step", priority=1)]
     columns += [*(number(phase_name(run, name)) for name in PHASES), number("waiting")]
     rows = [
@@ -202,9 +207,16 @@ def ranks(report: Report, run: WatchedRun) -> Table:
             cells.count(one.steps),
             *map(cells.time, (one.seconds, *one.own.values(), one.peers)),
         ]
-        for one in run.ranks
+        for one in shown
     ]
     notes = ["Waiting is for other ranks, and is taken out of the phases here."] * bool(rows)
+    if run.communication is not None and run.overall:
+        share = (
+            f"{format_time(run.communication)}, or {format_share(run.communication / run.overall)}"
+        )
+        notes.append(f"Communication that nothing hides takes {share} of a step.")
+    if len(shown) < len(run.ranks):
+        notes.append(f"Of {len(run.ranks):,} ranks, these wait the least and the most.")
     return make_table("ranks", _titled("Ranks", report, run), columns, rows, notes)
 
 

@@ -17,7 +17,7 @@ from ...engine.session.node import Node
 from ...engine.units import format_size
 from .. import document as tables
 from ..text import clean, format_label
-from . import compared, steps, tuned
+from . import compared, course, steps, tuned
 from .blocks import Paragraph, Table, Tone
 from .breakdown import (
     about_modules,
@@ -71,6 +71,11 @@ def overview(state: ViewState) -> Blocks:
         _, *said = tuned.verdict(report)  # the banner has the result
         yield from (*said, *tuned.tuned_blocks(report))
         return
+    if report.sampled:
+        yield from (*course.about_attached(report)[1:], *course.attached(report))
+        return
+    if run and run.stacks and run.stalled:
+        yield course.stacks(run)
     if len(report.watched) > 1:
         yield Picture("runs", state, (_run_choice(state),))
     if targets := state.once(("targets", state.index), lambda: targets_table(state.series)):
@@ -92,6 +97,7 @@ def overview(state: ViewState) -> Blocks:
     yield with_tones(tables.devices(report), (_RATINGS[one.rating] for one in report.devices))
     yield state.of_report(tables.best_configurations)
     yield state.once("operators", lambda: traced_table(report.operators, "Operators", deep=False))
+    yield from [course.changes(run)] if run else ()
     yield from _findings(state)
     if targets and (series := state.series):
         yield Heading("where", "Most worth attacking")
@@ -131,6 +137,7 @@ def breakdown(state: ViewState) -> Blocks:
     elif report.operators:
         yield from _tree(state)
     yield from _phases(state)
+    yield from [course.stacks(state.run)] if state.run else ()
     if state.series:
         yield from tables.traced(report, state.index, state.size)
     yield from tables.device_operations(report)
@@ -220,6 +227,8 @@ EVIDENCE = {
     "setting-ignored": ("knobs",),
     "unfinished-work": ("points",),
     "growing-state": ("steps", "points"),
+    "stalled": ("stacks",),
+    "slowed-down": ("step-changes",),
     "recompiles": ("steps", "points"),
     "avoidable-cost": ("steps",),
     "input-bound": ("steps",),
@@ -261,7 +270,8 @@ def prepare(state: ViewState) -> None:
 
 def evidence_of(state: ViewState) -> tuple[str, str | None]:
     """The view and the block that show why the chosen finding was raised. None is its top."""
-    wanted = ["tree"] if state.evidence and state.evidence.line else []
+    stalled = bool(state.alert and state.alert.code == "stalled")
+    wanted = ["tree"] if state.evidence and state.evidence.line and not stalled else []
     wanted += EVIDENCE.get(state.alert.code, ()) if state.alert else ()
     for id in wanted:
         for view in VIEWS:

@@ -29,6 +29,7 @@ from ...engine.analysis.usage import Usage
 from ...engine.analysis.whatif import Answer
 from ...engine.probe.inspectors.records import Holder
 from ...engine.session.activity import DeviceActivity, OperatorTotal
+from ...engine.session.course import StackGroup
 from ...engine.session.spec import Agreement
 from ...engine.session.steps import PHASES
 from ...engine.stats.estimate import Estimate
@@ -93,6 +94,7 @@ def report_data(report: Report) -> Json:
         "operators": [_traced(one) for one in report.operators],
         "watched": [_watched(one) for one in report.watched],
         "tune": _tune(report) if report.spec.tune else None,
+        "stacks": [_stack(one) for one in report.sampled],
         "mean_efficiency": report.mean_efficiency,
         "notes": [*report.remarks, *filter(None, [report.trace_problem])],
         "environment": report.facts,
@@ -259,8 +261,24 @@ def _watched(run: WatchedRun) -> Json:
         and _pick(run.generation, "first_token per_token tokens_per_second"),
         "parts": _each(run.parts, "name seconds times"),
         **_pick(run, "samples_per_second tokens_per_second memory utilisation loader"),
-        "ranks": _each(run.ranks, "rank steps seconds own peers"),
+        "ranks": _each(run.ranks, "rank steps seconds own peers host"),
+        "communication": run.communication,
+        "slow_ranks": [{"rank": rank, "share": share} for rank, share in run.slow_ranks.items()],
+        "changes": [
+            {
+                **_pick(one, "step before after phase module"),
+                "where": one.line and {"file": one.line[0], "line": one.line[1]},
+            }
+            for one in run.changes
+        ],
+        "stacks": [_stack(one) for one in run.stacks],
     }
+
+
+def _stack(stack: StackGroup) -> Json:
+    lines = [dict(zip(("file", "line", "function"), each, strict=True)) for each in stack.lines]
+    where = None if stack.own is None else lines[stack.own]
+    return {**_pick(stack, "ranks count in_thread"), "where": where, "lines": lines}
 
 
 def _usage(usage: Usage) -> Json:

@@ -13,11 +13,13 @@ from ..pitfalls import growing_state, recurring_cost
 from ..series import Point, Series, point_that_matters
 from ..usage import GOOD_EFFICIENCY, LOW_EFFICIENCY
 from .advice import INPUT_BOUND, Evidence, avoidable_costs, input_bound, recompiles
+from .course import creeping, slowed_down, stalled
 from .results import WatchedRun
 from .tally import LEAST_WALL, ProcessTally, RunTally
 
 MANY_WAITS = 10  # for the device, in a step
 HELD_UP = 0.1  # of a step, that the other ranks wait longer than the slow one
+MOSTLY = 0.5
 LEAST_STEPS = 5
 MANY_TEXTS = 8
 
@@ -33,6 +35,7 @@ def run_findings(
     if leader:
         seen = Evidence(summary, leader, sources)
         said["recompiles"] = recompiles(seen)
+        said |= {"stalled": stalled(run, leader.steps), "slowed-down": slowed_down(run, seen)}
     if leader and point and point.samples >= LEAST_STEPS:
         habits = dict(avoidable_costs(seen))
         restarts = (
@@ -44,7 +47,7 @@ def run_findings(
         said |= {
             "input-bound": input_bound(seen, cores and cores / len(run.processes)),
             "slow-rank": _slow_rank(summary),
-            "growing-state": None if meant_to_grow else _growing(point),
+            "growing-state": None if meant_to_grow else _growing(point, seen),
             "recurring-cost": None if "gc" in habits or restarts else _recurring(point, leader),
             "host-sync": _host_sync(point, leader),
             "contended": _contended(leader),
@@ -79,13 +82,25 @@ def _slow_rank(run: WatchedRun) -> _Said | None:
     others = [each for each in ranks if each is not slow]
     extra = {name: slow.own[name] - statistics.median(o.own[name] for o in others) for name in own}
     lead = sum(extra.values())
+    often, (most, *_) = sum(run.slow_ranks.values()), (*run.slow_ranks.values(), 0.0)
+    if often > MOSTLY and most < MOSTLY * often + 0.1:
+        first = next(iter(run.slow_ranks))
+        return (
+            f"In {often:.0%} of the steps one rank holds the others up, but not always the same: "
+            f"rank {first} is the most frequent, in {most:.0%}.",
+            "Give the ranks batches of equal cost, and look for pauses such as garbage collection.",
+        )
     if lead < HELD_UP * slow.seconds:
         return None
+    share = run.slow_ranks.get(slow.rank or 0)
+    always = f" It is the slowest in {share:.0%} of the steps that were compared." if share else ""
+    host = f", on {slow.host}," * bool(slow.host)
     phase = max(extra, key=extra.__getitem__)
     return (
-        f"Rank {slow.rank} holds the others up: its own work takes {format_seconds(lead)} longer "
+        f"Rank {slow.rank}{host} holds the others up: its own work takes "
+        f"{format_seconds(lead)} longer "
         f"than theirs in each {format_seconds(slow.seconds)} step, most of all in "
-        f"{PHASE_NAMES[phase]} ({format_seconds(extra[phase])} longer).",
+        f"{PHASE_NAMES[phase]} ({format_seconds(extra[phase])} longer).{always}",
         f"Look at what rank {slow.rank} alone has: its share of the data, its logging, its cores "
         "or its GPU.",
     )
@@ -95,10 +110,9 @@ def _alone(point: Point) -> Series:
     return Series("step", {}, None, None, (point,), noun="step")
 
 
-def _growing(point: Point) -> _Said | None:
+def _growing(point: Point, seen: Evidence) -> _Said | None:
     said = growing_state(_alone(point))
-    step = "Find the list, cache or graph that builds up, such as losses kept without .item()."
-    return (said[0], step) if said else None
+    return creeping(seen, said[0], seen.process.capacity) if said else None
 
 
 def _recurring(point: Point, process: ProcessTally) -> _Said | None:

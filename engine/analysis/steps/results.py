@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ...session.course import StackGroup
+from ...session.events import StepsChanged
 from ...session.spec import Number, Params
 from ...session.steps import Apart, StepKind, Within
 from ...stats.estimate import Estimate
@@ -39,6 +41,7 @@ class RankStep:
     seconds: float
     own: dict[str, float]  # by phase, without `peers`
     peers: float  # waiting for other ranks
+    host: str | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,11 @@ class WatchedRun:
     loader: dict[str, int] = field(default_factory=dict)
     ranks: tuple[RankStep, ...] = ()  # where several processes make steps
     history: tuple[StepSlice, ...] = field(default=(), repr=False)
+    changes: tuple[StepsChanged, ...] = ()  # the figures above are from after the last
+    stacks: tuple[StackGroup, ...] = ()  # the latest, of a stall or on request
+    stalled: bool = False
+    communication: float | None = None  # of a step, that even the last rank waits
+    slow_ranks: dict[int, float] = field(default_factory=dict)  # the share of steps each held up
     problem: str | None = None  # why it has no steady step
     out_of_memory: bool = False
 

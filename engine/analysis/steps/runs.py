@@ -9,6 +9,7 @@ from ...stats.estimate import Estimate, weighted_sum
 from ...stats.jackknife import mean_of
 from ..series import Point, Series
 from ..tally import CALLS, SECONDS
+from .course import all_stacks, among_ranks
 from .points import steady_point, utilisation
 from .results import Generation, RankStep, RunPart, WatchedRun
 from .tally import ProcessTally, RunTally
@@ -39,6 +40,8 @@ def watched_run(
         exit_status=status if status is None or status >= 0 else KILLED - status,
         outcome=_outcome(run, live),
         problem=exited.no_steps if exited else None,
+        stacks=all_stacks(run),
+        stalled=any(each.silent for each in run.stacks.values()),
         out_of_memory=bool(exited and exited.failure and exited.failure[0] == "memory"),
     )
     if leader is None:
@@ -60,9 +63,10 @@ def watched_run(
     between = leader.occasional
     # A JAX queue hides which steps met other work, such as an evaluation outside jit.
     excess = leader.unsteady[0] - leader.unsteady[1] * seconds / calls
-    if seconds and excess > UNEXPLAINED * seconds:
+    if seconds and not leader.changes and excess > UNEXPLAINED * seconds:
         between["unsteady"] = excess
     sized = sum(each.calls for band, each in leader.bands.items() if band) > MOSTLY * calls
+    communication, slow_ranks = among_ranks(run)
     found = replace(
         found,
         steps=leader.steps,
@@ -81,6 +85,9 @@ def watched_run(
         utilisation=utilisation(leader),
         loader=leader.seen.loader,
         ranks=_ranks(run, moves),
+        changes=tuple(event for event, _ in leader.changes),
+        communication=communication,
+        slow_ranks=slow_ranks,
         history=tuple(replace(one, seconds=_moved(one.seconds, moves)) for one in leader.history),
     )
     if not (seen.generates and steady.cost and found.overall):
@@ -132,6 +139,8 @@ def _outcome(run: RunTally, live: bool) -> str:
 def _parts(run: RunTally, leader: ProcessTally) -> Iterator[RunPart]:
     stalls = [one.excess for one in leader.steady.stalls.one_offs()]
     yield RunPart("start-up", leader.found.startup)
+    if leader.earlier[1]:
+        yield RunPart("steady steps before the last change", *leader.earlier)
     yield RunPart("steady steps", leader.steady.seconds - sum(stalls), leader.steady.calls)
     for kind, name in _NAMES.items():
         if seconds := leader.apart.get(kind):
@@ -140,6 +149,7 @@ def _parts(run: RunTally, leader: ProcessTally) -> Iterator[RunPart]:
         yield RunPart("one-off stalls", sum(stalls), len(stalls))
     if run.exited and run.exited.status is not None:
         counted = leader.found.startup + leader.steady.seconds + sum(leader.apart.values())
+        counted += leader.earlier[0]
         yield RunPart("after the last step", max(0.0, run.exited.seconds - counted))
 
 
@@ -151,5 +161,7 @@ def _ranks(run: RunTally, moves: Sequence[float]) -> tuple[RankStep, ...]:
         means, peers = _marked(one), [each / one.steady.calls for each in one.steady.peers]
         own = _moved([max(0.0, a - b) for a, b in zip(means, peers, strict=True)], moves)
         phases = dict(zip(PHASES, own, strict=True))
-        found.append(RankStep(one.seen.rank, one.steps, sum(means), phases, sum(peers)))
+        found.append(
+            RankStep(one.seen.rank, one.steps, sum(means), phases, sum(peers), one.seen.host)
+        )
     return tuple(found) if len(found) > 1 else ()

@@ -3,10 +3,13 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from statistics import median
+
+from msgspec import structs
 
 from ...session import events as ev
-from ...session.node import Gpu, gpu_with_uuid
-from ...session.rows import step_row
+from ...session.node import Gpu, GpuReading, gpu_with_uuid
+from ...session.rows import Row, step_row
 from ...session.spec import Number
 from ...session.steps import NO_TIME, WARM_UP, Apart, StepGroup, Within
 from ..device import RECURRING
@@ -16,6 +19,7 @@ from .results import StepSlice, merged
 from .roles import Roles, roles_of
 
 LEAST_WALL = 0.5  # seconds of steady steps, before their use of the CPU is judged
+REPLAYED = 400  # events, which may turn out to be of a new period
 HISTORY = 480  # slices
 FIRST_TOKENS = 512  # of the latest prompts
 NVML_WINDOW = 1.0  # seconds that a reading of utilisation may look back
@@ -40,12 +44,16 @@ class ProcessTally:
         self.found, self._takes_turns = found, takes_turns
         self.seen = ev.ProcessSeen(run=found.run, process=found.process)
         self.steps = 0
-        self.steady = SteadySteps()
-        self.bands: defaultdict[int, SteadySteps] = defaultdict(SteadySteps)  # of sizes
+        self._begin_period()
+        self.earlier = 0.0, 0  # the seconds and the number of the steady steps before this period
+        self.changes: list[tuple[ev.StepsChanged, dict[str, tuple[float, float]]]] = []
+        self.growing: ev.Growing | None = None
+        self.gpu: deque[tuple[float, GpuReading]] = deque(maxlen=1200)
+        self.capacity: int | None = None  # of that GPU
+        self._latest: deque[tuple[int, ev.Steps]] = deque(maxlen=REPLAYED)
         self.history: list[StepSlice] = []
         self.apart: defaultdict[Apart, float] = defaultdict(float)
         self.between: defaultdict[Apart, float] = defaultdict(float)
-        self.within: defaultdict[Within, float] = defaultdict(float)
         self.first_tokens: deque[float] = deque(maxlen=FIRST_TOKENS)
         self.shared = 0
         self.times: Counter[Apart] = Counter()
@@ -56,16 +64,47 @@ class ProcessTally:
         self.turns: list[ev.Steps] = []
         self.dissected: list[ev.StepsDissected] = []  # in the latest window
         self.traced: ev.StepsTraced | None = None
-        self.wall = self.cpu = self.own = self.waited = 0.0
         self.memory: int | None = None
         self.peak_memory: int | None = None
         self.utilisation = [0.0, 0]  # the sum of the readings, and their number
         self.readings: list[tuple[float, float]] = []  # times and utilisations, not yet counted
         self._steady_since = found.at
-        self._most_memory: int | None = None
         self._slice = 1  # steps in each slice of the history
         self._roles: dict[int | None, Roles] = {}
         self._roles_of: object = None
+        self.has_to_change: ev.StepsChanged | None = None
+
+    def _begin_period(self) -> None:
+        self.steady = SteadySteps()
+        self.bands: defaultdict[int, SteadySteps] = defaultdict(SteadySteps)  # of sizes
+        self.within: defaultdict[Within, float] = defaultdict(float)
+        self.marked: dict[int, tuple[float, float]] = {}  # by step: its own work, and its wait
+        self.wall = self.cpu = self.own = self.waited = 0.0
+        self._most_memory: int | None = None
+
+    def change(self, event: ev.StepsChanged) -> None:
+        """Its steady steps are from here on only those of the new period."""
+        later = [each for first, each in self._latest if first >= event.since]
+        if not later and event.process != self.found.process:
+            self.has_to_change = event  # another rank keeps its steps until it has new ones
+            return
+        seconds, calls = self.earlier[0] + self.steady.seconds, self.earlier[1] + self.steady.calls
+        self._begin_period()
+        for each in later:
+            self._add_steady(each)
+        self.earlier = seconds - self.steady.seconds, calls - self.steady.calls
+        self.dissected = [each for each in self.dissected if each.number >= event.window]
+        self.has_to_change, self.traced = None, None
+        self.lines.clear()
+
+    def gpu_around(self, at: float) -> dict[str, tuple[float, float]]:
+        """Its GPU's clock and processes, before that moment and since."""
+        found: dict[str, tuple[float, float]] = {}
+        for name in ("clock", "processes"):
+            known = [(time, value) for time, one in self.gpu if (value := getattr(one, name))]
+            sides = [v for t, v in known if t < at], [v for t, v in known if t >= at]
+            found |= {name: (median(sides[0]), median(sides[1]))} if all(sides) else {}
+        return found
 
     def roles(self, sources: Mapping[str, str], band: int | None = None) -> Roles:
         """In the inspected steps of that band of sizes, or else in all."""
@@ -79,9 +118,8 @@ class ProcessTally:
             self._roles[band] = roles_of(found, self.seen.origins, sources, jitted)
         return self._roles[band]
 
-    def add(self, event: ev.Steps) -> None:
+    def _add_steady(self, event: ev.Steps) -> Row | None:
         row = step_row(event, self.steady.calls)
-        seconds = tuple(row.phases) if row else NO_TIME
         if row:
             self.steady.add(replace(row, grew=self._growth(event)))
         for group in event.groups:
@@ -90,6 +128,21 @@ class ProcessTally:
                 band.add(own)
             band.add_batches(group)
             self.steady.add_batches(group)
+        for part, time in event.within.items():
+            self.within[part] += time
+        self.marked |= {step: (own, wait) for step, own, wait in event.marked}
+        if row and (use := event.use):
+            self.wall, self.cpu = self.wall + use.wall, self.cpu + use.cpu
+            self.waited += use.waited or 0.0
+            self.own += use.own or 0.0
+        return row
+
+    def add(self, event: ev.Steps) -> None:
+        self._latest.append((self.steps, event))
+        row = self._add_steady(event)
+        if self.has_to_change and row:
+            self.change(self.has_to_change)
+        seconds = tuple(row.phases) if row else NO_TIME
         steady, apart = row.calls if row else 0, frozenset(event.apart)
         self._add_slice(StepSlice(self.steps, event.count, steady, seconds, apart))
         if event.round is not None:
@@ -103,8 +156,6 @@ class ProcessTally:
             self.apart[kind] += time
         for kind, time in event.between.items():
             self.between[kind] += time
-        for part, time in event.within.items():
-            self.within[part] += time
         self.first_tokens += event.first_tokens
         self.shared += event.shared
         self.times.update(event.times)
@@ -117,10 +168,6 @@ class ProcessTally:
         self.counted += event.counted
         self.memory = event.memory or self.memory
         self.peak_memory = event.peak_memory or self.peak_memory
-        if row and (use := event.use):
-            self.wall, self.cpu = self.wall + use.wall, self.cpu + use.cpu
-            self.waited += use.waited or 0.0
-            self.own += use.own or 0.0
 
     def _growth(self, event: ev.Steps) -> int:
         """By how much the memory in use has passed its earlier peak."""
@@ -172,6 +219,7 @@ class RunTally:
     launched: ev.Launched
     processes: dict[int, ProcessTally] = field(default_factory=dict)
     exited: ev.Exited | None = None
+    stacks: dict[int, ev.Stacks] = field(default_factory=dict)  # the latest, by node
 
     @property
     def key(self) -> tuple[int, Number | None]:
@@ -197,6 +245,18 @@ class RunTallies(dict[int, RunTally]):
             return
         elif isinstance(event, ev.Exited):
             run.exited = event
+        elif isinstance(event, ev.Stacks):
+            silent = known.silent if (known := run.stacks.get(event.node)) else None
+            run.stacks[event.node] = structs.replace(event, silent=event.silent or silent)
+        elif isinstance(event, ev.Resumed):
+            run.stacks.pop(event.node, None)
+        elif isinstance(event, ev.Growing) and (one := run.processes.get(event.process)):
+            one.growing = event if event.line or not one.growing else one.growing
+        elif isinstance(event, ev.StepsChanged) and (one := run.processes.get(event.process)):
+            one.changes.append((event, one.gpu_around(event.at - event.ago)))
+            for each in run.processes.values():
+                if each is one or (each.seen.rank is not None and one.seen.rank is not None):
+                    each.change(event)
         elif isinstance(event, ev.StepsFound):
             before = run.processes.get(event.process)
             new = ProcessTally(event, run.launched.replicate is not None)
@@ -221,5 +281,8 @@ class RunTallies(dict[int, RunTally]):
         for process in (each for run in alive for each in run.processes.values()):
             gpu = gpu_with_uuid(gpus, process.seen.gpu_uuid)
             for reading in event.gpus if process.steady.calls else ():
-                if gpu and reading.index == gpu.index and reading.utilisation is not None:
-                    process.readings.append((event.at, reading.utilisation))
+                if gpu and reading.index == gpu.index:
+                    process.gpu.append((event.at, reading))
+                    process.capacity = gpu.memory
+                    if reading.utilisation is not None:
+                        process.readings.append((event.at, reading.utilisation))

@@ -19,6 +19,7 @@ from ..unseen import calling, replace
 from . import marks
 from .device_clock import DeviceClock
 from .log import MOST_NAMES, MarkLog
+from .lookout import Lookout
 from .marks import BACKWARD, CHECKPOINT, DATA, FORWARD, NAMED, OPTIMIZER, OTHER, PEERS
 from .turns import Turnstile
 from .windows import Dissection, WaitCount
@@ -145,7 +146,7 @@ def hook_dynamo(log: MarkLog, dynamo: Any) -> None:
 
 def _hide_our_frames(log: MarkLog) -> None:
     hooks = (MarkLog, DeviceClock, Dissection, type(log.inspection), type(log.step), _TorchCalls)
-    ours = (*hooks, Turnstile, Collections, Compilations, StackSampler)
+    ours = (*hooks, Turnstile, Lookout, Collections, Compilations, StackSampler)
     methods = (each for one in ours for each in vars(one).values() if hasattr(each, "__code__"))
     # The code of a decorated method is its decorator's, which the script may use too.
     codes = [each.__code__ for each in methods if each.__code__.co_filename.startswith(COSTTUI)]

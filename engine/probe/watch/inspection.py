@@ -17,7 +17,7 @@ from ..inspectors.causes import CompileReasons
 from ..inspectors.dissector import failure_of
 from ..inspectors.sampler import StackSampler
 from ..inspectors.user_code import PRESETS, Line, UserCode, frames_of, lines_of, package_paths
-from . import marks, weighing, windows
+from . import holders, marks, weighing, windows
 
 if TYPE_CHECKING:
     from .log import MarkLog
@@ -55,6 +55,7 @@ WINDOWS: dict[str, Callable[[Opening], Window]] = {
     marks.DISSECT: windows.Dissection,
     marks.KERNELS: windows.KernelTrace,
     marks.COUNT: windows.WaitCount,
+    marks.HOLDERS: holders.Holders,
     marks.RESIDENT: weighing.ResidentMemory,
     marks.WEIGH: weighing.StepLedger,
     marks.CEILINGS: weighing.DeviceCeilings,

@@ -23,6 +23,7 @@ from ..inspectors.listeners import Collections, Compilations
 from ..unseen import makes_wrappers, standing_for
 from . import marks
 from .inspection import Inspection
+from .lookout import Lookout
 from .marks import OFF
 from .turns import Turnstile
 
@@ -66,6 +67,7 @@ class MarkLog:
         os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
         atexit.register(self.close)
         self._collections.open()
+        self._post_lookout()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """cloudpickle saves a wrapper with all that it refers to. In the copy, it is off."""
@@ -80,9 +82,10 @@ class MarkLog:
         self.named: set[int] = set()  # the keys whose names have been noted
         self._outer: list[int] = []
         self._marks: list[Sequence[Any]] = []
-        self._thread, self._worked = get_ident(), False
+        self.thread, self._worked = get_ident(), False
         self._name = f"{os.getpid()}-{monotonic_ns()}"
         self.turns = Turnstile(self, self._folder / self._name) if self._in_turns else None
+        self._lookout = Lookout(self, self._folder / self._name)
         self.results: Results | None = None
         if self._looks:
             from . import results  # a job need not load it
@@ -100,6 +103,11 @@ class MarkLog:
 
     def _before_fork(self) -> None:
         self.inspection.close("the script forked")
+        self._lookout.before_fork()
+
+    def _post_lookout(self) -> None:
+        if not self._trial and self.inside != OFF:
+            self._lookout.start()
 
     def _after_fork(self) -> None:
         off, before = self.inside == OFF, self.inspection
@@ -144,7 +152,7 @@ class MarkLog:
         self, kind: int, describe: Describe | None = None, args: Any = (), kwargs: Any = None
     ) -> bool:
         try:
-            if self.inside == OFF or (get_ident() != self._thread and not self._adopt(kind)):
+            if self.inside == OFF or (get_ident() != self.thread and not self._adopt(kind)):
                 return False
             if not self._used and not self._begin():
                 return False
@@ -152,6 +160,8 @@ class MarkLog:
                 if self._may_halt:
                     self._halt()
                 self._worked = True
+            if kind == marks.DATA and not self._lookout.is_posted:
+                self._post_lookout()
             details = describe(args, kwargs) if describe else ()
             if self.inspection.anchor is not None:
                 self.inspection.at_span(kind, details[0] if details else None)
@@ -176,6 +186,7 @@ class MarkLog:
             self.inside = OFF
             return False
         self._used = True
+        self._post_lookout()
         if cleanup := sys.modules.get("multiprocessing.util"):  # its children skip `atexit`
             cleanup.Finalize(None, self.close, exitpriority=0)
         return True
@@ -232,8 +243,8 @@ class MarkLog:
         """One thread is watched: the main one, unless only another does the work."""
         free = kind in _WORK and not self._outer
         if free and (not self._worked or get_ident() == main_thread().ident):
-            self._thread = get_ident()
-        return self._thread == get_ident()
+            self.thread = get_ident()
+        return self.thread == get_ident()
 
     def _halt(self) -> None:
         """A trial has made its last step. It runs no `finally` and no exit handler, which might
@@ -271,6 +282,7 @@ class MarkLog:
         self.inspection.tidy()
         if not last:
             self.hear()
+            self._post_lookout()  # again, after a fork
         if now >= self._read_at or last:
             self._read_at = now + READ_EVERY
             self._read(now)

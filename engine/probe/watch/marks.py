@@ -16,7 +16,9 @@ LOOKS_SUFFIX = ".looks"  # of what a side's first steps have computed
 SURVEY_SUFFIX = ".survey"  # of where it makes and calls things
 BELL = "bell"  # a named pipe, to which a process that takes turns writes as it comes to rest
 GRANT_SUFFIX = ".grant"  # of the named pipe on which it then waits for a `Grant`
-DISSECT, KERNELS, SAMPLE, COUNT = "dissect", "kernels", "sample", "count"
+STACKS_FILE = "stacks"  # asks every process of a job where it is, whenever its text changes
+LOOKOUT_SUFFIX, STACK_SUFFIX, DUMP_SUFFIX = ".lookout", ".stack", ".dump"
+DISSECT, KERNELS, SAMPLE, COUNT, HOLDERS = "dissect", "kernels", "sample", "count", "holders"
 RESIDENT, WEIGH, CEILINGS = "resident", "weigh", "ceilings"  # only a trial is asked for these
 
 
@@ -37,6 +39,18 @@ class Ask(NamedTuple):
     kernels: bool  # whether CUPTI may be attached
     include: list[str]
     ceilings: list[str]  # the kinds to measure
+
+
+class Address(NamedTuple):
+    """How to get the stack of a process whose GIL is held."""
+
+    pid: int
+    lookout: int  # the kernel's number of our thread
+    thread: int  # Python's number of the loop's
+    descriptor: int | None  # that faulthandler writes to
+    signal: int
+    rank: int | None
+    not_own: tuple[str, ...]  # where its interpreter has code that is not the user's
 
 
 class Grant(NamedTuple):

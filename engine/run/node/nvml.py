@@ -84,6 +84,14 @@ class Nvml:
         with self._lock:
             return tuple(device.read() for device in self._devices)
 
+    def pids(self) -> dict[int, list[str]]:
+        """The UUIDs of each process's GPUs. In a container NVML may give the host's ids."""
+        found: dict[int, list[str]] = {}
+        for device, gpu in zip(self._devices, self.gpus, strict=True):
+            for each in device.ask("nvmlDeviceGetComputeRunningProcesses") or ():
+                found.setdefault(each.pid, []).append(gpu.uuid or "")
+        return found
+
     def joules(self, index: int) -> float | None:
         """Energy used since the driver loaded."""
         return _scaled(self._devices[index].ask("nvmlDeviceGetTotalEnergyConsumption"), 1000)

@@ -28,6 +28,7 @@ SLOW, LEAST_EXCESS = 1.25, 1e6  # times the usual step, and ns
 SHARED = 1.2  # times the usual step, up to which one may hold other jitted calls and be steady
 STALL, LONG_STALL = 2.0, 5e6  # times the usual step, and ns: cold caches cost less
 BANDS_PER_DOUBLING = 4
+MARKED = 12  # steps in each doubling of the run, by which ranks are compared one by one
 RECENT = 9  # steps, whose median is the usual one
 
 KindT = TypeVar("KindT")
@@ -72,7 +73,7 @@ class StepBlocks:
         self._run, self._process, self._most_steady = run, process, most_steady
         self._recent: dict[int, deque[tuple[float, list[float]]]] = {}
         self.usual: float | None = None
-        self.generates, self.peak_memory = False, 0
+        self.generates, self.memory, self.peak_memory = False, 0, 0
         self._recurring: set[Apart] = set()  # what has come between steps
         self._random = random.Random(0)
         self._clear()
@@ -87,6 +88,7 @@ class StepBlocks:
         self._first_tokens: list[float] = []
         self._times: Counter[Apart] = Counter()
         self._slow: list[SlowStep] = []
+        self._marked: list[tuple[int, float, float]] = []
         self._lines: Counter[tuple[str, int, str]] = Counter()
         self._waits: Counter[tuple[str, int]] = Counter()
         self._use = [0, 0, 0, 0, 0]  # wall, CPU, waiting, the thread's CPU, gauge
@@ -204,6 +206,10 @@ class StepBlocks:
         for part, held in step.within.items():
             self._within[part] += held
         self._shared += step.shared
+        if (wait := sum(step.peers)) and not self.count % (
+            1 << (self.count // MARKED).bit_length() >> 1 or 1
+        ):
+            self._marked.append((self.count, round(time - wait) / 1e9, round(wait) / 1e9))
         if step.within.get("restart"):
             self._times["restart"] += 1
         recent = self._recent.get(band) or self._recent.setdefault(band, deque(maxlen=RECENT))
@@ -231,6 +237,7 @@ class StepBlocks:
 
     def add_memory(self, used: int | None, peak: int | None) -> None:
         self._memory, self.peak_memory = (used, peak), peak or 0
+        self.memory = used or 0
 
     def take(self) -> Steps | None:
         if not (self._count or self._apart or self._memory[0] or self._counted):
@@ -254,6 +261,7 @@ class StepBlocks:
             first_tokens=tuple(round(each) / 1e9 for each in self._first_tokens),
             times=dict(self._times),
             slow=tuple(self._slow),
+            marked=tuple(self._marked),
             searched=self._slow[-1].place + 1 if len(self._slow) == MOST_SLOW else None,
             lines=tuple(lines),
             counted=self._counted,

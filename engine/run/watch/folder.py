@@ -185,6 +185,14 @@ class MarkReader:
             )
 
     @property
+    def members(self) -> list[WatchedProcess]:
+        """The processes whose steps count: the ranks, or else the one with the most."""
+        alive = [each for each in self.processes if not each.ended]
+        stepping = [each for each in alive if each.blocks.made]
+        most = sorted(stepping, key=lambda each: -each.blocks.made)[:1]
+        return [each for each in alive if each.rank is not None] or most or alive
+
+    @property
     def steps(self) -> int:
         return max((each.blocks.count for each in self.processes), default=0)
 
@@ -214,6 +222,7 @@ class MarkReader:
     def is_settled(self) -> bool:
         """It is a job that makes steps, and no inspection is under way."""
         busy = any(each.inspections and each.inspections.due for each in self.processes)
+        busy = busy or any(each.changes and each.changes.is_alert for each in self.processes)
         return bool(self.steps) and not (busy or self._most_steady)
 
     @property

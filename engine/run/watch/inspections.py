@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import linecache
+import re
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -12,9 +14,10 @@ from msgspec.structs import replace
 
 from ...probe.inspectors.recording import XPLANE_SUFFIX
 from ...probe.watch import marks
-from ...session.events import KnownEvent, Remark, StepsDissected, StepsTraced
+from ...session.events import Growing, KnownEvent, Remark, StepsDissected, StepsTraced
 from ...session.parts import Dissection
 from ...session.spec import Options
+from ...session.steps import SourceLine
 from ...traces import summarise_file
 from ...traces.dissection import Recorded
 from .blocks import StepBlocks, band_of
@@ -65,6 +68,7 @@ class Inspections:
         self._stem, self._run, self._process = stem, run, process
         self._options, self._trial, self._record = options, trial, record
         self._number, self._weighing = 0, weighing
+        self._lines: list[SourceLine] = []  # that a step runs
         self.restart()
 
     def restart(self) -> None:
@@ -81,6 +85,13 @@ class Inspections:
     def due(self) -> bool:
         """Whether a trial has to go on for it."""
         return self._asking and bool(self._asked or self._wanted)
+
+    def request(self, what: str = marks.DISSECT) -> bool:
+        """Whether an answer will come."""
+        if self._options.no_trace or (what == marks.DISSECT and self._tries >= TRIES):
+            return False
+        self._wanted += [what] * (what not in self._wanted)
+        return True
 
     def after_steps(self, blocks: StepBlocks, anchor: Anchor, device: str, jitted: bool) -> None:
         self._device, torch_on_gpu = device, device.startswith("cuda") and not jitted
@@ -163,6 +174,9 @@ class Inspections:
             self._dissection(asked, file, problem)
         elif asked.ask.what == marks.KERNELS:
             self._kernels(asked, file, problem)
+        elif asked.ask.what == marks.HOLDERS:
+            if not problem:
+                self._holders(*json.loads(file.read_bytes()))
         elif asked.ask.what not in (marks.SAMPLE, marks.COUNT):
             self._weighing.answered(asked.ask.what, file, problem, self._blocks)
 
@@ -178,6 +192,7 @@ class Inspections:
                 self._has_told = True
         if whole:
             self._dissected_at, self._dissected = self._blocks.made, time.monotonic()
+            self._lines = sorted({(s.file, s.line) for _, one in whole for s in one.sites})
         elif self._tries < TRIES:
             self._wanted.append(marks.DISSECT)
         elif not self._dissected_at:
@@ -195,6 +210,14 @@ class Inspections:
             phases = other, data, backward, forward + optimizer  # as `marks.OUTSIDE` and so on
             yield band, recorded.dissection(sum(phases), phases, chosen)
 
+    def _holders(self, names: list[str], room: int | None) -> None:
+        """Of the variables that have grown, the first that a line of the step adds to. Lists of
+        numbers grow too, and take little, so those come last."""
+        found = [(name, *line) for name in names for line in _adding_to(name, self._lines)]
+        name, line, _ = min(found, key=lambda each: each[2], default=(None, None, False))
+        known = {"run": self._run, "process": self._process, "memory": self._blocks.memory}
+        self._record(Growing(**known, name=name, line=line, room=room))
+
     def _kernels(self, asked: _Asked, file: Path, problem: str | None) -> None:
         summary = None if problem else summarise_file(file, asked.ask.steps)
         if summary and not (problem := summary.problem):
@@ -208,3 +231,13 @@ class Inspections:
             self._record(traced)
         else:
             self._record(Remark(text=f"The step's kernels are not known: {problem}."))
+
+
+def _adding_to(name: str, lines: list[SourceLine]) -> Iterator[tuple[SourceLine, bool]]:
+    """Each with whether it seems to add a plain number."""
+    last = re.escape(re.sub(r"\[.*", "", name).rpartition(".")[2])
+    grows = rf"\b{last}(\[.*\])?(\.(append|extend|add|update|insert|setdefault)\w*\(| *\+=)"
+    adds = re.compile(rf"{grows}|\b{last}(\[.*\] *=[^=]| *= *(\w+\.)*{last} *\+)")
+    for line in lines:
+        if adds.search(text := linecache.getline(*line)):
+            yield line, bool(re.search(r"\.item\(\)|float\(|time", text))

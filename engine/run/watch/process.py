@@ -12,27 +12,32 @@ from ...probe.watch import marks
 from ...session.events import (
     Described,
     Event,
+    Growing,
     ProcessSeen,
     Remark,
     SourceFile,
     Steps,
+    StepsChanged,
     StepsDissected,
     StepsFound,
 )
 from ...session.steps import WARM_UP, Apart, Recompiled, SourceLine, SpanOrigin
 from ..target import read_source
 from .blocks import StepBlocks
+from .changes import Changes
 from .chooser import StepChooser, StepTraits, UsualStep
 from .cutter import LAST_SPAN, Mark, StepCutter, StepRule
 from .inspections import Inspections
 from .stretches import DECODING, Stretch
 
-OTHER_RANKS = 25  # their resolution: only their totals are shown
+OTHER_RANKS, FAR_RANKS, FAR = 25, 4, 16  # resolutions, since only totals are shown; and a rank
 LARGEST_SOURCE = 200_000  # bytes
 MOST_HELD = 50_000  # marks
 AWAITS_TRAINING = (
     30.0  # seconds that a trial goes on, if it has only evaluated but is able to train
 )
+# A job's memory is looked into whenever it has grown so, once it has made this many steps.
+GROWN, LEAST_GROWTH, SETTLED = 1.05, 16 << 20, 20
 MOST_REASONS = 64  # for compiling
 _VERSIONS = ("python", "torch", "jax")
 _STARTS = (marks.FORWARD, marks.BACKWARD, marks.OPTIMIZER, marks.JITTED)
@@ -67,14 +72,16 @@ class WatchedProcess:
         self._run, self._number, self._launched, self._record = run, number, launched, record
         self._named, self._most_steady = named, most_steady
         self._chooser = StepChooser(StepRule("named") if named else rule)
-        self.inspections = inspecting and inspecting(self._with_sources)
+        self.inspections = inspecting and inspecting(self._inspected)
+        self.changes: Changes | None = None  # of a job
+        self._looked_at = 0  # the memory in use when it last grew enough to be looked into
         self._held: list[Mark] = []  # to be cut again, if the rule or the habits change
         self._holds_all = True
         self._usual = UsualStep()
         self._recounting = False
         self._cutter: StepCutter | None = None
         self.blocks = StepBlocks(run, number, most_steady, in_turns)
-        self.batches = self.pid = 0
+        self.batches = self.pid = self.marks = 0
         self._names: dict[int | None, str] = {}
         self._facts: dict[str, Any] = {}
         self._loader: dict[str, int] = {}  # of the one that was started last
@@ -132,7 +139,7 @@ class WatchedProcess:
         return bool(self._awaits_until)
 
     def add(self, batch: list[Mark]) -> None:
-        chooser = self._chooser
+        chooser, self.marks = self._chooser, self.marks + len(batch)
         for mark in batch:
             kind = mark[0]
             if kind >= marks.FIRST_NOTE:
@@ -187,6 +194,9 @@ class WatchedProcess:
         self._found, self.seen, self._reading, habits = False, None, None, self._usual.habits
         self.blocks = StepBlocks(self._run, self._number, self._most_steady, self._in_turns)
         self.blocks.generates, self._reasons = DECODING in habits, {}
+        self.changes = None
+        if not (self._most_steady or self._in_turns or self.rank):
+            self.changes = Changes(self._with_sources, self.inspect, self._cut_event, self._number)
         self._cutter = StepCutter(self._chooser.rule, self._step, self._between, habits)
         for mark in self._held:
             self._cut(self._cutter, mark)
@@ -247,7 +257,24 @@ class WatchedProcess:
             size = self._training_loader.get("batch_size")
             known = step.rows == size * step.passes if size else not step.flags & marks.UNSURE
             self._usual.add(StepTraits(step.did, form, known))
+        steady = self.blocks.steady
         self._keep(self.blocks.add(step))
+        if self.changes and self.blocks.steady > steady and not self.rank:
+            self.changes.add(step, self.blocks.count)
+
+    def inspect(self, what: str = marks.DISSECT) -> bool:
+        """Whether an inspection will come."""
+        return bool(self.inspections and not self.rank and self.inspections.request(what))
+
+    def _cut_event(self) -> int:
+        self._keep(self.blocks.take())
+        return self.blocks.count
+
+    def _inspected(self, event: Event) -> None:
+        if self.changes and isinstance(event, StepsDissected):
+            self.changes.dissected(event)
+        else:
+            self._with_sources(event)
 
     def _describe(self, cutter: StepCutter, cycle: tuple[int | None, ...], passes: int) -> str:
         kind, names = cutter.rule.kind, [self._names.get(key) for key in cycle]
@@ -272,6 +299,8 @@ class WatchedProcess:
         files = {line.file for line in event.lines} if isinstance(event, Steps) else set()
         if isinstance(event, StepsDissected):
             files = {site.file for site in event.dissection.sites}
+        elif isinstance(event, StepsChanged | Growing) and event.line:
+            files = {event.line[0]}
         elif isinstance(event, ProcessSeen):
             lines = event.needless_gradients, event.recompiled and event.recompiled.line
             files = {line[0] for line in lines if line}
@@ -314,6 +343,14 @@ class WatchedProcess:
             clocks = ((self._reading[at] or 0) - (before[at] or 0) for at in (1, 2, 3, 7))
             self.blocks.add_use([max(0, each) for each in clocks], mark[4])
         self.blocks.add_memory(mark[5], mark[6])
+        if self.changes and before and self.blocks.steady > SETTLED:
+            waited = ((mark[3] or 0) - (before[3] or 0)) / max(1, mark[1] - before[1])
+            self.changes.read(waited=waited, gauge=mark[4] / 1e9, memory=mark[5] or 0)
+            self.changes.on_gpu = self._facts.get("device", "cpu") != "cpu"
+            self._looked_at = self._looked_at or self.blocks.memory
+            if self.blocks.memory > GROWN * self._looked_at + LEAST_GROWTH:
+                self._looked_at = self.blocks.memory
+                self.inspect(marks.HOLDERS)
         cutter.disturbed = self.blocks.count <= WARM_UP
 
     def _needless_gradients(self, cutter: StepCutter) -> SourceLine | None:
@@ -349,7 +386,8 @@ class WatchedProcess:
             queues=self._queues,
             epoch=self._epoch and self._epoch // max(1, usual.form[1] if usual else 1),
         )
-        self.blocks.resolution = OTHER_RANKS if self.rank else self.blocks.resolution
+        if self.rank:
+            self.blocks.resolution = OTHER_RANKS if self.rank < FAR else FAR_RANKS
         if seen != self.seen:
             self.seen = seen
             self._with_sources(seen)
@@ -369,6 +407,8 @@ class WatchedProcess:
             if not self.blocks.enough:
                 self.blocks.add_apart(self._cutter.rest(), between=None)
             self._keep(self.blocks.take())
+            if self.changes:
+                self.changes.finish()
             if self.inspections:
                 self.inspections.finish()
 

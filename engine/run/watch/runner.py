@@ -28,8 +28,10 @@ from ..steering.scripts import ScriptRun
 from ..workers.output import LINES_PER_SECOND, Log
 from .cutter import StepRule
 from .folder import MarkFolder, MarkReader
+from .nodes import OtherNodes
 from .script import Job, Script, Starter
 from .signals import IGNORED
+from .stacks import Vigil
 from .weighing import FAILED, Weighing
 
 POLL = 0.05
@@ -203,6 +205,10 @@ class ScriptRunner(ABC):
         )
         return exited, ending
 
+    def _is_calm(self, marks: MarkReader) -> bool:
+        """It is asked after each reading, whether the next can wait."""
+        return marks.is_settled
+
     def _follow(self, script: Script, marks: MarkReader, label: str, go_on: GoOn) -> None:
         since = time.monotonic()
         while script.status is None and not marks.has_enough:
@@ -215,7 +221,7 @@ class ScriptRunner(ABC):
             if marks.read() and time.monotonic() > began + POLL:
                 continue  # it is behind
             marks.check_hooks()
-            if not (marks.is_settled and began > since + UNHURRIED):
+            if not (self._is_calm(marks) and began > since + UNHURRIED):
                 time.sleep(POLL)
                 continue
             self._sampler.period = max(self._sampler.period, NAPS * NAP)
@@ -226,9 +232,28 @@ class ScriptRunner(ABC):
 class JobRunner(ScriptRunner):
     """It never ends the script."""
 
-    def __init__(self, tools: RunTools, watching: Watching, job: Job, function: Function) -> None:
+    def __init__(
+        self, tools: RunTools, watching: Watching, job: Job, function: Function, nodes: Path | None
+    ) -> None:
+        """`nodes` is the folder of the other nodes' sessions."""
         super().__init__(tools, watching)
-        self._job, self._function = job, function
+        self._job, self._function, self._asked = job, function, tools.control.inspect
+        self._others = OtherNodes(nodes, tools.recorder) if nodes else None
+        self._vigil: Vigil | None = None
+
+    def _is_calm(self, marks: MarkReader) -> bool:
+        self._vigil = vigil = self._vigil or Vigil(marks, self._recorder.record)
+        if self._asked.is_set():
+            self._asked.clear()
+            vigil.ask()
+            for process in marks.members:
+                process.inspect()
+            if self._others:
+                self._others.inspect()
+        vigil.look()
+        if self._others:
+            self._others.read()
+        return marks.is_settled and not vigil.is_busy
 
     def _launch(
         self,
@@ -249,6 +274,8 @@ class JobRunner(ScriptRunner):
 
     def _end(self, launch: Launch) -> Ending:
         script = launch.script
+        if self._others:
+            self._others.finish(ended=script.status is not None)
         if (status := script.status) is None:
             text = f"The script went on unwatched, as process {script.pid}."
             self._recorder.record(Remark(text=text))

@@ -44,8 +44,11 @@ class WatchSource:
 
     file = None
 
-    def __init__(self, spec: Spec, plain: bool = False, agreed: bool = False) -> None:
+    def __init__(
+        self, spec: Spec, plain: bool = False, agreed: bool = False, nodes: Path | None = None
+    ) -> None:
         assert spec.watch and spec.program
+        self._nodes = nodes
         self.folder = Path(spec.folder or ".")
         self._named = spec.watch.step
         self._study, self._runs = plan_runs(spec)
@@ -84,7 +87,7 @@ class WatchSource:
         if trials:
             tools.cleanup.callback(trials.finish, recorder)
         if self.job:
-            runner = JobRunner(tools, watching, self.job, self._function)
+            runner = JobRunner(tools, watching, self.job, self._function, self._nodes)
         elif len(self._runs) == 1:
             runner = TrialRunner(tools, watching, enclose)
         else:

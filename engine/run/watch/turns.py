@@ -53,11 +53,8 @@ class _Player:
 
     @property
     def members(self) -> list[WatchedProcess]:
-        """The processes whose steps count. Any other goes on freely during their turn."""
-        alive = [each for each in self.launch.marks.processes if not each.ended]
-        stepping = [each for each in alive if each.blocks.made]
-        most = sorted(stepping, key=lambda each: -each.blocks.made)[:1]
-        return [each for each in alive if each.rank is not None] or most or alive
+        """Any other process goes on freely during their turn."""
+        return self.launch.marks.members
 
     @property
     def is_over(self) -> bool:
