@@ -5,12 +5,13 @@ import importlib.util
 import io
 import linecache
 import os
+import runpy
 import sys
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .unseen import FILE, after_import, calling
+from .unseen import FILE, calling
 
 # A checksum of the file, and the ranges of its lines that other text replaces, in order.
 Change = tuple[int, Sequence[tuple[int, int, str]]]
@@ -47,16 +48,14 @@ def install(changes: Mapping[str, Change]) -> None:
         usual, lambda self, name: code_of(self.path) or usual(self, name)
     )
 
-    def hook(runpy: Any) -> None:  # by which a spawned child loads the main script
-        read = runpy._get_code_from_file
+    read = runpy._get_code_from_file  # type: ignore[attr-defined]
 
-        def read_patched(*args: Any) -> Any:
-            found, code = read(*args), code_of(os.path.abspath(args[-1]))
-            return found if not code else (code, found[1]) if type(found) is tuple else code
+    def read_patched(*args: Any) -> Any:
+        """By this, a spawned child loads the main script."""
+        found, code = read(*args), code_of(os.path.abspath(args[-1]))
+        return found if not code else (code, found[1]) if type(found) is tuple else code
 
-        runpy._get_code_from_file = read_patched
-
-    after_import("runpy", hook)
+    runpy._get_code_from_file = read_patched  # type: ignore[attr-defined]
     script = os.path.abspath(sys.argv[0]) if sys.argv else ""
     if code := code_of(script):
         sys.path_hooks.insert(0, _MainScript(script, code).finder_for)

@@ -51,6 +51,7 @@ def python_processes() -> list[PythonProcess]:
         ours = each.pid == os.getpid() or any(
             re.search(r"costtui($|/engine|\.engine)", w) for w in command[:6]
         )
+        ours = ours or command[1:4] == ("-I", "-S", "-c")  # as its helpers run
         if python and not ours and facts["uids"] and facts["uids"].real == os.getuid():
             found[each.pid] = command, facts["ppid"], sum((facts["cpu_times"] or (0, 0))[:2])
     own = [

@@ -1,6 +1,7 @@
 """From what the user named to what a worker is sent in order to load it."""
 
 import difflib
+import linecache
 import shlex
 import sys
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from ..declare.study import Study
 from ..errors import InputError
+from ..probe.inspectors.user_code import CELL
 from ..probe.worker.protocol import CommandLine, Loadable, PickledStudy, StudyFile
 from ..session.spec import Options, Program, Spec
 from . import catalogue
@@ -83,7 +85,7 @@ def _from_object(study: Study, python: str) -> Target:
     try:
         if python != sys.executable:
             raise InputError("another interpreter cannot unpickle it")
-        sent = PickledStudy(_pickled(study).decode("latin-1"), list(map(str, sys.path)))
+        sent = PickledStudy(_pickled(study).decode("latin-1"), list(map(str, sys.path)), _cells())
     except Exception as error:
         if in_file and name:
             return in_file
@@ -91,6 +93,16 @@ def _from_object(study: Study, python: str) -> Target:
             f"cannot send the study to a worker ({error}): declare it at the top level of a file"
         ) from None
     return Target(sent, path.parent, str(path), in_file.source) if in_file else Target(sent)
+
+
+def _cells() -> dict[str, str]:
+    """IPython keeps them where tracebacks find them, as entries without a time."""
+    entries = (each for each in list(linecache.cache.items()) if len(each[1]) > 1)
+    return {
+        file: "".join(entry[2])  # type: ignore[misc]
+        for file, entry in entries
+        if entry[1] is None and ("ipykernel" in file or file.startswith(CELL))  # type: ignore[misc]
+    }
 
 
 def _pickled(study: Study) -> bytes:

@@ -2,24 +2,28 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from .engine.analysis.plan import Limits, plans
+from .engine.analysis.whatif import what_if
 from .engine.declare.study import Study
 from .engine.errors import InputError
+from .engine.probe.worker.loader import study_of_function
 from .engine.readers import ReadOptions
 from .engine.run.feed import Feed
 from .engine.run.follow import open_feed
 from .engine.run.run import Run, make_spec
 from .engine.run.study_source import StudySource
+from .tui.document.findings import breaches
 from .tui.exports.html import html_fragment
-from .tui.exports.json import FREE_FORM, report_data
+from .tui.exports.json import FREE_FORM, plans_data, predictions_data, report_data, strict
 from .tui.exports.text import short_report, text_report
 from .tui.progress import latest_progress, progress_line
-from .tui.request import run_options
+from .tui.request import parse_limits, run_options
 from .tui.rescue import rescue
 
 PathLike = str | os.PathLike[str]
@@ -34,7 +38,7 @@ class Results:
     """
 
     def __init__(self, feed: Feed) -> None:
-        self._report = feed.report()
+        self._feed, self._report = feed, feed.report()
         self.path = feed.path
         vars(self).update(vars(_attributes(self.to_dict())))
 
@@ -51,6 +55,34 @@ class Results:
         if full:
             return text_report(self._report)
         return short_report(self._report, rest=".to_text(full=True)")
+
+    def predict(self, *sizes: float | str, **axes: float | str) -> list[Any]:
+        """What `costtui predict` gives, at these sizes or with each axis at its own."""
+        asked = [*map(str, sizes), *(f"{axis}={size}" for axis, size in axes.items())]
+        if not asked:
+            raise InputError("predict takes a size, as in report.predict(4096)")
+        data = predictions_data(what_if(self._report, asked))
+        return [*map(_attributes, strict(data["predictions"]))]
+
+    def plan(
+        self,
+        memory: float | str | None = None,
+        latency: float | str | None = None,
+        **held: float | str,
+    ) -> list[Any]:
+        """What `costtui plan` gives. Numbers are bytes and seconds."""
+        limits = Limits.parse(*(None if each is None else str(each) for each in (memory, latency)))
+        found = plans(self._report, [f"{axis}={size}" for axis, size in held.items()], limits)
+        return [*map(_attributes, strict(plans_data(found)["plans"]))]
+
+    def assert_within(self, *limits: str) -> None:
+        """Raises AssertionError unless these limits were kept, or else those of the run."""
+        __tracebackhide__ = True  # pytest then shows the caller's line
+        report = self._feed.held_to(parse_limits(limits), None).report() if limits else self._report
+        if not report.spec.options.limits:
+            raise InputError("there is no limit to check: give one, such as 'step@32=50ms'")
+        if found := breaches(report):
+            raise AssertionError("\n".join(each.text for each in found))
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -70,7 +102,7 @@ def _attributes(value: Any, of: str = "") -> Any:
 
 
 def run(
-    target: Study | PathLike,
+    target: Study | Callable[..., Any] | PathLike,
     *,
     set: Mapping[str, object] | None = None,
     only: str | Iterable[str] = (),
@@ -91,14 +123,14 @@ def run(
     limit: str | Iterable[str] = (),
     progress: bool = True,
 ) -> Results:
-    """Measure a study, a preset, `file.py` or `file.py:function`, and save the session.
+    """Measure a study, a function, a preset, `file.py` or `file.py:function`, and save the session.
 
     The keywords are the options of `costtui run`, so `precision` is in percent. `set` maps an
     axis to a list of values or to a range such as "1K..1M". Bad input raises InputError.
     In a terminal or a notebook, one line shows the progress, unless `progress` is false.
     """
-    if not isinstance(target, Study | str | os.PathLike):
-        raise InputError(f"{target!r} is not a ct.Study, a preset's name or a file")
+    if not (isinstance(target, Study | str | os.PathLike) or callable(target)):
+        raise InputError(f"{target!r} is not a ct.Study, a function, a preset's name or a file")
     options = run_options(
         quick=quick,
         settings={name: ",".join(_texts(values)) for name, values in (set or {}).items()},
@@ -116,6 +148,8 @@ def run(
         include=_texts(include),
         limits=_texts(limit),
     )
+    if not isinstance(target, Study | str | os.PathLike):
+        target = study_of_function(target, options.settings)
     study = target if isinstance(target, Study) else None
     spec = make_spec(target if isinstance(target, Study) else os.fspath(target), options)
     source = partial(StudySource, study=study)

@@ -1,8 +1,9 @@
 """The commands for a process that is already running: `inspect` and `attach`."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 
@@ -11,11 +12,13 @@ from .arguments import Ascii, MaxTime, Overwrite, Plain
 from .measure import Output, show_run
 from .streams import Status, has_terminal, print_tables, tell
 
+EventT = TypeVar("EventT")
+
 NEWS = ("stalled", "slowed-down", "growing-state", "slow-rank")
 POLL = 0.1
 FOR_STACKS = 30.0  # seconds. A shared file system may take a while to show a new file
 FOR_STEPS, STEPS = 8.0, 20  # seconds and steps, in which a dissection must have come
-FOR_NODES = 2.0  # seconds after the first node's stacks
+FOR_NODES = 15.0  # seconds for the other nodes' stacks
 PLAIN_SECONDS = 5.0  # that `attach` samples for without a dashboard
 
 
@@ -25,8 +28,9 @@ def inspect(
 ) -> None:
     """Ask a running job for a fresh breakdown and every rank's stack, and print them."""
     from ...engine.run.follow import open_feed
-    from ...engine.session.events import Event, Stacks, StepsDissected
+    from ...engine.session.events import Stacks, StepsDissected
     from ..document import breakdown, course, lines, steps
+    from ..document.answer import answer
     from ..document.blocks import Table, Verbatim
     from ..document.findings import alerts
 
@@ -34,19 +38,24 @@ def inspect(
     seen, began = len(feed.session.events), time.monotonic()
     feed.inspect()
 
-    def has_come(kind: type[Event], seconds: float) -> bool:
-        while not (found := any(isinstance(each, kind) for each in feed.session.events[seen:])):
-            if not feed.live or time.monotonic() > began + seconds:
-                break
-            time.sleep(POLL)
-        return found
+    def come(kind: type[EventT]) -> list[EventT]:
+        return [each for each in feed.session.events[seen:] if isinstance(each, kind)]
 
-    if not has_come(Stacks, FOR_STACKS):
+    def within(seconds: float, is_done: Callable[[], object]) -> bool:
+        while feed.live and not is_done() and time.monotonic() < began + seconds:
+            time.sleep(POLL)
+        return bool(is_done())
+
+    if not within(FOR_STACKS, lambda: come(Stacks)):
         raise InputError(f"the job of {file} {'has not answered' if feed.live else 'has ended'}")
     (run,) = feed.report().watched
     stepping = run.overall and not run.stalled and not feed.session.spec.options.no_trace
-    fresh = stepping and has_come(StepsDissected, FOR_STEPS + STEPS * (run.overall or 0))
-    time.sleep(max(0.0, began + FOR_NODES * bool(run.ranks) + POLL - time.monotonic()))
+    seconds = FOR_STEPS + STEPS * (run.overall or 0)
+    fresh = stepping and within(seconds, lambda: come(StepsDissected))
+    within(
+        FOR_NODES,
+        lambda: sum(one.count for e in come(Stacks) for one in e.stacks) >= len(run.ranks),
+    )
     report = feed.report()
     (run,) = report.watched
     inside = [*breakdown.inside(report, 0), lines.lines_of(report, 0)] if fresh else []
@@ -57,7 +66,8 @@ def inspect(
         course.stacks(run),
     ]
     news = [each for each in alerts(report) if each.code in NEWS]
-    print_tables([*news, *filter(None, blocks)], ascii)
+    said = [each for each in answer(report) if fresh and each.id not in ("next", "caution")]
+    print_tables([*said, *news, *filter(None, blocks)], ascii)
     if stepping and not fresh:
         tell("costtui: no step came that could be inspected")
 

@@ -12,6 +12,7 @@ from ..steps.tally import ProcessTally, RunTally
 from .paired import paired_changes
 
 MATTERS = 0.03  # a smaller gain is not worth a change to the script
+MATERIAL = 0.1  # of a step, from which what comes between steps is measured with care
 _NONE = Estimate(0.0, 0.0, 0.0)
 _STEP = SeriesSpec(case="step", points=(PointSpec(size=None, work=None),))
 
@@ -48,16 +49,18 @@ def gain_of(a: Sequence[RunTally], b: Sequence[RunTally], between: bool) -> Gain
         return None
     step, share = found.a.value, found.ratio
     low = max(share.low or 0.0, share.value / 2)
-    before, after = _between_steps(a, b) if between else (_NONE, _NONE)
+    before, after = _between_steps(a, b, step) if between else (_NONE, _NONE)
     before = weighted_sum([(1, Estimate(step, step, step)), (1, before)])
     after = weighted_sum([(step, replace(share, low=low)), (1, after)])
     factor = ratio(before, after)
     return Gain(factor, before.value, after.value) if factor and factor.high else None
 
 
-def _between_steps(a: Sequence[RunTally], b: Sequence[RunTally]) -> tuple[Estimate, Estimate]:
+def _between_steps(
+    a: Sequence[RunTally], b: Sequence[RunTally], step: float
+) -> tuple[Estimate, Estimate]:
     """For each step. No remedy changes how often a thing comes, so the longer trial shows that.
-    What is alike in both gets no interval, since it would hide every small gain."""
+    A small cost that is alike in both gets no interval, since that would hide small gains."""
     sums: tuple[list[tuple[float, Estimate]], ...] = [], []
     leaders = [[run.leader for run in runs if run.leader] for runs in (a, b)]
     longest = max((*leaders[0], *leaders[1]), key=lambda each: each.steps)
@@ -67,7 +70,8 @@ def _between_steps(a: Sequence[RunTally], b: Sequence[RunTally]) -> tuple[Estima
         if not (seen := [each for each in costs if each]):
             continue
         change = weighted_sum([(1, seen[0]), (-1, seen[-1])])
-        if (change.low or 0.0) <= 0 <= (change.high or 0.0):
+        small = often * seen[0].value < MATERIAL * step
+        if small and (change.low or 0.0) <= 0 <= (change.high or 0.0):
             mean = (seen[0].value + seen[-1].value) / 2
             seen = [Estimate(mean, mean, mean)] * 2
         for own, cost in zip(sums, seen, strict=True):
@@ -76,8 +80,8 @@ def _between_steps(a: Sequence[RunTally], b: Sequence[RunTally]) -> tuple[Estima
 
 
 def _each_time(processes: Sequence[ProcessTally], kind: Any) -> Estimate | None:
-    """Without a process's first, which also warms up, unless it has no other."""
-    costs: list[float] = []
+    """Without the first third in each process, in which caches and heaps still fill."""
+    costs, means = list[float](), list[float]()
     for one in processes:
         turns = (each for each in one.turns if each.times.get(kind))
         own = [
@@ -85,8 +89,10 @@ def _each_time(processes: Sequence[ProcessTally], kind: Any) -> Estimate | None:
             / each.times[kind]
             for each in turns
         ]
-        costs += own[len(own) > 1 :]
+        costs += (own := own[(len(own) + 1) // 3 :])
+        means += [sum(own) / len(own)] if own else []
     if len(costs) > 2:
-        return mean_of(costs)
+        apart = max(means) - min(means)  # one process may differ from the next for all its life
+        return weighted_sum([(1, mean_of(costs)), (apart / len(means), Estimate(0, -1, 1))])
     mean = sum(costs) / (len(costs) or 1)
     return Estimate(mean, mean * (1 - ONCE), mean * (1 + ONCE)) if costs else None

@@ -23,6 +23,7 @@ WHOLE_FILE = 1500  # lines; of a longer file, only those around the ones that ra
 AROUND = 4
 COSTTUI = f"{Path(__file__).parents[3]}{os.sep}"
 PRESETS = f"{COSTTUI}presets{os.sep}"
+CELL = "<ipython-input-"  # how the name of one starts, in IPython without a kernel
 _INSTALLED = {"site-packages", "dist-packages"}
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 # A compiler runs the user's function to record it, or runs a rewritten copy. Neither is that
@@ -47,7 +48,7 @@ class UserCode:
 
     def __contains__(self, file: str) -> bool:
         if file not in self._known:
-            self._known[file] = file.startswith(self.included) or not (
+            self._known[file] = file.startswith((*self.included, CELL)) or not (
                 file.startswith(self.others) or is_installed(file)
             )
         return self._known[file]

@@ -315,8 +315,6 @@ class _TorchCalls:
             facts["torch_modes"].append("CUDA_LAUNCH_BLOCKING")
         if group.is_available() and group.is_initialized():
             facts["rank"], self._ranks = group.get_rank(), group.get_world_size()
-        elif os.environ.get("RANK", "").isdigit():
-            facts["rank"] = int(os.environ["RANK"])
         if self._log.device:
             facts.update(self._log.device.facts)
             if self._log.turns:

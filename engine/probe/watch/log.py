@@ -323,6 +323,8 @@ class MarkLog:
 
     def _read(self, now: int) -> None:
         facts: dict[str, Any] = {"python": sys.version.split()[0]}
+        if os.environ.get("RANK", "").isdigit():
+            facts["rank"] = int(os.environ["RANK"])
         for ask in (*self.facts, self.turns.facts if self.turns else dict):
             facts.update(ask())
         if facts != self._told:

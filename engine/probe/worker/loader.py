@@ -4,6 +4,7 @@ import contextlib
 import importlib.machinery
 import importlib.util
 import inspect
+import linecache
 import pickle
 import re
 import sys
@@ -27,6 +28,8 @@ def load(target: Loadable) -> Study:
         return _program_study(target.argv, target.parse, target.unit)
     if isinstance(target, PickledStudy):
         sys.path[:] = target.sys_path
+        for file, text in target.cells.items():  # without a time, an entry is never read again
+            linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
         study: Study = pickle.loads(target.data.encode("latin-1"))
         return study
     path = Path(target.path)
@@ -138,10 +141,18 @@ def _pick(module: ModuleType, file: str, name: str | None) -> Study:
         raise InputError(
             f"{file}:{name} is of type {type(found).__name__}, not a function or study"
         )
-    settings = {axis: words.read_words(listed) for axis, listed in _words_set().items()}
+    return study_of_function(found, context.current.settings, name)
+
+
+def study_of_function(function: Callable[..., Any], texts: dict[str, str], name: str = "") -> Study:
+    """`texts` are those of `--set`."""
+    settings = {axis: words.read_words(words.split(text)) for axis, text in texts.items()}
     for axis, values in settings.items():
         words.check_sizes(axis, values, names_too=False)
-    return _bare_study(name, found, settings)
+    name = name or str(getattr(function, "__name__", type(function).__name__)).strip("<>")
+    study = _bare_study(name, function, settings, texts)
+    study._module = getattr(function, "__module__", None) or study._module
+    return study
 
 
 def _words_set() -> dict[str, list[str]]:
@@ -173,11 +184,14 @@ def _offers(module: ModuleType) -> str:
 
 
 def _bare_study(
-    name: str, function: Callable[..., Any], settings: dict[str, dict[str, Value]]
+    name: str,
+    function: Callable[..., Any],
+    settings: dict[str, dict[str, Value]],
+    texts: dict[str, str],
 ) -> Study:
     """Its axes come from `--set` alone. `settings` holds the value of each word there."""
     keywords: dict[str, Any] = {}
-    for axis, text in context.current.settings.items():
+    for axis, text in texts.items():
         values = list(dict.fromkeys(settings[axis].values()))
         if words.is_range(text):
             keywords[axis] = Size(text)
@@ -218,6 +232,6 @@ def _program_study(argv: list[str], parse: str | None, unit: str | None) -> Stud
 
         return Command([re.sub(r"\{([^{}]+)\}", fill, word) for word in argv], parse, unit)
 
-    study = _bare_study(Path(argv[0]).name or argv[0], command, axes)
+    study = _bare_study(Path(argv[0]).name or argv[0], command, axes, context.current.settings)
     study._cases[study.name]._receives = passed
     return study

@@ -28,6 +28,7 @@ class StudyFile:
 class PickledStudy:
     data: str  # bytes as Latin-1
     sys_path: list[str]
+    cells: dict[str, str]  # the texts of a notebook's, which have no files
 
 
 @dataclass(frozen=True)

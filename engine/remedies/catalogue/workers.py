@@ -9,7 +9,7 @@ from ..source import Skip
 from .persistent_workers import CAVEAT
 
 FRAMEWORKS = ("torch", "jax")
-SPARE, MOST = 1.25, 16  # times the workers that would just keep up
+SPARE, MOST = 2, 16  # times the workers that would just keep up, as other remedies shorten the step
 SHORT_EPOCH = 300  # batches. In a longer one, starting the workers anew costs little
 LEAST_WAIT = 1e-3  # seconds; fetching a batch from a worker takes a good part of this
 
@@ -23,7 +23,6 @@ def propose(script: Script) -> Iterator[Option]:
     if wait < LEAST_WAIT:
         raise Skip("the step hardly waits for data")
     has, cores = facts["num_workers"], max(2, math.ceil(script.cores))
-    # Other remedies may make the rest of the step several times shorter.
     loading, rest = has * script.step if has else wait, max(script.step - wait, wait / MOST)
     wanted = min(max(math.ceil(SPARE * loading / rest), 2 * has, 2), MOST)
     computes = script.process.own > (script.step - wait / 2) / script.step * script.process.wall
@@ -41,6 +40,8 @@ def propose(script: Script) -> Iterator[Option]:
                 caveat=CAVEAT if stays else None,
                 slot="loader",
                 phase="data",
+                # They may find no core beside torch's threads.
+                partner="threads" if computes and not script.on_gpu else None,
                 spare=short and not stays,
                 rare=short,
             )

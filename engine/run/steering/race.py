@@ -14,7 +14,7 @@ FEWEST_ROUNDS, TO_SETTLE, MOST_ROUNDS = 3, 4, 24  # a trial's first round does n
 SECONDS = 1.2  # of turns for each side, after which an unclear gain stays so
 LONGEST_ROUND = 4.0  # seconds; beyond this, the fewest rounds have to do
 SHARP = 0.08  # the relative half-width at which a winner can be ranked
-FOR_HORIZON = 5.0  # seconds
+FOR_HORIZON = 3.0  # seconds for each side
 APART = 2.0  # times faster, from which a side makes more steps than the others
 
 
@@ -81,7 +81,7 @@ class RacePolicy:
             spent = self._elapsed - began
             least = FEWEST_ROUNDS if spent > LONGEST_ROUND * count else TO_SETTLE
             enough = count >= MOST_ROUNDS or (count >= least and spent > seconds)
-            if enough and (self._is_far_enough() or spent > FOR_HORIZON):
+            if enough and (self._is_far_enough() or spent > FOR_HORIZON * len(racing)):
                 return
             trials = [race.sides[side] for side in racing]
             lead, needed = map(max, zip(*(each.pace(KEY, 2) for each in trials), strict=True))

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from ...analysis.compare.gain import Gain
+from ...analysis.compare.gain import MATERIAL, Gain
 from ...errors import InputError
 from ...probe.watch import samples
 from ...remedies.catalogue.compilation_cache import FOLDER
@@ -44,7 +44,6 @@ Config = tuple[Option, ...]  # the empty one is the script as it is
 
 # A trial is taken to hang after so many times the original's start or step, and so many seconds.
 SLOWER, TO_START, TO_COMPILE, TO_STEP = 10, 30.0, 300.0, 15.0
-MATERIAL = 0.1  # of all the time, from which every race sees what comes between steps
 SURE = 1.15  # a gain that is surely above this needs no more than two pairs of processes
 
 
@@ -191,7 +190,7 @@ class Arena:
         """Each rival's outcome, and the reference's. A `long` race sees between the steps. With
         `switches`, a rival that can takes its turns in the reference's process."""
         assert self.script
-        long = long or sum(self.script.run.beside.values()) > MATERIAL * self.script.step
+        long = long or self._has_much_between
         long = long or any(one.rare for each in rivals for one in {*each} ^ {*reference})
         guests = [
             e for e in rivals if switches and self.room and not long and _switch(reference, e)
@@ -204,6 +203,11 @@ class Arena:
         for each in [each for each in own if found[each].crowded or found[reference].crowded]:
             found |= self._wave([reference, each], [], plan, pairs, long, together=False)
         return found
+
+    @property
+    def _has_much_between(self) -> bool:
+        script = self.script
+        return bool(script and sum(script.run.beside.values()) > MATERIAL * script.step)
 
     def _wave(
         self,
@@ -236,6 +240,7 @@ class Arena:
                 sides[name] = config, SideTrials(recorder.session), runner
             visiting = [name for name, side in sides.items() if not side[2]]
             horizon = max(HORIZON, min(2 * (self.script.process.seen.epoch or 0) + 5, 3 * HORIZON))
+            horizon = 3 * HORIZON if self._has_much_between else horizon
             race = Race(
                 {name: side[1] for name, side in sides.items()},
                 *(visiting, 0, together, horizon * long, plan.doing, plan.fraction, plan.remaining),

@@ -232,11 +232,12 @@ class Changes:
                 return
             waits = abs(_use(recent, "waited") - _use(first, "waited")) > least
             if least == UNEXPLAINED[0] or self.on_gpu or waits or _shapes_moved(first, recent):
+                # The change came where the chunks since are, in sum, furthest beyond half of it.
+                middle, sign = level * math.sqrt(median(ratios)), 1 if low > 1 else -1
+                beyond = [sign * math.copysign(1, each.part() - middle) for each in late[::-1]]
+                sums = [*itertools.accumulate(beyond)]
+                recent = late[-max(RECENT, sums.index(max(sums)) + 1) :]
                 step = recent[0].first
-                for each in reversed(late):
-                    if (each.part() > level * math.sqrt(median(ratios))) != (low > 1):
-                        break
-                    step = min(step, each.first)
                 grown = (_level(recent, [at]) - _level(first, [at]) for at in range(len(_PARTS)))
                 phase = _PARTS[max(enumerate(grown), key=lambda each: abs(each[1]))[0]]
                 self._tell(first, recent, step, self._cut(), [], phase, None, None)

@@ -36,7 +36,7 @@ MOST_HELD = 50_000  # marks
 AWAITS_TRAINING = (
     30.0  # seconds that a trial goes on, if it has only evaluated but is able to train
 )
-# A job's memory is looked into whenever it has grown so, once it has made this many steps.
+# A job's memory is looked into once it has grown so after this many steps, and at each doubling.
 GROWN, LEAST_GROWTH, SETTLED = 1.05, 16 << 20, 20
 MOST_REASONS = 64  # for compiling
 _VERSIONS = ("python", "torch", "jax")
@@ -74,7 +74,7 @@ class WatchedProcess:
         self._chooser = StepChooser(StepRule("named") if named else rule)
         self.inspections = inspecting and inspecting(self._inspected)
         self.changes: Changes | None = None  # of a job
-        self._looked_at = 0  # the memory in use when it last grew enough to be looked into
+        self._looked_at = 0  # the memory in use from which growth counts
         self._held: list[Mark] = []  # to be cut again, if the rule or the habits change
         self._holds_all = True
         self._usual = UsualStep()
@@ -349,7 +349,7 @@ class WatchedProcess:
             self.changes.on_gpu = self._facts.get("device", "cpu") != "cpu"
             self._looked_at = self._looked_at or self.blocks.memory
             if self.blocks.memory > GROWN * self._looked_at + LEAST_GROWTH:
-                self._looked_at = self.blocks.memory
+                self._looked_at = 2 * self.blocks.memory
                 self.inspect(marks.HOLDERS)
         cutter.disturbed = self.blocks.count <= WARM_UP
 

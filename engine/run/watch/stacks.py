@@ -31,12 +31,14 @@ _SLOW_BY_NATURE = re.compile(
     r"|jax/_src/compiler)\b(?!/eval_frame|/output_code|/utils|/external_utils)"
 )
 _COLLECTIVE = re.compile(r"/torch/(distributed/(distributed_c10d|c10d_logger)|nn/parallel/)")
+_OUR_OWN_WORK = re.compile(r"/engine/probe/(watch/log\.py|inspectors/)")
 _DUMPED = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 
 
 def stack_of(lines: Iterable[Line], user: UserCode, **facts: object) -> StackGroup:
     """`lines` come outermost first."""
-    kept = [each for each in lines if each[0] != FILE and not each[0].startswith(COSTTUI)]
+    theirs = itertools.takewhile(lambda each: not _OUR_OWN_WORK.search(each[0]), lines)
+    kept = [each for each in theirs if each[0] != FILE and not each[0].startswith(COSTTUI)]
     own = max((at for at, line in enumerate(kept) if line[0] in user), default=None)
     if (excess := len(kept) - DEEPEST) > 0:
         first = min(excess, own if own is not None else excess)
