@@ -1,31 +1,34 @@
 """A job of 512 ranks, whose marks one process replays. Targets: costtui takes under half a core
 with its dashboard open, and a key takes under 0.2 s."""
 
-import asyncio
+import os
+import select
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import psutil
 from _common import sized
-from msgspec.structs import replace
 
-from costtui.engine.run.run import Run, make_spec
-from costtui.engine.session.spec import Options, Program, Watch
-from costtui.tui.app.application import CosttuiApp
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
-RANKS, SECONDS, STEP = sized(512, toy=4), sized(60, toy=1), sized(0.5, toy=0.05)
+from costtui.engine.run.follow import open_feed
+from tests.screen.terminals import Pty
+
+RANKS, SECONDS, STEP = sized(512, toy=4), sized(30, toy=0.3), sized(0.5, toy=0.05)
 REPLAY = """
-import json, sys, time
-ranks, seconds, step = map(float, sys.argv[1:])
+import json, os, sys, time
+ranks, step = map(float, sys.argv[1:])
 marks = __import__("_costtui.engine.probe.watch.marks", fromlist=["marks"])
-folder, end = sys.modules["_costtui.engine.probe.watch"]._logs[0]()._folder, time.time() + seconds
-while time.time() < end:
+folder = sys.modules["_costtui.engine.probe.watch"]._logs[0]()._folder
+while not os.path.exists("end"):
     now, tenth = time.monotonic_ns(), int(step * 1e8)
     for rank in range(int(ranks)):
         line, at = [[marks.FACTS, {"rank": rank}]], now
-        spans = (marks.DATA, 1 + 2 * (rank == 3)), (marks.FORWARD, 2, 1, 0, 8, 32), (marks.BACKWARD, 3)
-        for kind, length, *more in (*spans, (marks.PEERS, 3 - 2 * (rank == 3)), (marks.OPTIMIZER, 1, 9)):
+        late = 2 * (rank == 3)
+        spans = [(marks.DATA, 1 + late), (marks.FORWARD, 2, 1, 0, 8, 32), (marks.BACKWARD, 3)]
+        for kind, length, *more in (*spans, (marks.PEERS, 3 - late), (marks.OPTIMIZER, 1, 9)):
             line += [[kind, at, *more], [marks.LEAVE, at := at + length * tenth]]
         with open(f"{folder}/{rank + 10**7}-0.0.marks", "a") as file:
             file.write(json.dumps(line) + "\\n")
@@ -33,37 +36,45 @@ while time.time() < end:
 """
 
 
-async def press_keys(run):
-    keys = []
-    async with CosttuiApp(run, start=run).run_test(size=(160, 45)) as pilot:
-        await asyncio.sleep(SECONDS / 3)
-        wall, cpu = time.perf_counter(), time.process_time()
-        await asyncio.sleep(SECONDS / 3)
-        load = (time.process_time() - cpu) / (time.perf_counter() - wall)
-        while run.live:
-            for key in "3", "down", "5", "7", "1":
-                began = time.perf_counter()
-                await pilot.press(key)
-                keys.append(time.perf_counter() - began)
-                await asyncio.sleep(0.3)
-    return load, sorted(keys) or [0.0]
+ANSWERS = {"3": "Where a step goes", "7": "Environment", "1": "step time"}
+
+
+def key_time(terminal, key):
+    terminal.text  # noqa: B018 (brings the emulator up to date, outside the timing)
+    terminal.send(key)
+    start = arrived = time.perf_counter()
+    while ANSWERS[key] not in terminal.text:
+        select.select([terminal.master], [], [], 10)
+        arrived = time.perf_counter()
+        terminal.read(0.005)
+    terminal.read(sized(0.5, toy=0))
+    return arrived - start
 
 
 def main():
-    argv = sys.executable, "-c", REPLAY, *map(str, (RANKS, SECONDS, STEP))
-    spec = replace(make_spec("", Options(no_trace=True), Program(argv=argv)), watch=Watch())
-    with tempfile.TemporaryDirectory() as folder:
-        run = Run(spec, Path(folder, "session.json"))
-        load, keys = asyncio.run(press_keys(run))
-        run.wait()
-        report, size = run.report(), run.path.stat().st_size
-    print(
-        f"{len(report.watched[0].ranks)} ranks, {report.watched[0].steps} steps, {size / 1e6:.1f} MB"
-    )
-    print(f"costtui takes {load:.0%} of a core")
-    print(f"a key takes {keys[len(keys) // 2]:.3f} s, and at the most {keys[-1]:.3f} s")
+    command = sys.executable, "-c", REPLAY, RANKS, STEP
+    with Pty("watch", "--no-trace", "-o", "s.json", "--", *command, size=(160, 45)) as terminal:
+        try:
+            terminal.wait_for("step time")
+            costtui, loads = psutil.Process(terminal.process.pid), []
+            for _ in range(3):
+                costtui.cpu_percent()
+                terminal.read(SECONDS / 3)
+                loads.append(f"{costtui.cpu_percent():.0f}%")
+            keys = sorted(key_time(terminal, key) for key in [*ANSWERS] * sized(7, toy=1))
+        finally:
+            Path("end").touch()
+        terminal.wait_for("complete")
+    report, size = open_feed(Path("s.json")).report(), Path("s.json").stat().st_size
+    (run,) = report.watched
+    print(f"{len(run.ranks)} ranks, {run.steps} steps, {size / 1e6:.1f} MB")
+    print(f"costtui's share of a core, in three stretches: {', '.join(loads)}")
+    print(f"a key takes {keys[len(keys) // 2]:.2f} s, and at the most {keys[-1]:.2f} s")
     print(*(each.message for each in report.findings if each.code == "slow-rank"))
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_DATA_HOME"] = folder
+        os.chdir(folder)
+        main()
