@@ -86,7 +86,7 @@ def _next_step(report: Report, best: Chosen) -> str:
     elif best.patch:
         steps.insert(0, "apply the patch below")
     said = ", and ".join(steps)
-    instead = " Or edit nothing: `costtui watch --with SESSION -- ...`." * bool(report.spec.program)
+    instead = " `costtui watch --with SESSION` needs no edit." * bool(report.spec.program)
     return f"{said[0].upper()}{said[1:]}.{instead}"
 
 
@@ -131,6 +131,8 @@ def _outcome(report: Report, tried: Tried) -> str:
     if tried.verdict == "faster" and report.status != "complete":
         return "faster"
     word = _OUTCOMES.get(tried.verdict, tried.verdict)
+    if tried.verdict == "same" and not tried.gain:  # it is not about the steps
+        return tried.reason or word
     return f"{word}: {tried.reason}" if tried.reason else word
 
 

@@ -19,7 +19,6 @@ def propose(script: Script) -> Iterator[Option]:
         raise Skip("the script compiles for less than 2 s")
     env = {
         FOLDER: str(Path("~/.cache/jax").expanduser()),
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     }
     yield Option(
         "compilation cache", Stage.START, script.step, env=env, check="harmless", compiles=True

@@ -17,6 +17,7 @@ from .arena import Arena, Config, Outcome, Plan
 from .checks import AGREES, Checks
 
 WORTH_TRYING = 0.06  # of a step, that a remedy could save at the very most
+NOTICED = 1.0  # seconds, by less than which two starts differ by chance
 CONFIRMING_PAIRS = 4
 FOR_CONFIRMING = 0.3  # of the time
 SECONDS_TO_COMPILE = 30.0  # a guess, for the time that is left
@@ -194,12 +195,14 @@ class Search:
         config, plan = _joined(self.best.config, [option]), Plan(f"trying {option.label}", 0.95)
         self._arena.race(self.best.config, [config], plan)
         outcomes = self._arena.race(self.best.config, [config], plan)
-        tried = self._judged(self.best, config, outcomes[config], thorough=False)
+        tried = self._judged(self.best, config, outcomes[config], thorough=False, tell=False)
         saved = outcomes[self.best.config].start - outcomes[config].start
-        if tried.verdict in ("same", "unclear", "faster") and saved > 1:
+        if tried.verdict not in ("rejected", "failed"):
             exports = " ".join(f"{name}={value}" for name, value in option.env.items())
             reason = f"a later launch starts {format_seconds(saved)} sooner with {exports}"
-            self._record(msgspec.structs.replace(tried, verdict="same", reason=reason))
+            steps = {"verdict": "same", "gain": None, "speedup": None, "pays_back_after": None}
+            tried = msgspec.structs.replace(tried, reason=reason if saved > NOTICED else None, **steps)
+        self._record(tried)
 
     # Judging
 
@@ -263,6 +266,7 @@ class Search:
         compiled = {each for each in config if each.compiles}
         alike = [t for each, t in self._starts.items() if each == config or compiled & {*each}]
         extra = max(alike, default=0.0) - self._starts.get((), 0.0)
+        extra *= bool(compiled) or extra > NOTICED
         return max(0, math.ceil(extra / (self._step * (1 - 1 / speedup))))
 
     def _choose(self, best: _Standing, **confirmed: Any) -> None:
