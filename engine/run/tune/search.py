@@ -201,7 +201,9 @@ class Search:
             exports = " ".join(f"{name}={value}" for name, value in option.env.items())
             reason = f"a later launch starts {format_seconds(saved)} sooner with {exports}"
             steps = {"verdict": "same", "gain": None, "speedup": None, "pays_back_after": None}
-            tried = msgspec.structs.replace(tried, reason=reason if saved > NOTICED else None, **steps)
+            tried = msgspec.structs.replace(
+                tried, reason=reason if saved > NOTICED else None, **steps
+            )
         self._record(tried)
 
     # Judging
