@@ -18,8 +18,9 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ["COSTTUI_TESTS_FEWER_COLLECTIONS"] = "1"
 gc.set_threshold(50_000)
 
-# A shell ignores SIGINT in what it starts in the background, and our jobs would inherit that.
+# A shell ignores these in what it starts in the background, and our jobs would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

@@ -23,7 +23,9 @@ PLAIN = {
     "bytes that are no text": "loop(); os.write(1, bytes(range(256))); os.write(2, b'\\xff\\n')",
     "input": "loop(); print(input(), sys.stdin.read())",
     "streams are the same files": "loop(); print([os.fstat(n).st_mode for n in range(3)])",
-    "open descriptors": "loop(); print(sorted(os.listdir('/proc/self/fd')))",
+    "open descriptors, below the one for stacks": """
+        loop(); print(sorted(n for n in os.listdir('/proc/self/fd') if int(n) < 900))
+    """,
     "environment": "loop(); print(sorted(os.environ.items()), sys.path[1:], sys.flags)",
     "a child's bare environment": """
         import subprocess

@@ -83,7 +83,8 @@ def test_without_lines_the_timing_stands_and_the_reason_is_given(case, settings,
 
 
 def test_work_that_jax_queues_is_billed_to_the_line_that_issued_it(in_jax):
-    assert dearest(in_jax.series[0], 1024) == "issues"
+    lines = {name: line.nearest(1024) for name, line in named(in_jax.series[0]).items()}
+    assert lines["issues"].inclusive.value > lines["waits"].inclusive.value
 
 
 def test_a_function_that_is_jitted_in_every_call_is_one_line_with_its_remedy(in_jax):

@@ -25,6 +25,7 @@ class StillFeed:
     """A feed whose report changes only when the test changes it."""
 
     path = error = save_error = None
+    is_job = False
 
     def __init__(self, report):
         self.current = report

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from costtui.engine.run import discovery
+from costtui.engine.run import attach, discovery
 from costtui.engine.run.catalogue import Entry
 from costtui.engine.run.follow import open_feed
 from costtui.engine.run.steering import effort
@@ -51,6 +51,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(discovery, "users_python", lambda: "python")
     monkeypatch.setattr(choices, "presets", lambda: PRESETS)
+    monkeypatch.setattr(attach, "python_processes", list)
     (tmp_path / "sums.py").write_text(STUDY)
 
 

@@ -87,23 +87,23 @@ def at_their_origins(inspected: Inspected, found: BySize) -> Inspected:
             times = {
                 name: _moved(getattr(look, name), moves) for name in ("host", "device", "hidden")
             }
-            looks.append(_with_eager(replace(look, **times), eager[look.size]))
+            alike = [each for each in inspected.looks if each.size == look.size]
+            looks.append(_with_eager(replace(look, **times), eager[look.size], alike))
     moves_work = any(eager.values()) or any(
         ran_at != site for each in steps.values() for ran_at, site in each[0]
     )
     return replace(inspected, sites=tuple(listed), looks=tuple(looks)) if moves_work else inspected
 
 
-def _with_eager(look: LineLook, launches: dict[int, float]) -> LineLook:
-    """A line that runs several programs and has no other cause spends its time on issuing them."""
-    if not launches:
-        return look
-    causes = {
-        site: {"eager": look.host.get(site, 0.0) + look.device.get(site, 0.0)}
-        for site, count in launches.items()
-        if count > 1
-    }
-    return replace(look, launches=launches, causes={**causes, **look.causes})
+def _with_eager(look: LineLook, launches: dict[int, float], alike: list[LineLook]) -> LineLook:
+    """A line that runs several programs issues them in the time that has no other cause. Causes
+    are added up over the looks at a size, of which only one has asked for the others."""
+    causes = dict(look.causes)
+    for site in (site for site, count in launches.items() if count > 1):
+        known = sum(sum(each.causes.get(site, {}).values()) for each in alike)
+        left = look.host.get(site, 0.0) + look.device.get(site, 0.0) - known
+        causes[site] = {**causes.get(site, {}), "eager": max(0.0, left) / len(alike)}
+    return replace(look, launches=launches, causes=causes) if launches else look
 
 
 def as_timed(inspected: Inspected, found: BySize, seconds: Mapping[Number | None, float]) -> BySize:

@@ -15,6 +15,7 @@ from .settings import FOLDER, settings
 from .timeline import queue
 
 STREAM = 7  # the number that CUPTI gives the default stream
+ANCHOR = "stand-in anchor"
 _CPU, _CUDA = torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.CUDA
 _sessions = itertools.count()
 _correlations = itertools.count(1)
@@ -39,13 +40,18 @@ def _time_operators_with_events():
 
     def enabling(chosen):
         enable(chosen)
-        started[:] = [time.perf_counter()]
+        while True:  # until nothing has come between the two clocks' readings
+            before = time.perf_counter()
+            with torch._C._profiler._RecordFunctionFast(ANCHOR):
+                started[:] = [time.perf_counter()]
+            if time.perf_counter() - before < 50e-6:
+                return
 
     def disabling():
         lists, history, queue.history = disable(), queue.history, None
         if history is None:
             return lists
-        start = next(e for thread in lists for e in thread if e.name() == "__start_profile")
+        start = [e for thread in lists for e in thread if e.name() == ANCHOR][-1]
 
         def on_device(event):
             now = started[0] + start.cpu_elapsed_us(event) / 1e6
