@@ -26,6 +26,14 @@ PLAIN = {
     "open descriptors, below the one for stacks": """
         loop(); print(sorted(n for n in os.listdir('/proc/self/fd') if int(n) < 900))
     """,
+    "a burst of signals": """
+        import signal, time
+        numbers, heard = range(signal.SIGRTMIN, signal.SIGRTMIN + 20), set()
+        for number in numbers: signal.signal(number, lambda number, _: heard.add(number))
+        loop(); signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+        for number in numbers: signal.raise_signal(number)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers); print(len(heard))
+    """,
     "environment": "loop(); print(sorted(os.environ.items()), sys.path[1:], sys.flags)",
     "a child's bare environment": """
         import subprocess

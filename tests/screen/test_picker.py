@@ -238,7 +238,7 @@ async def test_all_three_starts_stay_in_sight_among_many_files(tmp_path, size):
     for number in range(40):
         (tmp_path / f"job{number:02}.py").write_text(SCRIPT)
     async with picking(size) as user:
-        assert all(start in user.sees for start in (*choices.PURPOSES, "numpy-basics"))
+        assert all(start in user.sees for start in (choices.WATCH, choices.SWEEP, "numpy-basics"))
         while "more…" not in user.highlighted[0]:
             last = user.highlighted[0].split()[0]
             await user.press("down")

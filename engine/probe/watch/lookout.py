@@ -36,25 +36,24 @@ class Lookout:
         self._log, self._stem, self._answered = log, stem, ""
         self._wanted, self._alive = _thread.allocate_lock(), _thread.allocate_lock()
         self._descriptor: int | None = None
-        self.is_posted = False
+        self.is_posted = self._is_registered = False
 
     def start(self) -> None:
         self.is_posted = True
         if self._alive.acquire(blocking=False):
             self._wanted.acquire(blocking=False)
             with contextlib.suppress(OSError, ValueError, RuntimeError):
-                self._register()
+                self._open_dump()
             try:
                 start_quiet_thread(self._look)
             except RuntimeError:  # there may be no more threads
                 self._alive.release()
 
-    def _register(self) -> None:
+    def _open_dump(self) -> None:
         if self._descriptor is None and SIGNAL > 0 and signal.getsignal(SIGNAL) == signal.SIG_DFL:
             least = min(HIGH_DESCRIPTOR, resource.getrlimit(resource.RLIMIT_NOFILE)[0] - 1)
             with open(self._stem.with_suffix(marks.DUMP_SUFFIX), "ab") as file:
                 self._descriptor = fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, least)
-            faulthandler.register(SIGNAL, self._descriptor, all_threads=True)
 
     def before_fork(self) -> None:
         """Python warns of a fork among threads, and ours must not be the reason."""
@@ -71,6 +70,7 @@ class Lookout:
     def _look(self) -> None:
         try:
             if self._descriptor is not None:
+                self._register(self._descriptor)
                 signal.pthread_sigmask(signal.SIG_UNBLOCK, [SIGNAL])
             self._write(marks.LOOKOUT_SUFFIX, self._address())
             while not self._wanted.acquire(timeout=LOOK_EVERY) and self._log.inside != marks.OFF:
@@ -80,6 +80,13 @@ class Lookout:
             pass
         finally:
             self._alive.release()
+
+    def _register(self, descriptor: int) -> None:
+        """faulthandler gives the calling thread a small stack for signals. On the main thread,
+        Python's own handlers would use it too, and a burst of signals would overflow it."""
+        if not self._is_registered:
+            self._is_registered = True
+            faulthandler.register(SIGNAL, descriptor, all_threads=True)
 
     def _address(self) -> marks.Address:
         rank, user = os.environ.get("RANK", ""), UserCode()
