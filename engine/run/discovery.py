@@ -102,15 +102,18 @@ def _first_line(node: ast.Module | ast.FunctionDef) -> str:
 
 
 def _works_on_import(tree: ast.Module) -> bool:
-    """It has a loop of steps, or a call such as `main()`, outside any guard."""
+    """Outside any guard, it has a loop of steps, or calls `main()` or a function that has one."""
 
     def works(node: ast.stmt) -> bool:
         if isinstance(node, ast.With):
             return any(map(works, node.body))
         if isinstance(node, ast.For | ast.While):
             return any(called(inner) in _IN_WORKING_LOOPS for inner in ast.walk(node))
-        return isinstance(node, ast.Expr | ast.Assign) and called(node.value) in _STARTERS
+        return isinstance(node, ast.Expr | ast.Assign) and called(node.value) in starters
 
+    starters = {*_STARTERS}
+    for function in (each for each in tree.body if isinstance(each, ast.FunctionDef)):
+        starters |= {function.name} if any(map(works, function.body)) else set()
     return any(map(works, tree.body))
 
 

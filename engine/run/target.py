@@ -85,7 +85,7 @@ def _from_object(study: Study, python: str) -> Target:
     try:
         if python != sys.executable:
             raise InputError("another interpreter cannot unpickle it")
-        sent = PickledStudy(_pickled(study).decode("latin-1"), list(map(str, sys.path)), _cells())
+        sent = PickledStudy(_pickled(study), list(map(str, sys.path)), _cells())
     except Exception as error:
         if in_file and name:
             return in_file

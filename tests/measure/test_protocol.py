@@ -1,9 +1,11 @@
 import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from costtui.engine.probe.worker import protocol as p
-from costtui.engine.probe.worker.channel import ProtocolError, decode, encode
+from costtui.engine.probe.worker.channel import ProtocolError, decode, encode, to_engine, to_worker
 
 ROW = p.ProgramRow(0.5, {"n": 4, "mode": "a"}, {"ok": True}, None, "ignored")
 LOAD = p.Load(p.CommandLine(["a", "{n}"], None, "ms"), True, {"n": "1,2"}, [], False, 120)
@@ -38,3 +40,14 @@ def test_a_message_comes_back_as_it_was_sent(message, kind):
 def test_a_reply_of_the_wrong_shape_is_refused_by_name(message, complaint):
     with pytest.raises(ProtocolError, match=complaint):
         decode(json.dumps(message).encode(), p.Reply)
+
+
+def test_bytes_follow_their_message_as_they_are():
+    data = bytes(range(256)) * 5000
+    load = p.Load(p.PickledStudy(data, [], {}), False, {}, [], False, 1.0, [])
+    sent = [p.Requests([load, load]), p.Requests([])]
+    ours, theirs = socket.socketpair()
+    with ours, theirs, ThreadPoolExecutor() as threads:
+        threads.submit(lambda: [*map(to_worker(ours).send, sent)])
+        worker = to_engine(theirs)
+        assert [worker.receive(), worker.receive()] == sent

@@ -197,17 +197,17 @@ def test_the_same_words_about_several_series_come_once():
         ("reached ±5%, small terms aside", "complete, sure to ±5%, small terms aside"),
         (
             "reached the time limit of 8 s at ±12%, short of ±5%; sizes from 4K take too long",
-            "stopped at the time limit of 8 s, sure to ±12%; sizes from 4K take too long",
+            "complete at the time limit of 8 s, sure to ±12%; sizes from 4K take too long",
         ),
         (
             "reached the time limit of 8 s, short of ±5%",
-            "stopped at the time limit of 8 s, not yet sure to ±5%",
+            "ended at the time limit of 8 s, not yet sure to ±5%",
         ),
         (
             "reached the end of 3 processes at ±12%, short of ±5%",
-            "stopped after 3 processes, sure to ±12%",
+            "complete after 3 processes, sure to ±12%",
         ),
-        ("stopped at ±9%: f varies by 30%", "stopped, sure to ±9%: f varies by 30%"),
+        ("stopped at ±9%: f varies by 30%", "complete, sure to ±9%: f varies by 30%"),
         ("every verdict is clear", "complete: every verdict is clear"),
     ],
 )

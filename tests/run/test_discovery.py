@@ -64,6 +64,7 @@ def test_a_function_is_offered_if_sizes_can_be_passed_to_it(source, sizes):
         ("a.py", "with no_grad():\n for x in data: model(x)", ("a.py",)),
         ("a.py", "for name in NAMES: register(name)", None),
         ("a.py", "trainer.train()", ("a.py",)),
+        ("a.py", "def example():\n for _ in range(9): go()\nmodel = example()", ("a.py",)),
         ("-a.py", MAIN, ("./-a.py",)),
         ("tools/a.py", "import torch\n" + MAIN, ("tools/a.py",)),
         ("net/a.py", "import net.model\n" + MAIN, ("-m", "net.a")),

@@ -78,13 +78,13 @@ def test_a_cube_whose_efficiency_varies_is_still_a_cube():
 def test_sizes_that_start_too_high_leave_the_fixed_cost_open_and_name_smaller_ones():
     fit = run(sizes=(1 << 18, 1 << 19, 1 << 20, 1 << 21))[0].fit
     assert fit.shape == "undetermined" and fit.fixed.low == 0 and holds(fit.fixed, FIXED)
-    assert "add 64, 1K, 16K" in fit.caveat
+    assert "Add smaller sizes: 64, 1K, 16K" in fit.caveat
 
 
 def test_sizes_that_end_too_low_leave_the_marginal_cost_open_and_name_larger_ones():
     fit = run(sizes=(1, 2, 4, 8))[0].fit
     assert fit.shape == "undetermined" and fit.break_even is None
-    assert holds(fit.fixed, FIXED) and "add 128, 2K" in fit.caveat
+    assert holds(fit.fixed, FIXED) and "Add larger sizes: 128, 2K" in fit.caveat
 
 
 def test_one_value_for_each_size_gets_intervals_from_scatter():

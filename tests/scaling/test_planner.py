@@ -129,7 +129,7 @@ def test_a_tiny_part_of_a_budget_need_not_be_precise():
 
 def test_scatter_that_no_round_can_narrow_is_given_as_the_reason():
     _, reason, _, seconds = plan(lambda n: line(n) * (1 + 0.04 * math.sin(n)), precision=0.02)
-    assert reason.startswith("stopped at ±") and "scatter" in reason and seconds < 5
+    assert reason.startswith("stopped at ±") and "on a line" in reason and seconds < 5
 
 
 def test_visits_lengthen_when_every_one_needs_a_new_set_up():

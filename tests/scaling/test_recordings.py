@@ -30,7 +30,7 @@ def test_held_out_nccl_sizes_are_predicted(shared_data, in_place):
 @pytest.mark.parametrize("name", ["alltoall_sendrecv_2node", "second_run_truncated"])
 def test_a_sweep_from_32_mib_claims_no_fixed_cost(shared_data, name, in_place):
     fit = table(*nccl_sweep(shared_data, name, in_place))[0].fit
-    assert fit.shape == "undetermined" and fit.fixed.low == 0 and "add 8K" in fit.caveat
+    assert fit.shape == "undetermined" and fit.fixed.low == 0 and "sizes: 8K" in fit.caveat
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def _leave_behind(feed: Feed | None, ascii: bool) -> Run | None:
     from ...engine.run.run import Run
     from ..document import course, fits
     from ..document.steps import headline_run, phases
-    from .running import keeping
+    from .running import keeping, print_report
 
     if not isinstance(feed, Run):
         return None
@@ -73,7 +73,11 @@ def _leave_behind(feed: Feed | None, ascii: bool) -> Run | None:
         report = feed.report()
         runs = filter(None, (headline_run(report, at) for at in range(len(report.series))))
         own = [*course.attached(report), *course.of_runs(report)]
-        if tables := [*filter(None, [*own, *(phases(report, run) for run in runs), fits(report)])]:
+        if report.tried:
+            print_report(report, ascii)
+        elif tables := [
+            *filter(None, [*own, *(phases(report, run) for run in runs), fits(report)])
+        ]:
             print_tables(tables, ascii)
         for line in report.remarks if report.watched else ():
             tell(line, ascii)

@@ -188,6 +188,8 @@ def _cost(report: Report, lead: int | None) -> str:
     run = headline_run(report, lead)
     now = " now" * bool(run and run.changes)
     said = [f"{name}{now} takes {_amount(series, point)}{_terms(series, point)}."]
+    if point.stream and point.stream.first:
+        said.append(f"Its first item comes after {format_amount(point.stream.first, TIME)}.")
     if run and point.samples:
         lead_in = "That is" if run.size == point.size else "Over all its sizes it makes"
         said += [f"{lead_in} {rate}." for rate in step_figures(run)[1:2]]

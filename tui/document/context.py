@@ -15,13 +15,14 @@ _CACHE = {"hot": "hot caches", "cold": "cold caches, flushed before each call"}
 # Sessions and the JSON report keep a reason as the engine gave it, since programs read those.
 _ENDINGS = (
     (r"reached (±)", r"complete, sure to \1"),
-    (r"reached (the time limit.*?) at (±\S+), short of ±[^;]+", r"stopped at \1, sure to \2"),
-    (r"reached (the time limit.*?), short of (±)", r"stopped at \1, not yet sure to \2"),
-    (r"reached (the time limit)", r"stopped at \1"),
-    (r"reached the end of (.*?) at (±\S+), short of ±[^;]+", r"stopped after \1, sure to \2"),
-    (r"reached the end of (.*?), short of (±)", r"stopped after \1, not yet sure to \2"),
-    (r"stopped at (±)", r"stopped, sure to \1"),
-    (r"stopped", "stopped"),
+    (r"reached (the time limit.*?) at (±\S+), short of ±[^;]+", r"complete at \1, sure to \2"),
+    (r"reached (the time limit.*?), short of (±)", r"ended at \1, not yet sure to \2"),
+    (r"reached (the time limit)", r"ended at \1"),
+    (r"reached the end of (.*?) at (±\S+), short of ±[^;]+", r"complete after \1, sure to \2"),
+    (r"reached the end of (.*?), short of (±)", r"ended after \1, not yet sure to \2"),
+    (r"stopped at (±)", r"complete, sure to \1"),
+    (r"stopped:", "complete:"),
+    (r"stopped the", "complete: ended the"),
 )
 
 

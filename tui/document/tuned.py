@@ -13,6 +13,7 @@ from ..text import clean, format_time
 from .blocks import Column, Paragraph, Row, Table, Tone, Verbatim, make_table, number
 from .cells import UNKNOWN, Figure
 
+WIDE = 0.15  # an interval of this width about 1 is shown in place of its middle
 _OUTCOMES = {"same": "no gain", "faster": "faster, but adds nothing to those above"}
 _ORDER = ("faster", "unclear", "same", "slower", "rejected", "failed")
 _TONES: dict[str, Tone] = {"rejected": "warning", "failed": "warning"}
@@ -23,7 +24,12 @@ def times(factor: float) -> str:
 
 
 def _gain(factor: Estimate | None) -> Figure:
-    return Figure("number", factor, f"{times(factor.value)}×") if factor else UNKNOWN
+    if not factor:
+        return UNKNOWN
+    low, high = factor.low or 0.0, factor.high
+    unsure = high and low < 1 < high and high - low > WIDE
+    shown = f"{times(low)} to {times(high or 0)}" if unsure else times(factor.value)
+    return Figure("number", factor, f"{shown}×")
 
 
 def verdict(report: Report) -> Iterator[Paragraph]:

@@ -270,8 +270,10 @@ def _fixed(data: FitInput, line: Line) -> tuple[FittedTerm, str | None]:
         estimate = replace(estimate, low=0.0, high=estimate.high + TOLERANCE * time)
     smaller = {_tidy(smallest / step, data.sizes) for step in (16, 256, 4096)}
     add = ", ".join(format_size(size) for size in sorted(smaller) if size < smallest)
-    problem = f"Even at {format_size(smallest)} the fixed cost is too small a part to pin down"
-    return replace(term, estimate=estimate), f"{problem}: add {add}." if add else f"{problem}."
+    problem = (
+        f"The fixed cost is uncertain, since the work hides it even at {format_size(smallest)}."
+    )
+    return replace(term, estimate=estimate), problem + f" Add smaller sizes: {add}." * bool(add)
 
 
 def _marginal(data: FitInput, line: Line) -> tuple[FittedTerm, str | None]:
@@ -279,8 +281,9 @@ def _marginal(data: FitInput, line: Line) -> tuple[FittedTerm, str | None]:
     term, largest = terms(data, line)[1], data.sizes[-1]
     if _pinned(term.estimate, abs(float(data.costs[-1] / data.work[-1]))):
         return term, None
-    problem = f"Even at {format_size(largest)} the work is too small a part to pin down its cost"
-    return term, f"{problem}: add {format_size(16 * largest)}, {format_size(256 * largest)}."
+    at, *add = (format_size(step * largest) for step in (1, 16, 256))
+    problem = f"The marginal cost is uncertain, since the fixed cost hides it even at {at}."
+    return term, f"{problem} Add larger sizes: {', '.join(add)}."
 
 
 def _pinned(estimate: Estimate, whole: float) -> bool:

@@ -2,7 +2,8 @@
 
 A socket rather than a pipe, because `torchrun` passes no file descriptors on to its ranks. Messages
 are dataclasses, checked against their annotations when they are read. msgspec does that for
-sessions, but a worker has only the standard library.
+sessions, but a worker has only the standard library. Bytes follow their line as they are, since
+they may be a whole model.
 """
 
 import dataclasses
@@ -12,7 +13,6 @@ import select
 import socket
 import types
 import typing
-from collections import deque
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -23,6 +23,7 @@ Received = TypeVar("Received")
 Check = Callable[[Any], Any]  # gives the decoded value, or raises ProtocolError
 
 _TAG = "type"
+_BYTES = "\0"  # the key of an object that stands for so many bytes after the line
 
 
 class Channel(Generic[Sent, Received]):
@@ -30,32 +31,41 @@ class Channel(Generic[Sent, Received]):
 
     def __init__(self, connection: socket.socket, expected: Any) -> None:
         self._connection, self._expected = connection, expected
-        self._lines: deque[bytes] = deque()
-        self._partial = bytearray()
+        self._buffer = bytearray()
         self._poll = select.poll()
         self._poll.register(connection, select.POLLIN)
 
     def send(self, message: Sent) -> None:
-        self._connection.sendall(encode(message))
+        attached: list[bytes | bytearray] = []
+        for part in (encode(message, attached.append), *attached):
+            self._connection.sendall(part)
 
     def receive(self, timeout: float | None = None) -> Received | None:
         """The next message, or None if none came in time. EOFError once the other side is gone."""
-        while not self._lines:
+        searched = 0
+        while (end := self._buffer.find(b"\n", searched)) < 0:
+            searched = len(self._buffer)
             if not self._poll.poll(None if timeout is None else timeout * 1000):
                 return None
-            try:
-                data = self._connection.recv(1 << 18)
-            except ConnectionError:
-                data = b""
-            if not data:
-                raise EOFError
-            self._partial += data
-            if b"\n" in data:
-                *lines, rest = bytes(self._partial).split(b"\n")
-                self._lines.extend(lines)
-                self._partial = bytearray(rest)
-        message: Received = decode(self._lines.popleft(), self._expected)
+            self._fill()
+        message: Received = decode(self._take(end + 1), self._expected, self._take)
         return message
+
+    def _take(self, count: int) -> bytearray:
+        while len(self._buffer) < count:
+            self._fill()
+        taken, self._buffer = self._buffer, self._buffer[count:]
+        del taken[count:]
+        return taken
+
+    def _fill(self) -> None:
+        try:
+            data = self._connection.recv(1 << 18)
+        except ConnectionError:
+            data = b""
+        if not data:
+            raise EOFError
+        self._buffer += data
 
     def close(self) -> None:
         self._connection.close()
@@ -79,14 +89,21 @@ class ProtocolError(Exception):
     """A message that does not have the type that its reader expects."""
 
 
-def encode(message: object) -> bytes:
-    return json.dumps(message, default=_fields).encode() + b"\n"
+def encode(message: object, attach: Callable[[bytes | bytearray], object] = len) -> bytes:
+    def plain(value: object) -> dict[str, Any]:
+        if not isinstance(value, bytes | bytearray):
+            return _fields(value)
+        attach(value)
+        return {_BYTES: len(value)}
+
+    return json.dumps(message, default=plain).encode() + b"\n"
 
 
-def decode(line: bytes, kind: Any) -> Any:
-    """`kind` is a dataclass, or a union of them."""
+def decode(line: bytes | bytearray, kind: Any, take: Callable[[int], object] = int) -> Any:
+    """`kind` is a dataclass, or a union of them. `take` gives the bytes that follow."""
     try:
-        return _check_for(kind)(json.loads(line))
+        found = json.loads(line, object_hook=lambda o: take(o[_BYTES]) if _BYTES in o else o)
+        return _check_for(kind)(found)
     except (ValueError, TypeError) as error:  # not JSON, or a field is missing
         raise ProtocolError(str(error)) from None
 

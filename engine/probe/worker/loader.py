@@ -30,7 +30,7 @@ def load(target: Loadable) -> Study:
         sys.path[:] = target.sys_path
         for file, text in target.cells.items():  # without a time, an entry is never read again
             linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
-        study: Study = pickle.loads(target.data.encode("latin-1"))
+        study: Study = pickle.loads(target.data)
         return study
     path = Path(target.path)
     if target.preset:

@@ -26,7 +26,7 @@ class StudyFile:
 
 @dataclass(frozen=True)
 class PickledStudy:
-    data: str  # bytes as Latin-1
+    data: bytes | bytearray
     sys_path: list[str]
     cells: dict[str, str]  # the texts of a notebook's, which have no files
 

@@ -39,7 +39,7 @@ def reason(
     elif had_rounds and shortfall <= 1:
         text = f"reached {asked}"
         if shown > 1:
-            text = f"stopped at ±{_percent(shown * precision)}: the rest is scatter, not noise"
+            text = f"stopped at ±{_percent(shown * precision)}: the times are not quite on a line"
         elif wander > precision:
             text += f" within this run, and ±{_percent(wander)} for a rerun"
         elif any(need.minor for need in needs.values()):

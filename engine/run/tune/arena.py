@@ -44,7 +44,9 @@ Config = tuple[Option, ...]  # the empty one is the script as it is
 
 # A trial is taken to hang after so many times the original's start or step, and so many seconds.
 SLOWER, TO_START, TO_COMPILE, TO_STEP = 10, 30.0, 300.0, 15.0
-SURE = 1.15  # a gain that is surely above this needs no more than two pairs of processes
+# Pairs of processes end once a gain is surely above the first, and known to within the second.
+SURE, SHARP = 1.15, 0.1
+QUICK_START = 10.0  # seconds. Two pairs may agree by luck, so a third is made where it is cheap
 
 
 @dataclass
@@ -256,7 +258,7 @@ class Arena:
                 leaders = (trials.leader(KEY) for trials in race.sides.values())
                 if not any(one and (one.occasional or one.times["restart"]) for one in leaders):
                     race = replace(race, horizon=race.horizon * any(e.rare for e in wave[-1]))
-                if process and all(one and (one.factor.low or 0) > SURE for one in gains):
+                if process > (self.start < QUICK_START) and all(map(_is_settled, gains)):
                     break
         for name, (config, trials, runner) in sides.items():
             found[config] = _outcome(
@@ -291,6 +293,11 @@ class Arena:
             if isinstance(event, Exited) and event.failure:
                 raise InputError(event.failure[1])
         return [found[name] for name in sessions]
+
+
+def _is_settled(gain: Gain | None) -> bool:
+    low = gain and gain.factor.low
+    return bool(gain and low and low > max(SURE, (1 - SHARP) * gain.factor.value))
 
 
 def _switch(reference: Config, rival: Config) -> tuple[str, str] | None:

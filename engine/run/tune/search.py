@@ -18,7 +18,7 @@ from .checks import AGREES, Checks
 
 WORTH_TRYING = 0.06  # of a step, that a remedy could save at the very most
 NOTICED = 1.0  # seconds, by less than which two starts differ by chance
-CONFIRMING_PAIRS = 4
+CONFIRMING_PAIRS = 5
 FOR_CONFIRMING = 0.3  # of the time
 SECONDS_TO_COMPILE = 30.0  # a guess, for the time that is left
 
@@ -80,7 +80,7 @@ class Search:
             if self._is_late(self._cost([each])):
                 reason = "there was no time left for it (--max-time)"
             elif most < WORTH_TRYING * step and not self._asked.only:
-                reason = f"it could save at most {max(0.0, most) / step:.0%} of a step"
+                reason = f"it could save at most {max(0.01, most / step):.0%} of a step"
             else:
                 found.append(each)
                 continue
@@ -176,7 +176,7 @@ class Search:
         """The best of many trials is flattered by luck, so it is measured again."""
         if not (config := self.best.config):
             return
-        plan = Plan("confirming the best in fresh processes", 0.9, 2 * self._cost([]))
+        plan = Plan("confirming the best in fresh processes", 0.9, 3 * self._cost([]))
         outcomes = self._arena.race((), [config], plan, CONFIRMING_PAIRS, long=True)
         outcome, peak = outcomes[config], outcomes[()].peak_memory
         tried = self._judged(_Standing(), config, outcome, thorough=True, tell=False)
