@@ -138,7 +138,7 @@ def costtui(text, steps=0):
 @contextmanager
 def running(argv):
     """Gives the process once its script has made steps for a while."""
-    with subprocess.Popen(argv, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         spans.clear()
         while len(spans) < 30:
             time.sleep(0.2)
@@ -175,7 +175,8 @@ def main(folder):
     for name in sized(WITHOUT_INPUT, toy=["--help"]):
         row(name, "", costtui(name))
     if TOY:
-        return row("own", "", [sys.executable, "-c", "import _own_time as t\nwith t.own: pass"])
+        row("own", "", [sys.executable, "-c", "import _own_time as t\nwith t.own: pass"])
+        return
     for size, (model, steps) in INPUTS.items():
         if not {*sys.argv[1:]} & {*INPUTS, "loaded", "jax-sampler", "keys"} - {size}:
             (folder / size).mkdir()

@@ -1,13 +1,16 @@
 """From what the user named to what a worker is sent in order to load it."""
 
 import difflib
+import io
 import linecache
+import marshal
 import shlex
 import sys
 import time
 from dataclasses import dataclass
 from importlib.util import decode_source
 from pathlib import Path
+from types import CodeType
 
 from ..declare.study import Study
 from ..errors import InputError
@@ -108,11 +111,18 @@ def _cells() -> dict[str, str]:
 def _pickled(study: Study) -> bytes:
     import cloudpickle
 
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, each: object) -> object:
+            if isinstance(each, CodeType):  # cloudpickle would leave out the name of its file
+                return marshal.loads, (marshal.dumps(each),)
+            return super().reducer_override(each)
+
     module = sys.modules.get(study._module)
     if module:
         cloudpickle.register_pickle_by_value(module)  # the worker may be unable to import it
     try:
-        return bytes(cloudpickle.dumps(study))
+        Pickler(file := io.BytesIO(), protocol=5).dump(study)
+        return file.getvalue()
     finally:
         if module:
             cloudpickle.unregister_pickle_by_value(module)

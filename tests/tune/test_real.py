@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import costtui as ct
+from costtui.engine.probe.watch import survey
 from costtui.engine.remedies import catalogue
 from costtui.engine.run.tune import arena, search
 from tests.gpu.conftest import gpu, nvml_library  # noqa: F401 (fixtures)
@@ -219,3 +220,13 @@ def test_bad_input_is_refused_in_one_line(folder, words, said):
     (folder / "taken").touch()
     done = cli("tune", *words)
     assert done.returncode == 2 and said in done.stderr and done.stderr.count("\n") == 1
+
+
+def test_autocast_to_float32_is_no_mixed_precision(monkeypatch):
+    """nanoGPT enters it with --dtype=float32, and on a GPU torch then calls it enabled."""
+    import torch
+
+    monkeypatch.setattr(torch, "is_autocast_enabled", lambda device: True)
+    for kind, mixed in ((torch.float32, False), (torch.bfloat16, True)):
+        monkeypatch.setattr(torch, "get_autocast_dtype", lambda device, kind=kind: kind)
+        assert survey._of_model(torch, torch.nn.Linear(2, 2))["autocast"] is mixed

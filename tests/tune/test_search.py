@@ -71,7 +71,14 @@ def test_gains_are_joined_and_the_rest_is_told():
     chosen, tried = search(options, halving("a", "b"))
     assert kept(chosen) == {"a", "b"} and chosen.confirmed.value == 4
     assert (tried["c"].verdict, tried["small"].verdict) == ("same", "skipped")
-    assert "at most 1%" in tried["small"].reason
+    assert "at most 4%" in tried["small"].reason
+
+
+def test_a_small_cost_is_tried_once_a_gain_has_made_it_matter():
+    """On an H100, GPT-2's optimiser is 1.6% of a step in float32, and 9% in bfloat16."""
+    options = [option("bf16"), option("fused", most=0.016), option("tiny", most=0.003)]
+    chosen, tried = search(options, lambda n: 1 - 0.834 * ("bf16" in n) - 0.012 * ("fused" in n))
+    assert kept(chosen) == {"bf16", "fused"} and "at most 2%" in tried["tiny"].reason
 
 
 def test_waste_that_other_waste_hides_is_found_and_an_idle_member_is_dropped():

@@ -148,7 +148,8 @@ def _of_model(torch: Any, model: Any) -> dict[str, Any]:
     return {
         "weights": sum(each.numel() for each in weights),
         "formats": sorted({str(each.dtype).removeprefix("torch.") for each in weights}),
-        "autocast": torch.is_autocast_enabled(device),
+        "autocast": torch.is_autocast_enabled(device)  # which may be to float32, on a GPU
+        and torch.get_autocast_dtype(device) != torch.float32,
         "gradients": torch.is_grad_enabled() and any(each.requires_grad for each in weights),
         "training": model.training,
         "channels_first": any(

@@ -58,36 +58,45 @@ class Search:
     def run(self, options: Sequence[Option]) -> str:
         self._options, self._waiting = options, sorted(options, key=lambda each: -each.most)
         for stage in (Stage.WASTE, Stage.SETTINGS, Stage.COMPILERS):
-            own = self._worth_trying(each for each in self._waiting if each.stage == stage)
-            self._stage([each for each in own if not each.spare], stage == Stage.WASTE)
-            for spare in (each for each in own if each.spare):
-                slot = [each for each in own if each.slot == spare.slot and each is not spare]
-                if not self._broken.isdisjoint(slot) and {*slot}.isdisjoint(self.best.config):
-                    self._stage([spare], False)
-            self._waiting = [each for each in self._waiting if each.stage != stage]
+            # A gain shortens the step, so what could not matter before may matter then.
+            while own := [each for each in self._worth_trying() if each.stage <= stage]:
+                self._stage([each for each in own if not each.spare], stage == Stage.WASTE)
+                for spare in (each for each in own if each.spare):
+                    slot = [each for each in own if each.slot == spare.slot and each is not spare]
+                    if not self._broken.isdisjoint(slot) and {*slot}.isdisjoint(self.best.config):
+                        self._stage([spare], False)
+                self._waiting = [each for each in self._waiting if each not in own]
+        starts = [each for each in self._waiting if each.stage == Stage.START]
+        self._waiting = [each for each in self._waiting if each not in starts]
+        for each in self._waiting:
+            self._skipped(each)
         self._prune([each for each in self.best.config if each.stage != Stage.WASTE][:-1])
         self._confirm()
-        for each in self._worth_trying(self._waiting):
-            self._shorter_start(each)
+        for each in starts:
+            if not self._skipped(each):
+                self._shorter_start(each)
         return f"tried {len(self._told)} set{'s' * (len(self._told) != 1)} of remedies"
 
     # Choosing
 
-    def _worth_trying(self, options: Iterable[Option]) -> list[Option]:
-        step, found = self._step / self.best.speedup.value, []
-        for each in options:
-            most = min(each.most, self.best.outcome.phases.get(each.phase or "", math.inf))
-            if self._is_late(self._cost([each])):
-                reason = "there was no time left for it (--max-time)"
-            elif most < WORTH_TRYING * step and not self._asked.only:
-                reason = f"it could save at most {max(0.01, most / step):.0%} of a step"
-            else:
-                found.append(each)
-                continue
+    def _worth_trying(self) -> list[Option]:
+        return [each for each in self._waiting if not self._why_not(each)]
+
+    def _why_not(self, option: Option) -> str | None:
+        step = self._step / self.best.speedup.value
+        most = min(option.most, self.best.outcome.phases.get(option.phase or "", math.inf))
+        if most < WORTH_TRYING * step and not self._asked.only:
+            return f"it could save at most {max(0.01, most / step):.0%} of a step"
+        late = self._is_late(self._cost([option]))
+        return "there was no time left for it (--max-time)" if late else None
+
+    def _skipped(self, option: Option) -> bool:
+        if reason := self._why_not(option):
+            names = (option.remedy,)
             self._record(
-                Tried(remedies=(each.remedy,), label=each.label, verdict="skipped", reason=reason)
+                Tried(remedies=names, label=option.label, verdict="skipped", reason=reason)
             )
-        return found
+        return bool(reason)
 
     def _stage(self, options: list[Option], together: bool) -> None:
         """Waste is first removed all at once, since one kind hides what another costs."""
@@ -213,7 +222,7 @@ class Search:
     ) -> dict[Config, Outcome]:
         differing = dict.fromkeys(one for each in rivals for one in {*each} ^ {*reference})
         names = ", ".join(each.label for each in self._options if each in differing)
-        left = self._cost(self._waiting) + 2 * self._cost([])
+        left = self._cost(self._worth_trying()) + 2 * self._cost([])
         elapsed = self._arena.tools.scheduler.elapsed
         plan = Plan(f"trying {names}", elapsed / (elapsed + left), left)
         outcomes = self._arena.race(reference, rivals, plan, switches=switches)
