@@ -1,6 +1,7 @@
 """The search, on an arena whose gains are planted."""
 
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -40,7 +41,9 @@ def search(options, step, confirming=None, stop_at=math.inf, seconds=1e9, asked=
         if scheduler.elapsed > stop_at:
             raise Halted("stopped", "by the user")
         own = confirming if pairs > 1 and confirming else step
-        return {each: outcome(reference, each, own) for each in (reference, *rivals)}
+        outcomes = {each: outcome(reference, each, own) for each in (reference, *rivals)}
+        crowded = planted.get("crowded", 0) * bool(reference)
+        return {key: replace(each, start=each.start + crowded) for key, each in outcomes.items()}
 
     def agreement(config, thorough):
         if planted.get("unknown"):
@@ -97,6 +100,11 @@ def test_remedies_that_gain_only_together_are_found_with_their_pay_back():
     options = [option("bf16"), option("compile", Stage.COMPILERS, partner="bf16", compiles=True)]
     chosen, _ = search(options, lambda names: 0.1 if len(names) == 2 else 1.0)
     assert kept(chosen) == {"bf16", "compile"} and chosen.pays_back_after == 100
+
+
+def test_a_start_that_a_crowded_race_has_slowed_is_nothing_to_pay_back():
+    chosen, _ = search([option("a", Stage.WASTE), option("b")], halving("a", "b"), crowded=5)
+    assert kept(chosen) == {"a", "b"} and chosen.pays_back_after == 0
 
 
 def test_a_remedy_that_a_later_one_makes_useless_is_dropped():

@@ -53,6 +53,7 @@ class Search:
         self._broken: set[Option] = set()
         self._told: dict[Config, Tried] = {}
         self._starts: dict[Config, float] = {}  # the longest, since a compiler's cache fills
+        self._later_start = 0.0  # of the best than the original's, as it was confirmed
         self._original_peak: int | None = None
 
     def run(self, options: Sequence[Option]) -> str:
@@ -191,7 +192,7 @@ class Search:
         tried = self._judged(_Standing(), config, outcome, thorough=True, tell=False)
         if tried.verdict == "faster" and (gain := outcome.gain):
             self.best = replace(self.best, agreement=tried.agreement, outcome=outcome)
-            self._original_peak = peak
+            self._original_peak, self._later_start = peak, outcome.start - outcomes[()].start
             self._choose(self.best, confirmed=gain.factor, seconds=(gain.before, gain.after))
             return
         reason = tried.reason or "its gain did not repeat in fresh processes"
@@ -277,7 +278,8 @@ class Search:
         compiled = {each for each in config if each.compiles}
         alike = [t for each, t in self._starts.items() if each == config or compiled & {*each}]
         extra = max(alike, default=0.0) - self._starts.get((), 0.0)
-        extra *= bool(compiled) or extra > NOTICED
+        if not compiled:  # starts in different races had different company
+            extra = self._later_start if self._later_start > NOTICED else 0.0
         return max(0, math.ceil(extra / (self._step * (1 - 1 / speedup))))
 
     def _choose(self, best: _Standing, **confirmed: Any) -> None:
