@@ -86,7 +86,8 @@ def _answer(report: Report) -> list[Paragraph]:
 def no_findings(report: Report) -> Paragraph:
     lead = None if comparison_of(report) else lead_series(report)
     named = report.operators or (lead is not None and breakdown.targets_of(report.series[lead]))
-    rest = " What is left to gain is in the parts that are named above." * bool(named)
+    shown = bool(named) and not report.chosen
+    rest = " What is left to gain is in the parts that are named above." * shown
     return Paragraph("no-findings", f"No findings.{rest}")
 
 

@@ -198,6 +198,12 @@ def _phrase(name: str, change: Change, unit: str | None) -> str:
     return f"{name} {'+' * (seconds > 0)}{amount} ({change.verdict})"
 
 
+def _in_a_word(change: Change, threshold: float) -> str:
+    """A tiny part may halve without changing the whole, but it is not the same."""
+    moved = change.ratio is not None and abs(change.ratio.value - 1) > 2 * threshold
+    return "negligible" if change.verdict == "same" and moved else change.verdict
+
+
 def terms(found: Comparison) -> Table:
     columns = [
         Column(""),
@@ -220,7 +226,7 @@ def terms(found: Comparison) -> Table:
                 cells.cost(time, per) if per else cells.time(time)
                 for time, per in zip(times, units, strict=True)
             ]
-            verdict = change.verdict + " *" * change.by_fastest
+            verdict = _in_a_word(change, found.threshold) + " *" * change.by_fastest
             said: tuple[Cell, ...] = (
                 f"  {name}",
                 *values,
