@@ -123,7 +123,7 @@ def test_torch_collectives_runs_on_two_gloo_ranks_that_listen_on_loopback(tmp_pa
     series = run.report().series
     assert [each.case for each in series] == ["all_reduce", "all_gather", "broadcast"]
     assert all(point.samples and not point.error for each in series for point in each.points)
-    assert not marked_processes(str(tmp_path))
+    until(lambda: not marked_processes(str(tmp_path)))  # the ranks' guardians end after them
 
 
 def test_the_slowest_rank_counts_and_one_that_dies_or_hangs_fails_the_point(tmp_path, monkeypatch):
@@ -140,4 +140,4 @@ def test_the_slowest_rank_counts_and_one_that_dies_or_hangs_fails_the_point(tmp_
     failures = {event.size: event.message for event in events(run, Failed)}
     assert failures.keys() == {2, 3}
     assert "rank 1 exited with status 9" in failures[2] and "limit of 2 s" in failures[3]
-    assert not marked_processes(str(tmp_path))
+    until(lambda: not marked_processes(str(tmp_path)))
