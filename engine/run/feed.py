@@ -18,9 +18,12 @@ if TYPE_CHECKING:
     from ..analysis.analyser import Analyser
     from ..analysis.compare.sides import ABAnalyser
     from ..analysis.report import Report
+    from .watch.script import Job
 
 
 class Feed:
+    job: "Job | None" = None  # one that this process has started
+
     def __init__(self, session: Session, path: Path | None) -> None:
         self.session, self.path = session, path
         self.error: str | None = None  # why there will be no results

@@ -13,8 +13,8 @@ from costtui.engine.run.feed import Feed
 from costtui.engine.run.steering.verdicts import overwhelming, settled
 from costtui.engine.session import schema
 from costtui.engine.session.events import Declared, Failed, OfA, Remark, Samples
+from costtui.tui.cli.ending import gate_failed
 from costtui.tui.cli.main import invoke
-from costtui.tui.cli.running import gate_failed
 from costtui.tui.exports import render
 from tests.ab.planted import SIZES, ab_report, ab_session
 from tests.reports.planted import line, sized

@@ -12,7 +12,7 @@ import pytest
 from costtui.engine import unpack
 from costtui.engine.errors import InputError
 from costtui.engine.session import journal, store
-from costtui.tui.cli import running
+from costtui.tui.cli import ending
 from costtui.tui.cli.main import invoke
 
 TABLE = "n,time_us\n1,3\n10,12\n100,102\n"
@@ -54,7 +54,7 @@ def complaints(capsys):
 
 
 def test_a_run_that_is_saved_nowhere_fails(full_disk, monkeypatch, capsys):
-    monkeypatch.setattr(running, "rescue", lambda feed: None)
+    monkeypatch.setattr(ending, "rescue", lambda feed: None)
     assert invoke(["run", *PROGRAM]) == 2
     (line,) = complaints(capsys)
     assert "No space left" in line and "anywhere else" in line

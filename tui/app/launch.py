@@ -66,7 +66,7 @@ def launch(
     for name in added:  # Textual has read them, and a script must not inherit them
         del os.environ[name]
     if feed:
-        pass
+        from . import dashboard  # noqa: F401 (so that its imports are frozen too)
     gc.freeze()
     gc.set_threshold(*GC_THRESHOLDS)
     gc.enable()

@@ -17,7 +17,7 @@ LAST_LINES = 40  # of a job's output, which often end with its result or a trace
 
 
 def run_on_dashboard(run: Run, ascii: bool, stop_on_hangup: bool, fail_on: Sequence[str]) -> int:
-    from .running import exit_status
+    from .ending import exit_status
 
     if not run.job:  # it can load while the screen does
         run.start()
@@ -59,7 +59,7 @@ def _leave_behind(feed: Feed | None, ascii: bool) -> Run | None:
     from ...engine.run.run import Run
     from ..document import course, fits
     from ..document.steps import headline_run, phases
-    from .running import keeping, print_report
+    from .ending import keeping, print_report
 
     if not isinstance(feed, Run):
         return None

@@ -60,7 +60,7 @@ def open_file(
     """
     from ...engine.analysis.compare import compare
     from .dashboard import show_dashboard
-    from .running import print_comparison, print_report
+    from .ending import print_comparison, print_report
 
     feed = _feed_of(file, context)
     earlier = _feed_of(against, context).report() if against else None
@@ -101,7 +101,7 @@ def report(
     from ...engine.units import parse_size
     from ..exports.text import text_report
     from ..request import parse_limits
-    from .running import over_limit, print_report
+    from .ending import over_limit, print_report
 
     format = _format_of(output) if format is None else format
     check_choice("--format", format, FORMATS)
@@ -143,7 +143,7 @@ def compare(
     """Say what changed from A to B, in fixed and marginal terms."""
     from ...engine.analysis.compare import compare
     from ..request import gates, share
-    from .running import gate_failed, print_comparison
+    from .ending import gate_failed, print_comparison
 
     check_choice("--format", format, COMPARE_FORMATS)
     verdicts, practical = gates(fail_on or ()), share("--threshold", threshold)
@@ -252,7 +252,3 @@ def _print_export(text: str, format: str) -> None:
     if format == "html" and needs_ascii(sys.stdout):
         text = text.encode("ascii", "xmlcharrefreplace").decode()
     emit(text, exact=FORMATS[format].suffix == ".csv")
-
-
-if TYPE_CHECKING:
-    pass

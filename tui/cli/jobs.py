@@ -89,7 +89,7 @@ def attach(
     from ..command_line import attaching
     from ..request import duration
     from .dashboard import show_dashboard
-    from .running import print_report
+    from .ending import print_report
 
     plain, seconds = plain or not has_terminal(), duration("--max-time", max_time)
     if not (path := session_watching(pid)):

@@ -84,6 +84,7 @@ def invoke(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    if sys.argv[1:2] in (["report"], ["predict"], ["compare"]):
+    gc.set_threshold(20_000)  # imports make many objects, and no garbage
+    if sys.argv[1:2] in (["report"], ["predict"], ["plan"], ["compare"], ["list"]):
         gc.disable()  # they soon end, and would spend half of a large file's time collecting
     leave(invoke(sys.argv[1:]))

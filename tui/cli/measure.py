@@ -288,7 +288,8 @@ def ab(
     from ...engine.run.run import make_spec, source_of
     from ...engine.session.spec import Watch
     from ..request import baseline, gates, run_options
-    from .running import conclude_ab, narrated
+    from .ending import conclude_ab
+    from .running import narrated
 
     check_choice("--format", format, COMPARE_FORMATS)
     verdicts = gates(fail_on or ())

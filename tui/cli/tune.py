@@ -70,7 +70,8 @@ def tune(
     from ...engine.session.spec import Options
     from ..exports import render
     from ..request import duration, tune_spec
-    from .running import exit_status, keeping, narrated, print_report
+    from .ending import exit_status, keeping, print_report
+    from .running import narrated
 
     check_choice("--format", format, FORMATS)
     options = Options(
