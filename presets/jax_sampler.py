@@ -24,8 +24,13 @@ CHAINS = 64
 SWEPT_CHAINS = [32, 128, 512, 2048, 8192, 32768] if ON_GPU else [32, 64, 128, 256, 512, 1024]
 TRAINING_STEPS = 25  # HMC steps to train on. It is one of STEPS, so it shares that compilation
 COMPARED_PROPOSALS = 1200 if FULL else 300
-STEPS = ct.Size([6, 12, 25, 50], work=lambda steps: sampler.LEAPFROGS * steps, unit="grad")
-PROPOSALS = ct.Size([300, 600, 1200, 2400], unit="proposal")
+LENGTHS, FLOWS = 4, ["8x64", "4x64", "4x32", "2x64"]
+if ct.quick():  # each size and each flow has to be compiled
+    SWEPT_CHAINS, LENGTHS, FLOWS = [SWEPT_CHAINS[at] for at in (0, 3, 5)], 3, [FLOW, "2x64"]
+STEPS = ct.Size(
+    [6, 12, 25, 50][:LENGTHS], work=lambda steps: sampler.LEAPFROGS * steps, unit="grad"
+)
+PROPOSALS = ct.Size([300, 600, 1200, 2400][:LENGTHS], unit="proposal")
 
 initialise = jax.jit(sampler.initialise)
 run_local = jax.jit(sampler.local_block)
@@ -127,7 +132,7 @@ def accept(proposals: int) -> Callable[[], Any]:
     return lambda: run_accept(start, offers, draws.log_uniform)
 
 
-@study.case(flow=["8x64", "4x64", "4x32", "2x64"])
+@study.case(flow=FLOWS)
 def capacity(flow: str) -> ct.Timed:
     return _global_block(COMPARED_PROPOSALS, flow)
 

@@ -225,10 +225,8 @@ def _referents(value: Any) -> Iterator[Any]:
         yield from (each for each in gc.get_referents(value) if type(each) not in plain)
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
+@functools.cache
+def _names(code: types.CodeType) -> set[str]:
     """The globals that it reads. `co_names` has attributes too, such as `mean` in `x.mean()`."""
-    reads = (each for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
-    yield from (each.argval for each in reads)
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            yield from _names(inner)
+    reads = {each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"}
+    return reads.union(*(_names(one) for one in code.co_consts if isinstance(one, types.CodeType)))

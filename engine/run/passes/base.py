@@ -18,6 +18,7 @@ AboutPoint = TypeVar("AboutPoint", bound=AtPoint | Traced)
 Expected = TypeVar("Expected")
 
 SLOWED = 1.5  # how much longer a call may take under an inspector
+GRACE = 5.0  # seconds
 OTHER_ENV = "its knobs need a process of their own: run it alone, with --set"
 NO_TIME = "there was no time for it: run it alone, with --only"
 
@@ -125,6 +126,13 @@ class WorkerPass:
     @property
     def left(self) -> float:
         return self.end - time.monotonic()
+
+    @property
+    def grace(self) -> float:
+        """Seconds past `left`, for the looks that a report should not be without."""
+        if self.options.max_time is not None:
+            return 0.0
+        return GRACE if self.options.quick else max(GRACE, self.turn.elapsed / 2)
 
     def go_on(self, doing: str, needed: bool = False) -> bool:
         return self.turn.go_on(doing, needed)

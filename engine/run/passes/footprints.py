@@ -26,8 +26,7 @@ from ..steering.plan import Key
 from .base import NO_TIME, OTHER_ENV, SLOWED, WorkerPass, ends_first
 
 SHARE_OF_RUN, LEAST_SECONDS = 0.15, 3.0  # at the most; a point takes one call, so less is usual
-GRACE = 5.0  # seconds past that, for a run without a time limit
-FOR_A_PLAN = 120.0  # the same where the study's own plan rests on it
+FOR_A_PLAN = 120.0  # seconds of grace, where the study's own plan rests on it
 LEAST_LOOK = 2.0  # seconds, in which some ten thousand operations can be followed
 LEAST_SCRATCH = 1 << 16
 AHEAD_SECONDS = 12.0  # or this share of the run, if that is more
@@ -71,8 +70,7 @@ class Footprints(WorkerPass):
             return Footprint(OTHER_ENV)
         # Every point counts towards a law, and one more call is little beside its timing.
         hurried, call = self.options.max_time is not None, SLOWED * self._calls[key]
-        grace = 0.0 if hurried else FOR_A_PLAN if planned else max(GRACE, self.turn.elapsed / 2)
-        left = self.left + grace
+        left = self.left + (FOR_A_PLAN if planned and not hurried else self.grace)
         if left < call * hurried or not self.go_on("weighing memory and counting FLOPs"):
             return Footprint(NO_TIME)
         seconds = max(2 * call, left / 2, 0.0 if hurried else LEAST_LOOK)

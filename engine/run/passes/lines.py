@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -32,8 +33,9 @@ SHARE_OF_RUN, LEAST_SECONDS = 0.2, 2.3
 KEPT = 0.6  # of that time, however long those before it have taken
 FOR_KERNELS = 0.5  # of the pass, on a GPU
 ROUNDS = 5
-SHARE_DISSECTING, LEAST_DISSECTING, GRACE = 0.1, 1.5, 3.0  # of the run, and seconds
+SHARE_DISSECTING, LEAST_DISSECTING = 0.1, 1.5  # of the run, and seconds
 DISSECT_FOR, FEWEST_CALLS, MOST_CALLS = 0.1, 4, 7  # seconds of calls at each size, within these
+SLOW_READING = 0.3  # seconds, from which the time to read a trace grows with its call
 LOOK_SECONDS = (0.004, 0.08)  # the shortest and the longest that a look is asked to take
 
 
@@ -97,14 +99,20 @@ class Lines(WorkerPass):
         of_jax = (self.prepared[key] for key in keys if self.prepared[key].framework == "jax")
         if self.turn.left == math.inf and any(each.device != "cpu" for each in of_jax):
             NvmlWindows(self.tools).run(self.turn)  # JAX's profiler attaches CUPTI
-        hurried = self.options.max_time is not None
         self.allow(max(LEAST_DISSECTING, SHARE_DISSECTING * self.turn.elapsed))
+        sizes = {at: [size or 0 for one, size in keys if one == at] for at, _ in keys}
+        ends = {key for key in keys if (key[1] or 0) in (min(sizes[key[0]]), max(sizes[key[0]]))}
+        if self.grace:  # a report most often leads with the dearest point
+            keys.sort(key=lambda key: (key not in ends, -self._calls[key] * (key in ends)))
+        # A compiled loop's trace may take far longer to read than to make.
+        reading: dict[int, float] = {}  # seconds for each second of calls
+        fewest = 1 if self.options.quick else FEWEST_CALLS
         for key in keys:
-            call, sizes = self._calls[key], [size or 0 for at, size in keys if at == key[0]]
-            calls = min(max(round(DISSECT_FOR / call), FEWEST_CALLS), MOST_CALLS)
-            calls = min(calls, max(1, math.floor(self.left / len(sizes) / SLOWED / call)))
-            needed = not hurried and (key[1] or 0) in (min(sizes), max(sizes))
-            if SLOWED * call > self.left + needed * max(GRACE, self.turn.elapsed / 2):
+            call = self._calls[key]
+            cost = call * (SLOWED + reading.get(key[0], 0.0))
+            calls = min(max(round(DISSECT_FOR / call), fewest), MOST_CALLS)
+            calls = min(calls, max(1, math.floor(self.left / len(sizes[key[0]]) / cost)))
+            if cost > self.left + (key in ends) * self.grace:
                 continue
             if not self.go_on("dividing a call by module and operator"):
                 return
@@ -113,7 +121,10 @@ class Lines(WorkerPass):
                 if isinstance(reply, Failure):
                     found = Dissection(problem=f"the call failed under inspection: {reply.message}")
                 else:
+                    began = time.thread_time()
                     found = Recorded(Path(reply.path)).dissection(call)
+                    beyond = time.thread_time() - began - SLOW_READING
+                    reading[key[0]] = max(0.0, beyond) / (calls * call)
             self.record(Dissected(series=key[0], size=key[1], dissection=found))
             self._found[key[0]].others += found.sites
 

@@ -32,15 +32,16 @@ class ProcessMemory(WorkerPass):
         seen = [one for key in points if (one := recorded.get(key)) and not one.problem]
         groups = ([one for one in seen if one.series in grid.series] for grid in grids(study))
         tops = [max(own, key=lambda one: (peak_of(one), one.size)) for own in groups if own]
-        planned, self._crowded = planned_series(study), False
+        self._planned, self._crowded = planned_series(study), False
         self.allow(max(LEAST_SECONDS, SHARE_OF_RUN * self.turn.elapsed))
         # A plan is most likely to be asked of the cases that take much memory.
-        for top in sorted(tops, key=lambda one: (one.series not in planned, -peak_of(one))):
-            wanted = self.left > 0 or top.series in planned
-            if wanted and self.go_on("measuring the process's memory"):
-                self._measure(top)
+        for top in sorted(tops, key=lambda one: (one.series not in self._planned, -peak_of(one))):
+            self._measure_if_wanted(top)
 
-    def _measure(self, top: Weighed) -> None:
+    def _measure_if_wanted(self, top: Weighed) -> None:
+        wanted = self.left > 0 or top.series in self._planned
+        if not (wanted and self.go_on("measuring the process's memory")):
+            return
         if fresh := self._crowded:
             self.tools.pool.close()
         reply = self.ask(WeighProcess(top.series, top.size), ProcessWeight)
@@ -49,6 +50,6 @@ class ProcessMemory(WorkerPass):
         self.record(with_process(top, reply.resident, fresh))
         if not fresh and reply.resident.settled - top.held - reply.loaded > LAZY_LIBRARIES:
             self._crowded = True
-            self.allow(max(FRESH_SECONDS, FRESH_SHARE * self.turn.elapsed))
-            if self.go_on("measuring the process's memory"):
-                self._measure(top)
+            own_processes = max(FRESH_SECONDS, FRESH_SHARE * self.turn.elapsed)
+            self.allow(0.0 if self.options.quick else own_processes)
+            self._measure_if_wanted(top)
