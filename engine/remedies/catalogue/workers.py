@@ -10,6 +10,7 @@ from .persistent_workers import CAVEAT
 
 FRAMEWORKS = ("torch", "jax")
 SPARE, MOST = 2, 16  # times the workers that would just keep up, as other remedies shorten the step
+MORE = 1.5  # times as many, from which a second count is worth a trial
 SHORT_EPOCH = 300  # batches. In a longer one, starting the workers anew costs little
 LEAST_WAIT = 1e-3  # seconds; fetching a batch from a worker takes a good part of this
 
@@ -27,6 +28,7 @@ def propose(script: Script) -> Iterator[Option]:
     wanted = min(max(math.ceil(SPARE * loading / rest), 2 * has, 2), MOST)
     computes = script.process.own > (script.step - wait / 2) / script.step * script.process.wall
     counts = [min(wanted, cores), cores] if computes and not has else [max(wanted, 4), MOST]
+    counts = counts[: 1 + (counts[1] >= MORE * counts[0] or counts[0] <= has)]
     short = (facts["batches"] or math.inf) < SHORT_EPOCH and not facts["persistent_workers"]
     for at, count in enumerate(dict.fromkeys(min(n, MOST) for n in counts if n > has)):
         for stays in (True, False)[not short : 2 - (short and at > 0)]:
