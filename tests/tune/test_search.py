@@ -102,6 +102,12 @@ def test_remedies_that_gain_only_together_are_found_with_their_pay_back():
     assert kept(chosen) == {"bf16", "compile"} and chosen.pays_back_after == 100
 
 
+def test_a_remedy_that_came_in_as_a_partner_does_not_race_against_itself():
+    options = [option("workers", Stage.WASTE, partner="threads"), option("threads")]
+    chosen, tried = search(options, lambda names: 0.5 if len(names) == 2 else 1.0)
+    assert kept(chosen) == {"workers", "threads"} and "" not in tried
+
+
 def test_a_start_that_a_crowded_race_has_slowed_is_nothing_to_pay_back():
     chosen, _ = search([option("a", Stage.WASTE), option("b")], halving("a", "b"), crowded=5)
     assert kept(chosen) == {"a", "b"} and chosen.pays_back_after == 0

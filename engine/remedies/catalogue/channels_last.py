@@ -17,5 +17,6 @@ def propose(script: Script) -> Iterator[Option]:
         Stage.SETTINGS,
         script.in_operators("conv", "batch_norm", "pool") or script.in_model,
         script.before_loop("{model}.to(memory_format={torch}.channels_last)", script.model),
-        partner="bf16",
+        # On a CPU, its tensors of other sizes may have malloc return memory in each step.
+        partner="bf16" if script.on_gpu else "allocator",
     )

@@ -33,5 +33,6 @@ def propose(script: Script) -> Iterator[Option]:
         evaluation if trains else script.in_model,
         edits,
         caveat="No gradient can be taken of those results any more.",
+        partner=None if script.on_gpu else "allocator",  # malloc may return what is freed sooner
         rare=trains,
     )

@@ -106,6 +106,7 @@ class Search:
             self._prune(list(every))
             options = [each for each in options if each not in every]  # others for their slots
         base = self.best.config
+        options = [each for each in options if each not in base]  # it came in as a partner
         rivals = [_joined(base, [each]) for each in options]
         for each in options:
             partners = (one for one in self._options if one.remedy == each.partner)
@@ -123,7 +124,8 @@ class Search:
         others = [one for each in (*winners[1:], *unclear) for one in each if one not in base]
         slots = {each.slot for each in self.best.config if each not in base}
         others = [each for each in _joined((), others[::-1]) if each.slot not in slots]
-        if (others[1:] or (others and winners)) and not self._is_late(self._cost(others)):
+        is_new = {*_joined(self.best.config, others)} not in map(set, rivals)
+        if others and is_new and not self._is_late(self._cost(others)):
             joined = self._advance([_joined(self.best.config, others)])
             sure = [each for each in others[::-1] if any(each in one for one in winners)]
             for each in sure * (len(others) > 1 and not joined):
