@@ -1,7 +1,8 @@
 """`costtui tune` on slow scripts, against the best fix by hand and against train-doctor.
 
 Every gain is by the scripts' own clocks, in runs that alternate. With --tuned, it counts the gains
-that are claimed on scripts that have none left. train-doctor is used if it can be imported.
+that are claimed on scripts that have none left at their precision, so it gives --exact.
+train-doctor is used if it can be imported.
 """
 
 import argparse
@@ -36,8 +37,8 @@ def folder_with(parent, name, text):
     return folder
 
 
-def tune(folder, env=None):
-    options = ["--format", "json", "-o", "tune.json", *["--only", "debugging"] * TOY]
+def tune(folder, env=None, *more):
+    options = ["--format", "json", "-o", "tune.json", *more, *["--only", "debugging"] * TOY]
     done, seconds = timed(
         [sys.executable, "-m", "costtui", "tune", *options, "--", *COMMAND], folder, env
     )
@@ -94,7 +95,7 @@ def main():
         for run in range(asked.tuned):
             name, slow = [*TUNED.items()][run % len(TUNED)]
             with tempfile.TemporaryDirectory() as parent:
-                best, _ = tune(folder_with(parent, "ours", slow.fixed), slow.env)
+                best, _ = tune(folder_with(parent, "ours", slow.fixed), slow.env, "--exact")
             claims += bool(best)
             print(f"{name}: {best and (best['remedies'], best['confirmed'])}", flush=True)
         print(f"A gain was claimed in {claims} of {asked.tuned} runs.")

@@ -1,4 +1,4 @@
-"""A million steps. Targets: costtui's memory stays flat, the session is under 50 MB, and the totals
+"""A million steps. Targets: costtui's memory stays flat, the session is under 10 MB, and the totals
 are exact. The script's own clock is the check on the total time."""
 
 import subprocess

@@ -1,4 +1,4 @@
-"""What the hooks add to a step. Target: 100 µs or 1% of a step, whichever is more.
+"""What the hooks add to a step. Target: 50 µs or 0.5% of a step, whichever is more.
 
 The same watched process takes turns with its hooks in place and with torch's own functions put
 back, so that the machine's changing speed cancels. Both meet costtui's use of the other core.
@@ -99,7 +99,7 @@ def main():
     )
     for loop in sized(loops, toy=[("torch", 2, 8, 1)]):
         bare, added, error = printed(watch(__file__, *loop)[1], "turns")
-        verdict = "met" if added <= max(100e-6, 0.01 * bare) else "MISSED"
+        verdict = "met" if added <= max(50e-6, 0.005 * bare) else "MISSED"
         print(
             f"{loop[0]}, {loop[1]} layers: a step of {bare * 1e6:,.0f} µs gains "
             f"{added * 1e6:.0f} ± {error * 1e6:.0f} µs ({added / bare:.1%}): {verdict}"
