@@ -60,6 +60,19 @@ def test_a_tenth_more_is_told_within_100_steps_with_its_line(line, seed):
     assert change.after.value / change.before.value == pytest.approx(1.1, abs=0.02)
 
 
+@pytest.mark.parametrize("faster_from", [270, 285, 300])
+@pytest.mark.parametrize("line", [1, 3])
+def test_a_machine_that_speeds_up_hides_no_slowdown(line, faster_from):
+    def times(step):
+        speed = 1.0 if 100 < step < faster_from else 0.78
+        parts = enumerate((10, 10, 20), 1)
+        return [speed * (each + 4.4 * (step > 300 and at == line)) for at, each in parts]
+
+    (change,), _ = changes_in(times, steps=400)
+    assert change.line == ("t.py", line)
+    assert change.after.value / change.before.value == pytest.approx(1.11, abs=0.03)
+
+
 @pytest.mark.parametrize(
     "speed",
     [

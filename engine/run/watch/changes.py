@@ -25,6 +25,7 @@ STEPS, SECONDS = 8, 0.1  # in a chunk, at the least
 RECENT, LEAST_BASE, MOST_BASE = 3, 4, 60  # chunks
 SUSPECT, SURE = 0.055, 3.5  # of a step, and standard deviations of a chunk
 FASTER = 0.2  # a job warms up, so a gain counts from this, unless it undoes a slowdown
+MACHINE = 0.4  # of a step, by up to which a shared CPU changes its speed
 IN_A_LINE, OF_THE_LINE = 0.04, 0.15  # of the step and of the line's own time
 IN_A_PHASE, PHASE_LASTS = 0.15, 5.0  # where no line can be named; of a step, and seconds
 # For all parts alike: with a cause or on a GPU, and otherwise. Each has its seconds.
@@ -123,12 +124,18 @@ class Changes:
             return
         if event.dissection.pieces and not self._suspicion:
             self._reference = [*self._reference * (event.number == self._window), event.dissection]
+        self._pass_on(event)
+
+    def _pass_on(self, event: StepsDissected) -> None:
+        """Without making it the reference, since it may hold a change that is not yet seen."""
         self._window = event.number
         self._record(event)
 
     def finish(self) -> None:
         if self._suspicion and self._suspicion.found:
             self._judge(self._suspicion)
+        for event in self._suspicion.found if self._suspicion else ():
+            self._record(event)
 
     def _close(self, chunk: _Chunk) -> None:
         self._period.append(chunk)
@@ -136,35 +143,50 @@ class Changes:
         self._first += [chunk] * (young or len(self._first) < LEAST_BASE)
         if len(self._period) > 2 * RECENT:
             self._period[-2 * RECENT - 1].steps = []
-        if suspicion := self._suspicion:
-            suspicion.chunks.append(chunk)
-            self._follow(suspicion)
+        if one := self._suspicion:
+            one.chunks.append(chunk)
+            # The machine's speed may be all that is being followed, while a part changes too.
+            if not (_is_wide(_usual(one.base), one.group) and self._suspect_instead(one)):
+                self._follow(one)
             return
         self._base.append(chunk)
-        if len(self._base) >= LEAST_BASE + RECENT:
-            self._suspect()
+        if len(self._base) >= LEAST_BASE + RECENT and (found := self._moved([*self._base])):
+            self._suspect([*self._base], *found)
         if not self._suspicion:
             self._of_all_parts()
 
-    def _suspect(self) -> None:
-        base, recent = [*self._base][:-RECENT], [*self._base][-RECENT:]
-        usual = _usual(base)
+    def _moved(self, chunks: list[_Chunk]) -> tuple[tuple[int, ...], float] | None:
+        """The parts that have changed in the last chunks, and by what share of the step. A part
+        may have grown while the step has not, since the machine has become faster."""
+        base, recent = chunks[:-RECENT], chunks[-RECENT:]
+        if _shapes_moved(base, recent):
+            return None
+        usual, best = _usual(base), None
         change = _level(recent) / sum(usual) - 1
-        sign = 1 if change > 0 else -1
-        least = SUSPECT if sign > 0 or self._slowed else FASTER
-        if abs(change) < least / 2 or _shapes_moved(base, recent):
-            return
-        best: tuple[float, tuple[int, ...]] | None = None
-        for group in _GROUPS:
+        for sign, group in itertools.product((1, -1)[: 1 + (change < -SUSPECT / 2)], _GROUPS):
+            least = SUSPECT if sign > 0 or self._slowed else FASTER
             found = [sign * _excess(each, usual, group) for each in recent]
-            if min(found) > least / 2 and median(found) > least:
+            if min(found) > least / 2 and (size := median(found)) > least:
                 scatter = 1.48 * median(abs(_excess(each, usual, group)) for each in base)
-                narrow = best is None or median(found) > 1.5 * best[0]
-                best = (median(found), group) if narrow and median(found) > SURE * scatter else best
-        if best:
-            step = _onset([*base[-2:], *recent], usual, best[1], sign * best[0])
-            self._suspicion = _Suspicion(base, recent, best[1], sign, step, self._cut())
-            self._follow(self._suspicion)
+                usual_speed = _is_wide(usual, group) and size < MACHINE
+                ahead = best is None or (size > 1.5 * abs(best[1]) and not usual_speed)
+                best = (group, sign * size) if ahead and size > SURE * scatter else best
+        return best
+
+    def _suspect(self, chunks: list[_Chunk], group: tuple[int, ...], by: float) -> None:
+        base, recent = chunks[:-RECENT], chunks[-RECENT:]
+        step = _onset(chunks[-RECENT - 2 :], _usual(base), group, by)
+        self._suspicion = _Suspicion(base, recent, group, 1 if by > 0 else -1, step, self._cut())
+        self._follow(self._suspicion)
+
+    def _suspect_instead(self, one: _Suspicion) -> bool:
+        found = self._moved(chunks := [*one.base, *one.chunks])
+        if not found or found[1] < 0 or _is_wide(_usual(one.base), found[0]):
+            return False
+        for event in one.found:
+            self._pass_on(event)
+        self._suspect(chunks, *found)
+        return True
 
     def _follow(self, one: _Suspicion) -> None:
         usual, lasted = _usual(one.base), self._now - one.chunks[0].at
@@ -184,28 +206,30 @@ class Changes:
 
     def _judge(self, one: _Suspicion) -> None:
         usual, after = _usual(one.base), [each.dissection for each in one.found]
-        excess = median(_excess(each, usual, one.group) for each in one.chunks)
-        share = one.sign * excess / (1 + max(0.0, excess))
+        excesses = {of: median(_excess(each, usual, of) for each in one.chunks) for of in _GROUPS}
+        share = one.sign * excesses[one.group] / (1 + max(0.0, excesses[one.group]))
+        alike = all(one.sign * excesses[of] < share / 2 for of in _GROUPS[:-1])
         old, new = (self._reference, after)[:: one.sign]
         line, module = _grown(old, new, _line_of, share), _grown(old, new, _module_of, share)
         phase = _PARTS[
             max(one.group, key=lambda at: one.sign * (_level(one.chunks, [at]) - usual[at]))
         ]
-        if phase == "peers":  # the line that waits is not the cause
+        if alike or phase == "peers":  # no line moves all parts, and one that waits is no cause
             line = module = None
         in_phase = one.group != _GROUPS[-1] and share > (
             SUSPECT if phase in ("peers", "data") else IN_A_PHASE
         )
         if in_phase and not line and self._now - one.chunks[0].at < PHASE_LASTS:
             return
-        changed = one.sign * (_level(one.chunks) / sum(usual) - 1) > SUSPECT / 2
+        base = _at_like_speed(one, self._period) if line else one.base
+        changed = one.sign * (_level(one.chunks) / _level(base) - 1) > SUSPECT / 2
         if changed and (line or in_phase):
-            self._tell(one.base, one.chunks, one.step, one.since, one.found, phase, line, module)
-        else:
+            self._tell(base, one.chunks, one.step, one.since, one.found, phase, line, module)
+        elif not (line and self._now - one.chunks[0].at < PATIENCE):  # for the machine's speed
             self._in_vain[one.group == _GROUPS[-1]].append(self._now)
             self._drop(one.chunks, keeps_base=False)
-        for event in one.found:
-            self.dissected(event)
+        for event in one.found * (self._suspicion is not one):
+            (self._pass_on if alike and self._reference else self.dissected)(event)
 
     def _drop(self, chunks: list[_Chunk], keeps_base: bool) -> None:
         assert self._suspicion
@@ -288,6 +312,23 @@ def _usual(chunks: Sequence[_Chunk]) -> list[float]:
     return [_level(chunks, [at]) for at in range(len(_PARTS))]
 
 
+def _is_wide(usual: Sequence[float], group: Iterable[int]) -> bool:
+    """Whether the other parts are too small to show the machine's speed."""
+    return sum(usual[at] for at in group) >= 0.8 * sum(usual)
+
+
+def _at_like_speed(one: _Suspicion, period: Iterable[_Chunk]) -> list[_Chunk]:
+    """The earlier chunks in which the other parts took most nearly what they take now."""
+    if _is_wide(_usual(one.base), one.group):
+        return one.base
+    others = [at for at in _GROUPS[-1] if at not in one.group]
+    now = _level(one.chunks, others)
+    earlier = [each for each in period if each.at <= one.base[-1].at]
+    nearest = sorted(earlier or one.base, key=lambda each: abs(each.part(others) - now))
+    alike = sum(abs(each.part(others) - now) < SUSPECT * now for each in nearest)
+    return sorted(nearest[: max(RECENT, alike)], key=lambda each: each.at)[-MOST_BASE:]
+
+
 def _use(chunks: Sequence[_Chunk], name: str) -> float:
     return median(each.use.get(name, 0.0) for each in chunks)
 
@@ -303,7 +344,9 @@ def _shapes_moved(before: Sequence[_Chunk], after: Sequence[_Chunk]) -> bool:
 def _excess(chunk: _Chunk, usual: Sequence[float], group: Sequence[int]) -> float:
     """Of these parts beyond what the speed of the others explains, as a share of the usual step."""
     own, whole = sum(usual[at] for at in group), sum(usual) or 1.0
-    speed = (chunk.part() - chunk.part(group)) / (whole - own) if own < 0.8 * whole else 1.0
+    speed = (
+        (chunk.part() - chunk.part(group)) / (whole - own) if not _is_wide(usual, group) else 1.0
+    )
     return (chunk.part(group) / min(max(speed, 0.7), 1.5) - own) / whole
 
 
