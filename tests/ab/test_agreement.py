@@ -142,6 +142,7 @@ def trained(tmp_path_factory):
     ("variant", "right", "reason"),
     [
         ("again", "identical", None),
+        ("compiled", "identical", None),
         ("fused", "close", None),
         ("bf16", "close", None),
         ("halves", "close", None),

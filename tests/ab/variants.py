@@ -20,6 +20,8 @@ def train(variant):
         32, 2, 64, 0.3 if variant == "rate" else 0.1, batch_first=True
     )
     optimiser = torch.optim.AdamW(model.parameters(), fused=variant == "fused")
+    if variant == "compiled":
+        model = torch.compile(model, backend="eager")
     mask = (
         None if variant == "unmasked" else torch.nn.Transformer.generate_square_subsequent_mask(16)
     )
@@ -37,7 +39,7 @@ def train(variant):
             optimiser.step()
 
 
-for name in "plain again fused bf16 halves never doubled unmasked rate drawn".split():  # noqa: SIM905
+for name in "plain again fused bf16 halves compiled never doubled unmasked rate drawn".split():  # noqa: SIM905
     if os.fork():
         assert not os.wait()[1]
         continue

@@ -124,7 +124,8 @@ class _TorchResults:
             return
         trains = torch.is_grad_enabled()
         module = args[0] if args and isinstance(args[0], torch.nn.Module) else None
-        if kind == marks.FORWARD and module and next(module.parameters(), None) is None:
+        is_module = module is not None  # asking a compiled one for its truth raises
+        if kind == marks.FORWARD and is_module and next(args[0].parameters(), None) is None:
             return  # a loss or a transform
         if kind == marks.OPTIMIZER:
             self._add_weights(None)
@@ -135,9 +136,9 @@ class _TorchResults:
         if kind != marks.FORWARD:
             return
         self._stream = self._stream or (seeds.stream() if trains else None)
-        self._calls[self._updates, trains] += module is not None
+        self._calls[self._updates, trains] += is_module
         count, most = self._calls[self._updates, trains], PASSES if trains else CALLS
-        if module and count <= most and (trains or not self._updates):
+        if is_module and count <= most and (trains or not self._updates):
             name = f"pass {count} of step {self._updates + 1}" if trains else f"call {count}"
             batch = values_of(args[1:], "argument") + values_of(kwargs, "argument")
             arrays = [each for each in batch if each.shape and each.kind != "text"]
@@ -159,7 +160,7 @@ class _TorchResults:
 
     def _add_weights(self, module: Any) -> None:
         """An optimiser knows those that no module's call shows, as in a compiled function."""
-        named = dict(module.named_parameters()) if module else {}
+        named = {} if module is None else dict(module.named_parameters())
         for name, weight in named.items():
             parts = (part for part in name.split(".") if part not in ("_orig_mod", "module"))
             self._names.setdefault(id(weight), ".".join(parts))
