@@ -11,10 +11,12 @@ import psutil
 import pytest
 
 from costtui.engine.probe.trial.ports import _on_own_port
+from costtui.engine.run.follow import open_feed
 from costtui.engine.session.events import Launched, Steps
 from costtui.engine.session.store import read_session
 from tests.ab.repository import Repository
 from tests.run.harness import cli, marked_processes, until
+from tests.screen.driving import showing
 
 # Its child stamps the time for as long as it is allowed to run. The stamps go to a cache's folder,
 # which a trial writes as usual.
@@ -47,13 +49,15 @@ def repository(tmp_path):
     return Repository(tmp_path / "project", {"loop.py": LOOP})
 
 
-def test_a_slower_step_fails_the_gate_with_its_line_and_changes_no_file(repository):
+async def test_a_slower_step_fails_the_gate_with_its_line_and_changes_no_file(repository, tmp_path):
     edited = LOOP.replace("# more", "sum(range(400_000)); open('out', 'w')")
     repository.write({"loop.py": "# moves every line\n" + edited.replace("\n    ", "\n")})
     before = repository.snapshot()
     words = ("--quick", "--rev", "main", "--fail-on", "slower", *SCRIPT, *COMMAND)
-    done = cli("ab", *words, cwd=repository.folder, env=repository.env)
+    done = cli("ab", "-o", tmp_path / "s.json", *words, cwd=repository.folder, env=repository.env)
     (found,) = json.loads(done.stdout)["comparisons"]
+    async with showing(open_feed(tmp_path / "s.json").report()) as user:
+        assert "slower" in user.row_with("  time  ") and "slower" in user.row_with("· the rest")
     assert (
         done.returncode == 1
         and found["times"][0]["verdict"] == found["phases"]["other"]["verdict"] == "slower"

@@ -76,19 +76,21 @@ def overview(state: ViewState) -> Blocks:
         return
     if run and run.stacks and run.stalled:
         yield course.stacks(run)
+    in_turns = report.spec.ab and report.series and not state.against
+    terms = [*_terms_of_pair(state)] if in_turns else []
+    yield from terms if run else ()
     if len(report.watched) > 1:
         yield Picture("runs", state, (_run_choice(state),))
     if targets := state.once(("targets", state.index), lambda: targets_table(state.series)):
         yield Listing(targets, choices=_series_and_size(state))
-    if run and not _has_steady_step(run):
+    if run and not _has_steady_step(run) and not terms:
         why = "No steady step yet." if run.outcome == "running" else run.problem or run.outcome
         yield _text("no-steps", why + f" A step is {run.step}." * bool(run.step))
     if run and _has_steady_step(run):
         yield Picture("steps", state, _series_and_size(state))
-    elif report.spec.ab and report.series and not state.against:
-        yield Picture("turns", state, _series_and_size(state))
-        yield from _terms_of_pair(state)
-    elif report.series and _has_plot(report):
+    elif in_turns and not run:
+        yield from (Picture("turns", state, _series_and_size(state)), *terms)
+    elif report.series and _has_plot(report) and not in_turns:
         yield Picture("plot", state, _series_and_size(state))
     if report.series and _has_plot(report):
         yield from _fits(state)
