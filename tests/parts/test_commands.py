@@ -50,6 +50,24 @@ def test_an_included_package_has_lines_and_no_trace_has_none(tmp_path):
     assert not (bare["lines"] or bare["modules"] or bare["operators"])
 
 
+def test_an_optimiser_that_the_inspection_slows_takes_no_time_from_the_forward_pass(tmp_path):
+    (tmp_path / "train.py").write_text("""import sys, time, torch
+class Net(torch.nn.Linear):
+    def forward(self, x):
+        time.sleep(0.03)
+        return super().forward(x)
+class Slowed(torch.optim.SGD):
+    def step(self):
+        time.sleep(0.1 if sys.gettrace() else 0.003)
+optimizer = Slowed((net := Net(2, 2)).parameters())
+while True:
+    net(torch.ones(2)).sum().backward()
+    optimizer.step()
+""")
+    series = series_from(tmp_path, "watch", "--steps", "6", "--", sys.executable, "train.py")
+    assert series["lines"][0]["source"] == "time.sleep(0.03)"
+
+
 def test_on_a_gpu_a_kernel_counts_for_the_module_that_queued_it(tmp_path, gpu):  # noqa: F811
     """The stand-in's host waits for nothing until the step is over."""
     script = f"""

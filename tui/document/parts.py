@@ -38,6 +38,7 @@ PartPath = tuple[Hashable, ...]  # a grouping, and then keys from a root down
 Figures = dict[str, Cell]  # by the keys of a tree's columns
 LONGEST = 80  # characters of a line of source or a kernel's name; a narrower table cuts it further
 NEGLIGIBLE = 0.001  # of a call: an operator with less is not listed inside a module or a line
+LINES = 4  # of an operator, in a table
 CALLS_OTHERS = 1.05  # times its own cost, from which a line's total with what it calls is shown
 
 
@@ -276,10 +277,11 @@ class _Trees:
 
     def _operator(self, operator: OperatorCost) -> Part:
         traced, places = operator.traced, format_places(operator.places)
+        dearest = format_places(operator.places[:LINES]) + " …" * (len(operator.places) > LINES)
         shapes = format_shapes(operator.uses[0].shapes) if operator.uses else ""
 
         def figures() -> Figures:
-            known: Figures = {"calls": cells.count(operator.calls), "line": places}
+            known: Figures = {"calls": cells.count(operator.calls), "line": dearest}
             known |= {"shapes": shapes, "module": operator.module or ""}
             known["gaps"] = cells.time(traced.gaps if traced else None)
             return known | self._rate(operator.flop_rate) | self._cost_figures(operator.cost)

@@ -23,7 +23,7 @@ RESIDENT, WEIGH, CEILINGS = "resident", "weigh", "ceilings"  # only a trial is a
 
 
 # A dissection tells these kinds of span from each other, and from all other time.
-OUTSIDE, IN_DATA, IN_BACKWARD, IN_OTHER_WORK = range(4)
+OUTSIDE, IN_DATA, IN_FORWARD, IN_BACKWARD, IN_OPTIMIZER = range(5)
 
 
 class Ask(NamedTuple):

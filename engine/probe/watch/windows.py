@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 _PHASES = {
     **dict.fromkeys((marks.OTHER, marks.NAMED), marks.OUTSIDE),
     marks.DATA: marks.IN_DATA,
-    **dict.fromkeys((marks.FORWARD, marks.OPTIMIZER), marks.IN_OTHER_WORK),
-    **dict.fromkeys((marks.JITTED, marks.RESULT), marks.IN_OTHER_WORK),
+    **dict.fromkeys((marks.FORWARD, marks.JITTED, marks.RESULT), marks.IN_FORWARD),
     marks.BACKWARD: marks.IN_BACKWARD,
+    marks.OPTIMIZER: marks.IN_OPTIMIZER,
 }
 NESTED = "its step starts inside a backward pass"
 NO_KERNELS = (

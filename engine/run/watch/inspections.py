@@ -206,8 +206,8 @@ class Inspections:
         for at, elements in enumerate(asked.batches[: len(recorded.looks)]):
             bands.setdefault(band_of(elements), []).append(at)
         for band, chosen in bands.items() or [(0, [])]:
-            data, forward, backward, optimizer, other = self._blocks.usual_in(band)
-            phases = other, data, backward, forward + optimizer  # as `marks.OUTSIDE` and so on
+            *known, other = self._blocks.usual_in(band)
+            phases = other, *known  # as `marks.OUTSIDE` and so on
             yield band, recorded.dissection(sum(phases), phases, chosen)
 
     def _holders(self, names: list[str], room: int | None) -> None:
