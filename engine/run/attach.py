@@ -19,7 +19,7 @@ from ..session import store
 from ..session.course import StackGroup, folded
 from ..session.events import Declared, Sampled, Started
 from ..session.spec import Spec, StudySpec
-from .control import TIME_LIMIT
+from .control import TIME_LIMIT, Halted
 from .janitor import Janitor
 from .node.nvml import Nvml
 from .source import RunTools
@@ -100,6 +100,14 @@ class AttachSource:
             raise InputError(_why_not(spec.attach, tried.stderr))
 
     def produce(self, tools: RunTools) -> str:
+        try:
+            return self._sample(tools)
+        except Halted as halt:
+            if halt.status != "stopped":
+                raise
+            return "sampled until you left"  # there is no other end to fall short of
+
+    def _sample(self, tools: RunTools) -> str:
         recorder, limit = tools.recorder, self._spec.options.max_time
         recorder.record(Declared(study=StudySpec(name=self._spec.target, series=())))
         tools.keep_session()

@@ -1,3 +1,6 @@
+import sys
+import venv
+
 import pytest
 
 from costtui.engine.run.node.survey import usable_cores
@@ -59,3 +62,14 @@ def test_a_pipx_install_uses_the_active_environment(tmp_path, monkeypatch):
     assert choose_python(None) != str(python)
     (tmp_path / "pipx_metadata.json").touch()
     assert choose_python(None) == str(python)
+
+
+def test_the_active_environment_is_used_if_only_it_can_import_torch(tmp_path, monkeypatch):
+    venv.create(tmp_path)
+    monkeypatch.setenv("VIRTUAL_ENV", str(tmp_path))
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    assert choose_python(None) == sys.executable
+    (tmp_path / "torch.py").touch()
+    (packages,) = tmp_path.glob("lib/python*/site-packages")
+    (packages / "elsewhere.pth").write_text(str(tmp_path))
+    assert choose_python(None) == str(tmp_path / "bin/python")

@@ -84,7 +84,7 @@ def attached(report: Report) -> Iterator[Table | Verbatim]:
         return
     columns = [Column("line"), Column("source", code=True), number("share", ranks=True)]
     rows = [
-        Row((place_of(one).partition(",")[0], one.source, cells.share(share)), bar=(share,))
+        Row((_line_of(one), one.source, cells.share(share)), bar=(share,))
         for one, share in lines[:MOST_LINES]
     ]
     whole = sum(each.count for each in report.sampled if not each.in_thread)
@@ -100,11 +100,15 @@ def attached(report: Report) -> Iterator[Table | Verbatim]:
     yield _verbatim("The most frequent stacks", named[:MOST_STACKS])
 
 
+def _line_of(stack: StackGroup) -> str:
+    return place_of(stack).partition(", in ")[0]
+
+
 def about_attached(report: Report) -> list[Paragraph]:
     said = [
         Paragraph(
             "where",
-            SourceLine(place_of(one), clean(one.source), f"{format_share(share)} of the time"),
+            SourceLine(_line_of(one), clean(one.source), f"{format_share(share)} of the time"),
             "Where",
             "answer",
         )

@@ -48,11 +48,14 @@ def _active_python() -> str | None:
     active, ours = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"), Path(sys.prefix)
     if not active or Path(active).resolve() == ours.resolve():
         return None
-    as_a_tool = any((ours / name).exists() for name in ("pipx_metadata.json", "uv-receipt.toml"))
-    only_theirs = not any(map(importlib.util.find_spec, _FRAMEWORKS)) and any(
-        any(Path(active).glob(f"lib/python*/site-packages/{name}")) for name in _FRAMEWORKS
-    )
-    return shutil.which(f"{active}/bin/python") if as_a_tool or only_theirs else None
+    python = shutil.which(f"{active}/bin/python")
+    if any((ours / name).exists() for name in ("pipx_metadata.json", "uv-receipt.toml")):
+        return python
+    if not python or any(map(importlib.util.find_spec, _FRAMEWORKS)):
+        return None
+    # Only it knows: on a cluster, its torch is often the system's or a module's.
+    lacks = output_of([python, "-c", _LIST_MISSING, *_FRAMEWORKS], ANSWER_SECONDS, "/")
+    return python if lacks is not None and len(lacks.split()) < len(_FRAMEWORKS) else None
 
 
 def missing_modules(python: str, names: Sequence[str]) -> list[str]:
