@@ -24,6 +24,7 @@ from costtui.tui.exports.text import short_report, text_report
 from tests.ab.planted import ab_report
 from tests.lines.planting import with_lines
 from tests.reports import planted
+from tests.run.harness import cli
 from tests.sizing import planted as sizing
 
 # Other presets declare nothing but their cases.
@@ -232,3 +233,9 @@ def test_source_is_cut_once_and_never_wrapped(ascii):
     header, *rows, note = text.split("Lines: step\n")[1].splitlines()[:4]
     assert [row.split()[0] for row in (*rows, note)] == ["a.py:1", "a.py:2", "a.py:1:"]
     assert "per n" in header and all(row.count("..." if ascii else "…") == 1 for row in rows)
+
+
+def test_a_run_that_only_failed_tells_its_error_once(tmp_path):
+    (tmp_path / "bad.py").write_text("def f(n): return 1 / 0")
+    text = cli("run", "bad.py:f", "--set", "n=1,2", cwd=tmp_path).stdout
+    assert text.count("ZeroDivisionError") == 1 and "rely on" not in text and "Fits" not in text

@@ -67,13 +67,14 @@ def _answer(report: Report) -> list[Paragraph]:
             said["where"] = _where(report, lead, blamed)
         said["note"] = " ".join(breakdown.limits(series) if series else ())
     if advised:
-        alert, about = advised
-        whose = f"For {about.subject}: " * bool(about.subject and about.series != lead)
+        (alert, about), others = advised, lead is not None or len(report.series) > 1
+        whose = f"For {about.subject}: " * bool(about.subject and about.series != lead and others)
         said["next"] = f"{whose}{about.next_step} (See {alert.code}.)"
     elif not changes and isinstance(said["where"], SourceLine):
         said["next"] = "No finding points to a fix, so start with that line."
     cancelled = _ABOUT_THE_MACHINE if report.spec.ab else set()  # both sides met the same machine
-    if doubts := [one.code for one in found if one.code in {*SERIOUS, *DOUBTS} - cancelled]:
+    doubts = [one.code for one in found if one.code in {*SERIOUS, *DOUBTS} - cancelled]
+    if doubts and not only_failed(report):
         said["caution"] = f"Before you rely on this, see {', '.join(doubts)} below."
     paragraphs = [
         Paragraph(id, clean(text) if isinstance(text, str) else text, id.capitalize(), "answer")
@@ -81,6 +82,13 @@ def _answer(report: Report) -> list[Paragraph]:
         if text
     ]
     return [*paragraphs[:1], *targets, *paragraphs[1:]]
+
+
+def only_failed(report: Report) -> bool:
+    """The findings then have all that there is to say."""
+    points = [point for series in report.series for point in series.points]
+    failed = any(point.error for point in points)
+    return failed and not report.spec.ab and not any(point.cost for point in points)
 
 
 def no_findings(report: Report) -> Paragraph:

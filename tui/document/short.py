@@ -12,7 +12,7 @@ from functools import partial
 from ...engine.analysis.finding import DOUBTS, SERIOUS
 from ...engine.analysis.report import Report
 from ..text import clean
-from .answer import answer, heading, lead_series, no_findings, purpose, to_act_on
+from .answer import answer, heading, lead_series, no_findings, only_failed, purpose, to_act_on
 from .blocks import Alert, Block, Note, Paragraph, Row, SourceLine, Table, Verbatim
 from .breakdown import modules_table, operators_table
 from .cells import value_of
@@ -109,6 +109,9 @@ def short_report(report: Report, width: int, height: Height, rest: str) -> list[
     remarks = [*dict.fromkeys([*report.remarks, *(changes.cautions if changes else ())])]
     notes = page.add("notes", len(remarks), partial(_notes, remarks))
     serious = findings(SERIOUS.__contains__)
+    if only_failed(report):
+        page.grow([*serious, notes], MOST_LINES)
+        return [block for part in page.parts for block in part.blocks]
     asked = purpose(report)
     main = [page.add_block(block, first) for block in asked]
     causes = findings(lambda code: code not in (*SERIOUS, *DOUBTS))
