@@ -61,7 +61,9 @@ def main() -> None:
         seconds, fits, peer_seconds, peer_fixed = zip(*rows, strict=True)
         mine, theirs = np.median(seconds), np.median(peer_seconds)
         print(f"{workload}, medians of {args.reruns} reruns")
-        print(f"  whole run: {mine:.2f} s against {theirs:.2f} s, {mine / theirs:.2f}× (target 1×)")
+        print(
+            f"  whole run: {mine:.2f} s against {theirs:.2f} s, {mine / theirs:.2f}× (target 0.5×)"
+        )
         a, b = 1e6 * np.array([fit.fixed.value for fit in fits]), 1e6 * np.array(peer_fixed)
         print(
             f"  fixed term: {np.median(a):.1f} µs against {np.median(b):.1f} µs; p10 to p90 "

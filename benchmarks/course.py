@@ -2,6 +2,7 @@
 
 `slowdowns` plants a tenth more on one of three lines of a small transformer's step. `hangs` waits
 in Python, in native code that holds the GIL, and in a collective that one of two ranks skips.
+`steady` leaves that transformer alone, or the command that is given after `--`.
 """
 
 import argparse
@@ -61,24 +62,17 @@ HANGING_LINES = {"python": 28, "native": 30, "collective": 32}
 
 
 @contextmanager
-def job(what, at, seconds):
+def job(what, at, seconds, given=()):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "train.py").write_text(SCRIPT)
         ranks = ["-m", "torch.distributed.run", "--master-addr=127.0.0.1", "--nproc-per-node=2"]
         script = [sys.executable, *ranks * (what == "collective"), "train.py", what, at, seconds]
-        command = [
-            sys.executable,
-            "-m",
-            "costtui",
-            "watch",
-            "-o",
-            "s.json",
-            "--",
-            *map(str, script),
-        ]
-        env = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-        with subprocess.Popen(command, cwd=folder, env=env, stderr=subprocess.DEVNULL) as watching:
-            yield watching, Path(folder, "s.json")
+        script = ["timeout", seconds, *given] if given else script
+        session, env = Path(folder, "s.json"), os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+        command = map(str, [sys.executable, "-m", "costtui", "watch", "-o", session, "--", *script])
+        quiet = dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL)
+        with subprocess.Popen([*command], cwd=None if given else folder, env=env, **quiet) as one:
+            yield one, session
 
 
 def slowdowns(runs):
@@ -116,8 +110,8 @@ def hangs():
                     each.kill() if "train.py" in each.cmdline() else None
 
 
-def steady(seconds):
-    with job("steady", 10**9, seconds) as (watching, session):
+def steady(seconds, given):
+    with job("steady", 10**9, seconds, given) as (watching, session):
         watching.wait()
         feed = open_feed(session)
         (run,), events = feed.report().watched, feed.session.events
@@ -135,9 +129,10 @@ if __name__ == "__main__":
     )
     parser.add_argument("--runs", type=int, default=sized(20, toy=1))
     parser.add_argument("--seconds", type=float, default=3600)
-    asked = parser.parse_args()
+    parser.add_argument("command", nargs="*")
+    asked = parser.parse_intermixed_args()
     {
         "slowdowns": lambda: slowdowns(asked.runs),
         "hangs": hangs,
-        "steady": lambda: steady(asked.seconds),
+        "steady": lambda: steady(asked.seconds, asked.command),
     }[asked.what]()

@@ -1,6 +1,6 @@
 """How long each key takes with 200 series, from the key to the last byte of the screen's answer.
 
-Target: no key over 0.2 s. The keys go to a saved session in fresh processes, so that nothing is
+Target: no key over 0.1 s. The keys go to a saved session in fresh processes, so that nothing is
 cached from an earlier press, and then to a live run.
 """
 
@@ -19,7 +19,7 @@ from _common import sized
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.screen.terminals import Pty
 
-TARGET = 0.2  # seconds
+TARGET = 0.1  # seconds
 PROCESSES = sized(3, toy=1)
 SERIES = sized(200, toy=3)
 QUIET = 0.35  # seconds without output that end an answer
