@@ -30,7 +30,7 @@ Limiter = Literal["memory", "latency", "range"]
 _LIMIT = re.compile(r"(?<!\S)(?:--)?(memory|latency)(?:\s*(?:<=|[=<])\s*|\s+|$)(\S*)")
 TENSORS_ALONE = (
     "this counts tensors alone: the process, which takes much more, was not measured. "
-    "Run the case alone, with no --max-time"
+    "Run the case alone, with no --quick or --max-time"
 )
 VARIED = "its batches differ in size, and one larger than those that were seen needs more"
 UNSURE = 1.25  # an upper end this many times the likely memory wastes a fifth of the limit

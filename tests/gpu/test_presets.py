@@ -150,7 +150,7 @@ def test_the_sampler_runs_at_full_size_and_its_gradient_spans_both_regimes():
     jax = pytest.importorskip("jax")
     cpus = jax.devices("cpu")
     with (
-        preset("jax_sampler", device="cuda") as module,
+        preset("jax_sampler", device="cuda", quick=False) as module,
         mock.patch("jax.devices", {"gpu": cpus}.get),
     ):
         # These would keep a tracer from one trace for the next, or ask for its value.

@@ -1,6 +1,7 @@
 """Real torch code, dissected. How near the times come is for `benchmarks/breakdown.py`."""
 
 import gc
+import itertools
 import sys
 import weakref
 
@@ -209,7 +210,9 @@ def test_it_ends_before_memory_runs_short(monkeypatch):
     assert dissect(training(Net(None))).problem == dissector.TOO_LARGE
 
 
-def test_a_tight_loop_leaves_few_marks():
+def test_a_tight_loop_leaves_few_marks(monkeypatch):
+    monkeypatch.setattr(dissector, "perf_counter_ns", itertools.count(step=1000).__next__)
+
     def step():
         total = 0
         for number in range(20_000):
@@ -220,7 +223,7 @@ def test_a_tight_loop_leaves_few_marks():
     following.open()
     step()
     following.close()
-    assert len(recorder.recording.marks) < 20_000
+    assert len(recorder.recording.marks) < 1000
 
 
 def test_compiled_code_is_not_compiled_again_and_its_kernels_find_their_lines(

@@ -10,9 +10,9 @@ from costtui.engine.declare.expand import expand
 
 
 @contextmanager
-def preset(name, device="cpu", **settings):
+def preset(name, device="cpu", quick=True, **settings):
     """A fresh copy of the preset's module, as `--quick`, `--device` and these settings make it."""
-    with mock.patch.multiple(context.current, quick=True, device=device, settings=settings):
+    with mock.patch.multiple(context.current, quick=quick, device=device, settings=settings):
         spec = importlib.util.find_spec(f"costtui.presets.{name}")
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)

@@ -106,7 +106,8 @@ def test_a_variants_process_holds_no_other_variant(tmp_path, monkeypatch, only_f
             data, x = load(kind), torch.ones(n, 256)
             return lambda: x + len(data)
     """
-    report = measure(write_study(tmp_path, body), python=preloaded.worker_python(tmp_path))
+    python = preloaded.worker_python(tmp_path)  # a quick run starts no process for this
+    report = measure(write_study(tmp_path, body), python=python, quick=False, precision=0.5)
     large, small = (series.peak_memory(2).needed.value for series in report.series)
     assert 350 * MIB < large - small < 450 * MIB
 
