@@ -21,3 +21,7 @@ def test_the_study_api_and_the_worker_need_only_the_standard_library():
 def test_the_costtui_process_never_imports_a_framework():
     loaded = modules_after("import costtui; costtui.run('jax-dispatch', max_time=0.5)")
     assert "msgspec" in loaded and not loaded & {"jax", "torch"}
+
+
+def test_the_picker_starts_without_the_analysis():
+    assert "numpy" not in modules_after("import costtui.tui.app.application")

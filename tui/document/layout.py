@@ -1,17 +1,15 @@
 """What fits in a width: which columns of a table, how wide each is, and how much of a line."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from rich.cells import cell_len, chop_cells, set_cell_size
+from rich.cells import cell_len, set_cell_size
 
+from ..wrapping import line_spans
 from .blocks import Table
 
 GAP = "  "
 ROOMY_TEXT = 26  # a column of names this wide seldom wraps, so optional columns yield to it
 TIGHT_TEXT = 14  # any narrower, and wrapped names cannot be read
-# A word, `n = 4K`, or a number with its interval and its unit.
-_PHRASE = re.compile(r"(?:[±=] | (?=±|= |\[\d|[\d.,]+\]|[mµunp]?s\b)|[^ ])+")
 
 
 def wrap(text: str, width: int, indent: str = "") -> list[str]:
@@ -84,33 +82,3 @@ def _widths(table: Table, limit: int | None = None) -> list[int]:
 
 def _total(widths: Sequence[int]) -> int:
     return sum(widths) + len(GAP) * max(len(widths) - 1, 0)
-
-
-def line_spans(text: str, width: int, indent: int = 0) -> list[tuple[int, int]]:
-    """Where each wrapped line starts and ends in `text`, so that styled text can be cut alike.
-
-    Rich's wrapping has no hanging indent, and would part a number from its interval and its unit.
-    """
-    if cell_len(text) <= width:
-        return [(0, len(text))]
-    spans: list[tuple[int, int]] = []
-    start = end = 0
-    for first, last in _unbreakable(text, max(width - indent, 2)):
-        if cell_len(text[start:last]) > width - (indent if spans else 0):
-            spans += [(start, end)] * (end > start)
-            start = first
-        end = last
-    return [*spans, (start, end)]
-
-
-def _unbreakable(text: str, room: int) -> Iterator[tuple[int, int]]:
-    """The spans to keep on one line. One that is wider than `room` is broken all the same."""
-    for phrase in _PHRASE.finditer(text):
-        at = phrase.start()
-        if cell_len(phrase[0]) <= room:
-            yield phrase.span()
-            continue
-        for word in phrase[0].split(" "):
-            for piece in chop_cells(word, room):
-                yield at, (at := at + len(piece))
-            at += 1
