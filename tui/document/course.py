@@ -84,7 +84,7 @@ def attached(report: Report) -> Iterator[Table | Verbatim]:
         return
     columns = [Column("line"), Column("source", code=True), number("share", ranks=True)]
     rows = [
-        Row((_line_of(one), one.source, cells.share(share)), bar=(share,))
+        Row((place_of(one, with_callee=False), one.source, cells.share(share)), bar=(share,))
         for one, share in lines[:MOST_LINES]
     ]
     whole = sum(each.count for each in report.sampled if not each.in_thread)
@@ -100,15 +100,15 @@ def attached(report: Report) -> Iterator[Table | Verbatim]:
     yield _verbatim("The most frequent stacks", named[:MOST_STACKS])
 
 
-def _line_of(stack: StackGroup) -> str:
-    return place_of(stack).partition(", in ")[0]
-
-
 def about_attached(report: Report) -> list[Paragraph]:
     said = [
         Paragraph(
             "where",
-            SourceLine(_line_of(one), clean(one.source), f"{format_share(share)} of the time"),
+            SourceLine(
+                place_of(one, with_callee=False),
+                clean(one.source),
+                f"{format_share(share)} of the time",
+            ),
             "Where",
             "answer",
         )

@@ -277,10 +277,10 @@ class _Trees:
 
     def _operator(self, operator: OperatorCost) -> Part:
         traced, places = operator.traced, format_places(operator.places)
-        dearest = format_places(operator.places[:LINES]) + " …" * (len(operator.places) > LINES)
         shapes = format_shapes(operator.uses[0].shapes) if operator.uses else ""
 
         def figures() -> Figures:
+            dearest = format_places(operator.places[:LINES]) + " …" * (len(operator.places) > LINES)
             known: Figures = {"calls": cells.count(operator.calls), "line": dearest}
             known |= {"shapes": shapes, "module": operator.module or ""}
             known["gaps"] = cells.time(traced.gaps if traced else None)

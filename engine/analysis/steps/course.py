@@ -36,7 +36,7 @@ def all_stacks(run: RunTally) -> tuple[StackGroup, ...]:
     return tuple(sorted(groups, key=lambda each: (each.waits, each.count)))
 
 
-def place_of(stack: StackGroup) -> str:
+def place_of(stack: StackGroup, with_callee: bool = True) -> str:
     """The user's line, and what it has called."""
     if not stack.lines:
         return "a place that could not be seen"
@@ -44,7 +44,7 @@ def place_of(stack: StackGroup) -> str:
         stack.lines[-1 if stack.own is None else stack.own],
         stack.lines[-1],
     )
-    inner = f", in {last[2]}" if last != (file, line, function) else ""
+    inner = f", in {last[2]}" if with_callee and last != (file, line, function) else ""
     return f"{PurePath(file).name}:{line}{inner}"
 
 

@@ -10,23 +10,20 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean, median, pstdev
-from typing import TypeVar
+from statistics import median
 
 from ...session.events import StepsChanged, StepsDissected
-from ...session.parts import WHOLE, Dissection, Piece
+from ...session.parts import Dissection
 from ...session.steps import PHASES, SourceLine
 from ...stats.estimate import Estimate
+from .growth import what_grew
 from .stretches import Stretch
-
-KeyT = TypeVar("KeyT")
 
 STEPS, SECONDS = 8, 0.1  # in a chunk, at the least
 RECENT, LEAST_BASE, MOST_BASE = 3, 4, 60  # chunks
 SUSPECT, SURE = 0.055, 3.5  # of a step, and standard deviations of a chunk
 FASTER = 0.2  # a job warms up, so a gain counts from this, unless it undoes a slowdown
 MACHINE = 0.4  # of a step, by up to which a shared CPU changes its speed
-IN_A_LINE, OF_THE_LINE = 0.04, 0.15  # of the step and of the line's own time
 IN_A_PHASE, PHASE_LASTS = 0.15, 5.0  # where no line can be named; of a step, and seconds
 # For all parts alike: with a cause or on a GPU, and otherwise. Each has its seconds.
 EXPLAINED, UNEXPLAINED = (0.08, 10.0), (0.5, 60.0)
@@ -163,7 +160,8 @@ class Changes:
             return None
         usual, best = _usual(base), None
         change = _level(recent) / sum(usual) - 1
-        for sign, group in itertools.product((1, -1)[: 1 + (change < -SUSPECT / 2)], _GROUPS):
+        signs = (1, -1) if change < -SUSPECT / 2 else (1,)
+        for sign, group in itertools.product(signs, _GROUPS):
             least = SUSPECT if sign > 0 or self._slowed else FASTER
             found = [sign * _excess(each, usual, group) for each in recent]
             if min(found) > least / 2 and (size := median(found)) > least:
@@ -209,13 +207,15 @@ class Changes:
         excesses = {of: median(_excess(each, usual, of) for each in one.chunks) for of in _GROUPS}
         share = one.sign * excesses[one.group] / (1 + max(0.0, excesses[one.group]))
         alike = all(one.sign * excesses[of] < share / 2 for of in _GROUPS[:-1])
-        old, new = (self._reference, after)[:: one.sign]
-        line, module = _grown(old, new, _line_of, share), _grown(old, new, _module_of, share)
         phase = _PARTS[
             max(one.group, key=lambda at: one.sign * (_level(one.chunks, [at]) - usual[at]))
         ]
-        if alike or phase == "peers":  # no line moves all parts, and one that waits is no cause
-            line = module = None
+        line, module = None, None
+        if (
+            not alike and phase != "peers"
+        ):  # no line moves all parts, and one that waits is no cause
+            old, new = (self._reference, after)[:: one.sign]
+            line, module = what_grew(old, new, share)
         in_phase = one.group != _GROUPS[-1] and share > (
             SUSPECT if phase in ("peers", "data") else IN_A_PHASE
         )
@@ -225,11 +225,16 @@ class Changes:
         changed = one.sign * (_level(one.chunks) / _level(base) - 1) > SUSPECT / 2
         if changed and (line or in_phase):
             self._tell(base, one.chunks, one.step, one.since, one.found, phase, line, module)
-        elif not (line and self._now - one.chunks[0].at < PATIENCE):  # for the machine's speed
+        elif line and self._now - one.chunks[0].at < PATIENCE:
+            return  # the machine may yet come back to its earlier speed
+        else:
             self._in_vain[one.group == _GROUPS[-1]].append(self._now)
             self._drop(one.chunks, keeps_base=False)
-        for event in one.found * (self._suspicion is not one):
-            (self._pass_on if alike and self._reference else self.dissected)(event)
+        for event in one.found:
+            if alike and self._reference:
+                self._pass_on(event)
+            else:
+                self.dissected(event)
 
     def _drop(self, chunks: list[_Chunk], keeps_base: bool) -> None:
         assert self._suspicion
@@ -368,59 +373,3 @@ def _estimate(chunks: Sequence[_Chunk]) -> Estimate:
     level = _level(chunks)  # a chunk may hold the change itself, or a stall
     near = sorted((each.part() for each in chunks), key=lambda time: abs(time - level))
     return mean_of(near[: max(RECENT, 4 * len(near) // 5)])
-
-
-def _line_of(found: Dissection, piece: Piece) -> SourceLine | None:
-    return (
-        None if piece.site is None else (found.sites[piece.site].file, found.sites[piece.site].line)
-    )
-
-
-def _module_of(found: Dissection, piece: Piece) -> str | None:
-    return None if piece.module is None else found.modules[piece.module].name
-
-
-def _grown(
-    before: Sequence[Dissection],
-    after: Sequence[Dissection],
-    key: Callable[[Dissection, Piece], KeyT | None],
-    share: float,
-) -> KeyT | None:
-    """The line or module that explains most of a growth by that share of the longer step."""
-    old, new = (_shares(each, key) for each in (before, after))
-    if not (old and new):
-        return None
-    # Most parts have not changed, and their shares have all fallen by the same factor.
-    factors = sorted(
-        (fmean(new.get(name, [0])) / fmean(each), fmean(each))
-        for name, each in old.items()
-        if fmean(each)
-    )
-    weights = itertools.accumulate(weight for _, weight in factors)
-    scale = min(1.0, next((f for (f, _), w in zip(factors, weights, strict=True) if w > 0.3), 1.0))
-    growth = {
-        name: fmean(each) - scale * fmean(old.get(name, [0]))
-        for name, each in new.items()
-        if name is not None
-    }
-    if not growth:
-        return None
-    name = max(growth, key=growth.__getitem__)
-    had = old.get(name, [0.0])
-    doubt = math.hypot(*(pstdev(each) / math.sqrt(len(each)) for each in (new[name], had)))
-    least = max(IN_A_LINE, OF_THE_LINE * fmean(had), share / 2, 2.5 * doubt)
-    return name if growth[name] > least else None
-
-
-def _shares(
-    found: Sequence[Dissection], key: Callable[[Dissection, Piece], KeyT | None]
-) -> dict[KeyT | None, list[float]]:
-    """In each inspected step, of the band that has had the most."""
-    one = max(
-        found, key=lambda each: len(each.pieces[0].shares) if each.pieces else 0, default=None
-    )
-    shares: dict[KeyT | None, list[float]] = {}
-    for piece in one.pieces if one else ():
-        known = shares.get(name := key(one, piece), [0.0] * len(piece.shares))  # type: ignore[arg-type]
-        shares[name] = [a + b / WHOLE for a, b in zip(known, piece.shares, strict=True)]
-    return shares

@@ -1,5 +1,6 @@
 """Which Python runs the worker, with what environment, and what it can import."""
 
+import contextlib
 import importlib.util
 import os
 import re
@@ -54,8 +55,10 @@ def _active_python() -> str | None:
     if not python or any(map(importlib.util.find_spec, _FRAMEWORKS)):
         return None
     # Only it knows: on a cluster, its torch is often the system's or a module's.
-    lacks = output_of([python, "-c", _LIST_MISSING, *_FRAMEWORKS], ANSWER_SECONDS, "/")
-    return python if lacks is not None and len(lacks.split()) < len(_FRAMEWORKS) else None
+    with contextlib.suppress(InputError):
+        if len(missing_modules(python, _FRAMEWORKS)) < len(_FRAMEWORKS):
+            return python
+    return None
 
 
 def missing_modules(python: str, names: Sequence[str]) -> list[str]:
