@@ -12,8 +12,8 @@ from costtui.engine.session import schema
 from costtui.engine.session.events import Ended, Failed, Samples
 from costtui.engine.session.rows import VisitReader
 from costtui.engine.session.spec import StudySpec
-from costtui.tui import document as tables
 from costtui.tui.cli.main import invoke
+from costtui.tui.document.compared import summary
 from tests.ab.repository import Repository
 from tests.reports.planted import SIZES, line, one_line, session_of, sized
 from tests.scaling.machine import Machine, declare, drive
@@ -91,9 +91,9 @@ def test_a_change_in_peak_memory_is_named():
         return replace(report, series=(replace(report.series[0], points=points),))
 
     (pair,) = compare(holding(16), holding(32)).pairs
-    assert "peak memory +1" in tables.summary(pair) and not pair.regressions
+    assert "peak memory +1" in summary(pair) and not pair.regressions
     assert (pair.memory.size, pair.memory.b - pair.memory.a) == (65536, 1 << 20)
-    assert "memory" not in tables.summary(compare(holding(16), holding(16)).pairs[0])
+    assert "memory" not in summary(compare(holding(16), holding(16)).pairs[0])
 
 
 def test_a_limit_is_not_kept_by_a_fit_that_passes_over_a_failure(tmp_path):

@@ -13,7 +13,7 @@ from costtui.engine.analysis.scaling.predict import predict
 from costtui.engine.probe.worker.protocol import BackToBack, FirstCall
 from costtui.engine.session.events import Declared, Ended, Prepared, Samples
 from costtui.engine.stats.estimate import Estimate
-from costtui.tui import document as tables
+from costtui.tui.document.scaling import answers
 from costtui.tui.exports.json import report_data
 from costtui.tui.text import format_change
 from tests.scaling.machine import FIXED, Machine, declare, drive, examine, holds, line, run
@@ -218,7 +218,7 @@ def test_a_variant_is_called_faster_only_on_enough_samples(rounds, words):
         for series, seconds in enumerate((1.0, 0.9)):
             jittered = [seconds + 1e-3 * index]
             session.events.append(Samples(series=series, size=1, round=index, seconds=jittered))
-    assert words in str(tables.answers(analyse(session)).rows[0].cells[-1])
+    assert words in str(answers(analyse(session)).rows[0].cells[-1])
 
 
 def test_a_sure_change_is_never_printed_with_a_margin_that_includes_none():

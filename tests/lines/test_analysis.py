@@ -13,7 +13,7 @@ from costtui.engine.analysis.lines.profile import shares_at
 from costtui.engine.session import schema
 from costtui.engine.session.events import Samples, Session
 from costtui.engine.session.lines import LineLook
-from costtui.tui import document as tables
+from costtui.tui.document.compared import comparison
 from costtui.tui.exports import render
 from costtui.tui.exports.json import comparison_data, report_data
 from tests.lines.places import finding
@@ -94,7 +94,7 @@ def test_compare_follows_lines_through_edits_and_moves():
     assert {each[1:] for each in verdicts[2:]} == {("same", "same")}
     assert [each["source"] for each in data["removed_lines"]] == ["log(y)"]
     assert holds(found.pairs[0].lines[0].marginal.difference, 3e-6)
-    (table,) = [each for each in tables.comparison(found) if each.id == "changed-lines"]
+    (table,) = [each for each in comparison(found) if each.id == "changed-lines"]
     assert [row.cells[-1] for row in table.rows] == ["edited", "new", "gone"]
 
 

@@ -15,7 +15,7 @@ from costtui.engine.run.follow import open_feed
 from costtui.engine.run.steering import knobs
 from costtui.engine.session.store import read_session
 from costtui.presets._workloads.nccl import Setting, sweep_arguments
-from costtui.tui import document as tables
+from costtui.tui.document.knobs import best_by_size, best_configurations, knob_effects
 from costtui.tui.exports.markdown import markdown_report
 from costtui.tui.exports.text import text_report
 
@@ -143,7 +143,7 @@ def test_a_configuration_is_recommended_only_if_it_beats_nccls_own_defaults(
     assert len(report.tunings) == 2 * 2
     for tuning in report.tunings:
         assert tuning.best.against_defaults.value == pytest.approx(1 / defaults - 1, abs=0.005)
-    script = "\n".join([*tables.best_configurations(report).lines, 'echo "$NCCL_PROTO"'])
+    script = "\n".join([*best_configurations(report).lines, 'echo "$NCCL_PROTO"'])
     chosen = subprocess.check_output(["/bin/sh", "-c", script], text=True).strip()
     assert (chosen, "keep the defaults" in script) == (
         ("Simple", False) if defaults > 1 else ("", True)
@@ -160,11 +160,11 @@ def test_the_report_has_one_best_configuration_although_the_profiled_pass_has_it
     report = tune(FEW | {"gpus": 2})
 
     assert {tuning.best.knobs["channels"] for tuning in report.tunings} == {8, 12}
-    best = tables.best_configurations(report)
+    best = best_configurations(report)
     assert [line for line in best.lines if "MAX_NCH" in line] == ["export NCCL_MAX_NCHANNELS=12"]
-    by_size = tables.best_by_size(report)
+    by_size = best_by_size(report)
     assert len(by_size.rows) == 2 * 3 and "geometry" not in str((best, by_size))
-    assert [table.title for table in tables.knob_effects(report)] == [
+    assert [table.title for table in knob_effects(report)] == [
         "Knobs: all_reduce placement=out-of-place at 64M",
         "Knobs: geometry at 64M",
     ]

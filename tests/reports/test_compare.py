@@ -11,7 +11,7 @@ from costtui.engine.errors import InputError
 from costtui.engine.session.events import Described, Failed, Samples
 from costtui.engine.session.node import Gpu, Node
 from costtui.engine.session.spec import StudySpec
-from costtui.tui import document as tables
+from costtui.tui.document.compared import comparison, summary
 from tests.reports.planted import line, one_line, rich_session, session_of, sized, unsized
 
 
@@ -29,7 +29,7 @@ def test_a_change_in_fixed_cost_alone_is_reported_as_that():
     pair = only_pair(one_line(200e-6, 1e-7), one_line(240e-6, 1e-7, seed=1))
     assert (pair.fixed.verdict, pair.marginal.verdict) == ("slower", "same")
     assert pair.fixed.ratio.low < 1.2 < pair.fixed.ratio.high
-    words = tables.summary(pair).split()
+    words = summary(pair).split()
     assert float(words[1]) == pytest.approx(40, abs=2)
     assert words[2:] == ["µs", "(slower),", "marginal", "unchanged"]
 
@@ -89,7 +89,7 @@ def test_the_fastest_samples_show_a_change_that_a_neighbour_hides():
     assert pair.b.fit.fixed.value < pair.a.fit.fixed.value
     assert pair.fixed.verdict == "slower" and "slower" not in pair.marginal.verdict
     assert pair.fixed.ratio.value == pytest.approx(1.2, abs=0.02)
-    assert "fastest samples" in tables.summary(pair)
+    assert "fastest samples" in summary(pair)
 
 
 def test_new_stalls_are_not_excused_by_the_fastest_samples():
@@ -108,7 +108,7 @@ def test_the_size_at_which_the_winner_changes_is_given():
     pair = only_pair(one_line(2e-4, 2e-7), one_line(6e-4, 1e-7, seed=1))
     (crossing,) = pair.crossovers
     assert crossing.size.value == pytest.approx(4000, rel=0.05)
-    assert "B wins from n≈" in tables.summary(pair)
+    assert "B wins from n≈" in summary(pair)
 
 
 def test_lines_that_differ_only_by_noise_have_no_crossover():
@@ -127,7 +127,7 @@ def test_a_slowdown_between_the_ends_of_a_curve_is_shown():
     cost = line(1e-5, 1e-9)
     a = analyse(session_of(study, [cost]))
     b = analyse(session_of(study, [lambda n: cost(n) * (2 if 4000 < n < 70000 else 1)], seed=1))
-    rows = tables.comparison(compare(a, b))
+    rows = comparison(compare(a, b))
     assert "time at 16K" in str(rows)
 
 

@@ -17,7 +17,8 @@ from costtui.engine.run.follow import open_feed
 from costtui.engine.session.events import Samples, Session
 from costtui.engine.session.spec import Spec
 from costtui.engine.stats.estimate import Estimate
-from costtui.tui import document as tables
+from costtui.tui.document.findings import alerts
+from costtui.tui.document.scaling import fits
 from costtui.tui.exports import FORMATS, render
 from costtui.tui.exports.text import text_report
 from tests.lines.planting import with_lines
@@ -93,7 +94,7 @@ def test_the_text_report_leads_with_findings_and_shows_every_relation():
 
 
 def test_a_series_that_moves_bytes_is_shown_as_latency_and_bandwidth():
-    table = tables.fits(planted.one_line(20e-6, 1e-9, unit="B", sizes=(8, 1024, 1 << 20, 1 << 24)))
+    table = fits(planted.one_line(20e-6, 1e-9, unit="B", sizes=(8, 1024, 1 << 20, 1 << 24)))
     row = dict(
         zip((column.title for column in table.columns), map(str, table.rows[0].cells), strict=True)
     )
@@ -111,7 +112,7 @@ def test_like_findings_are_merged_under_the_worst():
     noisy = [Finding("noisy", f"case{at}", f"it varies by {at}%.", "Be quiet.") for at in range(20)]
     failed = Finding("point-failed", "last", "it broke.", "Mend it.")
     report = replace(planted.one_line(1e-3, 1e-6), findings=(*noisy, failed))
-    first, second = tables.alerts(report)
+    first, second = alerts(report)
     assert (first.code, len(second.evidence)) == ("point-failed", 20)
     texts = [one.text for one in second.paragraphs]
     assert len(texts) == 5 and texts.count("Be quiet.") == 1 and "17 more" in texts[-1]

@@ -7,8 +7,13 @@ import pytest
 from costtui.engine.analysis.analyser import analyse
 from costtui.engine.session.events import Failed, Samples, Session
 from costtui.engine.session.spec import Options
-from costtui.tui import document as tables
-from costtui.tui.document.knobs import other_knob_effects
+from costtui.tui.document.knobs import (
+    best_by_size,
+    best_configurations,
+    knob_effects,
+    other_knob_effects,
+    residual_grids,
+)
 from tests.reports.planted import CONFIGURATIONS, knob_session
 
 CORNER = (2, "a b", 512)
@@ -49,7 +54,7 @@ def test_a_slow_corner_alone_is_raised():
         planted = 0.5 if corner.series == finding.series else 0.0
         assert corner.residual.value == pytest.approx(planted, abs=0.05)
         assert corner.significant == bool(planted)
-    (grid,) = tables.residual_grids(report)
+    (grid,) = residual_grids(report)
     assert [row.cells[0] for row in grid.rows if "!" in str(row.cells[1])] == [
         "channels=2 buffer=a b"
     ]
@@ -64,7 +69,7 @@ def test_a_sure_but_small_miss_is_not_raised():
 def test_a_shell_reads_the_best_configuration_back_exactly():
     report = analyse(knob_session())
     assert all(tuning.beats_reference for tuning in report.tunings)
-    script = "\n".join([*tables.best_configurations(report).lines, 'echo "$CHANNELS|$BUFFER"'])
+    script = "\n".join([*best_configurations(report).lines, 'echo "$CHANNELS|$BUFFER"'])
     assert "# arguments: threads=512" in script
     assert subprocess.check_output(["sh", "-c", script], text=True) == "12|a b\n"
 
@@ -79,17 +84,17 @@ def test_the_size_that_matters_chooses_and_a_rival_elsewhere_is_named(at, channe
     planted = knob_session()
     spec = msgspec.structs.replace(planted.spec, options=Options(at=at))
     report = analyse(Session(spec, list(map(one_channel_wins_at_4k, planted.events))))
-    best = tables.best_configurations(report)
+    best = best_configurations(report)
     assert [line for line in best.lines if "CHANNELS" in line] == [f"export CHANNELS={channels}"]
-    (note,) = map(str, tables.best_by_size(report).notes)
+    (note,) = map(str, best_by_size(report).notes)
     assert note.startswith(f"ring at {other}: ") and note.endswith("is faster here.")
 
 
 def test_of_many_effect_tables_one_is_shown_and_none_is_lost():
     report = analyse(knob_session())
-    assert len(tables.knob_effects(report)) == 2 and not other_knob_effects(report)
+    assert len(knob_effects(report)) == 2 and not other_knob_effects(report)
     many = replace(report, tunings=tuple(replace(report.tunings[0], size=n) for n in range(1, 7)))
-    (shown,) = tables.knob_effects(many)
+    (shown,) = knob_effects(many)
     assert shown.title == "Knobs: ring at 6" and "other sizes" in shown.notes[-1].text
     assert len(other_knob_effects(many)) == 5
 
@@ -103,14 +108,14 @@ def test_a_configuration_that_was_wrong_at_one_size_is_ranked_at_none():
         (12, "a b", 128)
     ] * 2
     assert all(one.predicted is None for one in report.interactions if "buffer" in one.moved)
-    assert all("wrong result" in str(table.rows) for table in tables.knob_effects(report))
+    assert all("wrong result" in str(table.rows) for table in knob_effects(report))
 
 
 def test_a_lucky_winner_is_not_sold_as_a_gain():
     report = analyse(knob_session(effects={}, noise=0.05, seed=1))
     assert any(tuning.best.moved for tuning in report.tunings)
     assert not any(tuning.beats_reference for tuning in report.tunings)
-    assert "not distinguishable from the reference" in str(tables.best_configurations(report).lines)
+    assert "not distinguishable from the reference" in str(best_configurations(report).lines)
 
 
 def test_nothing_is_ranked_before_anything_is_measured():

@@ -10,7 +10,7 @@ from costtui.engine.analysis.series import Point, Series
 from costtui.engine.session.spec import Spec
 from costtui.engine.stats.estimate import Estimate
 from costtui.engine.units import MEMORY
-from costtui.tui import document as tables
+from costtui.tui.document import measured, scaling
 
 WEIGHTS, PER_SAMPLE = 3 << 30, 5 << 20
 
@@ -30,7 +30,7 @@ def test_memory_is_fitted_and_predicted():
 
 def test_memory_is_tabulated_in_bytes_and_has_no_throughput():
     report = Report(Spec(target="x", created=0), "complete", series=(memory_series(),))
-    fits, points = tables.fits(report), tables.points(report, 0)
+    fits, points = scaling.fits(report), measured.points(report, 0)
     assert fits.title == "Fits: memory = fixed + marginal × work"
     assert tuple(map(str, fits.rows[0].cells[1:3])) == (
         "3.000 ± 0.001 GiB",

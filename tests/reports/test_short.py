@@ -17,8 +17,9 @@ from costtui.engine.analysis.finding import CODES, DOUBTS, SERIOUS, Finding, Whe
 from costtui.engine.run.catalogue import presets
 from costtui.engine.session.spec import BudgetSpec, StudySpec, Term
 from costtui.engine.stats.estimate import Estimate
-from costtui.tui import document as tables
 from costtui.tui.document.answer import answer
+from costtui.tui.document.context import status
+from costtui.tui.document.findings import alerts
 from costtui.tui.exports.json import report_data
 from costtui.tui.exports.text import short_report, text_report
 from tests.ab.planted import ab_report
@@ -118,7 +119,7 @@ def test_any_flood_of_findings_fits_and_keeps_every_code(seed):
     remarks = tuple(f"remark {at} " * 30 for at in range(chance.choice([0, 50])))
     report = replace(base, findings=tuple(findings), remarks=remarks)
     text = fitting(report, ascii=bool(seed % 2))
-    assert all(f"! {alert.code}" in text for alert in tables.alerts(report))
+    assert all(f"! {alert.code}" in text for alert in alerts(report))
     assert all(f"! {one.code}" in text for one in findings if one.code in (*SERIOUS, *DOUBTS))
 
 
@@ -177,13 +178,13 @@ def test_findings_with_one_cause_are_told_once_and_json_keeps_them_all():
         Finding("not-linear", "step", "It is steep.", "Sort.", 0, where=there),
     )
     report = replace(planted.one_line(1e-3, 1e-6), findings=findings)
-    assert [one.code for one in tables.alerts(report)] == ["low-efficiency", "not-linear"]
+    assert [one.code for one in alerts(report)] == ["low-efficiency", "not-linear"]
     text = words(short_report(report))
     assert "It idles. This also raises fixed-cost-dominates, sublinear." in text
     assert text.count("Do not sleep.") == text.count("sleep(1)") == 1
     assert {one["code"] for one in report_data(report)["findings"]} == {f.code for f in findings}
     apart = replace(report, findings=(replace(findings[0], where=there), findings[1]))
-    assert len(tables.alerts(apart)) == 2
+    assert len(alerts(apart)) == 2
 
 
 def test_the_same_words_about_several_series_come_once():
@@ -214,7 +215,7 @@ def test_the_same_words_about_several_series_come_once():
 )
 def test_the_ending_is_in_plain_words(reason, plain):
     report = replace(planted.one_line(1e-3, 1e-6), ended=reason)
-    assert tables.status(report).split(" · ")[0] == plain
+    assert status(report).split(" · ")[0] == plain
 
 
 def test_sizes_of_a_grid_are_not_rivals():

@@ -11,9 +11,8 @@ from costtui.engine.analysis.plan import plans, typed_limits
 from costtui.engine.errors import InputError
 from costtui.engine.run.follow import open_feed
 from costtui.engine.session.events import Progress
-from costtui.tui import document as tables
 from costtui.tui.app.table import ReportTable, can_be_sorted, sorted_rows
-from costtui.tui.document import cells
+from costtui.tui.document import cells, findings
 from costtui.tui.document.blocks import Column, Row, make_table, number
 from costtui.tui.exports import FORMATS, render
 from tests.lines.planting import planted
@@ -56,7 +55,7 @@ async def test_a_new_report_reaches_the_screen_and_x_stops_the_run():
 
 async def test_every_finding_is_reached_from_the_overview_and_leads_to_its_series():
     report = reports.crowded()
-    alerts = tables.alerts(report)
+    alerts = findings.alerts(report)
     async with showing(report) as user:
         assert user.row_with("1 Overview").endswith("12 findings")
         await user.press("f")

@@ -8,12 +8,12 @@ from rich.text import Text
 
 from ...engine.analysis.compare import Comparison
 from ...engine.analysis.report import Report
-from .. import document as tables
-from ..document import compared, course, tuned
+from ..document import compared, context, course, tuned
 from ..document.blocks import Alert, Evidence
 from ..document.breakdown import achieved, largest_operator
 from ..document.cells import value_of
 from ..document.context import ending
+from ..document.names import headline_point, label
 from ..document.view_state import ViewState
 from ..document.views import VIEWS
 from ..plot.bars import gauge
@@ -42,9 +42,9 @@ def tabs(state: ViewState, offered: Sequence[str], current: str, width: int) -> 
         for number, name in enumerate(VIEWS, start=1):
             if name in offered:
                 key = (str(number), PLAIN if name == current else KEY)
-                label = line(space, key, space, name, " ")
-                label.stylize(CHOSEN if name == current else PLAIN)
-                labels.append(_clickable(label, f"tab({name!r})"))
+                tab = line(space, key, space, name, " ")
+                tab.stylize(CHOSEN if name == current else PLAIN)
+                labels.append(_clickable(tab, f"tab({name!r})"))
         return line(*labels)
 
     forms = [row(" "), row("")]
@@ -62,7 +62,7 @@ def _clickable(text: Text, action: str) -> Text:
 
 
 def status_line(report: Report, width: int) -> list[Text]:
-    name = tables.title(report)
+    name = context.title(report)
     if report.spec.watch and len(name) > width // 2:  # a command can be of any length
         name = f"{name[: width // 2 - 1]}…"
     title = line((f" {name.rpartition('/')[2] if report.spec.reader else name} ", CHOSEN))
@@ -148,7 +148,7 @@ def _what_changed(state: ViewState, found: Comparison, width: int) -> list[Text]
     chosen = state.pair if state.selection.series is not None else None
     worst = (pair for pair, _ in found.failing([worst_verdict]))
     pair = chosen or next(worst, state.pair)
-    about = f"{tables.label(pair.a)}: {tables.summary(pair)}. " if pair and not found.empty else ""
+    about = f"{label(pair.a)}: {compared.summary(pair)}. " if pair and not found.empty else ""
     return wrap(width, opening, about, (f"{compared.sides(state.report)}.", FAINT), indent=2)
 
 
@@ -185,7 +185,7 @@ def _in_words(state: ViewState) -> str:
     if series is None or state.index not in table.series:
         return ""
     name, *cells = table.rows[table.series.index(state.index)].cells
-    point = tables.headline_point(report, series)
+    point = headline_point(report, series)
     terms = [
         f"{column.title} {cell}"
         for column, cell in zip(table.columns[1:], cells, strict=True)

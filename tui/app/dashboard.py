@@ -22,8 +22,8 @@ from ...engine.errors import InputError
 from ...engine.run.feed import Feed
 from ...engine.run.run import Run
 from ...engine.session.masking import repeatable
-from .. import document as tables
 from ..document import views
+from ..document.context import title
 from ..document.view_state import Scope, ViewState
 from ..plot.palette import BAD, BOLD, WARNING
 from ..terminal.driver import Pace
@@ -380,10 +380,10 @@ class Dashboard(RunControls):
         self.select()
 
     def action_save(self) -> None:
-        self.app.push_screen(SaveAs(self.feed, tables.title(self.state.report)), self._written)
+        self.app.push_screen(SaveAs(self.feed, title(self.state.report)), self._written)
 
     def action_export(self) -> None:
-        self.app.push_screen(Export(self.feed, tables.title(self.state.report)), self._written)
+        self.app.push_screen(Export(self.feed, title(self.state.report)), self._written)
 
     def _written(self, message: str | None) -> None:
         self.state = self.state.updated(self.state.report, self.feed.path)

@@ -19,9 +19,10 @@ from ...engine.run.feed import Feed
 from ...engine.run.follow import open_feed
 from ...engine.session.spec import Number
 from ...engine.session.store import recent
-from .. import document as tables
 from .. import exports as reports
+from ..document import memory, names
 from ..document.blocks import Note, Paragraph, Table
+from ..document.memory import predictions
 from ..document.view_blocks import with_tones
 from ..document.view_state import ViewState, neighbour
 from ..document.views import prepare
@@ -103,7 +104,7 @@ class WhatIf(Dialog[None]):
         except InputError as error:
             sizes, blocks = [], list(_advice(state, error, bool(text.strip())))
         if series and (about := state.about_series):
-            label = tables.label(series, state.report)
+            label = names.label(series, state.report)
             blocks.append(Paragraph("about-series", f"{label}: {' '.join(about)}"))
         self._answers.show(blocks, self.ROWS)
         axis = series.axis if series else None
@@ -134,7 +135,7 @@ def _answer(state: ViewState, text: str) -> tuple[Table, list[dict[str, Number]]
 
     found = sorted(plans(report, words, limits), key=other)[:MOST_ANSWERS]
     table = _with_warnings(
-        tables.plans(found, limits), (p.extrapolated or not p.fits for p in found)
+        memory.plans(found, limits), (p.extrapolated or not p.fits for p in found)
     )
     return table, [one.sizes for one in found]
 
@@ -145,7 +146,7 @@ def _predictions(state: ViewState, answers: list[Answer]) -> Table:
     own = (series.case, series.params) if series else None
     first = sorted(answers, key=lambda a: (a.case not in models, (a.case, a.params) != own))
     shown = first[:MOST_ANSWERS]
-    table = _with_warnings(tables.predictions(shown), (one.extrapolated for one in shown))
+    table = _with_warnings(predictions(shown), (one.extrapolated for one in shown))
     if len(first) > MOST_ANSWERS:
         table = replace(table, notes=(Note(f"and {len(first) - MOST_ANSWERS} more"),))
     return table

@@ -16,8 +16,8 @@ from ...engine.analysis.steps.results import WatchedRun
 from ...engine.analysis.surfaces.fit import WORST_MISS
 from ...engine.analysis.surfaces.predict import Cell, HeatMap
 from ...engine.units import format_size
-from .. import document as tables
 from ..document import steps
+from ..document.names import label
 from ..document.surfaces import cell_key, cell_text, heat_title, verdict
 from ..document.view_blocks import PictureId
 from ..document.view_state import SurfacePlace, ViewState
@@ -61,7 +61,7 @@ def _series_name(state: ViewState, rows: int, width: int) -> list[Text]:
     marker = (series_marker(state.index), series_style(state.index))
     count = len(state.report.series)
     place = (f"  series {state.index + 1} of {count}" * (count > 1), FAINT)
-    return wrap(width, marker, " ", (tables.label(state.series, state.report), BOLD), place)
+    return wrap(width, marker, " ", (label(state.series, state.report), BOLD), place)
 
 
 def _run_names(state: ViewState, rows: int, width: int) -> list[Text]:
@@ -98,9 +98,9 @@ def _phase_keys(run: WatchedRun) -> Iterator[Text]:
         yield line((f"step {format_time(whole)}", BOLD))
         for name, time in run.steady.phases.items():
             share = format_share(time.value / (whole.value or 1.0))
-            label = f" {steps.phase_name(run, name)} {format_time(time.value)}"
+            named = f" {steps.phase_name(run, name)} {format_time(time.value)}"
             if time.value:
-                yield line(PHASE_MARKS[name], label, (f" {share}", FAINT))
+                yield line(PHASE_MARKS[name], named, (f" {share}", FAINT))
     for kind, mark in APART_MARKS.items():
         if any(kind in one.apart for one in run.history):
             yield line((f"{mark} {_APART.get(kind, 'unsteady')}", FAINT))
@@ -125,8 +125,8 @@ def _timeline(device: Device, rows: int, width: int) -> list[Text]:
     for row in reversed(range(rows)):
         cells = [_busy_cell(*shares, row, rows) for shares in zip(busy, kernels, strict=True)]
         runs = groupby(cells, key=lambda cell: _COPIES if cell == "▒" else _KERNELS)
-        label = {rows: "100% ┤", rows / 2: " 50% ┤"}.get(row + 1, "     │")  # of a row's top
-        lines.append(line((label, FAINT), *(("".join(run), style) for style, run in runs)))
+        tick = {rows: "100% ┤", rows / 2: " 50% ┤"}.get(row + 1, "     │")  # of a row's top
+        lines.append(line((tick, FAINT), *(("".join(run), style) for style, run in runs)))
     start, end = "  0% └ 0 ", f" {format_time(activity.span)}"
     return [*lines, line((start + "─" * (width - len(start) - len(end)) + end, FAINT))]
 

@@ -17,8 +17,7 @@ from ...engine.analysis.series import Series
 from ...engine.nouns import plural
 from ...engine.stats.estimate import Estimate
 from ...engine.units import MEMORY, TIME, format_bytes
-from .. import document as tables
-from ..document.names import approximate_size
+from ..document.names import approximate_size, at_size, label
 from ..document.view_state import ViewState
 from ..plot.bars import bar
 from ..plot.chart import BAND, CEILING, REGIME, Chart, Plotted, draw_chart
@@ -185,7 +184,7 @@ def _host_and_device(data: PlotData) -> list[tuple[str, str, tuple[PlotPoint, ..
 
 
 def _labeller(mode: Mode, series: Series) -> Callable[[float], str]:
-    def label(value: float) -> str:
+    def labelled(value: float) -> str:
         if value == 0:
             return "0"
         if mode == "residuals":
@@ -194,7 +193,7 @@ def _labeller(mode: Mode, series: Series) -> Callable[[float], str]:
             return format_tick(value, "B/s" * (series.unit == "B" and series.quantity == TIME))
         return format_tick(value, series.quantity)
 
-    return label
+    return labelled
 
 
 def _legend(state: ViewState, series: Series, named: list[int], unnamed: int) -> list[Text]:
@@ -211,7 +210,7 @@ def _legend(state: ViewState, series: Series, named: list[int], unnamed: int) ->
     scale = "log-log" if _log_values(state) else log_sizes
     keys = [line((what, BOLD), f" against {series.axis}", (f", {scale} ", FAINT))]
     for at in (state.index, *named):
-        name = tables.label(state.report.series[at], state.report)
+        name = label(state.report.series[at], state.report)
         style = BOLD if at == state.index else PLAIN
         keys.append(line((series_marker(at), series_style(at)), " ", (name, style)))
     own = series_style(state.index) + BOLD
@@ -233,7 +232,7 @@ def _single_points(state: ViewState, series: Series, width: int, height: int) ->
     longest = max((cost.value for cost in costs.values() if cost), default=0.0)
     place = list(costs).index(state.index) if state.index in costs else 0
     shown = list(costs)[max(min(place - height // 2, len(costs) - height + 1), 0) :][:height]
-    names = {at: line(tables.label(state.report.series[at], state.report)) for at in shown}
+    names = {at: line(label(state.report.series[at], state.report)) for at in shown}
     name_width = min(max((name.cell_len for name in names.values()), default=0), width // 3)
     lines, end = [], 0
     for at in shown:
@@ -259,7 +258,7 @@ def cost_bar(state: ViewState, rows: int, width: int) -> list[Text]:
     size = next((one for one in sizes if one is not None), None)
     if series is None or size is None:
         return []
-    where = tables.at_size("", size, series.axis).strip()
+    where = at_size("", size, series.axis).strip()
     split = split_at(series, size)
     if split is None:
         return fill(shorten(_no_split(state, series, where, width), 2, width), 2)
@@ -270,7 +269,7 @@ def _no_split(state: ViewState, series: Series, where: str, width: int) -> list[
     point = state.point if state.selection.what_if is None else None
     measured = ""
     if point and point.cost:
-        at = tables.at_size("", point.size, series.axis)
+        at = at_size("", point.size, series.axis)
         measured = f"{format_amount(point.cost, series.quantity)}{at}. "
     why = (series.fit.caveat or "the fit gives no fixed cost") if series.fit else "there is no fit"
     unknown = f"No split into fixed and marginal{'' if measured else ' ' + where}: {why}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import lru_cache
 from itertools import zip_longest
 
@@ -9,6 +10,8 @@ from rich.cells import cell_len
 from rich.style import Style
 from rich.text import Text
 
+from ..document.blocks import Table
+from ..document.cells import Cell
 from ..plot.palette import BAD, BOLD, FAINT, GOOD, PLAIN, WARNING
 from ..terminal.cells import GLYPHS
 from ..text import clean, to_ascii
@@ -29,6 +32,21 @@ def printable(text: str) -> str:
 @lru_cache(maxsize=4096)
 def _printable(text: str, ascii: bool) -> str:
     return to_ascii(clean(text).translate(GLYPHS)) if ascii else clean(text)
+
+
+def in_ascii(table: Table) -> Table:
+    """Some characters become several, so this comes before any measuring."""
+    if not ASCII_ONLY.get():
+        return table
+
+    def converted(cell: Cell) -> Cell:
+        return (
+            printable(cell) if isinstance(cell, str) else replace(cell, text=printable(cell.text))
+        )
+
+    columns = tuple(replace(one, title=printable(one.title)) for one in table.columns)
+    rows = tuple(replace(row, cells=tuple(map(converted, row.cells))) for row in table.rows)
+    return replace(table, columns=columns, rows=rows)
 
 
 def line(*pieces: Piece) -> Text:

@@ -20,8 +20,7 @@ from ..document.layout import GAP, cell_lines, column_widths, cut, fit_width, pa
 from ..document.view_blocks import Changes, Listing, Span
 from ..plot.palette import BOLD, FAINT, PLAIN, series_marker, series_style
 from ..terminal.table import UnmeasuredTable
-from .ascii import in_ascii
-from .styled import BLANK, TONES, line, printable
+from .styled import BLANK, TONES, in_ascii, line, printable
 from .widgets import Select
 
 BAR_CELLS = (13, 61)  # the fewest and the most; odd, so that a bar has a middle

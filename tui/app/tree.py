@@ -16,10 +16,10 @@ from ..document.view_state import TreePlace, ViewState
 from ..plot.bars import bar
 from ..plot.palette import BOLD, CHOSEN, FAINT, FIXED, MARGINAL, PLAIN
 from ..text import format_time, per
-from .ascii import in_ascii
 from .styled import (
     fill,
     fit,
+    in_ascii,
     line,
     printable,
     shorten,

@@ -16,6 +16,7 @@ from textual.widget import Widget
 from ..document import views
 from ..document.blocks import Paragraph, Table, Verbatim
 from ..document.view_blocks import Choice, Heading, Listing, Output, Picture, ViewBlock
+from ..document.view_overview import sidebar
 from ..document.view_state import ViewState, neighbour
 from ..plot.palette import BOLD, FAINT, PLAIN
 from ..terminal.app import RemoteApp
@@ -212,7 +213,7 @@ class Views(Horizontal):
         for view in self._views.values():
             view.display = view is self.view
         wide = self.app.size.width >= SIDEBAR_FROM and name in WITH_SIDEBAR
-        beside = list(views.sidebar(state)) if wide else []
+        beside = list(sidebar(state)) if wide else []
         self.sidebar.display = bool(beside)
         self.sidebar.show(beside, self.size.height)
         moved = "findings" if beside else None  # the sidebar has them

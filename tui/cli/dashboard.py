@@ -57,7 +57,8 @@ def _leave_behind(feed: Feed | None, ascii: bool) -> Run | None:
     if feed is None:
         return None
     from ...engine.run.run import Run
-    from ..document import course, fits
+    from ..document import course
+    from ..document.scaling import fits
     from ..document.steps import headline_run, phases
     from .ending import keeping, print_report
 

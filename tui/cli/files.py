@@ -173,7 +173,7 @@ def predict(
 ) -> None:
     """Predict the time and the peak memory at sizes that were not measured."""
     from ...engine.analysis.whatif import what_if
-    from ..document import predictions
+    from ..document.memory import predictions
     from ..exports.json import dumps, predictions_data
 
     check_choice("--format", format, TEXT_OR_JSON)
@@ -204,7 +204,7 @@ def plan(
 ) -> None:
     """Find the largest size within a memory limit, a latency limit or both."""
     from ...engine.analysis.plan import Limits, plans
-    from .. import document as tables
+    from ..document import memory
     from ..exports.json import dumps, plans_data
 
     check_choice("--format", format, TEXT_OR_JSON)
@@ -213,7 +213,7 @@ def plan(
     if format == "json":
         emit(dumps(plans_data(found)))
     else:
-        print_tables([tables.plans(found, limits)], ascii)
+        print_tables([memory.plans(found, limits)], ascii)
     if not any(one.fits for one in found):
         unknown = any(one.limited_by == "range" for one in found)
         tell(f"costtui: nothing {'is known to fit' if unknown else 'fits'} within {limits}")

@@ -5,15 +5,19 @@ it, never by a title. Several blocks may share one. Text in a block holds no mar
 characters.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from ...engine.analysis.finding import SERIOUS
-from ...engine.analysis.plots import PlotData, PlotPoint
 from ...engine.session.spec import Number
 from ..text import clean
 from .cells import Cell, is_empty
+
+if TYPE_CHECKING:  # it brings NumPy, which the picker and `list` do without
+    from ...engine.analysis.plots import PlotData, PlotPoint
 
 Tone = Literal["plain", "good", "warning", "bad"]
 
@@ -72,7 +76,7 @@ class Table:
         """Of each row, in a table whose rows are about series."""
         return tuple(row.series for row in self.rows if row.series is not None)
 
-    def with_columns(self, kept: Sequence[int]) -> "Table":
+    def with_columns(self, kept: Sequence[int]) -> Table:
         rows = (replace(row, cells=tuple(row.cells[at] for at in kept)) for row in self.rows)
         return replace(self, columns=tuple(self.columns[at] for at in kept), rows=tuple(rows))
 
@@ -236,7 +240,7 @@ class Group:
 
     id: str
     title: str
-    blocks: "tuple[Block | Group, ...]"
+    blocks: tuple[Block | Group, ...]
     folded: bool = False  # shown only on a click
 
 
