@@ -29,13 +29,13 @@ def without_hiccups(times: Floats) -> Floats:
     return np.where(odd, usual, times)
 
 
-def without_looking(times: Floats, costs: Floats, looping: Rows, usual: float | None) -> Floats:
-    """`usual` is the time of these pieces together, if their excess is all due to looking.
+def without_looking(times: Floats, costs: Floats, looping: Rows, usual: float) -> Floats:
+    """`usual` is the time of these pieces together, in a step that is not inspected.
 
     A tracer slows Python that is `looping` many times over, or else not at all: a loop that polls
     until something happens only makes fewer turns. The excess shows which.
     """
-    if usual is not None and looping.any():
+    if looping.any():
         others = np.minimum(DOUBT * costs, times)[~looping].sum()
         excess = times.sum() - others - usual * times.shape[1]
         if excess < POLLING * np.minimum(costs, times)[looping].sum():
@@ -43,7 +43,7 @@ def without_looking(times: Floats, costs: Floats, looping: Rows, usual: float | 
     return _less_looking(times, costs, usual)
 
 
-def _less_looking(times: Floats, costs: Floats, usual: float | None) -> Floats:
+def _less_looking(times: Floats, costs: Floats, usual: float) -> Floats:
     """A long piece loses a multiple of its estimate. A piece that is nearly all looking shrinks in
     proportion instead, since a small error in that multiple would wipe it out."""
     times = np.maximum(times - SURELY * costs, KEPT * times)
@@ -53,9 +53,9 @@ def _less_looking(times: Floats, costs: Floats, usual: float | None) -> Floats:
         return left
 
     low, high = 0.0, MOST_FACTOR
-    for _ in range(0 if usual is None else 12):
+    for _ in range(12):
         middle = (low + high) / 2
-        too_long = less(middle).sum() > (usual or 0.0) * times.shape[1]
+        too_long = less(middle).sum() > usual * times.shape[1]
         low, high = (middle, high) if too_long else (low, middle)
     return less(low)
 

@@ -7,7 +7,6 @@ ways to divide the same whole.
 import bisect
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -67,15 +66,8 @@ class _Work(NamedTuple):
 
 
 _Where = tuple[int, int, _Work]  # with the host's origin and phase
-
-
-@dataclass
-class _Look:
-    """One step. The values are nanoseconds, calls, the cost of looking, and hidden nanoseconds."""
-
-    amounts: defaultdict[_Where, list[float]] = field(
-        default_factory=lambda: defaultdict(lambda: [0.0] * 4)
-    )
+# One step. The values are nanoseconds, calls, the cost of looking, and hidden nanoseconds.
+_Look = defaultdict[_Where, list[float]]
 
 
 class Recorded:
@@ -138,7 +130,8 @@ class Recorded:
         every = [*spans, *(Span(a, max(b, a + 1), rank, Task()) for a, b in marks)]
         edge = GPU_EDGE_COST if self._recording.on_gpu and not on_jax else EDGE_COST
         python, idle = list[tuple[list[float], int]](), _Work(None, 0, None, None)
-        look, place, passed, backlog = None, (0, 0), 0, 0.0
+        look: _Look | None = None
+        place, passed, backlog = (0, 0), 0, 0.0
         marked: list[float] | None = None  # the amounts of the Python before the latest mark
         uncounted = {at for at, span in enumerate(spans) if span.counts}
         for start, end, open_ in stretches(every):
@@ -150,9 +143,10 @@ class Recorded:
                 marked = python[-1][0] if python and not self._recording.on_gpu else None
                 python, place = [], (mark.origin, mark.phase)
                 backlog *= mark.kind != SYNC
-                if mark.kind == END and look:
+                if mark.kind == END and look is not None:
                     yield look
-                look = _Look() if mark.kind == BEGIN else None if mark.kind == END else look
+                if mark.kind in (BEGIN, END):
+                    look = _Look(lambda: [0.0] * 4) if mark.kind == BEGIN else None
             if look is None:
                 continue
             if open_ and open_[0] >= len(spans):
@@ -162,7 +156,7 @@ class Recorded:
                     marked[2] += own / SURELY
                 continue
             for at in open_:
-                amounts = look.amounts[(*place, works[at])]
+                amounts = look[(*place, works[at])]
                 amounts[0] += (end - start) / len(open_)
                 amounts[1] += at in uncounted
                 amounts[2] += edge * (not on_jax)
@@ -172,7 +166,7 @@ class Recorded:
             if open_:
                 backlog += (end - start) * (on_jax and self._serial)
             else:
-                amounts, hidden = look.amounts[(*place, idle)], min(end - start, backlog)
+                amounts, hidden = look[(*place, idle)], min(end - start, backlog)
                 amounts[0], amounts[2] = amounts[0] + end - start, amounts[2] + edge
                 amounts[3], backlog = amounts[3] + hidden, backlog - hidden
                 python.append((amounts, end - start))
@@ -185,17 +179,15 @@ class Recorded:
         recording = self._recording
         looks = self.looks if chosen is None else [self.looks[at] for at in chosen]
         looks = looks[len(looks) > 2 and looks[0] is self.looks[0] :]  # all is new in the first
-        totals = [sum(each[0] for each in look.amounts.values()) for look in looks]
+        totals = [sum(each[0] for each in look.values()) for look in looks]
         limit = DISTURBED * sorted(totals)[(len(totals) - 1) // 2] if looks else 0.0
         looks = [look for look, total in zip(looks, totals, strict=True) if 0 < total <= limit]
         if not looks:
             return Dissection(problem=recording.problem or NO_STEP)
-        keys = {key: at for at, key in enumerate({key: 0 for one in looks for key in one.amounts})}
+        keys = {key: at for at, key in enumerate({key: 0 for one in looks for key in one})}
         amounts = np.zeros((4, len(keys), len(looks)))
         for column, look in enumerate(looks):
-            amounts[:, [keys[key] for key in look.amounts], column] = np.array(
-                [*look.amounts.values()]
-            ).T
+            amounts[:, [keys[key] for key in look], column] = np.array([*look.values()]).T
         times = self._corrected(list(keys), amounts, usual * 1e9, phases)
         rows = np.column_stack([amounts[1].mean(axis=1), times / times.sum(axis=0)])
         listed = Counter[str]()

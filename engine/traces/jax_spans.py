@@ -64,12 +64,10 @@ def spans_of(space: Message) -> JaxSpans:
     for function, own in runs.items():
         # A queued run may start after later launches. Runs and launches have one order, though.
         if len(own) == len(launches := programs.launches[function]):
-            for at, time in (
-                (at, t) for each, t in zip(own.values(), launches, strict=True) for at in each
-            ):
-                found.spans[at] = (span := found.spans[at])._replace(
-                    task=span.task._replace(launched=time)
-                )
+            for run, time in zip(own.values(), launches, strict=True):
+                for at in run:
+                    span = found.spans[at]
+                    found.spans[at] = span._replace(task=span.task._replace(launched=time))
     found.spans += programs.kernels(sorted(on_gpu or (), key=lambda event: event.start))
     found.precision = next((kind for kind, _ in programs.arithmetic.most_common(1)), None)
     return found
@@ -133,10 +131,8 @@ class _Programs:
         launched = times[at - 1] if (at := bisect.bisect(times, event.start)) else None
         if operation is None:
             name = re.sub(r"[._]\d+$", "", event.name)[:80]
-            task = Task(OperatorSite(name=name, flops=None), launched=launched, is_python=False)
-            return Span(
-                event.start, event.end, IN_A_LOOP if name in HOLDS_OTHERS else WORKING, task
-            )
+            operator = OperatorSite(name=name, flops=None)
+            operation = Operation(operator, (), name in HOLDS_OTHERS, None)
         if operation.precision:
             self.arithmetic[operation.precision] += round(operation.operator.flops or 0)
         task = Task(operation.operator, operation.parts, launched=launched, is_python=False)

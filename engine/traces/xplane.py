@@ -18,14 +18,8 @@ _PLANE_NAME, _PLANE_LINES, _PLANE_EVENT_TYPES, _PLANE_STAT_TYPES = 2, 3, 4, 5
 _LINE_NAME, _LINE_START_NS, _LINE_EVENTS = 2, 3, 4
 _EVENT_TYPE, _EVENT_OFFSET_PS, _EVENT_DURATION_PS, _EVENT_STATS = 1, 2, 3, 4
 _TYPE_NAME, _TYPE_STATS = 2, 5
-_STAT_TYPE, _STAT_UNSIGNED, _STAT_SIGNED, _STAT_TEXT, _STAT_BYTES, _STAT_REFERENCE = (
-    1,
-    3,
-    4,
-    5,
-    6,
-    7,
-)
+_STAT_TYPE, _STAT_UNSIGNED, _STAT_SIGNED = 1, 3, 4
+_STAT_TEXT, _STAT_BYTES, _STAT_REFERENCE = 5, 6, 7
 
 # A file starts with its first plane, and that with its id (left out when 0) and its name.
 _START = re.compile(
