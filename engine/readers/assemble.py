@@ -138,7 +138,9 @@ def assemble(name: str, reading: Reading, options: ReadOptions) -> list[Event]:
             f"Left out {counted(len(unusable), 'time')} of zero, or out of any range, "
             f"in {listing(unusable)}."
         )
-    _check_any(len(found), reading)
+    if not found:
+        reasons = [*(notice.message for notice in reading.notices), *reading.remarks]
+        raise InputError(f"this {reading.format} holds no times. {' '.join(reasons[:2])}".strip())
     specs = tuple(map(_spec, found.values()))
     return [Declared(study=StudySpec(name=name, series=specs, lead=lead)), *events]
 
@@ -225,12 +227,6 @@ def _series_of(
     if len(found) > MAX_SERIES:
         raise InputError(f"it holds more than {MAX_SERIES:,} series: choose some with --where")
     return found[key]
-
-
-def _check_any(count: int, reading: Reading) -> None:
-    if not count:
-        reasons = [*(notice.message for notice in reading.notices), *reading.remarks]
-        raise InputError(f"this {reading.format} holds no times. {' '.join(reasons[:2])}".strip())
 
 
 def _spec(series: _Series) -> SeriesSpec:

@@ -201,14 +201,9 @@ def _headings(section: Section) -> tuple[str, str, str, tuple[str, ...]]:
 
 
 def _axis_value(cell: str) -> Value:
-    power = parse_amount(cell) if "^" in cell else None
-    return (
-        number_or_text(max(power.by_mark.values()))
-        if power
-        else number_or_text(cell)
-        if cell[-1].isdigit()
-        else cell
-    )
+    if "^" in cell and (power := parse_amount(cell)):
+        return number_or_text(max(power.by_mark.values()))
+    return number_or_text(cell) if cell[-1].isdigit() else cell
 
 
 def _by_name(items: object) -> dict[str, dict[str, Any]]:

@@ -12,6 +12,7 @@ from .source import Source
 _TITLE = re.compile(r"^.{0,80}?# OSU (.{1,100}?)(?: Test)?(?: v([\d.]+))? *$", re.MULTILINE | re.I)
 _COLUMN_GAP = re.compile(r"\s{2,}|\t|(?<=\))\s|(?<=^Size)\s", re.IGNORECASE)
 _VALUE = re.compile(r"\d{1,20}\.\d{2,20}|\d{1,20}|Pass|Fail|nan|inf")
+_MEASURED = re.compile(r"\(us\)|MB/s", re.IGNORECASE)  # in the name of a time or a bandwidth
 _BYTES_PER_MB = 1e6
 
 
@@ -66,7 +67,7 @@ def _tables(text: str, reading: Reading) -> list[_Table]:
             if table.columns:
                 tables.append(_Table(table.case))
             tables[-1].params = {"datatype": cells[-1].rstrip(".")}
-        elif line.startswith("#") and re.search(r"\(us\)|MB/s", line, re.IGNORECASE):
+        elif line.startswith("#") and _MEASURED.search(line):
             table.columns = _COLUMN_GAP.split(line.lstrip("# \t"))
         elif table.columns and re.fullmatch(r"[0-9.]+", cells[0]):
             # Every measured value has decimals, so one without them was cut short.
@@ -87,7 +88,7 @@ def _has_size(table: _Table) -> bool:
 
 
 def _measurements(table: _Table, params: Params, options: ReadOptions) -> list[Measurement]:
-    usable = [name for name in table.columns if re.search(r"\(us\)|MB/s", name, re.IGNORECASE)]
+    usable = [name for name in table.columns if _MEASURED.search(name)]
     # A non-blocking test's first column includes the computation that it overlaps.
     default = next((name for name in usable if name.startswith("Pure Comm")), usable[0])
     column = time_column(options, usable, default)

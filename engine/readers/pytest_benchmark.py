@@ -12,14 +12,7 @@ import msgspec
 from ..session.spec import Params
 from ..units import SECONDS_PER
 from . import ReadOptions
-from .reading import (
-    Measurement,
-    Reading,
-    Section,
-    number_or_text,
-    time_column,
-    type_params,
-)
+from .reading import Measurement, Reading, Section, number_or_text, time_column, type_params
 from .sections import printed_runs
 from .source import Source
 from .table import Grid, find_grids
@@ -88,7 +81,7 @@ def _read_json(file: _File, options: ReadOptions, reading: Reading) -> None:
         # Its "rounds" follow one another in one process, so together they are one repetition.
         summary = [getattr(each.stats, _statistic(options, _STATISTICS))]
         seconds = summary if options.time_columns else each.stats.data or summary
-        params = _params(each)
+        params = _readable(each.params or {}, each.param or "")
         reading.measurements.append(Measurement(_case(each.fullname, params), params, seconds))
 
 
@@ -127,10 +120,6 @@ def _read_printed(text: str, options: ReadOptions, reading: Reading) -> None:
             if saved := _SAVED_AS.fullmatch(each.case):
                 each.case, each.section = saved[1], Section(section.start, (saved[2],))
             reading.measurements.append(each)
-
-
-def _params(benchmark: _Benchmark) -> Params:
-    return _readable(benchmark.params or {}, benchmark.param or "")
 
 
 def _readable(given: Mapping[str, Any], pytest_id: str) -> Params:

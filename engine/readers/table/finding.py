@@ -46,9 +46,8 @@ def find_grids(source: Source) -> list[Grid]:
     if _printed_records(some) and (printed := _printed_records(lines)):
         return _joined(_record_grids(printed))
     grids, used = _with_one_delimiter(lines)
-    if grids and sum(map(bool, lines)) > len(
-        used
-    ):  # the other lines may hold a table with another delimiter
+    # The other lines may hold a table with another delimiter.
+    if grids and sum(map(bool, lines)) > len(used):
         rest = ["" if number in used else line for number, line in enumerate(lines, 1)]
         numeric = re.search(r"\d", "".join(rest))
         grids += filter(_is_surely_timed, _with_one_delimiter(rest)[0] if numeric else [])

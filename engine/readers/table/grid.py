@@ -97,12 +97,9 @@ def make_grids(block: Block, delimiter: str) -> list[Grid]:
     """One, unless tables stand side by side."""
     width = Counter([len(row.cells) for row in block.body]).most_common(1)[0][0]
     cells = _header(block) if block.has_header else []
-    if (
-        delimiter in (SPACE, GAP)
-        and len(cells) == width - 1
-        and block.body[0].cells[0] in ("0", "1")
-    ):
-        cells.insert(0, "")
+    aligned = delimiter in (SPACE, GAP)
+    if aligned and len(cells) == width - 1 and block.body[0].cells[0] in ("0", "1"):
+        cells.insert(0, "")  # pandas and R give their row numbers no name
     limit = len(cells) or width
     grid = Grid([], [], delimiter, " ".join(block.titles), _stated_unit(block))
     for row, section in zip(block.body, block.sections, strict=True):
@@ -111,13 +108,10 @@ def make_grids(block: Block, delimiter: str) -> list[Grid]:
             continue
         if any(row.cells[limit:]) and row.numeric and not grid.problem:
             advice = "quote any cell that holds the delimiter"
+            if aligned:
+                advice = "put two spaces or a tab between columns"
             grid.problem = (
-                f"line {row.line} has {len(row.cells)} cells where the header has {limit}: "
-                + (
-                    "put two spaces or a tab between columns"
-                    if delimiter in (SPACE, GAP)
-                    else advice
-                )
+                f"line {row.line} has {len(row.cells)} cells where the header has {limit}: {advice}"
             )
         grid.short += [row.line] if 1 < len(row.cells) < min(width, limit) else []
         grid.rows.append(GridRow(row.line, (row.cells + [""] * limit)[:limit], section))

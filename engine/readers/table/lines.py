@@ -46,9 +46,9 @@ class TextRow:
     line: int
     cells: list[str]
     shape: RowShape
-    text: str = ""
-    after_gap: bool = False  # an empty line is above it
-    underlined: bool = False
+    text: str
+    after_gap: bool  # an empty line is above it
+    underlined: bool
 
     @property
     def filled(self) -> int:
@@ -65,14 +65,13 @@ def split_lines(lines: list[str]) -> tuple[str, list[TextRow]]:
     sample = {each: _sample(lines, each) for each in (*_DELIMITERS, SPACE, GAP)}
     scores = {each: _numbers_found(sample[each]) for each in _DELIMITERS}
     delimiter = max(scores, key=lambda each: scores[each])
-    aligned = {each: sample[each] for each in (SPACE, GAP)}
     # Commas group thousands, or mark decimals, in tables that are aligned too.
     by_commas = delimiter == "," and not _rows_under_a_header(sample[","])
     if (
-        _numbers_found(aligned[SPACE]) > (1 if by_commas else 2) * scores[delimiter]
+        _numbers_found(sample[SPACE]) > (1 if by_commas else 2) * scores[delimiter]
         and not scores["\t"]
     ):
-        delimiter = max(aligned, key=lambda each: _rows_under_a_header(aligned[each]))
+        delimiter = max((SPACE, GAP), key=lambda each: _rows_under_a_header(sample[each]))
     elif not scores[delimiter]:
         return delimiter, []
     rows: list[TextRow] = []

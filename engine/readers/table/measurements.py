@@ -29,13 +29,8 @@ _FOOTERS = 2  # words that a size column may hold without comment, such as "Tota
 
 def read(source: Source, options: ReadOptions) -> Reading | None:
     grids = find_grids(source)
-    if source.documents and not any(
-        is_number(cell.strip("[]").partition(", ")[0])
-        for grid in grids
-        for cell in grid.rows[0].cells
-    ):
-        return None
-    if not grids:
+    cells = (cell.strip("[]").partition(", ")[0] for grid in grids for cell in grid.rows[0].cells)
+    if not grids or (source.documents and not any(map(is_number, cells))):
         return None
     columns = {name.casefold() for grid in grids for name in grid.names}
     names = {each: each.partition("=")[0].casefold() for each in options.where}

@@ -26,6 +26,7 @@ _TIME_WORDS = {
     86400.0: "day days",
 }
 _VAGUE = ("min", "h", "hr", "ps", "day", "days")  # as a word of a name, often something else
+_SHORT_UNITS = {"m": "min", "mm:ss": "min", "m:ss": "min", "hh:mm": "h", "h:mm": "h"}
 _SECONDS = {word: scale for scale, words in _TIME_WORDS.items() for word in words.split()}
 _RATE = re.compile(
     r"(?:([kmgtp])(i?))?(b|bytes?|bits?|flops?)(?:/s|/sec)|([kmgtp]?)flops|(\w+)/(?:s|sec)"
@@ -235,9 +236,7 @@ class ColumnTitle:
 def _split_unit(text: str) -> tuple[str, Unit | None]:
     for bracket in _BRACKETS.finditer(text):
         timed = not _TIME.isdisjoint(re.findall(r"[a-z]+", text.lower()))
-        short = {"m": "min", "mm:ss": "min", "m:ss": "min", "hh:mm": "h", "h:mm": "h"}.get(
-            bracket[1]
-        )
+        short = _SHORT_UNITS.get(bracket[1])
         unit = parse_unit(short if short and timed else bracket[1].removeprefix("time "))
         if unit and (timed or bracket[1] != "H"):  # "(H)" is more often a height
             return (text[: bracket.start()] + text[bracket.end() :]).strip(), unit
