@@ -24,11 +24,8 @@ FULL = study.option(
     "the shapes of Gemma 3 4B, which take 8 GB in bfloat16",
 )
 PROMPT = study.option("prompt", "The capital of France is", "repeated or cut to each size")
-DTYPE = choose(
-    study.option("dtype", "bfloat16" if FULL else "float32", "float32, bfloat16 or float16"),
-    float32=torch.float32,
-    bfloat16=torch.bfloat16,
-    float16=torch.float16,
+DTYPE = torch_device.dtype(
+    study.option("dtype", "bfloat16" if FULL else "float32", "float32, bfloat16 or float16")
 )
 
 SMALL = decoder.Shape(12, 256, 1024, heads=4, key_heads=2, head=64, vocabulary=32_768)

@@ -41,8 +41,7 @@ run_accept = jax.jit(sampler.accept)
 
 
 def _device() -> Any:
-    platform, _, index = ct.device().partition(":")
-    return jax.devices("cpu" if platform == "cpu" else "gpu")[int(index or 0)]
+    return jax.devices("cpu" if ct.device() == "cpu" else "gpu")[0]
 
 
 @cache

@@ -3,13 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import torch
 from torch import Tensor
 
 import costtui as ct
 
 from ._workloads import decoder, generation, pretrained, torch_device
-from ._workloads.variants import choose
 
 REQUIRES = ["torch"]
 
@@ -21,11 +19,8 @@ MODEL = study.option("model", "", "a Hugging Face model's name or folder (needs 
 TOKENS = study.option("tokens", 16 if ON_GPU else 8, "new tokens for each request")
 LATENCY = study.option("latency", "1s", "the plan's limit for a whole request")
 MEMORY = study.option("memory", "", "the plan's limit, such as 24G; by default the device's")
-DTYPE = choose(
-    study.option("dtype", "bfloat16" if ON_GPU else "float32", "float32, bfloat16 or float16"),
-    float32=torch.float32,
-    bfloat16=torch.bfloat16,
-    float16=torch.float16,
+DTYPE = torch_device.dtype(
+    study.option("dtype", "bfloat16" if ON_GPU else "float32", "float32, bfloat16 or float16")
 )
 
 if ON_GPU:  # 0.3 billion weights

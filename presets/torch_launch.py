@@ -21,9 +21,8 @@ def _widths() -> list[int]:
     if not torch_device.on_gpu():
         return CPU_WIDTHS
     room = MEMORY_SHARE * torch_device.memory()
-    return [width for width in GPU_WIDTHS if ROWS * width * BYTES_PER_ITEM <= room] or GPU_WIDTHS[
-        :1
-    ]
+    fitting = [width for width in GPU_WIDTHS if ROWS * width * BYTES_PER_ITEM <= room]
+    return fitting or GPU_WIDTHS[:1]
 
 
 WIDTHS = _widths()

@@ -1,4 +1,4 @@
-"""The device that a torch preset runs on, for choosing its sizes."""
+"""The device that a torch preset runs on, and its type of number."""
 
 import math
 import os
@@ -6,6 +6,8 @@ import os
 import torch
 
 import costtui as ct
+
+from .variants import choose
 
 
 def on_gpu() -> bool:
@@ -19,3 +21,7 @@ def memory() -> float:
     if not torch.cuda.is_available():
         return math.inf
     return int(torch.cuda.get_device_properties(ct.device()).total_memory)
+
+
+def dtype(name: str) -> torch.dtype:
+    return choose(name, float32=torch.float32, bfloat16=torch.bfloat16, float16=torch.float16)
