@@ -9,11 +9,11 @@ from ...stats.estimate import Estimate, ratio, weighted_sum
 from ...stats.jackknife import mean_of
 from ..steps.points import ONCE, turns_of, watched_series
 from ..steps.tally import ProcessTally, RunTally
+from .lines import NOTHING
 from .paired import paired_changes
 
 MATTERS = 0.03  # a smaller gain is not worth a change to the script
 MATERIAL = 0.1  # of a step, from which what comes between steps is measured with care
-_NONE = Estimate(0.0, 0.0, 0.0)
 _STEP = SeriesSpec(case="step", points=(PointSpec(size=None, work=None),))
 
 
@@ -49,7 +49,7 @@ def gain_of(a: Sequence[RunTally], b: Sequence[RunTally], between: bool) -> Gain
         return None
     step, share = found.a.value, found.ratio
     low = max(share.low or 0.0, share.value / 2)
-    before, after = _between_steps(a, b, step) if between else (_NONE, _NONE)
+    before, after = _between_steps(a, b, step) if between else (NOTHING, NOTHING)
     before = weighted_sum([(1, Estimate(step, step, step)), (1, before)])
     after = weighted_sum([(step, replace(share, low=low)), (1, after)])
     factor = ratio(before, after)

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
-from ...stats.estimate import Estimate, weighted_sum
+from ...stats.estimate import Estimate
 from ..part_costs import LineCost
 from ..series import Series
 from .results import Change, LineChange, Pair, Verdict
-from .verdict import RERUN_SHARE, weigh
+from .verdict import on_rerun, weigh
 
 ALIKE = 0.6  # difflib's usual cut-off for a close match
 SLIGHT = 0.2  # of the threshold: a line that moves a call by less is the same, whatever its ratio
@@ -50,7 +50,7 @@ def part_change(
     way: Verdict | None = None,
 ) -> Change:
     """Of a part of a call that takes `whole`. It is unclear unless it goes that `way`, if given."""
-    found = weigh(_on_rerun(a), _on_rerun(b), threshold, 0.0)
+    found = weigh(on_rerun(a), on_rerun(b), threshold, 0.0)
     small = found.difference and abs(found.difference.value) < SLIGHT * threshold * whole
     verdict = "same" if small else found.verdict
     verdict = verdict if way is None or verdict in ("same", way) else "unclear"
@@ -73,13 +73,6 @@ def borne_out(line: LineChange, pair: Pair) -> LineChange:
 
 def _term(line: LineCost | None, term: int) -> Estimate | None:
     return NOTHING if line is None else (line.fixed, line.marginal)[term]
-
-
-def _on_rerun(estimate: Estimate | None) -> Estimate | None:
-    if estimate is None:
-        return None
-    margin = RERUN_SHARE * estimate.value
-    return weighted_sum([(1, estimate), (1, Estimate(0.0, -margin, margin))])
 
 
 def _matched(

@@ -7,7 +7,7 @@ weights serve both sides, so two fits that choose different regimes cannot look 
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from ...stats.stalls import Recurrence, Recurring
 from ..scaling.model import MINOR_SHARE, gather, solve
 from ..series import Point, Series
 from ..tally import CALLS, PACE, SECONDS, Column, SeriesTally, table_of
-from .results import Change
+from .results import UNCLEAR, Change, Pair
 from .verdict import RERUN_SHARE, verdict_of
 
 LEAST_PAIRS = 3  # of processes; fewer cannot show how much one pair differs from the next
@@ -30,16 +30,6 @@ LEAST_ROUNDS = 2  # one shows no scatter
 AGREE = 1.3  # 95% half-widths, which makes about 99%
 SHARPER = 0.7  # always taking the narrower of two like intervals would make both too narrow
 MOVED_DOUBT = 0.15  # of a time that is known only from a few inspected steps
-UNCLEAR = Change("unclear", None, None)
-
-
-@dataclass(frozen=True)
-class PairedChanges:
-    fixed: Change
-    marginal: Change
-    times: dict[Number | None, Change]
-    pairs: int  # of processes
-    phases: dict[str, Change] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -54,7 +44,7 @@ class _Turns:
 
 def paired_changes(
     a: Series, b: Series, tallies: tuple[SeriesTally, SeriesTally], threshold: float
-) -> PairedChanges:
+) -> Pair:
     timed = {point.size for point in b.points if point.cost and not point.error}
     columns = {
         point.size: (_turns(first), _turns(second))
@@ -64,7 +54,7 @@ def paired_changes(
     }
     columns = {size: both for size, both in columns.items() if _shared(*both) >= LEAST_ROUNDS}
     if not columns:
-        return PairedChanges(UNCLEAR, UNCLEAR, {}, 0)
+        return Pair(a, b, UNCLEAR, UNCLEAR, {}, process_pairs=0)
     stride, points = max(each.stride for each in tallies), _by_size(a, b)
     largest = next(reversed(columns))
     phases = _phases(columns[largest], points[largest], stride, threshold)
@@ -74,7 +64,7 @@ def paired_changes(
     times = {size: _change(turns, weights, threshold) for size, weights in each_size.items()}
     data = gather(_between(point, times[point.size]) for point in a.points if point.size in times)
     if data is None:
-        return PairedChanges(UNCLEAR, UNCLEAR, times, turns.pairs, phases)
+        return Pair(a, b, UNCLEAR, UNCLEAR, times, process_pairs=turns.pairs, phases=phases)
 
     def term(fitted: FittedTerm | None, whole: float) -> Change:
         if fitted is None:
@@ -88,7 +78,7 @@ def paired_changes(
     solution = solve(data)
     fixed = term(solution.fixed, data.costs[0])
     marginal = term(solution.marginal, data.costs[-1] / data.work[-1])
-    return PairedChanges(fixed, marginal, times, turns.pairs, phases)
+    return Pair(a, b, fixed, marginal, times, process_pairs=turns.pairs, phases=phases)
 
 
 def _by_size(a: Series, b: Series) -> dict[Number | None, tuple[Point, Point]]:

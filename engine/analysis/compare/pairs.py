@@ -16,7 +16,7 @@ from .gate import regressions
 from .lines import borne_out, line_changes
 from .modules import module_changes
 from .paired import paired_changes
-from .results import Change, Comparison, MemoryChange, Pair
+from .results import UNCLEAR, Change, Comparison, MemoryChange, Pair
 from .verdict import ComparedCost, judge, quantities
 
 DEFAULT_THRESHOLD = 0.05  # a smaller change is seldom worth acting on
@@ -116,30 +116,18 @@ def _apart(a: Series, b: Series, processes: tuple[int, int], threshold: float) -
     fixed = change(mine.fixed, theirs.fixed)
     if not _alike(a, b):
         marginal = Change("unclear", mine.marginal.typical, theirs.marginal.typical)
-        return Pair(a, b, fixed, marginal, {}, ())
+        return Pair(a, b, fixed, marginal, {})
     marginal = change(mine.marginal, theirs.marginal)
     shared = [size for size in mine.times if size in theirs.times]
     times = {size: change(mine.times[size], theirs.times[size]) for size in shared}
-    return Pair(a, b, fixed, marginal, times, ())
+    return Pair(a, b, fixed, marginal, times)
 
 
 def _in_turns(
     a: Series, b: Series, turns: tuple[SeriesTally, SeriesTally], threshold: float
 ) -> Pair:
-    found = paired_changes(a, b, turns, threshold)
-    pair = Pair(
-        a,
-        b,
-        found.fixed,
-        found.marginal,
-        found.times,
-        (),
-        process_pairs=found.pairs,
-        phases=found.phases,
-    )
-    if _alike(a, b):
-        return pair
-    return replace(pair, marginal=Change("unclear", None, None))
+    pair = paired_changes(a, b, turns, threshold)
+    return pair if _alike(a, b) else replace(pair, marginal=UNCLEAR)
 
 
 def _crossovers(pair: Pair) -> tuple[Crossover, ...]:

@@ -33,6 +33,9 @@ class Change:
         return min(abs(found.low or 0.0), abs(found.high or 0.0)) if found else 0.0
 
 
+UNCLEAR = Change("unclear", None, None)
+
+
 @dataclass(frozen=True)
 class ModuleChange:
     name: str
@@ -76,7 +79,7 @@ class Pair:
     fixed: Change
     marginal: Change
     times: dict[Number | None, Change]  # at each size that both measured, smallest first
-    crossovers: tuple[Crossover, ...]  # A is their first series
+    crossovers: tuple[Crossover, ...] = ()  # A is their first series
     lines: tuple[LineChange, ...] = ()  # the largest change first
     regressions: tuple[Regression, ...] = ()
     memory: MemoryChange | None = None
@@ -105,7 +108,7 @@ class Pair:
 
     @property
     def time(self) -> Change:
-        return self.times.get(self.size, Change("unclear", None, None))
+        return self.times.get(self.size, UNCLEAR)
 
     @property
     def verdicts(self) -> set[Verdict]:

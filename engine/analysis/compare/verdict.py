@@ -35,16 +35,18 @@ class ComparedCost:
         return abs(seconds.value) / self.work if seconds else 0.0
 
     def typical_on_rerun(self) -> Estimate | None:
-        return self._on_rerun(self.typical, RERUN_SPREADS * _spread(self.point) / self.work)
+        margin = RERUN_SPREADS * _spread(self.point) / self.work
+        return on_rerun(self.typical, self.processes, margin)
 
     def fastest_on_rerun(self) -> Estimate | None:
-        return self._on_rerun(self.fastest, 0.0)
+        return on_rerun(self.fastest, self.processes)
 
-    def _on_rerun(self, estimate: Estimate | None, margin: float) -> Estimate | None:
-        if estimate is None:
-            return None
-        margin = math.hypot(margin, RERUN_SHARE * estimate.value / math.sqrt(self.processes))
-        return weighted_sum([(1, estimate), (1, Estimate(0.0, -margin, margin))])
+
+def on_rerun(estimate: Estimate | None, processes: int = 1, margin: float = 0.0) -> Estimate | None:
+    if estimate is None:
+        return None
+    margin = math.hypot(margin, RERUN_SHARE * estimate.value / math.sqrt(processes))
+    return weighted_sum([(1, estimate), (1, Estimate(0.0, -margin, margin))])
 
 
 @dataclass(frozen=True)
