@@ -167,7 +167,7 @@ def usage_of(history: PointFacts, wall: float | None) -> Usage:
     if prepared.device == "cpu":
         if history.cpu:
             cpu, elapsed = map(sum, zip(*history.cpu, strict=True))
-            return _with(usage, min(1.0, cpu / elapsed), "cpu-time")
+            return with_efficiency(usage, min(1.0, cpu / elapsed), "cpu-time")
         external = prepared.framework == "command"
         return replace(usage, caveat="an external program is not traced" if external else None)
     if history.traced is None:
@@ -178,11 +178,11 @@ def usage_of(history: PointFacts, wall: float | None) -> Usage:
     # 0% beside an empty trace means that the call never touched the GPU, not that it waits on it.
     if usage.efficiency is None and window and window.utilisation:
         caveat = f"coarse: NVML counts any running kernel as a busy GPU ({usage.caveat})"
-        return replace(_with(usage, window.utilisation, "nvml"), caveat=caveat)
+        return replace(with_efficiency(usage, window.utilisation, "nvml"), caveat=caveat)
     return usage
 
 
-def _with(usage: Usage, efficiency: float, method: Method) -> Usage:
+def with_efficiency(usage: Usage, efficiency: float, method: Method) -> Usage:
     return replace(usage, efficiency=efficiency, method=method, rating=rate(efficiency))
 
 
@@ -206,8 +206,8 @@ def from_trace(usage: Usage, traced: Traced, wall: float | None) -> Usage:
         return usage
     share = activity.busy / calls / wall
     if share <= 1:
-        return _with(usage, share, "kernel-trace")
+        return with_efficiency(usage, share, "kernel-trace")
     caveat = f"under the profiler the GPU was busy for {share:.0%} of the untraced wall time"
     if share > MAX_TRACED_EXCESS:
         return replace(usage, caveat=caveat)
-    return replace(_with(usage, 1.0, "kernel-trace"), caveat=caveat)
+    return replace(with_efficiency(usage, 1.0, "kernel-trace"), caveat=caveat)

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import PurePath
 
 from ...session.course import PROCESSES, StackGroup, folded
@@ -11,7 +11,6 @@ from ...session.steps import PHASE_NAMES
 from ...units import format_bytes, format_seconds
 from ..finding import Where
 from .advice import Evidence, Said
-from .results import RankStep, WatchedRun
 from .tally import RunTally
 
 STILL = 1.04  # times the step before a slowdown, above which it has not been undone
@@ -40,10 +39,8 @@ def place_of(stack: StackGroup, with_callee: bool = True) -> str:
     """The user's line, and what it has called."""
     if not stack.lines:
         return "a place that could not be seen"
-    (file, line, function), last = (
-        stack.lines[-1 if stack.own is None else stack.own],
-        stack.lines[-1],
-    )
+    file, line, function = stack.lines[-1 if stack.own is None else stack.own]
+    last = stack.lines[-1]
     inner = f", in {last[2]}" if with_callee and last != (file, line, function) else ""
     return f"{PurePath(file).name}:{line}{inner}"
 
@@ -79,14 +76,11 @@ def stalled(run: RunTally, steps: int) -> Said | None:
     if odd.own is None:
         return message, step, None
     file, line, _ = odd.lines[odd.own]
-    return (
-        message,
-        step,
-        Where(file, line, f"{PurePath(file).name}:{line}", odd.source, "has not returned"),
-    )
+    where = Where(file, line, f"{PurePath(file).name}:{line}", odd.source, "has not returned")
+    return message, step, where
 
 
-def slowed_down(run: RunTally, seen: Evidence) -> Said | None:
+def slowed_down(seen: Evidence) -> Said | None:
     """The largest of the slowdowns that have not been undone."""
     changes = seen.process.changes
     standing = [
@@ -107,17 +101,13 @@ def slowed_down(run: RunTally, seen: Evidence) -> Said | None:
         message += f" The new time is in {PHASE_NAMES.get(change.phase, change.phase)}{module}."
         step = f"See what changes for that line at step {change.step:,}."
         return message, step, seen.where(change.line, "has the new time")
-    causes, step = (
-        [*_causes(change, gpu, seen.run)],
-        "Look at the node: no line's share of the step has changed.",
-    )
+    causes = [*_causes(change, gpu)]
+    step = "Look at the node: no line's share of the step has changed."
     if change.phase == "peers":
-        slow = _slowest(seen.run.ranks)
+        slow = min(seen.run.ranks, key=lambda each: each.peers, default=None)
         who = f"rank {slow.rank}" if slow else "other ranks"
-        causes, step = (
-            [f"The new time is a wait for {who}."],
-            f"Look at the data, the cores and the GPU of {who}.",
-        )
+        causes = [f"The new time is a wait for {who}."]
+        step = f"Look at the data, the cores and the GPU of {who}."
     elif change.phase == "data":
         causes.insert(0, "The new time is a wait for data.")
         step = "Look at the loader, and at the disk or the server that it reads from."
@@ -133,9 +123,7 @@ def _grew(pair: tuple[float, float] | None, by: float = MOVED) -> bool:
     return bool(pair and pair[1] > (1 + by) * pair[0] > 0)
 
 
-def _causes(
-    change: StepsChanged, gpu: dict[str, tuple[float, float]], run: WatchedRun
-) -> Iterable[str]:
+def _causes(change: StepsChanged, gpu: dict[str, tuple[float, float]]) -> Iterable[str]:
     moved = change.moved | gpu
     if _grew(pair := moved.get("elements", (0, 0))):
         yield f"The model's input grew from {pair[0]:,.0f} to {pair[1]:,.0f} elements."
@@ -151,17 +139,14 @@ def _causes(
         yield f"Its memory rose from {format_bytes(pair[0])} to {format_bytes(pair[1])}."
 
 
-def _slowest(ranks: Sequence[RankStep]) -> RankStep | None:
-    return min(ranks, key=lambda each: each.peers, default=None)
-
-
-def creeping(seen: Evidence, said: str, capacity: int | None) -> Said:
-    """Adds to what is `said` of memory that grows. `capacity` is that of its GPU."""
+def creeping(seen: Evidence, said: str) -> Said:
+    """Adds to what is `said` of memory that grows."""
     step = "Find the list, cache or graph that builds up, such as losses kept without .item()."
     point, found, used = seen.run.steady, seen.process.growing, seen.process.memory
     rate = point.accumulation.bytes if point and point.accumulation else None
     room = found.room - max(0, (used or 0) - found.memory) if found and found.room else None
-    room = capacity - used if capacity and used else room
+    if used and (capacity := seen.process.capacity):
+        room = capacity - used
     if rate and room and room > 0:
         steps = room / rate
         left, rounded = _roughly(steps * (seen.run.overall or 0)), float(f"{steps:.2g}")

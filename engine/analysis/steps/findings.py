@@ -35,12 +35,11 @@ def run_findings(
     if leader:
         seen = Evidence(summary, leader, sources)
         said["recompiles"] = recompiles(seen)
-        said |= {"stalled": stalled(run, leader.steps), "slowed-down": slowed_down(run, seen)}
+        said |= {"stalled": stalled(run, leader.steps), "slowed-down": slowed_down(seen)}
     if leader and point and point.samples >= LEAST_STEPS:
         habits = dict(avoidable_costs(seen))
-        restarts = (
-            summary.within.get("restart", 0.0) > INPUT_BOUND * seen.step
-        )  # told as input-bound
+        # Slow starts of epochs are told as input-bound.
+        restarts = summary.within.get("restart", 0.0) > INPUT_BOUND * seen.step
         # Each compiled program is kept, and a cache of keys and values grows within each text.
         few_texts = leader.seen.generates and len(leader.first_tokens) < MANY_TEXTS
         meant_to_grow = few_texts or "compile" in summary.within
@@ -112,7 +111,7 @@ def _alone(point: Point) -> Series:
 
 def _growing(point: Point, seen: Evidence) -> _Said | None:
     said = growing_state(_alone(point))
-    return creeping(seen, said[0], seen.process.capacity) if said else None
+    return creeping(seen, said[0]) if said else None
 
 
 def _recurring(point: Point, process: ProcessTally) -> _Said | None:

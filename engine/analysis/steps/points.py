@@ -17,7 +17,7 @@ from ..lines.terms import usual_cost
 from ..scaling.model import fit_points, fit_series, fit_straight
 from ..series import Fit, Point, Series
 from ..tally import MATERIAL, PointTally, SeriesTally
-from ..usage import Usage, from_trace, rate
+from ..usage import Usage, from_trace, with_efficiency
 from .roles import Roles
 from .tally import LEAST_WALL, ProcessTally, RunTally, SteadySteps
 
@@ -276,8 +276,7 @@ def _usage(process: ProcessTally, point: Point, phases: dict[str, Estimate]) -> 
         if process.own and process.found.kind == "jitted":
             compiling = process.within.get("compile", 0.0) / process.steady.calls
             share += (phases["forward"].value + compiling) / (point.cost.value or 1)
-        share = min(1.0, share)
-        return replace(usage, efficiency=share, method="cpu-time", rating=rate(share))
+        return with_efficiency(usage, min(1.0, share), "cpu-time")
     if (traced := process.traced) and seconds:
         event = Traced(devices=traced.devices, operators=traced.operators, calls=traced.steps)
         # The trace also holds the waits with which it was opened and closed.
@@ -286,7 +285,7 @@ def _usage(process: ProcessTally, point: Point, phases: dict[str, Estimate]) -> 
     if (busy := utilisation(process)) is None:
         return replace(usage, caveat="NVML needs two seconds of steady steps on end")
     caveat = "coarse: NVML counts any running kernel as a busy GPU"
-    return replace(usage, efficiency=busy, method="nvml", rating=rate(busy), caveat=caveat)
+    return replace(with_efficiency(usage, busy, "nvml"), caveat=caveat)
 
 
 def _phase_fits(points: Sequence[Point], whole: Fit) -> dict[str, Fit]:

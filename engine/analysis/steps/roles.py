@@ -27,9 +27,7 @@ class Roles:
     forward: float = 0.0
     data: Shares = field(default_factory=lambda: defaultdict(float))  # by the line that asks for it
     rest: Shares = field(default_factory=lambda: defaultdict(float))
-    eager: Shares = field(
-        default_factory=lambda: defaultdict(float)
-    )  # those of the rest with operators
+    eager: Shares = field(default_factory=lambda: defaultdict(float))  # of the rest, with operators
 
 
 @dataclass(frozen=True)

@@ -48,10 +48,8 @@ def watched_run(
         return found
     own = (one for one in series.points if one.samples == leader.steady.calls)  # or it is pooled
     known = (each for each in own if each.size == launched.size and each.cost)
-    steady, totals = (
-        next(known, None) or steady_point(leader, launched.size, sources),
-        leader.steady,
-    )
+    steady = next(known, None) or steady_point(leader, launched.size, sources)
+    totals = leader.steady
     seconds = steady.cost.value * totals.calls if steady.cost else 0.0
     if exited and not steady.cost:
         problem = (
@@ -95,8 +93,8 @@ def watched_run(
     generation = Generation(
         _first_token(leader, steady), steady.cost, totals.rows / calls / found.overall
     )
-    rates = {"samples_per_second": None, "tokens_per_second": generation.tokens_per_second}
-    return replace(found, generation=generation, **rates)  # type: ignore[arg-type]
+    rate = generation.tokens_per_second
+    return replace(found, generation=generation, samples_per_second=None, tokens_per_second=rate)
 
 
 def _first_token(process: ProcessTally, decode: Point) -> Estimate | None:
