@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..session.activity import OperatorTotal
 from ..session.parts import WHOLE, Dissection, OperatorSite
 from ..session.spec import Number
 from ..session.steps import Apart
@@ -301,7 +300,6 @@ class _Divider:
             )
             for (shapes, module, line), own in list(by_use.items())[:MOST_USES]
         ]
-        traced: OperatorTotal | None = self._traced.get(name)
         return OperatorCost(
             name=name,
             calls=round(float(main.calls[rows].sum()), 1),
@@ -310,7 +308,7 @@ class _Divider:
             places=tuple(main.grouped(lambda piece: piece.lines[-1:], rows)),
             uses=tuple(uses),
             flop_rate=self._rate(rows),
-            traced=traced,
+            traced=self._traced.get(name),
         )
 
     def _rate(self, rows: list[int]) -> float | None:

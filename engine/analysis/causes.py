@@ -43,11 +43,6 @@ def cause_findings(
     ]
 
 
-def idle_cause(activity: DeviceActivity, calls: int) -> tuple[str, str]:
-    """The likeliest reason for a low efficiency, as a sentence of evidence and a next step."""
-    return _idle_cause(activity, calls, " per call")
-
-
 def trace_file_findings(traced: Traced) -> list[Finding]:
     if traced.problem:
         return []
@@ -56,7 +51,7 @@ def trace_file_findings(traced: Traced) -> list[Finding]:
         gpu = f"GPU {activity.device}"
         findings += cause_findings(activity, 1, None, gpu)
         if activity.span > 0 and rate(share := activity.busy / activity.span) == "low":
-            evidence, next_step = _idle_cause(activity, 1, "")
+            evidence, next_step = idle_cause(activity, 1, "")
             message = (
                 f"The GPU is busy for at most {share:.1%} of the time: "
                 f"{format_seconds(activity.busy)} of {format_seconds(activity.span)}. {evidence}"
@@ -113,7 +108,8 @@ def _transfers(
     )
 
 
-def _idle_cause(activity: DeviceActivity, calls: int, scope: str) -> tuple[str, str]:
+def idle_cause(activity: DeviceActivity, calls: int, scope: str = " per call") -> tuple[str, str]:
+    """The likeliest reason for a low efficiency, as a sentence of evidence and a next step."""
     if _syncs_matter(activity, calls, bool(scope)):
         return _sync_evidence(activity, calls, scope), _AVOID_SYNCS
     idle = activity.span - activity.busy

@@ -177,8 +177,8 @@ def node_findings(
             "Find a free GPU with `costtui doctor`, and pick it with --device cuda:N.",
         )
     threads = max((each.latest.threads or 0 for each in points if each.latest), default=0)
-    cores, ranks = node and node.usable_cores, ranks or 1
-    if isinstance(cores, int | float) and cores and threads * ranks > math.ceil(cores):
+    cores, ranks = node.usable_cores if node else None, ranks or 1
+    if cores and threads * ranks > math.ceil(cores):
         asking = f"{ranks} ranks of {threads} threads" if ranks > 1 else f"{threads} threads"
         yield Finding(
             "oversubscribed",

@@ -13,8 +13,9 @@ import numpy as np
 from ..probe.inspectors.records import DeviceMemory, Holder
 from ..session.events import Foreseen, Moment, Weighed
 from ..session.spec import Number
+from ..stats.arrays import Floats
 from ..stats.estimate import Estimate
-from .memory_laws import Floats, Law, Powers, fit_laws
+from .memory_laws import Law, Powers, fit_laws
 from .memory_process import ProcessModel
 
 Place = tuple[Number, ...]  # a size on each axis

@@ -10,11 +10,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..stats.arrays import Floats
 from ..stats.estimate import Estimate
 
-Floats = NDArray[np.float64]
 Powers = tuple[int, ...]  # one for each axis
 
 MOST_TERMS, MOST_ROUGH_TERMS = 7, 4
@@ -65,7 +64,7 @@ class Law:
         return Estimate(value, low / missed, high * missed)
 
     def _formula(self, sizes: Floats) -> Floats:
-        found: Floats = _columns(sizes, list(self.terms)) @ np.array(list(self.terms.values()))
+        found: Floats = monomials(sizes, list(self.terms)) @ np.array(list(self.terms.values()))
         return found
 
 
@@ -107,7 +106,7 @@ def _fit(sizes: Floats, counts: Floats, within: Law | None) -> list[Law]:
     for powers in _candidates(sizes, within):
         if not len(open_ := np.flatnonzero(errors)):
             break
-        columns = _columns(sizes, powers) * weights
+        columns = monomials(sizes, powers) * weights
         lengths = np.linalg.norm(columns, axis=0)
         if not lengths.all():  # sizes of 0 leave this term nothing to show
             continue
@@ -152,6 +151,7 @@ def _candidates(sizes: Floats, within: Law | None) -> Iterator[list[Powers]]:
     yield from ([constant, *each] for each in itertools.islice(sets, MOST_CANDIDATES))
 
 
-def _columns(sizes: Floats, powers: Sequence[Powers]) -> Floats:
+def monomials(sizes: Floats, powers: Sequence[Powers]) -> Floats:
+    """A row for each row of sizes, and a column for each term."""
     found: Floats = (sizes[:, None, :] ** np.array(powers)).prod(axis=2)
     return found

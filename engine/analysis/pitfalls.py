@@ -14,10 +14,8 @@ from .tally import Tallies
 
 LEAST_FIRST = 1e-4  # seconds; cold code alone can make a first call this long
 UNEXPLAINED_FIRST = 1e-3  # the same where nothing but the times suggests a cache
-MUCH_LONGER, LONGER = (
-    20.0,
-    3.0,
-)  # the first call over the others; the second if it changed its input
+MUCH_LONGER = 20.0  # the first call over the others
+LONGER = 3.0  # the same if it changed its input
 TRIVIAL = 5e-6  # seconds: a look-up, with no time for real work
 FIRST_TOUCH = 1e-8  # seconds for each byte of new memory; a virtual machine has taken a third of it
 WIDE = 4.0  # a span of sizes over which growth can be told from none

@@ -293,8 +293,8 @@ class _Search:
 
 
 def _upper(estimate: Estimate) -> float:
-    unknown = estimate.high is None or math.isnan(estimate.high)
-    return estimate.value if unknown or estimate.high is None else estimate.high
+    high = estimate.high
+    return estimate.value if high is None or math.isnan(high) else high
 
 
 def _next_after(size: Number | None, seen: set[Number]) -> Number:

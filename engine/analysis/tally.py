@@ -60,11 +60,11 @@ class PointTally:
         if row.held_up:
             self.held_up += 1
             self.waits.append(row.held_up)
-        self._put(key, [row.calls, row.pace or math.nan, row.seconds, *row.phases], self.stride)
+        self._put(key, [row.calls, row.pace or math.nan, row.seconds, *row.phases])
         if len(self.cells) > MOST_ROUNDS + row.process:
             cells, self.cells, self.stride = self.cells, {}, 2 * self.stride
             for each, cell in cells.items():
-                self._put(each, cell, self.stride)
+                self._put(each, cell)
         if row.searched:
             first, last = self.stalls.calls, self.stalls.calls + row.searched
             stalls = [replace(one, call=first + one.call, visit=key) for one in row.stalls]
@@ -73,8 +73,8 @@ class PointTally:
             if not row.marked:
                 self.trend.add(last, row.searched, self.level, row.gauge, row.grew)
 
-    def _put(self, key: RoundKey, cell: list[float], stride: int) -> None:
-        key = _merged(key, stride)
+    def _put(self, key: RoundKey, cell: list[float]) -> None:
+        key = _merged(key, self.stride)
         if old := self.cells.get(key):
             pace = float(np.fmin(old[PACE], cell[PACE]))
             cell = [a + b for a, b in zip(old, cell, strict=True)]

@@ -162,13 +162,10 @@ def _fixed(series: Series, finding: Finding, every: Sequence[Series]) -> Pointer
     if line.cause == "eager" and (found := _outside_jit(series)):
         said = f"{format_seconds(found[1])} with what it calls: runs outside jit"
         return found[0], said, remedy(line)
-    said = _saying(line, f"{format_seconds(fixed)} fixed")
     if line.recurring:
-        return (
-            line,
-            f"{format_seconds(fixed)} fixed, mostly in rare slow calls",
-            "Do that less often.",
-        )
+        said = f"{format_seconds(fixed)} fixed, mostly in rare slow calls"
+        return line, said, "Do that less often."
+    said = _saying(line, f"{format_seconds(fixed)} fixed")
     alike = len(_lines(series)) > 1 and _value(line.marginal) < MOSTLY_FIXED * _value(fit.marginal)
     hoist = (
         f"{line.place} costs the same at every size: do it once outside the call, or compile it."
@@ -224,10 +221,8 @@ def _host_sync(series: Series, finding: Finding, every: Sequence[Series]) -> Poi
 def _idle(series: Series, finding: Finding, every: Sequence[Series]) -> Pointer | None:
     """The line on which the host spends most of the time that the device is idle."""
     line = max(_lines(series), key=lambda each: each.nearest(finding.size).host)
-    own, whole = (
-        line.nearest(finding.size),
-        sum(e.nearest(finding.size).host for e in _lines(series)),
-    )
+    own = line.nearest(finding.size)
+    whole = sum(each.nearest(finding.size).host for each in _lines(series))
     if own.device is None:
         return _with_cause("sleep", "io", "lock")(series, finding, every)
     said = f"{format_seconds(own.host)} on the host, {format_seconds(own.device)} on the device"

@@ -11,9 +11,7 @@ from ..scaling.model import fit_points, fit_straight
 from ..series import Point, Series
 
 HICCUP = 0.05  # of a call: a look this far from the others may have been disturbed
-MINOR = (
-    0.02  # a part under this share at every size gets one straight line, with no search for more
-)
+MINOR = 0.02  # a part under this share at every size gets one straight line, with no search
 NEARLY_ALL = 0.8
 UNSEEN = 1e-4  # of a call: what a part that was not seen at a size is taken to be below
 
@@ -52,11 +50,8 @@ class PartTerms:
     """`points` are those of the series that were inspected."""
 
     def __init__(self, series: Series, points: Sequence[Point]) -> None:
-        self._points, self._alone, fit = (
-            points,
-            len(series.points) == 1 and not series.fit,
-            series.fit,
-        )
+        self._points, fit = points, series.fit
+        self._alone = len(series.points) == 1 and not fit
         self._last_regime = fit.regimes[-1] if fit and fit.shape == "piecewise" else None
         # A series with one point has no marginal cost, and all of its time counts as fixed.
         self.whole = Terms(fit.fixed, fit.marginal) if fit else Terms()
@@ -80,9 +75,8 @@ class PartTerms:
         last = fit_straight(points[-2:]) if fit.exponent else straight
         fixed, marginal = fit.fixed or straight.fixed, fit.marginal or (last or straight).marginal
         marginal = self._marginal_in_last_regime(points, fixed) or marginal
-        linear = (
-            not adds_up and fit.shape == "linear"
-        )  # as a layer is, beside attention that is not
+        # A layer may be linear, though attention beside it makes the whole call grow faster.
+        linear = not adds_up and fit.shape == "linear"
         marginal = marginal if self.whole.marginal or linear else None
         return Terms(self.whole.fixed and fixed, marginal, fit.exponent)
 

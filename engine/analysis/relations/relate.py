@@ -23,13 +23,13 @@ SHAPE_CODES = (*OVERHEAD_CODES, "not-linear", "non-monotonic", "drift", "noisy")
 
 @dataclass(frozen=True)
 class Relations:
-    derived: tuple[Series, ...] = ()
-    budgets: tuple[Budget, ...] = ()
-    budget_terms: tuple[BudgetTerms, ...] = ()
-    models: tuple[Model, ...] = ()
-    ratios: tuple[Ratio, ...] = ()
-    findings: tuple[Finding, ...] = ()
-    muted: frozenset[tuple[int, str]] = frozenset()  # series and code of findings not worth showing
+    derived: tuple[Series, ...]
+    budgets: tuple[Budget, ...]
+    budget_terms: tuple[BudgetTerms, ...]
+    models: tuple[Model, ...]
+    ratios: tuple[Ratio, ...]
+    findings: tuple[Finding, ...]
+    muted: frozenset[tuple[int, str]]  # series and code of findings not worth showing
 
 
 def relate(study: StudySpec, series: Sequence[Series], at: Number | None) -> Relations:

@@ -14,12 +14,11 @@ from ...stats.arrays import Floats
 from ...stats.estimate import Estimate
 from ...stats.jackknife import t95
 from ...stats.lines import TOLERANCE
+from ..memory_laws import Powers, monomials
 from ..scaling.model import UNSEEN_BEND
 from ..scaling.predict import LARGEST, work_at
 from ..series import Knot
 from .grid import Grid, Sizes
-
-Powers = tuple[int, ...]  # of each axis, in one term
 
 # The search extends the best few formulas by a term at a time, and tries about this many at each
 # step. With two axes that is every formula.
@@ -52,7 +51,7 @@ class Formula:
 
     def at(self, scaled: Floats) -> tuple[float, float]:
         """The value, and its variance for each unit of the points' relative variance."""
-        row = _columns(scaled[None, :], self.powers)[0]
+        row = monomials(scaled[None, :], self.powers)[0]
         value, variance = float(row @ self.coefficients), float(row @ self.covariance @ row)
         if value < self.floor:
             return self.floor, self.floor**2 / LEAST_ON_FLOOR
@@ -83,7 +82,7 @@ def choose(
 def _formulas(scaled: Floats, times: Floats, trust: Floats) -> list[Formula]:
     """By held-out error, the least first."""
     terms = _candidates([len(np.unique(column)) > 1 for column in scaled.T])
-    columns = _columns(scaled, terms) * (trust / times)[:, None]
+    columns = monomials(scaled, terms) * (trust / times)[:, None]
     lengths = np.maximum(np.linalg.norm(columns, axis=0), np.finfo(float).tiny)
     most = min(len(times) - SPARE_POINTS, 3 + scaled.shape[1])
     return sorted(_search(terms, columns / lengths, lengths, trust, most), key=lambda f: f.error)
@@ -98,7 +97,7 @@ def _floored(scaled: Floats, times: Floats, trust: Floats, band: float) -> Itera
     of_others = (times[flat].sum() - times[flat]) / (flat.sum() - 1)
     for each in _formulas(scaled[~flat], times[~flat], trust[~flat])[:MOST_RIVALS]:
         misses = np.empty(len(times))
-        sums = _columns(scaled[flat], each.powers) @ each.coefficients
+        sums = monomials(scaled[flat], each.powers) @ each.coefficients
         misses[flat] = np.maximum(of_others, sums) / times[flat] - 1
         misses[~flat] = np.maximum(each.misses, floor / times[~flat] - 1)
         error = float(np.linalg.norm(misses * trust) / np.linalg.norm(trust))
@@ -110,11 +109,6 @@ def _candidates(varies: Sequence[bool]) -> list[Powers]:
     every = product(*(range(3 if each else 1) for each in varies))
     terms = (powers for powers in every if powers.count(2) <= 1)
     return sorted(terms, key=lambda powers: (sum(powers), [-power for power in powers]))
-
-
-def _columns(scaled: Floats, terms: Sequence[Powers]) -> Floats:
-    columns: Floats = (scaled[:, None, :] ** np.array(terms)).prod(axis=2)
-    return columns
 
 
 def _search(
