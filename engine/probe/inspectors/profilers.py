@@ -64,10 +64,8 @@ def tracing_kernels(
 
 
 class TorchProfiler:
-    """`options` go to `torch.profiler.profile`."""
-
-    def __init__(self, on_gpu: bool, **options: Any) -> None:
-        self._torch, self._on_gpu, self._options = sys.modules["torch"], on_gpu, options
+    def __init__(self, on_gpu: bool) -> None:
+        self._torch, self._on_gpu = sys.modules["torch"], on_gpu
 
     @contextlib.contextmanager
     def recording(self, file: Path) -> Iterator[None]:
@@ -75,7 +73,7 @@ class TorchProfiler:
         activities = [kinds.CPU, kinds.CUDA] if self._on_gpu else [kinds.CPU]
         # torch 2.11 warns of this in every process, though each of our profiles has one cycle.
         warnings.filterwarnings("ignore", "Warning: Profiler clears events")
-        with self._torch.profiler.profile(activities=activities, **self._options) as session:
+        with self._torch.profiler.profile(activities=activities) as session:
             yield
         session.export_chrome_trace(str(file))
 

@@ -35,7 +35,7 @@ def weigh(ready: Ready, ledger: Ledger) -> Footprint:
     timer, device = ready.timer, ready.placement.device
     on_jax = ready.placement.framework == "jax"
     counting = jax_counter.counting if on_jax else torch_counter.counting
-    arguments = timer.before() if timer.before else ()
+    arguments = timer.arguments()
     with counting(ledger, device, [*ready.holds, arguments]):
         result = timer.call(*arguments)
     found = ledger.footprint()
@@ -56,14 +56,14 @@ def weigh(ready: Ready, ledger: Ledger) -> Footprint:
 def resident(ready: Ready) -> Resident | None:
     timer, read = ready.timer, host.measuring_resident()
     for _ in range(max(FEWEST_CALLS, min(MOST_CALLS, int(CALLING / max(1.0, timer.per_call))))):
-        devices.drain(timer.call(*(timer.before() if timer.before else ())))
+        devices.drain(timer.call(*timer.arguments()))
     return read()
 
 
 def _beyond_tensors(ready: Ready, growth: int) -> DeviceMemory:
     """From one more call, unwatched, that starts with the allocator's cache empty."""
     cuda, timer, device = sys.modules["torch"].cuda, ready.timer, ready.placement.device
-    arguments = timer.before() if timer.before else ()
+    arguments = timer.arguments()
     if (before := devices.torch_memory(device).in_use) is None:
         return devices.beyond_torch_tensors(device, 0)
     devices.empty_torch_cache()
@@ -112,7 +112,7 @@ def time_items(ready: Ready, request: TimeItems) -> ItemTimes:
     ready.finisher.on_item = arrived
     try:
         for _ in range(timer.team.slowest([calls])[0]):
-            times, arguments = [], timer.before() if timer.before else ()
+            times, arguments = [], timer.arguments()
             timer.observer.begin()
             since = clock()
             timer.call(*arguments)
@@ -138,7 +138,7 @@ def trace_kernels(ready: Ready, request: TracePoint) -> TraceFile:
     count = team.slowest([count])[0]
     on_jax, file = placement.framework == "jax", Path(request.folder) / "trace"
     peak = JaxPeak(ready) if on_jax else TorchPeak(ready)
-    arguments = timer.before() if timer.before else ()
+    arguments = timer.arguments()
     wait = placement.wait or (lambda result: None)
 
     def lead_in() -> None:
@@ -227,7 +227,7 @@ class TorchPeak:
             used.update(self._storages(x for x in given if isinstance(x, self._torch.Tensor)))
             return operator(*args, **kwargs)
 
-        arguments = timer.before() if timer.before else ()
+        arguments = timer.arguments()
         try:
             with torch_counter.watching_operators(run):
                 timer.call(*arguments)

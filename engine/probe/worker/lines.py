@@ -39,9 +39,9 @@ from .protocol import (
 )
 
 MOST_TRACED = 40  # calls; their mean is steady long before this
-# Times the bare call. Beyond the first a tracer's cost is too large to take out, and the sampler
-# is used. It cannot follow a device's queue, and is less exact in code that calls functions, so
-# there the tracer is kept up to the second.
+# Times the bare call. Past TRACER_LIMIT the cost of tracing is too large to take out, so the
+# sampler is used. That cannot follow work queued on a device, and is less exact in code that calls
+# functions, so there the tracer is kept up to QUEUED_LIMIT.
 TRACER_LIMIT, QUEUED_LIMIT = 1.6, 4.0
 RARE_CALLS = 2_000_000  # ns between functions; faulthandler then crashes once in a million samples
 OWN_FRAMES = 3  # that any call enters: the user's function, and ours around it
@@ -111,7 +111,7 @@ class LineInspector:
             raise InputError("the lines of this call could not be followed")
         profiler, file = TorchProfiler(on_gpu=True), Path(request.folder) / "trace"
         timer, marked = self._timer, None
-        call = partial(timer.call, *(timer.before() if timer.before else ()))
+        call = partial(timer.call, *timer.arguments())
 
         def mark(stack: Stack) -> None:
             nonlocal marked
@@ -123,10 +123,7 @@ class LineInspector:
 
         if timer.team.leads:
             wait = self._wait or (lambda: None)
-            with (
-                tracing_kernels(profiler, file, wait, throwaway=request.throwaway),
-                self._tracer.tracing(before_line=mark),
-            ):
+            with tracing_kernels(profiler, file, wait), self._tracer.tracing(before_line=mark):
                 call()
         else:
             call()
@@ -160,7 +157,7 @@ class LineInspector:
     def _next_call(self, direct: Callable[[], object] | None = None) -> Callable[[], None]:
         """Makes the untimed step, and gives a call that leaves the device idle."""
         timer = self._timer
-        call = direct or partial(timer.call, *(timer.before() if timer.before else ()))
+        call = direct or partial(timer.call, *timer.arguments())
         if timer.team.barrier:
             timer.team.barrier()
 

@@ -155,10 +155,6 @@ def study_of_function(function: Callable[..., Any], texts: dict[str, str], name:
     return study
 
 
-def _words_set() -> dict[str, list[str]]:
-    return {axis: words.split(text) for axis, text in context.current.settings.items()}
-
-
 def _only_study(module: ModuleType, file: str) -> Study:
     studies = {each: name for name, each in vars(module).items() if isinstance(each, Study)}
     own = [study for study in studies if study._module == module.__name__] or list(studies)
@@ -213,7 +209,8 @@ def _bare_study(
 
 def _program_study(argv: list[str], parse: str | None, unit: str | None) -> Study:
     """Only `{axis}` is replaced, so other braces (awk, JSON) pass through."""
-    axes = words.read_settings(_words_set())
+    texts = context.current.settings
+    axes = words.read_settings({axis: words.split(text) for axis, text in texts.items()})
     for axis, values in axes.items():
         words.check_sizes(axis, values, names_too=True)
     passed = [axis for axis in axes if any(f"{{{axis}}}" in word for word in argv)]
@@ -232,6 +229,6 @@ def _program_study(argv: list[str], parse: str | None, unit: str | None) -> Stud
 
         return Command([re.sub(r"\{([^{}]+)\}", fill, word) for word in argv], parse, unit)
 
-    study = _bare_study(Path(argv[0]).name or argv[0], command, axes, context.current.settings)
+    study = _bare_study(Path(argv[0]).name or argv[0], command, axes, texts)
     study._cases[study.name]._receives = passed
     return study

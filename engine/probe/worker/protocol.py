@@ -99,7 +99,6 @@ class TraceLines(PointRequest):
     """Answered by `TraceFile`. It must follow an `InspectLines` for the same point."""
 
     folder: str
-    throwaway: bool = True
 
 
 @dataclass(frozen=True)

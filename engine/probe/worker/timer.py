@@ -70,6 +70,10 @@ class Timer:
     _recent: deque[float] = field(default_factory=lambda: deque(maxlen=5))  # medians, per call
     _stride: float = float("inf")  # wall time from one call to the next
 
+    def arguments(self) -> tuple[Any, ...]:
+        """Makes the untimed step, if there is one."""
+        return self.before() if self.before else ()
+
     def warm_up(self, first_call: int) -> None:
         """Call until the time stops falling and nothing compiles."""
         best, spent, compiling = float(first_call), 0, 0
@@ -158,7 +162,7 @@ class Timer:
         """The seconds that a wait takes when the device has nothing left to do."""
         if self.wait is None:
             return None
-        result = self.call(*(self.before() if self.before else ()))
+        result = self.call(*self.arguments())
         times = []
         for _ in range(EMPTY_WAITS):
             start = self.clock()

@@ -17,7 +17,6 @@ from ...declare.expand import describe, expand
 from ...declare.timed import Command
 from ...errors import InputError
 from ..inspectors import host, seeds
-from ..inspectors.host import gauge
 from ..inspectors.jax_counter import scratch_ahead
 from ..inspectors.ledger import Ledger
 from ..inspectors.profilers import keep_command_buffers
@@ -33,10 +32,9 @@ from .interference import NodeLoad, usable_cores
 from .lines import LineInspector
 from .prepare import Key, Preparer, Ready, Setups, call_once
 from .team import Alone, Ranks
+from .timer import QUEUED_RUN
 
 Answer = TypeVar("Answer")
-
-LONGEST_QUEUE = 4_000_000  # nanoseconds of a visit that go to calls back to back
 
 
 def serve(address: str) -> None:
@@ -174,13 +172,13 @@ class Worker:
             self._send(p.Beat("program"))
             return replace(programs.execute(ready, self._timeout), crowded=self._node.crowded())
         timer = ready.timer
-        before, speed = _memory(ready), gauge()
-        for_queue = min(duration // 3, LONGEST_QUEUE)
+        before, speed = _memory(ready), host.gauge()
+        for_queue = min(duration // 3, QUEUED_RUN)
         duration -= for_queue * (queues and key in self._queueing)
         burst = timer.measure(duration) if warm else timer.revisit(duration)
         if queued := timer.back_to_back(for_queue) if queues else None:
             self._queueing.add(key)
-        speed = (speed + gauge()) // 2
+        speed = (speed + host.gauge()) // 2
         growths = map(host.HighWater.growth, self._peaks, before, _memory(ready))
         compiled = [] if timer.recompiles else list(compress(count(), burst.compiled))
         return p.Timings(
