@@ -17,7 +17,7 @@ from . import jax_recorder, torch_recorder
 from .recording import BEGIN, END, MOVE, SYNC, Follower, Mark, Origin, Recorder
 from .user_code import Stack, UserCode, extended, frames_of, hide_from_dynamo
 
-# The profiler keeps about a kilobyte for each operator, and there are fewer of those than of these.
+# This bounds memory: the profiler keeps about 1 kB an operator, and events outnumber operators.
 MOST_EVENTS = 500_000  # marks and calls of functions
 CHECK_EVERY = 1000  # of them, between two looks at the limits
 # Lines that have so often been too quick to run an operator need no mark between them.
@@ -26,8 +26,8 @@ TOO_SLOW = "following its Python lines took too long"
 TOO_LARGE = "recording its operators would take too much of the memory that is left"
 OWN_PROFILER = "the code uses a profiler of its own"
 OWN_TRACER = "the code runs under a tracer of its own, such as a debugger"
-# A function that uses one of the first names, or has one of the others, ends the dissection before
-# it runs.
+# The dissection ends before a function runs that uses a name in _PROFILERS, or whose own name is in
+# _IN_THE_WAY.
 _PROFILERS = {"_prepare_profiler", "_enable_profiler", "_enable_profiler_legacy"}
 _IN_THE_WAY = {
     **dict.fromkeys(("start_trace", "start_server"), OWN_PROFILER),

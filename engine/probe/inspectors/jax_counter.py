@@ -16,6 +16,7 @@ from typing import Any
 from .ledger import Ledger, reachable
 from .listeners import Compilations
 from .records import Operations
+from .user_code import frames_of
 
 # These move or name values, and compilers remove most of them from any program.
 _FREE = frozenset(
@@ -164,12 +165,11 @@ def noting_programs(compilations: Compilations) -> Iterator[list[Any]]:
 
 def _being_compiled() -> Any:
     """The outermost program on the stack. For use in JAX's callback about a compilation."""
-    found, frame = None, sys._getframe().f_back
-    while frame:
+    found = None
+    for frame in frames_of(sys._getframe(1)):
         if frame.f_globals.get("__name__", "").startswith("jax."):
             local = frame.f_locals.get("jaxpr")
             found = local if hasattr(local, "eqns") else found
-        frame = frame.f_back
     return found
 
 
@@ -189,7 +189,7 @@ def formats_in(programs: list[Any]) -> list[str]:
 def operations_in(programs: list[Any]) -> Operations | None:
     """None without a program, or if JAX's internals are not as we expect."""
     with contextlib.suppress(Exception):
-        counts = [_count(each, [True] * len(_open(each).outvars)) for each in programs]
+        counts = [_count(each) for each in programs]
         return Operations(*map(sum, zip(*counts, strict=True))) if counts else None
     return None
 
@@ -205,7 +205,7 @@ class _FlopCount:
 def _count_flops(closed: Any) -> _FlopCount:
     """Of the products that the results depend on, with every other operation listed."""
     jaxpr, found = _open(closed), _FlopCount()
-    _add_flops(jaxpr, [True] * len(jaxpr.outvars), 1, found)
+    _add_flops(jaxpr, None, 1, found)
     found.read = _shares_read(jaxpr)
     updated = {
         id(each.outvars[0]): _size(each.invars[_UPDATES[name]]) / _size(each.outvars[0])
@@ -216,7 +216,7 @@ def _count_flops(closed: Any) -> _FlopCount:
     return found
 
 
-def _add_flops(jaxpr: Any, wanted: list[bool], times: int, found: _FlopCount) -> None:
+def _add_flops(jaxpr: Any, wanted: list[bool] | None, times: int, found: _FlopCount) -> None:
     for equation, outputs, live in _backwards(jaxpr, wanted):
         name, inner = equation.primitive.name, list(_inner(equation))
         if not live or name in _FREE:
@@ -230,14 +230,13 @@ def _add_flops(jaxpr: Any, wanted: list[bool], times: int, found: _FlopCount) ->
         else:
             repeats = times * (equation.params["length"] if name == "scan" else 1)
             for each in inner:
-                every = [True] * len(_open(each).outvars)
-                _add_flops(each, outputs if name in ("jit", "pjit") else every, repeats, found)
+                _add_flops(each, outputs if name in ("jit", "pjit") else None, repeats, found)
 
 
 def _shares_read(jaxpr: Any) -> list[float]:
     """A table that is only looked up in, as an embedding is, is not read whole."""
     shares = dict.fromkeys(map(id, (*jaxpr.constvars, *jaxpr.invars)), 0.0)
-    for equation, _, live in _backwards(jaxpr, [True] * len(jaxpr.outvars)):
+    for equation, _, live in _backwards(jaxpr, None):
         name, used = equation.primitive.name, [1.0] * len(equation.invars)
         if name in ("jit", "pjit"):
             used = _shares_read(_open(equation.params["jaxpr"]))[-len(used) :]
@@ -268,9 +267,11 @@ def _open(jaxpr: Any) -> Any:
     return getattr(jaxpr, "jaxpr", jaxpr)
 
 
-def _backwards(jaxpr: Any, wanted: list[bool]) -> Iterator[tuple[Any, list[bool], bool]]:
-    """Each equation, which of its outputs are needed, and whether it has to run."""
+def _backwards(jaxpr: Any, wanted: list[bool] | None) -> Iterator[tuple[Any, list[bool], bool]]:
+    """Each equation, which of its outputs are needed, and whether it has to run. `wanted` says
+    which of the results are needed, and None stands for all."""
     jaxpr = _open(jaxpr)
+    wanted = [True] * len(jaxpr.outvars) if wanted is None else wanted
     needed = {id(var) for var, keep in zip(jaxpr.outvars, wanted, strict=True) if keep}
     for equation in reversed(jaxpr.eqns):
         outputs = [id(var) in needed for var in equation.outvars]
@@ -280,7 +281,7 @@ def _backwards(jaxpr: Any, wanted: list[bool]) -> Iterator[tuple[Any, list[bool]
             needed.update(map(id, equation.invars))
 
 
-def _count(jaxpr: Any, wanted: list[bool]) -> tuple[float, float]:
+def _count(jaxpr: Any, wanted: list[bool] | None = None) -> tuple[float, float]:
     """All the operations, and those that a wanted output depends on."""
     written = used = 0.0
     for equation, outputs, live in _backwards(jaxpr, wanted):
@@ -296,7 +297,7 @@ def _of_equation(equation: Any, outputs: list[bool]) -> tuple[float, float]:
         return count, count
     if name in ("jit", "pjit"):
         return _count(inner[0], outputs)
-    counts = [_count(each, [True] * len(_open(each).outvars))[0] for each in inner]
+    counts = [_count(each)[0] for each in inner]
     # A branch may be the cheapest one, and a while loop may not run at all.
     total = min(counts) if name in ("cond", "while") else sum(counts)
     total *= equation.params["length"] if name == "scan" else 1

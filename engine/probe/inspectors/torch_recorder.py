@@ -106,10 +106,8 @@ class TorchRecorder(Recorder):
             raise RuntimeError("the step changes its current GPU")
         since = first.cuda_elapsed_us if recording.on_gpu else first.cpu_elapsed_us
         names, before = self._names, self._read_until
-        self._marks_read, self._read_until = (
-            len(recording.marks),
-            before + round(since(last) * 1e3) + 1,
-        )
+        self._marks_read = len(recording.marks)
+        self._read_until = before + round(since(last) * 1e3) + 1
         for name, start, end in calls:
             within = first.cpu_elapsed_us(start) >= 0 >= last.cpu_elapsed_us(end)
             if within and start.device() == end.device() == first.device():

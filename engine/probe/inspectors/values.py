@@ -66,21 +66,23 @@ def values_of(result: Any, name: str, most: int = MOST_ELEMENTS) -> list[Value]:
 def fingerprint(leaf: Any, path: str, most: int = MOST_ELEMENTS) -> Value:
     if isinstance(leaf, str | bytes):
         data = leaf.encode(errors="replace") if isinstance(leaf, str) else leaf
-        return Value(path, [len(data)], "text", _digest(data))
+        return Value(path, [len(data)], "text", digest_of(data))
     if type(leaf) in (int, bool):  # these two need no NumPy, and get the digests that it would give
         data = leaf.to_bytes(max(8, (leaf.bit_length() + 8) // 8), sys.byteorder, signed=True)
-        return Value(path, [], "integer", _digest(data), [float(leaf) if len(data) < 99 else 0.0])
+        return Value(path, [], "integer", digest_of(data), [float(leaf) if len(data) < 99 else 0.0])
     if type(leaf) is float:
         kept = [leaf if math.isfinite(leaf) else 0.0]
-        return Value(path, [], "float64", _digest(struct.pack("d", leaf)), kept, _odd_one(leaf))
+        return Value(path, [], "float64", digest_of(struct.pack("d", leaf)), kept, _odd_one(leaf))
     flat, shape, kind = sample(leaf, most)
     if kind == "text":
-        return Value(path, shape, kind, _digest(repr(flat.tolist()).encode()))
+        return Value(path, shape, kind, digest_of(repr(flat.tolist()).encode()))
     import numpy as np
 
-    digest, finite = _digest(flat.tobytes()), np.isfinite(flat)
+    digest, finite = digest_of(flat.tobytes()), np.isfinite(flat)
     flat = flat.astype(np.float64)
-    odd = "" if finite.all() else _digest(np.where(finite, 0, np.nan_to_num(flat, nan=1)).tobytes())
+    odd = ""
+    if not finite.all():
+        odd = digest_of(np.where(finite, 0, np.nan_to_num(flat, nan=1)).tobytes())
     flat[~finite] = 0.0
     odd = _odd_one(float(sample(leaf, 1)[0][0])) if odd and len(flat) == 1 else odd
     kind = _narrowest(flat, kind)
@@ -142,5 +144,5 @@ def _odd_one(number: float) -> str:
     return "" if math.isfinite(number) else str(number)
 
 
-def _digest(data: bytes) -> str:
+def digest_of(data: bytes) -> str:
     return hashlib.blake2b(data, digest_size=8).hexdigest()

@@ -22,6 +22,7 @@ from ..unseen import Finder, after_import, calling, makes_wrappers, replace
 from .redirect import NATIVE_PATHS, change_path
 
 _INSTALLED = {"site-packages", "dist-packages"}
+_STDLIB = os.path.dirname(os.path.realpath(os.__file__))
 _NO_FILES = ("/proc/", "/sys/", "/etc/")
 _FRAMEWORKS = ("torch", "jax")
 MOST_ALIKE = 64  # files with one folder and suffix that are noted. A data set may have millions
@@ -61,7 +62,6 @@ def install(notes: str, wanted: str | None, tree: str | None, root: str | None) 
 class _Witness:
     def __init__(self, notes: str, wanted: str | None) -> None:
         self._notes, self._open, self._has_revision = notes, os.open, bool(wanted)
-        self._stdlib = os.path.dirname(os.path.realpath(os.__file__))
         self._seen: set[object] = set()
         self._alike: dict[tuple[str, str], int] = {}
         self._wanted: set[str] = set()
@@ -102,7 +102,7 @@ class _Witness:
     def _is_of_interest(self, path: str) -> bool:
         if _is_installed(path):
             return os.path.basename(path) in self._wanted
-        return not (path.startswith(_NO_FILES) or _within(path, self._stdlib))
+        return not (path.startswith(_NO_FILES) or _within(path, _STDLIB))
 
     def _opened(self, file: Any = None, mode: Any = "r", *_: Any, **how: Any) -> None:
         """This comes before every `open`, so a file that is known costs one look-up."""
@@ -157,7 +157,7 @@ class _Witness:
 
     def _note_libraries(self) -> None:
         for file, runs in mapped_files("self").items():
-            if runs and not _within(file, self._stdlib):
+            if runs and not _within(file, _STDLIB):
                 self._note("library", file)
 
     def _note(self, kind: str, path: str, name: str = "") -> None:
@@ -196,7 +196,6 @@ class _Checkout:
 
     def __init__(self, tree: str, root: str) -> None:
         self._tree, self._root = tree, root
-        self._stdlib = os.path.dirname(os.path.realpath(os.__file__))
         outer = self
 
         class Loader(machinery.SourceFileLoader):
@@ -216,7 +215,7 @@ class _Checkout:
         if not _is_installed(path):
             real = os.path.realpath(path)
             elsewhere = self._root != self._tree and _within(real, self._root)
-            if _within(real, self._tree) and not (elsewhere or _within(real, self._stdlib)):
+            if _within(real, self._tree) and not (elsewhere or _within(real, _STDLIB)):
                 return os.path.relpath(real, self._tree)
         return None
 

@@ -94,7 +94,9 @@ def redirect(root: str, direct: Places) -> None:
     _hook_pairs(shadow, resolved)
     _hook_listing(shadow, resolved)
     _hook_open()
-    _hook_libraries(shadow, resolved)
+    paths = _Paths(shadow, resolved)
+    for *argument, method in NATIVE_PATHS:
+        change_path(getattr(paths, str(method)), *argument)
 
 
 def _install(name: str, call: Callable[..., Any]) -> None:
@@ -250,13 +252,6 @@ def _hook_open() -> None:
     importing = sys.modules[importlib.machinery.SourceFileLoader.__module__]
     importing._io = type(sys)("_io")  # type: ignore[attr-defined]
     vars(importing._io).update(vars(native), open_code=raw_file, FileIO=raw_file)
-
-
-def _hook_libraries(shadow: Shadow, resolved: Callable[[Any], str | None]) -> None:
-    paths = _Paths(shadow, resolved)
-
-    for *argument, method in NATIVE_PATHS:
-        change_path(getattr(paths, str(method)), *argument)
 
 
 def change_path(change: Callable[..., Any], *argument: Any) -> None:

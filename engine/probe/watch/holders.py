@@ -1,7 +1,6 @@
 """The window that finds what keeps growing, where a job's memory creeps."""
 
 import itertools
-import json
 import sys
 from collections import deque
 from collections.abc import Iterator
@@ -32,12 +31,7 @@ class Holders:
         lengths, _ = self._look(self._graphs)
         grown = {name: now - self._lengths.get(name, now) for name, now in lengths.items()}
         names = sorted((name for name in grown if grown[name] > 0), key=lambda n: -grown[n])
-        try:
-            self._opening.file.write_text(json.dumps([names[:20], host.room()]))
-        except OSError as error:
-            self.close(str(error))
-        else:
-            self._opening.closed(None)
+        self._opening.answer([names[:20], host.room()])
 
     def close(self, why: str) -> None:
         self._opening.closed(why)

@@ -15,7 +15,6 @@ from ..unseen import FILE, makes_wrappers, replace, standing_for
 from . import marks
 from .log import MarkLog
 
-_TOP = frozenset({marks.OTHER, marks.NAMED})
 # Once so many queued calls cannot be asked whether they have finished, because the script drops or
 # donates their results, results of up to so many bytes are kept until they have.
 LOST_CALLS, SCALAR = 8, 8
@@ -32,7 +31,7 @@ def hook_jax(log: MarkLog, jax: Any) -> None:
     inner.source_info_util.register_exclusion(FILE)  # or programs would name it as their source
 
     def waiting(original: Any) -> Any:
-        return log.spanning(original, marks.RESULT, _TOP, calls.running)
+        return log.spanning(original, marks.RESULT, marks.TOP, calls.running)
 
     def on_compiled(took: int) -> None:
         log.note(marks.COMPILED, took)
@@ -57,7 +56,7 @@ def hook_jax(log: MarkLog, jax: Any) -> None:
 
 @makes_wrappers
 def _hook_calls(kind: Any, log: MarkLog, calls: "_JaxCalls") -> None:
-    original, top = kind.__call__, _TOP
+    original, top = kind.__call__, marks.TOP
 
     def call(jitted: Any, /, *args: Any, **kwargs: Any) -> Any:
         theirs = log.inside in top and not str(jitted.__module__).startswith("jax.")

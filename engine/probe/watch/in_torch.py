@@ -20,16 +20,15 @@ from . import marks
 from .device_clock import DeviceClock
 from .log import MOST_NAMES, MarkLog
 from .lookout import Lookout
-from .marks import BACKWARD, CHECKPOINT, DATA, FORWARD, NAMED, OPTIMIZER, OTHER, PEERS
+from .marks import BACKWARD, CHECKPOINT, DATA, FORWARD, NAMED, OPTIMIZER, PEERS, TOP
 from .turns import Turnstile
 from .windows import Dissection, WaitCount
 
 # Phases nest: Lightning and L-BFGS run forward and backward inside the optimiser's step, and a
 # compiled or distributed wrapper runs the whole step inside its forward.
-_TOP = frozenset({OTHER, NAMED})
-_AROUND_FORWARD = _TOP | {OPTIMIZER}
+_AROUND_FORWARD = TOP | {OPTIMIZER}
 _AROUND_BACKWARD = _AROUND_FORWARD | {FORWARD}
-_AROUND_UPDATE = _TOP | {FORWARD}
+_AROUND_UPDATE = TOP | {FORWARD}
 _ANY_PHASE = _AROUND_BACKWARD | {BACKWARD, DATA}
 _COLLECTIVES = (
     *("all_reduce", "all_gather", "all_gather_into_tensor", "all_gather_object", "all_to_all"),
@@ -52,8 +51,8 @@ def hook_torch(log: MarkLog, torch: Any) -> None:
     # breaks torch.compile's graphs, and the second is compiled away with its optimiser.
     loading = torch.utils.data.dataloader
     patch(torch.nn.Module, "__call__", FORWARD, _AROUND_FORWARD, calls.forward)
-    patch(loading.DataLoader, "__iter__", DATA, _TOP, calls.loader)
-    patch(loading._BaseDataLoaderIter, "__next__", DATA, _TOP)
+    patch(loading.DataLoader, "__iter__", DATA, TOP, calls.loader)
+    patch(loading._BaseDataLoaderIter, "__next__", DATA, TOP)
     # These are beneath `backward`, `grad` and `save`, which TorchScript knows by their identity.
     patch(torch.autograd, "_engine_run_backward", BACKWARD, _AROUND_BACKWARD, calls.backward)
     for name in ("_open_zipfile_writer", "_save", "_legacy_save"):
@@ -67,7 +66,7 @@ def hook_torch(log: MarkLog, torch: Any) -> None:
 
     graph = torch.cuda.CUDAGraph
     replace(graph, "capture_end", calling(graph.capture_end, calls.ending(graph.capture_end)))
-    patch(graph, "replay", FORWARD, _TOP, calls.replay)
+    patch(graph, "replay", FORWARD, TOP, calls.replay)
 
     profiled = torch.optim.Optimizer.profile_hook_step  # wraps each class's `step`, once
 
@@ -85,7 +84,7 @@ def hook_torch(log: MarkLog, torch: Any) -> None:
 def hook_checkpoints(log: MarkLog, module: Any) -> None:
     for name in ("save_file", "save_model") if "safetensors" in module.__name__ else ("save",):
         if hasattr(module, name):
-            replace(module, name, log.spanning(getattr(module, name), CHECKPOINT, _TOP))
+            replace(module, name, log.spanning(getattr(module, name), CHECKPOINT, TOP))
 
 
 def hook_dynamo(log: MarkLog, dynamo: Any) -> None:
@@ -111,7 +110,7 @@ def hook_dynamo(log: MarkLog, dynamo: Any) -> None:
             if step:
                 step.enter_compiled()
             named = bool(step) and this() in of_step and log.inside != NAMED and log.enter(NAMED)
-            spans = named + (log.inside in _TOP and log.enter(FORWARD, describe))
+            spans = named + (log.inside in TOP and log.enter(FORWARD, describe))
 
             def leave() -> None:
                 for _ in range(spans):

@@ -5,6 +5,7 @@ lasts from one start of that span to a later one.
 """
 
 import contextlib
+import json
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -26,7 +27,6 @@ SAMPLES, LONGEST_SAMPLING = 2000, 5 * 10**9  # sampling ends at either; ns
 MOST_ORIGINS = 256
 # Only code that trains uses one of these attributes or functions.
 _TRAINING = frozenset({"backward", "optim", "grad", "value_and_grad", "filter_value_and_grad"})
-_REST = frozenset({marks.OTHER, marks.NAMED})
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,18 @@ class Opening:
     file: Path  # for its result
     # The window calls this once, when it has closed, with the reason if it left no result.
     closed: Callable[[str | None], None]
+
+    def finish(self, write: Callable[[Path], object]) -> None:
+        """Leaves the result in its file, and says that the window has closed."""
+        try:
+            write(self.file)
+        except OSError as error:
+            self.closed(f"what it found could not be written: {error}")
+        else:
+            self.closed(None)
+
+    def answer(self, result: object) -> None:
+        self.finish(lambda file: file.write_text(json.dumps(result, default=vars)))
 
 
 class Window(Protocol):
@@ -151,7 +163,7 @@ class Inspection:
             self._sampler.stop()
 
     def _in_rest_since(self) -> int | None:
-        return self._log.marked_at if self._log.inside in _REST else None
+        return self._log.marked_at if self._log.inside in marks.TOP else None
 
     def _on_sample(self, lines: Iterable[Line], nanoseconds: int) -> None:
         if line := self._user_code.innermost(lines):

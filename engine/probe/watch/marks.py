@@ -88,6 +88,7 @@ DRAINED = 15  # an inspection has waited for all jitted calls, before it starts
 # [kind, time, whether a jitted call was running, whether a step has just ended, passes left]
 RESTING = 16
 RESUMED = 17  # [kind, time], and after a rest the round, lead and keeps_stalls of its grant
+TOP = frozenset({OTHER, NAMED})  # where the script is in none of its phases
 
 # Notes, which have no time.
 FIRST_NOTE = 20

@@ -122,10 +122,8 @@ class NamedStep:
         copy = FunctionType(
             code, function.__globals__, None, function.__defaults__, function.__closure__
         )
-        copy.__kwdefaults__, copy.__annotations__ = (
-            function.__kwdefaults__,
-            function.__annotations__,
-        )
+        copy.__kwdefaults__ = function.__kwdefaults__
+        copy.__annotations__ = function.__annotations__
         ours = _calling(self._log.spanning(copy, marks.NAMED, _AROUND), code)
         vars(function).setdefault("__wrapped__", copy)  # for `inspect.getsource`
         self._bodies.append((function, code, ours))

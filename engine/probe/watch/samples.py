@@ -5,7 +5,6 @@ of its samples, has a seed of its own. Such a trial is not to be timed.
 """
 
 import contextlib
-import hashlib
 import json
 import os
 import random
@@ -17,7 +16,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..inspectors import seeds
-from ..inspectors.values import is_array, named_leaves, sample
+from ..inspectors.values import digest_of, is_array, named_leaves, sample
 from ..unseen import after_import, calling
 
 FILE = "samples"
@@ -91,18 +90,18 @@ def _hook(torch: Any, file: str) -> None:
 @contextlib.contextmanager
 def _seeded(torch: Any, generator: Any, key: object) -> Iterator[None]:
     """The script's own random numbers go on afterwards as if none had been drawn."""
-    seed, python, numpy = zlib.crc32(repr(key).encode()), random, sys.modules["numpy"].random
-    states = torch.get_rng_state(), python.getstate(), numpy.get_state()
+    seed, numpy = zlib.crc32(repr(key).encode()), sys.modules["numpy"].random
+    states = torch.get_rng_state(), random.getstate(), numpy.get_state()
     for each in filter(None, (torch.default_generator, generator)):
         each.manual_seed(seed)
-    python.seed(seed)
+    random.seed(seed)
     numpy.seed(seed)
     seeds.seed_new_generators(seed)
     try:
         yield
     finally:
         torch.set_rng_state(states[0])
-        python.setstate(states[1])
+        random.setstate(states[1])
         numpy.set_state(states[2])
 
 
@@ -114,16 +113,8 @@ def _rows(batch: Any, stream: bool) -> list[str]:
     if stream and len(lengths) == 1 and 0 not in lengths:
         arrays = [sample(e, sys.maxsize)[0].reshape(len(e), -1) for e in arrays]
         rows = (b"".join(each[at].tobytes() for each in arrays) for at in range(lengths.pop()))
-        return [_hashed(row) for row in rows]
-    return [_digest(leaves)]
-
-
-def _digest(leaves: list[Any]) -> str:
+        return [digest_of(row) for row in rows]
     data = (
         sample(e, MOST_ELEMENTS)[0].tobytes() if is_array(e) else ascii(e).encode() for e in leaves
     )
-    return _hashed(b"".join(data))
-
-
-def _hashed(data: bytes) -> str:
-    return hashlib.blake2b(data, digest_size=8).hexdigest()
+    return [digest_of(b"".join(data))]

@@ -19,7 +19,7 @@ from . import marks
 if TYPE_CHECKING:
     from .log import MarkLog
 
-# Seconds after which it rests at any span, since the one that it was told to count may not come.
+# Nanoseconds after which it rests at any span, since the one that it has to count may not come.
 CHECK_IN = 5 * 10**9
 
 
@@ -71,9 +71,8 @@ class Turnstile:
             devices.drain()
         if not self._pipe.exists():
             os.mkfifo(self._pipe)
-            if (
-                gc.isenabled()
-            ):  # or the collection that the hurried imports owe would fall in a turn
+            # Collect what the hurried imports left behind now, rather than in a timed turn.
+            if gc.isenabled():
                 gc.collect()
         with open(self._pipe, "r+b", buffering=0) as pipe:  # so that neither end waits to open it
             log.flush()

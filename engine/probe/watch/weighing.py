@@ -4,7 +4,6 @@ They change how the process allocates and what it runs, so a job never gets them
 """
 
 import contextlib
-import json
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -22,15 +21,6 @@ WITHOUT_COMPILER = 2.0  # times the memory that a compiled step may need when it
 NO_ROOM = "the GPU has no room to follow this size with torch.compile off"
 
 
-def _answer(opening: "Opening", result: object) -> None:
-    try:
-        opening.file.write_text(json.dumps(result, default=vars))
-    except OSError as error:
-        opening.closed(f"what it found could not be written: {error}")
-    else:
-        opening.closed(None)
-
-
 class ResidentMemory:
     """Of the whole process on the CPU. It comes before any other window can add to that."""
 
@@ -42,7 +32,7 @@ class ResidentMemory:
         self._left -= 1
         if self._left <= 0:
             self._opening.log.wait_for_queue()
-            _answer(self._opening, self._read())
+            self._opening.answer(self._read())
 
     def close(self, why: str) -> None:
         self._opening.closed(why)
@@ -62,9 +52,9 @@ class StepLedger:
         self._device = found = _device_memory(framework, device)
         wanted = WITHOUT_COMPILER * (found.workspace or 0) + (found.context or 0)
         if framework is None:
-            _answer(opening, Footprint("the script uses neither torch nor JAX"))
+            opening.answer(Footprint("the script uses neither torch nor JAX"))
         elif self._eager and found.capacity and wanted > found.capacity:
-            _answer(opening, Footprint(NO_ROOM))
+            opening.answer(Footprint(NO_ROOM))
         else:
             seconds = opening.ask.seconds + FOLLOWING
             self._ledger = ledger = Ledger(opening.user_code, seconds, device == "cpu")
@@ -88,7 +78,7 @@ class StepLedger:
         device = self._device
         if device.workspace is not None:
             device = replace(device, workspace=device.workspace - found.peak)
-        _answer(self._opening, replace(found, device=device, eager=self._eager))
+        self._opening.answer(replace(found, device=device, eager=self._eager))
 
     def close(self, why: str) -> None:
         try:
@@ -123,7 +113,7 @@ class DeviceCeilings:
                 found[kind] = replace(ceilings.measure(where, kind), disturbed=node.crowded())
         finally:
             log.inside = inside
-        _answer(opening, found)
+        opening.answer(found)
 
     def turn(self) -> None:
         pass

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .inspection import Opening
 
 _PHASES = {
-    **dict.fromkeys((marks.OTHER, marks.NAMED), marks.OUTSIDE),
+    **dict.fromkeys(marks.TOP, marks.OUTSIDE),
     marks.DATA: marks.IN_DATA,
     **dict.fromkeys((marks.FORWARD, marks.JITTED, marks.RESULT), marks.IN_FORWARD),
     marks.BACKWARD: marks.IN_BACKWARD,
@@ -64,12 +64,7 @@ class Dissection:
         self._dissector.close(why)
 
     def _write(self) -> None:
-        try:
-            self._dissector.recorder.write(self._opening.file)
-        except OSError as error:
-            self._opening.closed(f"what it found could not be written: {error}")
-        else:
-            self._opening.closed(None)
+        self._opening.finish(self._dissector.recorder.write)
 
 
 def framework_of(ask: marks.Ask) -> str | None:
@@ -80,10 +75,8 @@ def framework_of(ask: marks.Ask) -> str | None:
 
 def _recorder(opening: "Opening") -> Recorder | str:
     framework, device = framework_of(opening.ask), opening.ask.device
-    if framework != "jax":
-        return recorder_for(framework, device)
-    spared = device != "cpu" and not (opening.ask.kernels or sys.gettrace())
-    return Recorder(NO_KERNELS) if spared else recorder_for("jax", device)
+    spared = framework == "jax" and device != "cpu" and not (opening.ask.kernels or sys.gettrace())
+    return Recorder(NO_KERNELS) if spared else recorder_for(framework, device)
 
 
 class WaitCount:
