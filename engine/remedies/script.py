@@ -215,7 +215,7 @@ class Script:
                 for one in _set(source, call, lightning)
             ]
             return found or None
-        if library not in ("transformers", "trl") or not hugging_face:
+        if library not in ("transformers", "trl"):
             return None
         edits: list[Edit] = []
         for source in self.sources():

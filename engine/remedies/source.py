@@ -66,7 +66,8 @@ def _end(node: Located) -> Position:
     return node.end_lineno or node.lineno, node.end_col_offset or 0
 
 
-def _first_line(statement: ast.stmt) -> int:
+def first_line(statement: ast.stmt) -> int:
+    """That of its first decorator, if it has any."""
     return min(each.lineno for each in (statement, *getattr(statement, "decorator_list", ())))
 
 
@@ -90,16 +91,16 @@ class Source:
     def calls(self, *names: str) -> list[ast.Call]:
         return [each for each in self.every(ast.Call) if called(each) in names]
 
-    def call_at(self, line: int, *names: str) -> ast.Call:
+    def call_at(self, line: int, name: str) -> ast.Call:
         own = set(ast.walk(self.statement_at(line)))
-        found = [c for c in self.calls(*names) if c in own and c.lineno <= line <= _end(c)[0]]
+        found = [c for c in self.calls(name) if c in own and c.lineno <= line <= _end(c)[0]]
         if len(found) != 1:
-            raise Skip(f"{self.name}:{line} has no one call of {names[0]} to edit")
+            raise Skip(f"{self.name}:{line} has no one call of {name} to edit")
         return found[0]
 
     def statement_at(self, line: int) -> ast.stmt:
         """The innermost."""
-        found = [one for one in self.every(ast.stmt) if _first_line(one) <= line <= _end(one)[0]]
+        found = [one for one in self.every(ast.stmt) if first_line(one) <= line <= _end(one)[0]]
         if not found:
             raise Skip(f"{self.name} has changed since the trial began")
         return found[-1]
@@ -148,30 +149,19 @@ class Source:
         tokens = [each for each in self._tokens if each[0] <= _end(call)]
         (last, sign), (closing, _) = tokens[-2:]
         if sign == "," and closing[0] > last[0]:
-            indent = self._indent(last[0])
-            return [
-                Edit(
-                    self.file,
-                    "before",
-                    (closing[0], 0),
-                    last,
-                    self._styled(f"{indent}{name}={value},"),
-                )
-            ]
+            line = self._styled(f"{self._indent(last[0])}{name}={value},")
+            return [Edit(self.file, "before", (closing[0], 0), last, line)]
         space = {",": " ", "(": ""}.get(sign, ", ")
         return [self._within(last, last, f"{space}{name}={value}")]
 
     def before(self, statement: ast.stmt, text: str) -> list[Edit]:
         """Lines of the text are indented by tabs."""
         self._check_alone(statement)
-        line, indent = _first_line(statement), self._indent(statement.lineno)
+        line, indent = first_line(statement), self._indent(statement.lineno)
         while line > 1 and self.lines[line - 2].startswith(f"{indent}#") and text[0] != "@":
             line -= 1  # its comment stays with it
         line = max(line, 2) if self._code.startswith("#!") else line
         return [Edit(self.file, "before", (line, 0), _start(statement), self._block(indent, text))]
-
-    def decorate(self, function: ast.FunctionDef, text: str) -> list[Edit]:
-        return self.before(function, f"@{text}")
 
     def at_end(self, text: str) -> list[Edit]:
         return [Edit(self.file, "before", (len(self.lines) + 1, 0), (0, 0), self._block("", text))]
@@ -179,9 +169,7 @@ class Source:
     def wrap(self, statements: Sequence[ast.stmt], header: str) -> list[Edit]:
         self._check_alone(statements[0])
         text = self._block(self._indent(statements[0].lineno), header)
-        return [
-            Edit(self.file, "wrap", (_first_line(statements[0]), 0), _end(statements[-1]), text)
-        ]
+        return [Edit(self.file, "wrap", (first_line(statements[0]), 0), _end(statements[-1]), text)]
 
     def remove(self, statement: ast.stmt) -> list[Edit]:
         block, (last, end) = self.block(statement), _end(statement)
@@ -190,7 +178,7 @@ class Source:
         if not alone or (statement is block[-1] and all(type(e) is ast.Expr for e in block)):
             return self.replace(statement, "pass")
         whole = last, len(self.lines[last - 1].encode())
-        return [self._within((_first_line(statement), 0), whole, "")]
+        return [self._within((first_line(statement), 0), whole, "")]
 
     def module(self, name: str, used_at: ast.stmt | ast.expr) -> tuple[str, list[Edit]]:
         """What the file calls that module, with an import of it if it has none."""

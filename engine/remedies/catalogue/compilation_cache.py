@@ -17,9 +17,7 @@ def propose(script: Script) -> Iterator[Option]:
         raise Skip("it is on already")
     if script.process.apart.get("compile", 0.0) < LEAST:
         raise Skip("the script compiles for less than 2 s")
-    env = {
-        FOLDER: str(Path("~/.cache/jax").expanduser()),
-    }
+    env = {FOLDER: str(Path("~/.cache/jax").expanduser())}
     yield Option(
         "compilation cache", Stage.START, script.step, env=env, check="harmless", compiles=True
     )

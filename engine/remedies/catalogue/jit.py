@@ -25,7 +25,7 @@ def propose(script: Script) -> Iterator[Option]:
             why = f"{function.name} {reason}, which jit would fix or drop"
         elif offered < MOST:
             jax, imports = source.module("jax", function)
-            edits = imports + source.decorate(function, f"{jax}.jit")
+            edits = imports + source.before(function, f"@{jax}.jit")
             inside = any(function in own_functions(*each)[1:] for each in list(found)[:offered])
             yield Option(
                 f"jit {function.name}",

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ...probe.inspectors.records import NEW_FUNCTION
 from ..option import Option, Stage
 from ..script import Script, changing_names
-from ..source import Skip, Source, called, names_in
+from ..source import Skip, Source, called, first_line, names_in
 
 FRAMEWORKS = ("jax",)
 
@@ -28,8 +28,7 @@ def propose(script: Script) -> Iterator[Option]:
     if changing := sorted(taken & names_in(place, ast.Store) | changing_names(source, made)):
         raise Skip(f"the jitted function takes {changing[0]} from the loop: make that an argument")
     if isinstance(made, ast.stmt):
-        first = min(each.lineno for each in (made, *getattr(made, "decorator_list", ())))
-        text = textwrap.dedent("".join(source.lines[first - 1 : made.end_lineno]))
+        text = textwrap.dedent("".join(source.lines[first_line(made) - 1 : made.end_lineno]))
         edits = source.before(place, text.replace("\r\n", "\n")) + source.remove(made)
     else:
         name = f"jitted_{cause.function if cause.function.isidentifier() else 'step'}"

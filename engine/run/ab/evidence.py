@@ -212,7 +212,7 @@ class Evidence:
             return True
         if any(use.kind == "started" and use.real == file for use in uses):
             return True
-        if any(map(file.is_relative_to, cache_folders(os.environ, self.changes.tree))):
+        if any(map(file.is_relative_to, cache_folders(self.changes.tree))):
             return True
         for site in (each for each in file.parents if _records(each)):
             top = file.relative_to(site).parts[0]

@@ -94,7 +94,7 @@ class Trials:
         trial = Trial(self._scratch / name, janitor.folder("costtui-", for_sockets=True))
         self._made.append(trial)
         if isolated or not self._in_place:
-            caches = [e for e in cache_folders(os.environ, self._folder) if self._ensure(e)]
+            caches = [e for e in cache_folders(self._folder) if self._ensure(e)]
             likely = [*self._likely()]
             trial.isolate([*own, *caches], self._folder, likely, self._otherwise, layer or {})
             if trial.means == "redirection" and not (self._agreed or self._in_place):
@@ -243,10 +243,7 @@ class Trial:
         """Compilers need one that the kernel lets them write. A job may have staged its data in the
         old one, so that is linked there."""
         (temporary := self.shared / "tmp").mkdir()
-        self._env |= {
-            "TMPDIR": str(temporary),
-            "TORCHINDUCTOR_CACHE_DIR": _inductor_cache(os.environ),
-        }
+        self._env |= {"TMPDIR": str(temporary), "TORCHINDUCTOR_CACHE_DIR": _inductor_cache()}
         with contextlib.suppress(OSError, KeyError):
             for each in itertools.islice(
                 Path(os.environ["TMPDIR"]).resolve().iterdir(), MOST_LINKS
@@ -322,22 +319,22 @@ def _stamp(file: Path | None) -> tuple[int, int, int] | None:
     return None
 
 
-def _inductor_cache(env: Mapping[str, str]) -> str:
+def _inductor_cache() -> str:
     """It follows TMPDIR, which a trial may get a new one of."""
     try:
         user = getpass.getuser()
     except (KeyError, OSError):
         user = f"uid_{os.getuid()}"
-    return env.get("TORCHINDUCTOR_CACHE_DIR") or f"{tempfile.gettempdir()}/torchinductor_{user}"
+    return os.getenv("TORCHINDUCTOR_CACHE_DIR") or f"{tempfile.gettempdir()}/torchinductor_{user}"
 
 
-def cache_folders(env: Mapping[str, str], folder: Path) -> list[Path]:
+def cache_folders(folder: Path) -> list[Path]:
     """The frameworks' caches of downloads and compiled code, which a trial writes as usual. One
     that a variable points at the project or the home folder is left out."""
     home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home raises if there is none)
 
     def named(variable: str, default: Path | str) -> Path:
-        return Path(os.path.expanduser(env.get(variable) or default))  # noqa: PTH111
+        return Path(os.path.expanduser(os.getenv(variable) or default))  # noqa: PTH111
 
     cache = named("XDG_CACHE_HOME", home / ".cache")
     hub, keras = named("HF_HOME", cache / "huggingface"), named("KERAS_HOME", home / ".keras")
@@ -352,10 +349,10 @@ def cache_folders(env: Mapping[str, str], folder: Path) -> list[Path]:
         named("TRITON_CACHE_DIR", named("TRITON_HOME", home) / ".triton" / "cache"),
         named("CUDA_CACHE_PATH", home / ".nv" / "ComputeCache"),
         named("CUPY_CACHE_DIR", home / ".cupy" / "kernel_cache"),
-        Path(_inductor_cache(env)),
+        Path(_inductor_cache()),
         keras / "datasets",
         keras / "models",
-        *map(Path, filter(None, [env.get("JAX_COMPILATION_CACHE_DIR")])),
+        *map(Path, filter(None, [os.getenv("JAX_COMPILATION_CACHE_DIR")])),
     ]
     real = [(folder / each).resolve() for each in folders]
     precious = [each.resolve() for each in (folder, home, Path(tempfile.gettempdir()))]

@@ -76,10 +76,8 @@ class Changes:
         self._record, self._inspect, self._cut, self._process = record, inspect, cut, process
         self.on_gpu = False
         self._now, self._open = 0.0, _Chunk(0, 0.0)
-        self._base, self._period = (
-            deque[_Chunk](maxlen=MOST_BASE + RECENT),
-            deque[_Chunk](maxlen=900),
-        )
+        self._base = deque[_Chunk](maxlen=MOST_BASE + RECENT)
+        self._period = deque[_Chunk](maxlen=900)
         self._started = 0.0
         self._first: list[_Chunk] = []  # of the period
         self._reference: list[Dissection] = []
@@ -211,9 +209,8 @@ class Changes:
             max(one.group, key=lambda at: one.sign * (_level(one.chunks, [at]) - usual[at]))
         ]
         line, module = None, None
-        if (
-            not alike and phase != "peers"
-        ):  # no line moves all parts, and one that waits is no cause
+        # No line moves all parts, and a line that waits for other ranks is no cause.
+        if not alike and phase != "peers":
             old, new = (self._reference, after)[:: one.sign]
             line, module = what_grew(old, new, share)
         in_phase = one.group != _GROUPS[-1] and share > (

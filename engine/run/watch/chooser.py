@@ -68,7 +68,7 @@ class StepChooser:
         """The process has ended, so whatever it showed has to do."""
         if self._kinds[marks.BACKWARD] and not self.rule:
             return self._choose(StepRule("backward"))
-        if not self.rule and (main := self._main(2)) is not None:
+        if not self.rule and (main := self._main()) is not None:
             return self._choose(StepRule("jitted", main))
         return bool(self._kinds[marks.FORWARD]) and self._choose(StepRule("forward"))
 
@@ -81,15 +81,15 @@ class StepChooser:
     def _work(self, function: int) -> int:
         return self._jitted[function] * (1 + self.weights.get(function, 0))
 
-    def _main(self, calls: int) -> int | None:
+    def _main(self) -> int | None:
         """A training step gives back the parameters, so it moves the most bytes."""
-        repeated = (key for key, count in self._jitted.items() if count >= calls)
+        repeated = (key for key, count in self._jitted.items() if count > 1)
         return max(repeated, key=self._work, default=None)
 
     def _choose_function(self, called: int) -> bool:
         main = self.rule.function if self.rule else None
         if main is None:
-            return self._choose(StepRule("jitted", self._main(2)))
+            return self._choose(StepRule("jitted", self._main()))
         heavier = self.weights.get(called, 0) > self.weights.get(main, 0)
         if heavier and self._work(called) > OUTWEIGHS * self._work(main):
             self.rule = StepRule("jitted", called)

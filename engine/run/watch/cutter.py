@@ -27,7 +27,7 @@ _PHASE = {
     marks.OPTIMIZER: OPTIMIZER,
     marks.NAMED: OTHER,
 }
-LAST_SPAN = {
+_LAST_SPAN = {
     "jitted": marks.JITTED,
     "forward": marks.FORWARD,
     "backward": marks.BACKWARD,
@@ -79,7 +79,7 @@ class StepCutter:
         between: Callable[[dict[Apart, float]], None],
         habits: Collection[Activity],
     ) -> None:
-        self.rule, self.habits, self._emit, self._closes = rule, habits, emit, LAST_SPAN[rule.kind]
+        self.rule, self.habits, self._emit, self._closes = rule, habits, emit, _LAST_SPAN[rule.kind]
         self.cycle: dict[int | None, None] = {}  # the keys of the step so far
         self.last_cycle: list[int | None] = []
         self.passes = self.last_passes = 0  # backward
@@ -133,7 +133,7 @@ class StepCutter:
                 self._behind_the_device(running=True)
                 self.queue.release(self._cut(), time, self._calls, 0, sure=True)
         elif kind == marks.EXIT:
-            self.finish(unfinished=mark[2] if len(mark) > 2 else None)
+            self.finish(unfinished=mark[2])
         else:
             self._enter(mark, time)
 

@@ -26,16 +26,15 @@ from ..target import read_source
 from .blocks import StepBlocks
 from .changes import Changes
 from .chooser import StepChooser, StepTraits, UsualStep
-from .cutter import LAST_SPAN, Mark, StepCutter, StepRule
+from .cutter import Mark, StepCutter, StepRule
 from .inspections import Inspections
 from .stretches import DECODING, Stretch
 
 OTHER_RANKS, FAR_RANKS, FAR = 25, 4, 16  # resolutions, since only totals are shown; and a rank
 LARGEST_SOURCE = 200_000  # bytes
 MOST_HELD = 50_000  # marks
-AWAITS_TRAINING = (
-    30.0  # seconds that a trial goes on, if it has only evaluated but is able to train
-)
+# Seconds that a trial goes on, if it has only evaluated but is able to train.
+AWAITS_TRAINING = 30.0
 # A job's memory is looked into once it has grown so after this many steps, and at each doubling.
 GROWN, LEAST_GROWTH, SETTLED = 1.05, 16 << 20, 20
 MOST_REASONS = 64  # for compiling
@@ -109,16 +108,12 @@ class WatchedProcess:
         return self._facts.get("reserved")
 
     @property
-    def last_span(self) -> int | None:
-        """The kind that ends one of its steps, once that is known."""
-        return LAST_SPAN[self._cutter.rule.kind] if self._cutter else None
-
-    @property
     def rule(self) -> StepRule | None:
         return self._chooser.rule
 
     @property
     def anchor(self) -> tuple[int, int | None] | None:
+        """The kind and key of the span that ends one of its steps, once that is known."""
         return self._cutter.anchor if self._cutter else None
 
     def awaits_training(self) -> bool:

@@ -321,10 +321,11 @@ class TrialRunner(ScriptRunner):
         """Its hooks halt it after a step. Once one rank has halted, the others may wait for it in
         a collective, so only a trial that writes in place waits for them all."""
         script, marks = launch.script, launch.marks
-        status, stepping = script.status, [each for each in marks.processes if each.last_span]
+        status = script.status
+        stepping = {each: each.anchor[0] for each in marks.processes if each.anchor}
         if stepping and status is None:
             furthest = max(stepping, key=lambda each: each.blocks.count)
-            marks.folder.ask_to_halt(furthest.last_span or 0)
+            marks.folder.ask_to_halt(stepping[furthest])
             deadline = time.monotonic() + (HALTING_IN_PLACE if self._in_place else HALTING)
             enough = all if self._in_place else any
             while script.status is None and time.monotonic() < deadline:

@@ -46,10 +46,8 @@ class PlainScript:
         quiet: bool = False,
     ) -> None:
         """A `quiet` one has no input, and its output goes to the log alone."""
-        merged, echo = (
-            _is_same_file(1, 2) and not quiet,
-            (lambda to, data: None) if quiet else _echo,
-        )
+        merged = _is_same_file(1, 2) and not quiet
+        echo = (lambda to, data: None) if quiet else _echo
         try:
             self._process = subprocess.Popen(
                 command.argv,

@@ -18,6 +18,7 @@ from ...declare.axes import Size, is_number, typed
 from ...declare.words import read_settings, spelled, split
 from ...errors import InputError
 from ...remedies.patch import Patch
+from ...remedies.source import first_line
 from ...secrets import MASK
 from ...session.events import Chosen, Declared, Remark
 from ...session.spec import Number, PointSpec, SeriesSpec, Spec, StudySpec
@@ -214,8 +215,7 @@ def find_function(
     node = found[0][1]
     if isinstance(node, ast.AsyncFunctionDef) or _yields(node):
         raise InputError(f"--step: {name} is a generator or a coroutine: name a plain function")
-    line = min([node.lineno, *(each.lineno for each in node.decorator_list)])
-    return line, node.name, str(path.resolve())
+    return first_line(node), node.name, str(path.resolve())
 
 
 def _functions(node: ast.AST, prefix: str) -> list[tuple[str, _Function]]:

@@ -59,14 +59,9 @@ class _Request:
 class Vigil:
     """Of one job on this node. `look` never waits."""
 
-    def __init__(
-        self,
-        reader: MarkReader,
-        record: Callable[[Stacks | Resumed], object],
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
-        self._reader, self._record, self._clock = reader, record, clock
-        self._heard, self._marks, self._numbers = clock(), 0, itertools.count()
+    def __init__(self, reader: MarkReader, record: Callable[[Stacks | Resumed], object]) -> None:
+        self._reader, self._record = reader, record
+        self._heard, self._marks, self._numbers = time.monotonic(), 0, itertools.count()
         self._pauses, self._stalls = 0.0, list[float]()
         self._next: float | None = None  # the silence at which to ask again
         self._told, self._members = False, 0
@@ -78,13 +73,13 @@ class Vigil:
 
     def ask(self, silent: float | None = None) -> None:
         if not self._request:
-            self._request = _Request(str(next(self._numbers)), self._clock(), silent)
+            self._request = _Request(str(next(self._numbers)), time.monotonic(), silent)
             with contextlib.suppress(OSError):
                 (self._reader.folder.path / marks.STACKS_FILE).write_text(self._request.text)
 
     def look(self) -> None:
         members = [each for each in self._reader.members if each.blocks.made]
-        silent, heard = self._clock() - self._heard, sum(each.marks for each in members)
+        silent, heard = time.monotonic() - self._heard, sum(each.marks for each in members)
         if self._told and len(members) < self._members:
             pass  # a process that ends has not gone on
         elif heard != self._marks or not members:
@@ -95,7 +90,7 @@ class Vigil:
             known = min(silent, max(self._stalls, default=0.0)) if self._told else silent
             self._pauses = max(self._pauses, known * bool(self._marks))
             self._stalls += [silent] * self._told
-            self._heard, self._marks, self._next, self._told = self._clock(), heard, None, False
+            self._heard, self._marks, self._next, self._told = time.monotonic(), heard, None, False
             if self._request and self._request.silent is not None:
                 self._request = None
         else:
@@ -108,7 +103,7 @@ class Vigil:
             self._collect(self._request)
 
     def _collect(self, request: _Request) -> None:
-        addresses, waited = self._addresses(), self._clock() - request.at
+        addresses, waited = self._addresses(), time.monotonic() - request.at
         for stem in addresses.keys() - request.answers.keys():
             with contextlib.suppress(OSError, msgspec.DecodeError):
                 data = stem.with_suffix(marks.STACK_SUFFIX).read_bytes()
@@ -118,10 +113,10 @@ class Vigil:
         if missing and waited < ANSWERING:
             return
         if missing and not request.signalled:
-            request.signalled, request.at = True, self._clock() - ANSWERING
+            request.signalled, request.at = True, time.monotonic() - ANSWERING
             for stem, address in missing.items():
                 _have_dumped(stem, address)
-        if missing and self._clock() - request.at < ANSWERING + DUMPING:
+        if missing and time.monotonic() - request.at < ANSWERING + DUMPING:
             return
         request.answers |= {stem: (None, _dumped(stem, each)) for stem, each in missing.items()}
         self._request = None
