@@ -6,7 +6,6 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 from ...errors import InputError
 from ...session.events import Agreed, Declared, Exited, Remark, Session
@@ -18,7 +17,7 @@ from ..recorder import Recorder
 from ..source import RunTools
 from ..steering.plan import Key
 from ..steering.turns import SIDES, ScriptPairPolicy, starting
-from ..watch.runner import Enclosed, Launch, Watching
+from ..watch.runner import Enclosed, Launch, Looking, Watching
 from ..watch.script import Starter
 from ..watch.source import find_function, plan_runs
 from ..watch.turns import Table, TurnRunner
@@ -84,19 +83,13 @@ class ScriptPairSource:
         return reason
 
     def _runner(
-        self,
-        side: str,
-        recorder: Recorder,
-        looks: Literal["plain", "careful"],
-        version: Version | None = None,
+        self, side: str, recorder: Recorder, looks: Looking, version: Version | None = None
     ) -> TurnRunner:
         """With a `version`, it is for a trial whose times are not wanted."""
         janitor, log = self._versions.janitor, Log(recorder)
         watching = Watching(self._runs, self._named, self._starter, janitor, log, looks)
-        tools, enclose = (
-            replace(self._tools, recorder=recorder),
-            partial(self._enclose, side, version),
-        )
+        tools = replace(self._tools, recorder=recorder)
+        enclose = partial(self._enclose, side, version)
         warmed = self._keep_apart if version else partial(self._warmed, side)
         return TurnRunner(tools, watching, enclose, self._table, warmed)
 
@@ -106,10 +99,8 @@ class ScriptPairSource:
         env, function = {**command.env, **version.env}, None
         if side == "A" and (python := self._python_a):
             env["PATH"] = f"{python.parent}:{env.get('PATH', '')}"
-            is_python = Path(command.argv[0]).name.startswith("python")
-            command = (
-                replace(command, argv=[str(python), *command.argv[1:]]) if is_python else command
-            )
+            if Path(command.argv[0]).name.startswith("python"):
+                command = replace(command, argv=[str(python), *command.argv[1:]])
         if self._named:
             with self._versions.blaming(side):
                 line, name, file = find_function(self._named, self._here, version.source)
@@ -126,7 +117,7 @@ class ScriptPairSource:
     def _keep_apart(self, launch: Launch, pids: list[int]) -> None:
         self._apart = launch.marks.looks()
 
-    def _first_steps(self, version: Version, key: Key, looks: Literal["plain", "careful"]) -> Looks:
+    def _first_steps(self, version: Version, key: Key, looks: Looking) -> Looks:
         """In a trial and a session that are thrown away. Raises InputError if it fails."""
         whole, self._apart = self._tools.recorder, []
         recorder = Recorder(Session(whole.session.spec), whole.secrets)

@@ -5,14 +5,13 @@ import dataclasses
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ...probe.worker.protocol import Failure
 from ...session.events import (
-    Event,
     Failed,
     OfA,
     Printed,
@@ -29,11 +28,9 @@ from ..passes.base import InspectionPass
 from ..passes.kernels import why_no_second_worker
 from ..passes.lines import SHARE_OF_RUN, Lines
 from ..passes.processes import ProcessMemory
-from ..recorder import Recorder
+from ..recorder import EventT, Recorder
 from ..steering.plan import Key, Round, Visit
 from ..workers.runner import failed
-
-EventT = TypeVar("EventT", bound=Event)
 
 # Process CPU time ÷ wall time of a call that one thread does alone. Others are not held to a core,
 # since threads and processes that they start would be held to it too.
@@ -160,9 +157,8 @@ class SideRunner:
         self._cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
 
     def passes(self) -> list[InspectionPass]:
-        made = [
-            make(self.tools) for make in PASSES if make is not ProcessMemory
-        ]  # that is for plans
+        # Only plans need the memory of the whole process.
+        made = [make(self.tools) for make in PASSES if make is not ProcessMemory]
         return [_SharedBetweenSides(each) if isinstance(each, Lines) else each for each in made]
 
     def start(self, visit: Visit, process: int) -> None:

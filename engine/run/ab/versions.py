@@ -121,8 +121,8 @@ class Versions:
                 self._revision = Revision.find(spec.ab.rev, [*folders])
         self.folder = self._revision.tree if self._revision else folders[0]
         self.commit = self._revision.commit if self._revision else None
-        argv = spec.program.argv if spec.program else ()
-        self._trials = Trials(Path(spec.folder or "."), argv, spec.options.in_place, agreed)
+        self._argv = spec.program.argv if spec.program else ()
+        self._trials = Trials(Path(spec.folder or "."), self._argv, spec.options.in_place, agreed)
 
     @contextlib.contextmanager
     def blaming(self, side: str) -> Iterator[None]:
@@ -216,9 +216,8 @@ class Versions:
             return works, {path: file for path in hidden if (file := version.made(path))}
 
         if self._evidence:
-            argv = self._spec.program.argv if self._spec.program else ()
             with contextlib.ExitStack() as stack:
-                self._remarks += MadeFiles(self._evidence, argv).check(run_without)
+                self._remarks += MadeFiles(self._evidence, self._argv).check(run_without)
 
     def remarks(self) -> Iterator[str]:
         yield from self._remarks

@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
 
 from ...analysis.compare.gain import MATERIAL, Gain
 from ...errors import InputError
@@ -19,13 +18,13 @@ from ...remedies.option import Option, labelled
 from ...remedies.patch import Patch
 from ...remedies.script import Script
 from ...remedies.source import Skip
-from ...session.events import Event, Exited, OfRun, Session, Steps
+from ...session.events import Exited, OfRun, Session, Steps
 from ...session.steps import PHASES, WARM_UP
 from ..agreement import MOST_REPEATS, Looks
 from ..control import GoOn
 from ..isolation.trial import Command, Trial, Trials
 from ..janitor import Janitor
-from ..recorder import Recorder
+from ..recorder import EventT, Recorder
 from ..scheduler import Runner
 from ..source import RunTools
 from ..steering.plan import Round, Visit
@@ -39,7 +38,6 @@ from ..watch.source import find_function
 from ..watch.turns import Table, TurnRunner
 from ..workers.output import Log
 
-EventT = TypeVar("EventT", bound=Event)
 Config = tuple[Option, ...]  # the empty one is the script as it is
 
 # A trial is taken to hang after so many times the original's start or step, and so many seconds.
@@ -246,11 +244,9 @@ class Arena:
             race = Race(
                 {name: side[1] for name, side in sides.items()},
                 *(visiting, 0, together, horizon * long, plan.doing, plan.fraction, plan.remaining),
+                compiles=sum(any(e.compiles for e in one) for one in wave) > 1,
+                alike=len(self.script.process.bands) <= 2 and not self.script.generates,
             )
-            race = replace(
-                race, alike=len(self.script.process.bands) <= 2 and not self.script.generates
-            )
-            race = replace(race, compiles=sum(any(e.compiles for e in one) for one in wave) > 1)
             for process in range(pairs):
                 policy = RacePolicy(replace(race, process=process), self._indices)
                 self.tools.scheduler.follow(policy, share=0.0)
@@ -270,29 +266,25 @@ class Arena:
         self, configs: Sequence[Config], looks: Looking, steps: int = 0
     ) -> list[tuple[Looks, list[samples.Batch]]]:
         """Of trials that are not timed. Raises InputError if one fails."""
-        found: dict[str, tuple[Looks, list[samples.Batch]]] = {}
-        sessions = {
-            str(at): Session(self.tools.recorder.session.spec) for at in range(len(configs))
-        }
+        whole = self.tools.recorder
+        sessions = [Session(whole.session.spec) for _ in configs]
 
-        def keep(name: str, launch: Launch) -> None:
-            found[name] = launch.marks.looks(), launch.marks.records(samples.FILE, samples.Batch)
-
-        def one(name: str) -> None:
-            recorder = Recorder(sessions[name], self.tools.recorder.secrets)
-            runner = self.runners[name] = self.runner(configs[int(name)], recorder, looks)
+        def one(at: int) -> tuple[Looks, list[samples.Batch]]:
+            recorder, name = Recorder(sessions[at], whole.secrets), str(at)
+            runner = self.runners[name] = self.runner(configs[at], recorder, looks)
             visit = starting(KEY, name)
             with contextlib.closing(runner):
                 runner.first_steps(replace(visit, lead=max(visit.lead, steps - WARM_UP)))
-                if launch := runner.launch_of(KEY):
-                    keep(name, launch)
+                launch = runner.launch_of(KEY)
+                assert launch
+                return launch.marks.looks(), launch.marks.records(samples.FILE, samples.Batch)
 
         with self._running(), ThreadPoolExecutor(self.room + 1) as threads:
-            [*threads.map(one, sessions)]
-        for event in (event for each in sessions.values() for event in each.events):
+            found = [*threads.map(one, range(len(configs)))]
+        for event in (event for each in sessions for event in each.events):
             if isinstance(event, Exited) and event.failure:
                 raise InputError(event.failure[1])
-        return [found[name] for name in sessions]
+        return found
 
 
 def _is_settled(gain: Gain | None) -> bool:

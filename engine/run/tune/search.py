@@ -198,7 +198,7 @@ class Search:
             self._choose(self.best, confirmed=gain.factor, seconds=(gain.before, gain.after))
             return
         reason = tried.reason or "its gain did not repeat in fresh processes"
-        for told in (one for each, one in self._told.items() if one.verdict == "faster"):
+        for told in (one for one in self._told.values() if one.verdict == "faster"):
             self._record(msgspec.structs.replace(told, verdict="unclear", reason=reason))
         self._choose(_Standing())
 

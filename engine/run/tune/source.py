@@ -83,9 +83,10 @@ class TuneSource:
     def _survey(self, arena: Arena) -> Script | None:
         recorder, began = self._tools.recorder, time.monotonic()
         runner = arena.runners[ONLY_SIDE] = arena.runner((), recorder, "survey")
-        trials, seen = SideTrials(recorder.session), _Surveyed()
+        trials, sites, system = SideTrials(recorder.session), list[Site](), 0.0
 
         def rounds() -> Iterator[Round | Stop]:
+            nonlocal sites, system
             yield Round(0, 0, (starting(KEY, ONLY_SIDE),), "starting the script as it is", 0.0)
             arena.start, since = time.monotonic() - began, time.monotonic()
             before = _kernel_seconds(runner)
@@ -93,7 +94,9 @@ class TuneSource:
                 spent, leader = time.monotonic() - since, trials.leader(KEY)
                 if not (leader and trials.is_alive(KEY)):
                     break
-                seen.look(runner, (_kernel_seconds(runner) - before) / max(spent, 1e-3))
+                if launch := runner.launch_of(KEY):
+                    system = (_kernel_seconds(runner) - before) / max(spent, 1e-3)
+                    sites = launch.marks.records(marks.SURVEY_SUFFIX, Site)
                 far = leader.steps > max(HORIZON, leader.seen.epoch or 0) + 5
                 if index > SURVEY_TURNS and spent > (SURVEY_SECONDS if far else FOR_HORIZON):
                     break
@@ -115,9 +118,7 @@ class TuneSource:
             return None
         run, cores = report.watched[0], report.started.node.usable_cores or 1.0
         cores /= max(1, len(run.ranks))
-        return Script(
-            run, report.series[0], leader, seen.sites, cores, seen.system, arena.is_function
-        )
+        return Script(run, report.series[0], leader, sites, cores, system, arena.is_function)
 
     def _options(self, script: Script) -> Iterator[Option]:
         asked = self._asked
@@ -168,16 +169,6 @@ class TuneSource:
             self._tools.recorder.record(Remark(text=f"The patch is only in the report: {error}."))
         else:
             self._tools.recorder.record(replace(self._chosen, file=str(path)))
-
-
-@dataclasses.dataclass
-class _Surveyed:
-    sites: list[Site] = dataclasses.field(default_factory=list)
-    system: float = 0.0
-
-    def look(self, runner: TurnRunner, system: float) -> None:
-        if launch := runner.launch_of(KEY):
-            self.sites, self.system = launch.marks.records(marks.SURVEY_SUFFIX, Site), system
 
 
 @dataclasses.dataclass
