@@ -63,12 +63,11 @@ class Application(RemoteApp, inherit_bindings=False):
         ascii: bool = False,
         against: Report | None = None,
         stop_on_hangup: bool = False,
-        signals: Signals | None = None,
     ) -> None:
         super().__init__(ascii)
         ASCII_ONLY.set(ascii)
         self.feed, self._against = feed, against
-        self.signals = signals or Signals()
+        self.signals = Signals()
         self.runs: list[Run] = []  # the latest, after any whose samples are only in memory
         self._stop_on_hangup = stop_on_hangup
         self._leaving: Job | None = None  # the app ends when this has

@@ -61,7 +61,7 @@ def launch(
     for stale in ("COLUMNS", "LINES"):  # Textual prefers them to the terminal's real size
         os.environ.pop(stale, None)
     gc.disable()  # imports make no garbage, and looking for it delays the first frame by a tenth
-    from .application import Application, Signals
+    from .application import Application
 
     for name in added:  # Textual has read them, and a script must not inherit them
         del os.environ[name]
@@ -71,14 +71,9 @@ def launch(
     gc.set_threshold(*GC_THRESHOLDS)
     gc.enable()
     sys.setswitchinterval(SWITCH_SECONDS)
-    signals = Signals()
-    app = Application(
-        feed,
-        ascii=ascii or not _takes_unicode(),
-        against=against,
-        stop_on_hangup=stop_on_hangup,
-        signals=signals,
-    )
+    ascii = ascii or not _takes_unicode()
+    app = Application(feed, ascii=ascii, against=against, stop_on_hangup=stop_on_hangup)
+    signals = app.signals
     with _catching(signals, app.runs):
         if start:
             start.start()

@@ -133,7 +133,7 @@ class HelpScreen(RemoteScreen[None], ModalScreen[None]):
 
     def __init__(self, beneath: Screen[Any], terms: Entries) -> None:
         super().__init__()
-        self._sections = key_sections(beneath) | ({"Terms": terms} if terms else {})
+        self._sections = key_sections(beneath) | {"Terms": terms}
 
     def compose(self) -> ComposeResult:
         yield VerticalScroll(Drawing(partial(_draw, self._sections)))

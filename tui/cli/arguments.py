@@ -88,7 +88,7 @@ Python = Annotated[
 ]
 TextOrJson = Annotated[str, option("--format", "FORMAT", "text or json.", TEXT_OR_JSON)]
 
-# What `compare` and `ab` share.
+# What `compare` and `ab` share. `tune` has the same formats.
 CompareFormat = Annotated[str, option("--format", "FORMAT", "text, json or md.", COMPARE_FORMATS)]
 Threshold = Annotated[str, option("--threshold", "PERCENT", "A smaller change counts as the same.")]
 Gates = Annotated[

@@ -13,9 +13,7 @@ from ...engine.errors import InputError
 from ...engine.probe.worker.programs import describe_exit
 from ...engine.run.feed import Feed
 from ...engine.secrets import MASK
-from ...engine.session.events import (
-    Launched,
-)
+from ...engine.session.events import Launched
 from ..document import compared
 from ..document.findings import breaches
 from ..document.reports import comment

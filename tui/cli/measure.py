@@ -1,6 +1,5 @@
 """The commands that measure: `run`, `watch`, `ab` and `resume`."""
 
-import shlex
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -147,7 +146,7 @@ def run(
         include=include or (),
         limits=limits or (),
     )
-    spec = make_spec(shlex.join(program.argv) if program else target or "", options, program)
+    spec = make_spec(target or "", options, program)
     show_run(Run(spec, output, overwrite), codes, plain, ascii, stop_on_hangup, full)
 
 
@@ -311,7 +310,7 @@ def ab(
         limits=limits or (),
         in_place=in_place,
     )
-    spec = make_spec(shlex.join(program.argv) if program else target or "", options, program)
+    spec = make_spec(target or "", options, program)
     side_a = baseline(rev, python_a, _variables(env_a or ()), threshold)
     spec = replace(spec, ab=side_a, watch=Watch(step=step) if watch else None)
     if watch:

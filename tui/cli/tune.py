@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from .arguments import (
+    COMPARE_FORMATS,
     Ascii,
+    CompareFormat,
     Full,
     InPlace,
     MaxTime,
@@ -19,8 +21,6 @@ from .arguments import (
 )
 from .measure import Output, StepFunction, checked_program, parsed_settings, trial_run
 from .streams import emit, has_terminal
-
-FORMATS = ("text", "json", "md")
 
 
 def tune(
@@ -50,7 +50,7 @@ def tune(
     python: Python = None,
     output: Output = None,
     overwrite: Annotated[bool, flag("--overwrite", "Replace the session and the patch.")] = False,
-    format: Annotated[str, option("--format", "FORMAT", "text, json or md.", FORMATS)] = "text",
+    format: CompareFormat = "text",
     in_place: InPlace = False,
     plain: Plain = False,
     full: Full = False,
@@ -73,7 +73,7 @@ def tune(
     from .ending import exit_status, keeping, print_report
     from .running import narrated
 
-    check_choice("--format", format, FORMATS)
+    check_choice("--format", format, COMPARE_FORMATS)
     options = Options(
         settings=parsed_settings(settings or ()),
         max_time=duration("--max-time", max_time),

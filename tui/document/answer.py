@@ -142,7 +142,7 @@ def purpose(report: Report) -> list[Table | Verbatim]:
         *derived_points(report),
     ]
     related = _related(report.study) if report.study else set()
-    alone = {one.case for at, one in enumerate(report.series) if not one.derived}
+    alone = {one.case for one in report.series if not one.derived}
     alone -= {report.series[at].case for at in related if at < len(report.series)}
     survey = [efficiency(report)] * (len(alone) >= SURVEY and not any(found))
     if report.budgets:
@@ -213,7 +213,7 @@ def _cost(report: Report, lead: int | None) -> str:
 
 def _amount(series: Series, point: Point) -> str:
     amount = format_amount(point.cost, series.quantity)
-    if any(each.size == point.size and each.cost for each in reversed(series.points)):
+    if any(each.size == point.size and each.cost for each in series.points):
         return amount
     found = predict(series, point.size or 0)
     return f"{amount} ({'extrapolated' if found and found.extrapolated else 'interpolated'})"

@@ -181,7 +181,7 @@ def targets_table(series: Series | None) -> Table:
             or one.name + " modules" * _are_several(one, series.breakdown),
             cells.time(one.cost.seconds.value),
             cells.share(one.share),
-            Figure("number", gain, f"{format_number(gain)}×") if (gain := one.most_gain) else "",
+            Figure(gain, f"{format_number(gain)}×") if (gain := one.most_gain) else "",
             str(one.place or ""),
             next((name for name, share in one.operators if share >= MAIN_OPERATOR), ""),
             *(term_figures(series, one.cost.terms).get(key, "") for key in terms),

@@ -5,20 +5,17 @@ Whatever sorts, ranks or colours a cell reads its value. Nothing reads the text 
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from ...engine.session.spec import Value
 from ...engine.stats.estimate import Estimate
 from ...engine.units import TIME, Quantity, format_bytes, format_number, format_size
 from .. import text
 
-Kind = Literal["amount", "cost", "rate", "work", "share", "change", "count", "size", "number"]
 Amount = Estimate | float | None
 
 
 @dataclass(frozen=True)
 class Figure:
-    kind: Kind
     value: Amount  # in base units, such as seconds and bytes; None where it is unknown
     text: str
     shade: float | None = None  # in a heat map, from 0 for the least to 1 for the most
@@ -32,7 +29,7 @@ class Figure:
 
 
 Cell = str | Figure
-UNKNOWN = Figure("number", None, text.UNKNOWN)
+UNKNOWN = Figure(None, text.UNKNOWN)
 
 
 def value_of(cell: Cell) -> float | None:
@@ -52,7 +49,7 @@ def bare(estimate: Estimate | None) -> float | None:
 
 
 def amount(value: Amount, quantity: Quantity) -> Figure:
-    return Figure("amount", value, text.format_amount(value, quantity))
+    return Figure(value, text.format_amount(value, quantity))
 
 
 def time(seconds: Amount) -> Figure:
@@ -61,54 +58,54 @@ def time(seconds: Amount) -> Figure:
 
 def memory(count: float | None) -> Figure:
     """An exact number of bytes."""
-    return Figure("amount", count, text.UNKNOWN if count is None else format_bytes(count))
+    return Figure(count, text.UNKNOWN if count is None else format_bytes(count))
 
 
 def cost(value: Amount, unit: str | None, quantity: Quantity = TIME) -> Figure:
     """An amount for each unit of work."""
-    return Figure("cost", value, text.format_cost(value, unit, quantity))
+    return Figure(value, text.format_cost(value, unit, quantity))
 
 
 def throughput(rate: Estimate | None, unit: str | None) -> Figure:
-    return Figure("rate", rate, text.format_throughput(rate, unit))
+    return Figure(rate, text.format_throughput(rate, unit))
 
 
 def decimal(rate: float | None) -> Figure:
     """With a prefix such as G, for a column whose title has the unit."""
-    return Figure("number", rate, text.format_decimal(rate))
+    return Figure(rate, text.format_decimal(rate))
 
 
 def work(value: Amount, unit: str | None) -> Figure:
-    return Figure("work", value, text.format_work(value, unit))
+    return Figure(value, text.format_work(value, unit))
 
 
 def share(value: float | None) -> Figure:
-    return Figure("share", value, text.format_share(value))
+    return Figure(value, text.format_share(value))
 
 
 def change(value: Amount) -> Figure:
     """A signed relative difference."""
-    return Figure("change", value, text.format_change(value))
+    return Figure(value, text.format_change(value))
 
 
 def count(value: float | None) -> Figure:
-    return Figure("count", value, text.format_count(value))
+    return Figure(value, text.format_count(value))
 
 
 def index(value: int | None) -> Figure:
     """The number that names a device, a rank or a run."""
-    return UNKNOWN if value is None else Figure("count", value, str(value))
+    return UNKNOWN if value is None else Figure(value, str(value))
 
 
 def size(value: float | None) -> Figure:
-    return Figure("size", value, format_size(value))
+    return Figure(value, format_size(value))
 
 
 def plain(value: Amount) -> Figure:
     """A number with no unit."""
     if value is None or isinstance(value, Estimate):
-        return Figure("number", value, text.format_estimate(value))
-    return Figure("number", value, format_number(value))
+        return Figure(value, text.format_estimate(value))
+    return Figure(value, format_number(value))
 
 
 def reported(value: Value | None) -> Cell:
@@ -116,4 +113,4 @@ def reported(value: Value | None) -> Cell:
     if value is None:
         return UNKNOWN
     said = text.format_value(value)
-    return said if isinstance(value, bool | str) else Figure("number", value, said)
+    return said if isinstance(value, bool | str) else Figure(value, said)

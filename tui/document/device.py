@@ -149,7 +149,7 @@ def _energy(joules: float | None, unit: str) -> Figure:
         return UNKNOWN
     prefixes = ((1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n"))
     scale, prefix = next((pair for pair in prefixes if joules >= pair[0]), (1e-12, "p"))
-    return Figure("cost", joules, f"{format_number(joules / scale)} {prefix}J {per(unit)}")
+    return Figure(joules, f"{format_number(joules / scale)} {prefix}J {per(unit)}")
 
 
 def devices(report: Report) -> Table:
@@ -270,7 +270,7 @@ def _dimensions(sizes: tuple[int, ...] | None) -> Figure:
     if not sizes:
         return UNKNOWN
     last = max((at for at, size in enumerate(sizes) if size != 1), default=0)
-    return Figure("count", math.prod(map(float, sizes)), "×".join(map(str, sizes[: last + 1])))
+    return Figure(math.prod(map(float, sizes)), "×".join(map(str, sizes[: last + 1])))
 
 
 def distance(report: Report) -> Table:

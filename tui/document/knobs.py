@@ -3,13 +3,7 @@
 import shlex
 from dataclasses import replace
 
-from ...engine.analysis.knobs import (
-    Interaction,
-    Trial,
-    Tuning,
-    deciding_tunings,
-    recommend,
-)
+from ...engine.analysis.knobs import Interaction, Trial, Tuning, deciding_tunings, recommend
 from ...engine.analysis.report import Report
 from ...engine.session.spec import Params
 from ...engine.units import format_size

@@ -59,11 +59,11 @@ def lines_of(report: Report, index: int | None) -> Table:
     return replace(table, notes=tuple(notes))
 
 
-def line_tables(report: Report, most: int | None = MOST_SERIES) -> list[Table]:
+def line_tables(report: Report) -> list[Table]:
     """For the series whose findings name a line, and then for the others."""
     named = {finding.series for finding in report.findings if finding.where}
     order = sorted(range(len(report.series)), key=lambda at: at not in named)
-    found = islice(filter(None, (lines_of(report, at) for at in order)), most)
+    found = islice(filter(None, (lines_of(report, at) for at in order)), MOST_SERIES)
     reasons = grouped_notes(
         (label(one, report), one.lines.caveat)
         for one in report.series

@@ -6,6 +6,7 @@ from ...engine.units import format_bytes
 from ..text import UNKNOWN
 from . import cells
 from .blocks import Column, Row, Table, make_table, number
+from .cells import Figure
 
 GIB = 1 << 30
 
@@ -41,20 +42,17 @@ def gpus(report: Report, node: Node) -> Table:
         Column("name", priority=3),
     ]
 
-    def figure(value: float | None, text: str) -> cells.Figure:
-        return cells.Figure("number", value, text)
-
     rows = [
         Row(
             (
                 cells.index(gpu.index).marked(after="*" * (gpu.index in report.gpus_in_use)),
-                figure(now.utilisation, format_percent(now.utilisation)),
-                figure(now.memory_used, format_usage(now.memory_used, gpu.memory)),
-                figure(now.power, format_whole(now.power, " W")),
-                figure(now.clock, format_whole(now.clock, " MHz")),
-                figure(now.temperature, format_whole(now.temperature, "°C")),
-                figure(now.sm_activity, format_percent(now.sm_activity)),
-                figure(now.tensor_activity, format_percent(now.tensor_activity)),
+                Figure(now.utilisation, format_percent(now.utilisation)),
+                Figure(now.memory_used, format_usage(now.memory_used, gpu.memory)),
+                Figure(now.power, format_whole(now.power, " W")),
+                Figure(now.clock, format_whole(now.clock, " MHz")),
+                Figure(now.temperature, format_whole(now.temperature, "°C")),
+                Figure(now.sm_activity, format_percent(now.sm_activity)),
+                Figure(now.tensor_activity, format_percent(now.tensor_activity)),
                 cells.count(now.processes),
                 gpu.name or cells.UNKNOWN,
             )

@@ -119,7 +119,7 @@ def term_figures(series: Series, terms: Terms) -> Figures:
     if not is_swept(series):
         return {}
     fixed, marginal, exponent = terms
-    growth = Figure("number", exponent, power(series, exponent.value)) if exponent else ""
+    growth = Figure(exponent, power(series, exponent.value)) if exponent else ""
     fixed_time, marginal_time = cells.time(bare(fixed)), cells.time(bare(marginal))
     return {"fixed": fixed_time, "marginal": marginal_time, "growth": growth}
 
@@ -212,7 +212,7 @@ class _Trees:
             yield Part(("operator", name), name, seconds, next(iter(places), None), passes, about)
 
     def _cost_figures(self, cost: Cost) -> Figures:
-        terms = term_figures(self._series, cost.terms) if is_swept(self._series) else {}
+        terms = term_figures(self._series, cost.terms)
         return self._passes(cost.seconds.value, cost.backward.value) | terms
 
     def _cost_words(self, name: str, cost: Cost) -> list[str]:

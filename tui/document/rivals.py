@@ -77,7 +77,7 @@ def against_baseline(report: Report, series: Series) -> Figure:
     if point is None or baseline is series or _only_larger(report, series, baseline):
         return UNKNOWN
     found = _against(series, baseline, point)
-    return Figure("number", found[0], at_size(found[1], point.size)) if found else UNKNOWN
+    return Figure(found[0], at_size(found[1], point.size)) if found else UNKNOWN
 
 
 def _point_at(series: Series, like: Point) -> Point | None:

@@ -143,7 +143,7 @@ def answers(report: Report) -> Table:
         useful = _useful_size(one)
         said = (
             (growth_verdict(one, report.spec.options.at) if one.fit else None) or UNKNOWN,
-            Figure("size", useful, approximate_size(one, useful)),
+            Figure(useful, approximate_size(one, useful)),
             against_baseline(report, one),
         )
         if not all(map(is_empty, said)):

@@ -38,8 +38,8 @@ TRACE = 1e-4  # of a step; less is left over from a few odd steps
 SHOWN = 0.02  # of a step, from which a part of it or a cost beside it is shown
 
 
-def phase_name(run: WatchedRun | None, phase: str) -> str:
-    return name_of_phase(phase, run is not None and run.kind == "jitted")
+def phase_name(run: WatchedRun, phase: str) -> str:
+    return name_of_phase(phase, run.kind == "jitted")
 
 
 def name_of_phase(phase: str, jitted: bool) -> str:
@@ -169,7 +169,7 @@ def phase_fits(report: Report, series: Series, run: WatchedRun) -> Table:
 
     def marginal(cost: Estimate | None) -> Figure:
         if cost is not None and cost.high is not None and cost.high < NEGLIGIBLE * whole:
-            return Figure("cost", cost, "about 0")
+            return Figure(cost, "about 0")
         return cells.cost(cost, series.unit or series.axis)
 
     rows = [Row((name, cells.time(f.fixed), marginal(f.marginal))) for name, f in fits.items()]

@@ -29,7 +29,7 @@ def _gain(factor: Estimate | None) -> Figure:
     low, high = factor.low or 0.0, factor.high
     unsure = high and low < 1 < high and high - low > WIDE
     shown = f"{times(low)} to {times(high or 0)}" if unsure else times(factor.value)
-    return Figure("number", factor, f"{shown}×")
+    return Figure(factor, f"{shown}×")
 
 
 def verdict(report: Report) -> Iterator[Paragraph]:
@@ -38,7 +38,7 @@ def verdict(report: Report) -> Iterator[Paragraph]:
     if not best:
         tried = any(each.verdict != "skipped" for each in report.tried)
         said = "Nothing that I tried helps." if tried else "No remedy applies to this script."
-        if live or report.status != "complete":
+        if report.status != "complete":
             said = "No remedy has gained so far."
         yield Paragraph("result", said, "Result", "answer")
         return

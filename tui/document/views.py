@@ -23,8 +23,6 @@ from .view_parts import Blocks, by_size, every_point, note_block, series_and_siz
 from .view_state import ViewState, surface_rows
 
 MOST_PREPARED = 40  # rows of the tree, whose terms take a fit each
-MOST_BESIDE = 12  # series, for the sidebar to have room for their efficiency
-LOG_BESIDE, LONGEST_BESIDE = 6, 200  # the sidebar's lines of the log, and the characters of each
 
 
 def scaling(state: ViewState) -> Blocks:
