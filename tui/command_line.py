@@ -73,9 +73,8 @@ def tuning(command: RunCommand | WatchCommand) -> Run:
 
     options = Options(settings=dict(command.settings))
     if isinstance(command, WatchCommand):
-        program = Program(argv=command.program)
-        return Run(tune_spec("", program, options, command.step, (), (), False, None, None))
-    return Run(tune_spec(command.target, None, options, None, (), (), False, None, None))
+        return Run(tune_spec("", Program(argv=command.program), options, command.step))
+    return Run(tune_spec(command.target, None, options))
 
 
 def attaching(

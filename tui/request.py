@@ -71,12 +71,12 @@ def tune_spec(
     target: str,
     program: Program | None,
     options: Options,
-    step: str | None,
-    only: Iterable[str],
-    skip: Iterable[str],
-    exact: bool,
-    memory: str | float | None,
-    patch: str | None,
+    step: str | None = None,
+    only: Iterable[str] = (),
+    skip: Iterable[str] = (),
+    exact: bool = False,
+    memory: str | float | None = None,
+    patch: str | None = None,
 ) -> Spec:
     from ..engine.analysis.plan import Limits
     from ..engine.run.target import make_spec

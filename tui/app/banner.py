@@ -13,7 +13,7 @@ from ..document.blocks import Alert, Evidence
 from ..document.breakdown import achieved, largest_operator
 from ..document.cells import value_of
 from ..document.context import ending
-from ..document.names import headline_point, label
+from ..document.names import every_point, headline_point, label, why_unmeasured
 from ..document.view_state import ViewState
 from ..document.views import VIEWS
 from ..plot.bars import gauge
@@ -66,7 +66,7 @@ def status_line(report: Report, width: int) -> list[Text]:
     if report.spec.watch and len(name) > width // 2:  # a command can be of any length
         name = f"{name[: width // 2 - 1]}…"
     title = line((f" {name.rpartition('/')[2] if report.spec.reader else name} ", CHOSEN))
-    devices = {p.usage.device for s in report.series for p in s.points if p.usage.device}
+    devices = {p.usage.device for p in every_point(report) if p.usage.device}
     labels = [*sorted(devices)[:1], *([f"{report.cache} cache"] if report.cache else [])]
     lefts = [line(title, (" " + " · ".join(labels), FAINT)), title]
     states = _states(report, width)
@@ -165,14 +165,12 @@ def _no_findings(state: ViewState, width: int) -> list[Text]:
     if report.operators:
         return wrap(width, ("From a CPU.  ", BOLD), largest_operator(report.operators), indent=2)
     running = report.status == "running"
-    if not any(point.cost for series in report.series for point in series.points):
+    if not any(point.cost for point in every_point(report)):
         if running:
             summary = report.study.summary if report.study else ""
             what = "steady step" if report.spec.watch else "samples"
             return wrap(width, (f"Waiting for the first {what}.  ", BOLD), (summary, FAINT))
-        reasons = [run.problem for run in report.watched if run.problem]
-        reasons += [p.skipped for series in report.series for p in series.points if p.skipped]
-        why = reasons[0] if reasons else report.ended or ""
+        why = why_unmeasured(report) or report.ended or ""
         return wrap(width, ("✗ Nothing was measured.  ", BAD + BOLD), why, indent=2)
     clear = ("Measuring.  ", BOLD) if running else ("✓ No warnings.  ", GOOD + BOLD)
     rate = achieved(report, state.series) if state.series else ""

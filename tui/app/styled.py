@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
-from dataclasses import replace
 from functools import lru_cache
 from itertools import zip_longest
 
@@ -11,7 +10,6 @@ from rich.style import Style
 from rich.text import Text
 
 from ..document.blocks import Table
-from ..document.cells import Cell
 from ..plot.palette import BAD, BOLD, FAINT, GOOD, PLAIN, WARNING
 from ..terminal.cells import GLYPHS
 from ..text import clean, to_ascii
@@ -36,17 +34,7 @@ def _printable(text: str, ascii: bool) -> str:
 
 def in_ascii(table: Table) -> Table:
     """Some characters become several, so this comes before any measuring."""
-    if not ASCII_ONLY.get():
-        return table
-
-    def converted(cell: Cell) -> Cell:
-        return (
-            printable(cell) if isinstance(cell, str) else replace(cell, text=printable(cell.text))
-        )
-
-    columns = tuple(replace(one, title=printable(one.title)) for one in table.columns)
-    rows = tuple(replace(row, cells=tuple(map(converted, row.cells))) for row in table.rows)
-    return replace(table, columns=columns, rows=rows)
+    return table.with_text(printable) if ASCII_ONLY.get() else table
 
 
 def line(*pieces: Piece) -> Text:

@@ -246,7 +246,7 @@ class Views(Horizontal):
             found += (
                 one for at in every for one in self.view.choices(at) if one.name not in _LOCAL
             )
-            found.sort(key=lambda one: one.name == "size")  # a run has a size, and more
+            found.sort(key=lambda one: one.name == "size")  # runs first: each sets a size too
         elif not found and every and focused not in self._stops[1:]:
             found = self.view.choices(every[0])
         return next((one for one in found if one.name in names and len(one.options) > 1), None)

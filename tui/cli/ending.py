@@ -16,6 +16,7 @@ from ...engine.secrets import MASK
 from ...engine.session.events import Launched
 from ..document import compared
 from ..document.findings import breaches
+from ..document.names import every_point
 from ..document.reports import comment
 from ..exports.json import comparison_data, dumps
 from ..exports.markdown import as_markdown
@@ -106,7 +107,7 @@ def own_status(feed: Feed, fail_on: Sequence[str]) -> int:
 
 
 def _measured(report: Report) -> bool:
-    return bool(report.sampled) or any(p.cost for series in report.series for p in series.points)
+    return bool(report.sampled) or any(p.cost for p in every_point(report))
 
 
 def _gate(report: Report, fail_on: Sequence[str]) -> Status:

@@ -22,7 +22,7 @@ from .knobs import best_by_size, best_configurations
 from .lines import about_lines, changed_lines
 from .measured import derived_points, single_points
 from .memory import study_plans
-from .names import asked_point, at_size, headline_point, label, listing
+from .names import asked_point, at_size, every_point, headline_point, label, listing, why_unmeasured
 from .relations import models, telling_budgets
 from .rivals import beside_rivals
 from .scaling import fits
@@ -86,7 +86,7 @@ def _answer(report: Report) -> list[Paragraph]:
 
 def only_failed(report: Report) -> bool:
     """The findings then have all that there is to say."""
-    points = [point for series in report.series for point in series.points]
+    points = list(every_point(report))
     failed = any(point.error for point in points)
     return failed and not report.spec.ab and not any(point.cost for point in points)
 
@@ -261,9 +261,8 @@ def _without_times(report: Report) -> str:
     if report.operators:
         seconds = format_time(sum(each.host for each in report.operators))
         return f"The trace is from a CPU, and its operators take about {seconds}."
-    reasons = [run.problem for run in report.watched if run.problem]
-    reasons += [p.skipped for one in report.series for p in one.points if p.skipped]
-    return "Nothing was measured" + (f": {reasons[0].rstrip('.')}." if reasons else ".")
+    why = why_unmeasured(report)
+    return "Nothing was measured" + (f": {why.rstrip('.')}." if why else ".")
 
 
 def _where(report: Report, lead: int | None, about: Evidence | None) -> str | SourceLine:

@@ -7,7 +7,7 @@ characters.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -79,6 +79,18 @@ class Table:
     def with_columns(self, kept: Sequence[int]) -> Table:
         rows = (replace(row, cells=tuple(row.cells[at] for at in kept)) for row in self.rows)
         return replace(self, columns=tuple(self.columns[at] for at in kept), rows=tuple(rows))
+
+    def with_text(self, convert: Callable[[str], str]) -> Table:
+        """Converts the titles of its columns and the text of its cells."""
+
+        def converted(cell: Cell) -> Cell:
+            if isinstance(cell, str):
+                return convert(cell)
+            return replace(cell, text=convert(cell.text))
+
+        columns = tuple(replace(one, title=convert(one.title)) for one in self.columns)
+        rows = tuple(replace(row, cells=tuple(map(converted, row.cells))) for row in self.rows)
+        return replace(self, columns=columns, rows=rows)
 
 
 def make_table(

@@ -20,7 +20,7 @@ from .names import grouped_notes, label, trouble
 
 EAGER = "It was seen with torch.compile switched off. Compiled code usually needs less."
 SAFE = "These are the likely figures. The size keeps the upper end of each interval in its limit."
-NOTABLE = 1 << 20  # bytes; of less, nobody asks what would fit
+NOTABLE = 1 << 20  # bytes; a case with a smaller peak gets no row
 SURE = 1e-3  # relative; an interval of memory this narrow is not shown
 MARGIN = 1.05  # times a likely figure: an upper bound beyond this visibly lowers the planned size
 _POWERS = {1: "", 2: "²", 3: "³"}

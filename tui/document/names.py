@@ -80,6 +80,17 @@ def is_single(series: Series) -> bool:
     return measured or (series.axis is None and bool(series.points))
 
 
+def every_point(report: Report) -> Iterator[Point]:
+    return (point for series in report.series for point in series.points)
+
+
+def why_unmeasured(report: Report) -> str | None:
+    """The first problem of a watched script, or else the first reason for skipping a point."""
+    reasons = [run.problem for run in report.watched]
+    reasons += [point.skipped for point in every_point(report)]
+    return next(filter(None, reasons), None)
+
+
 def headline_point(report: Report, series: Series) -> Point | None:
     return point_that_matters(series, report.spec.options.at)
 

@@ -1,5 +1,6 @@
 """Budgets, composed models and expected ratios."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ...engine.analysis.relations.results import Budget, BudgetTerms, Model, Part
@@ -66,7 +67,7 @@ def _bar(share: float | None, block: str) -> str:
 def budgets(report: Report) -> list[Table]:
     """Each budget at its most telling size, then over all its sizes where it has several."""
     tables = []
-    for name, sizes in _by_name(report).items():
+    for name, sizes in by_name(report.budgets).items():
         tables.append(budget(_most_telling(sizes, report.spec.options.at)))
         if len(sizes) > 1:
             tables.append(_over_sizes(name, sizes))
@@ -76,12 +77,13 @@ def budgets(report: Report) -> list[Table]:
 def telling_budgets(report: Report) -> list[Table]:
     """Each budget at its most telling size alone."""
     at = report.spec.options.at
-    return [budget(_most_telling(sizes, at)) for sizes in _by_name(report).values()]
+    return [budget(_most_telling(sizes, at)) for sizes in by_name(report.budgets).values()]
 
 
-def _by_name(report: Report) -> dict[str, list[Budget]]:
+def by_name(every: Iterable[Budget]) -> dict[str, list[Budget]]:
+    """Each budget, at all its sizes."""
     groups: dict[str, list[Budget]] = {}
-    for one in report.budgets:
+    for one in every:
         groups.setdefault(format_label(one.name, one.params), []).append(one)
     return groups
 

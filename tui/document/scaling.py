@@ -12,7 +12,7 @@ from . import cells
 from .blocks import Column, Row, Table, make_table, number
 from .cells import UNKNOWN, Cell, Figure, is_empty
 from .knobs import is_abridged
-from .names import approximate_size, at_size, grouped_notes, is_single, label, trouble
+from .names import approximate_size, at_size, every_point, grouped_notes, is_single, label, trouble
 from .rivals import against_baseline, moved_knobs, overtakings
 
 
@@ -122,7 +122,7 @@ def host_and_device(report: Report) -> Table:
             if fit and (fit.fixed or fit.marginal):
                 terms = cells.time(fit.fixed), cells.cost(fit.marginal, one.unit or one.axis)
                 rows.append(Row((label(one, report), side, *terms), at))
-    waits = [p.usage.empty_wait for one in report.series for p in one.points if p.usage.empty_wait]
+    waits = [p.usage.empty_wait for p in every_point(report) if p.usage.empty_wait]
     wait = format_time(min(waits, default=None))
     notes = [f"Each timed call ends in a wait. An empty wait takes {wait}."] * bool(waits)
     return make_table("host-and-device", "Host and device", columns, rows, notes)

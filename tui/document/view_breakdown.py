@@ -2,17 +2,16 @@
 
 from dataclasses import replace
 
-from ...engine.analysis.relations.results import Budget
 from ...engine.analysis.report import Report
-from ..text import format_label
 from . import course, steps
 from .breakdown import about_modules, about_operators, about_traced, limits
 from .device import device_operations, traced
 from .lines import about_lines
+from .names import every_point
 from .parts import PartPath, groupings
-from .relations import budget, budget_terms, waterfall
+from .relations import budget, budget_terms, by_name, waterfall
 from .view_blocks import Changes, Choice, Listing, Picture
-from .view_parts import Blocks, every_point, note_block, run_choice, series_and_size, size_choice
+from .view_parts import Blocks, note_block, run_choice, series_and_size, size_choice
 from .view_state import TreePlace, ViewState
 
 
@@ -48,11 +47,9 @@ def _phases(state: ViewState) -> Blocks:
 
 def _budgets(state: ViewState) -> Blocks:
     """The budget that the chosen finding is about comes first."""
-    groups: dict[str, list[Budget]] = {}
     subject = state.evidence.subject if state.evidence and state.selection.code else ""
-    for one in sorted(state.report.budgets, key=lambda one: not subject.startswith(one.name)):
-        groups.setdefault(format_label(one.name, one.params), []).append(one)
-    for sizes in groups.values():
+    ordered = sorted(state.report.budgets, key=lambda one: not subject.startswith(one.name))
+    for sizes in by_name(ordered).values():
         if (size := state.wanted_size) is None:
             chosen = ([one for one in sizes if one.remainder] or sizes)[-1]
         else:

@@ -8,11 +8,11 @@ from ...engine.units import format_size
 from ..text import clean
 from .blocks import Paragraph, Table
 from .device import bound_text, device_points, distance_points, efficiency
-from .names import label
+from .names import every_point, label
 from .node import gpu_readings, gpus
 from .scaling import host_and_device
 from .view_blocks import Choice, Heading, Listing, Picture, Span
-from .view_parts import Blocks, by_series, by_size, every_point, note_block, series_and_size
+from .view_parts import Blocks, by_series, by_size, note_block, series_and_size
 from .view_state import ViewState
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ...engine.analysis.report import Report
-from ...engine.analysis.series import Point
 from ..text import clean
 from .blocks import Paragraph, Table
 from .view_blocks import Choice, Listing, ViewBlock
@@ -19,10 +17,6 @@ def text_block(id: str, text: str) -> Paragraph:
 
 def note_block(id: str, text: str) -> Paragraph:
     return Paragraph(id, clean(text), role="note")
-
-
-def every_point(report: Report) -> Iterator[Point]:
-    return (point for series in report.series for point in series.points)
 
 
 def _series_choice(state: ViewState, indices: Iterable[int]) -> Choice:

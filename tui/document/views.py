@@ -12,6 +12,7 @@ from .context import moment, title
 from .knobs import best_by_size, best_configurations, effect_bars, residual_grids
 from .measured import points, skipped, stream_points
 from .memory import about_memory, memory_points, study_plans
+from .names import every_point
 from .relations import models, ratios
 from .scaling import answers, regimes
 from .surfaces import evidence, surface_terms
@@ -19,7 +20,7 @@ from .view_blocks import Choice, Picture, with_tones
 from .view_breakdown import breakdown
 from .view_device import device
 from .view_overview import log, overview
-from .view_parts import Blocks, by_size, every_point, note_block, series_and_size, text_block
+from .view_parts import Blocks, by_size, note_block, series_and_size, text_block
 from .view_state import ViewState, surface_rows
 
 MOST_PREPARED = 40  # rows of the tree, whose terms take a fit each

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cache
 
 from rich import table as rich_table
@@ -131,9 +130,7 @@ class _Layout:
     def _rows(self, table: Table, width: int) -> list[str]:
         if not table.rows:
             return []
-        columns = (replace(one, title=self._spell(one.title)) for one in table.columns)
-        rows = (replace(r, cells=tuple(self._spell(str(c)) for c in r.cells)) for r in table.rows)
-        table = fit_width(replace(table, columns=tuple(columns), rows=tuple(rows)), width)
+        table = fit_width(table.with_text(self._spell), width)
         grids = (self._grid(part, width) for part in split_columns(table, width))
         return [line for grid in grids for line in ("", *grid)][1:]
 
