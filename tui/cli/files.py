@@ -204,7 +204,7 @@ def plan(
 ) -> None:
     """Find the largest size within a memory limit, a latency limit or both."""
     from ...engine.analysis.plan import Limits, plans
-    from ..document import memory
+    from ..document.memory import plans as plans_table
     from ..exports.json import dumps, plans_data
 
     check_choice("--format", format, TEXT_OR_JSON)
@@ -213,7 +213,7 @@ def plan(
     if format == "json":
         emit(dumps(plans_data(found)))
     else:
-        print_tables([memory.plans(found, limits)], ascii)
+        print_tables([plans_table(found, limits)], ascii)
     if not any(one.fits for one in found):
         unknown = any(one.limited_by == "range" for one in found)
         tell(f"costtui: nothing {'is known to fit' if unknown else 'fits'} within {limits}")
