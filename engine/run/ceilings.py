@@ -12,7 +12,7 @@ import platformdirs
 
 from ..probe.inspectors.records import Work
 from ..probe.worker.protocol import BANDWIDTH, Ceiling
-from ..session.events import Described, Session, Started
+from ..session.events import Session, Started
 from ..session.node import gpu_with_uuid
 
 # Below these, a call is overhead on any device, and no ceiling is needed to say so.
@@ -29,11 +29,9 @@ class Ceilings:
         self, session: Session, framework: str, device: str, uuid: str | None, threads: int | None
     ) -> None:
         """Its name has all that a rate depends on, as unlike nodes often share a home folder."""
-        facts, name = dict[str, str](), list[str]()
+        facts, name = session.facts, list[str]()
         for event in session.events:
-            if isinstance(event, Described):
-                facts |= event.facts
-            elif isinstance(event, Started):
+            if isinstance(event, Started):
                 node, gpu = event.node, gpu_with_uuid(event.node.gpus, uuid)
                 name = [f"{node.host}, {node.cpu}, {node.usable_cores} cores"]
                 if device != "cpu":

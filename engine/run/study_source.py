@@ -89,7 +89,7 @@ class StudyLoader:
             raise InputError(f"the study declares a value of the wrong type: {error}") from None
         if earlier := recorder.session.study:
             _check_same_study(*(masked(each, recorder.secrets) for each in (earlier, study)))
-            _check_same_software(recorder.session, loaded.facts)
+            _check_same_software(recorder.session.facts, loaded.facts)
         else:
             recorder.record(Declared(study=study))
         recorder.record(Described(facts=loaded.facts))
@@ -150,11 +150,7 @@ def _check_same_modules(session: Session) -> None:
     _refuse("the code", (f"{file} has been edited" for file in edited))
 
 
-def _check_same_software(session: Session, facts: dict[str, str]) -> None:
-    before: dict[str, str] = {}
-    for event in session.events:
-        if isinstance(event, Described):
-            before |= event.facts
+def _check_same_software(before: dict[str, str], facts: dict[str, str]) -> None:
     versions = {"python", "numpy", "torch", "jax", "triton", "transformers"}
     shared = versions & before.keys() & facts.keys()
     _refuse("the software", _differences(*({k: d[k] for k in shared} for d in (before, facts))))

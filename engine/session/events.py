@@ -528,3 +528,9 @@ class Session:
     def elapsed(self) -> float:
         """How much of the run's time limit has been used."""
         return next((e.elapsed for e in reversed(self.events) if isinstance(e, Progress)), 0.0)
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """Versions and settings, each as it was last described."""
+        described = (event for event in self.events if isinstance(event, Described))
+        return {name: value for event in described for name, value in event.facts.items()}

@@ -1,5 +1,7 @@
 """What a dissection found: some steps or calls, cut into pieces by line, module and operator."""
 
+from collections.abc import Sequence
+
 from ..probe.inspectors.recording import Shapes
 from .lines import LineSite
 from .spec import Record
@@ -52,26 +54,22 @@ class Dissection(Record, frozen=True, kw_only=True):
 
     def is_whole(self) -> bool:
         """Whether every place exists, as it may not in a damaged file."""
-        callers = [each.caller for each in self.sites], [each.caller for each in self.modules]
-        chains = all(
-            0 <= (to or 0) < at or to is None for one in callers for at, to in enumerate(one)
-        )
-        tables = self.sites, self.sites, self.modules, self.operators
-        sites = all(0 <= site < len(self.sites) for site in self.eager)
         return (
-            chains
-            and sites
-            and all(
-                len(piece.shares) == len(self.pieces[0].shares) > 0
-                and 0 <= min(piece.shares) <= max(piece.shares) <= WHOLE
-                and all(
-                    at is None or 0 <= at < len(table)
-                    for at, table in zip(
-                        (piece.site, piece.ran_at, piece.module, piece.operator),
-                        tables,
-                        strict=True,
-                    )
-                )
-                for piece in self.pieces
-            )
+            callers_come_first(self.sites)
+            and callers_come_first(self.modules)
+            and all(0 <= site < len(self.sites) for site in self.eager)
+            and all(map(self._fits, self.pieces))
         )
+
+    def _fits(self, piece: Piece) -> bool:
+        places = piece.site, piece.ran_at, piece.module, piece.operator
+        tables = zip(places, (self.sites, self.sites, self.modules, self.operators), strict=True)
+        return (
+            len(piece.shares) == len(self.pieces[0].shares) > 0
+            and 0 <= min(piece.shares) <= max(piece.shares) <= WHOLE
+            and all(at is None or 0 <= at < len(table) for at, table in tables)
+        )
+
+
+def callers_come_first(sites: Sequence[LineSite | ModuleSite]) -> bool:
+    return all(site.caller is None or 0 <= site.caller < at for at, site in enumerate(sites))

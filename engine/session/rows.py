@@ -9,6 +9,7 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import median
 
 from ..stats.stalls import Stall
 from .events import Samples, Steps
@@ -58,10 +59,6 @@ def usable(seconds: list[float]) -> list[float]:
     return ordered
 
 
-def middle(ordered: list[float]) -> float:
-    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
-
-
 class VisitReader:
     """Reads the visits of one point, in order. One of few samples is judged by the earlier ones."""
 
@@ -77,7 +74,7 @@ class VisitReader:
         own = self._without_others(visit, ordered) if intact else ordered
         lost = batch * (sum(ordered) - sum(own)) if intact and visit.lost else 0.0
         ordered = sorted(own) if lost else ordered
-        calls, seconds, pace = batch * len(own), batch * sum(own), middle(ordered)
+        calls, seconds, pace = batch * len(own), batch * sum(own), median(ordered)
         common = visit.process, visit.round, calls
         if not (intact and visit.gauge and 0 < visit.gauge < math.inf):
             # No worker watched these samples, so nothing says whose a slow one is.
@@ -109,7 +106,7 @@ class VisitReader:
         if visit.lost:
             ordered = sorted(time for at, time in enumerate(visit.seconds) if at not in visit.lost)
         if ordered:
-            self._undisturbed.append(middle(ordered))
+            self._undisturbed.append(median(ordered))
         if not visit.lost:
             return visit.seconds
         floor, own = min(self._undisturbed, default=0.0), visit.seconds.copy()
@@ -162,10 +159,8 @@ def _without_waits(stalls: list[Stall], waited: float) -> tuple[list[Stall], flo
     kept, explained = [], 0.0
     for stall in sorted(stalls, key=lambda stall: stall.excess, reverse=True):
         if stall.cause is None and waited >= stall.excess / 2:
-            waited, explained = (
-                max(0.0, waited - stall.excess),
-                explained + stall.excess * stall.timed,
-            )
+            waited = max(0.0, waited - stall.excess)
+            explained += stall.excess * stall.timed
         else:
             kept.append(stall)
     return kept, explained, waited
@@ -194,7 +189,7 @@ def turn_row(event: Steps, process: int) -> Row | None:
         process=process,
         seconds=row.seconds - restart,
         phases=[row.phases[0] - restart, *row.phases[1:]],
-        pace=None if in_bursts or row.calls < 3 else middle(sorted(row.times)),
+        pace=None if in_bursts or row.calls < 3 else median(row.times),
     )
 
 

@@ -39,6 +39,7 @@ from .events import (
     Traced,
     Unrecognised,
 )
+from .parts import callers_come_first
 from .spec import Spec, StudySpec
 
 VERSION = 2  # 2 adds events and fields to 1
@@ -235,10 +236,7 @@ def _steps_add_up(event: Steps) -> bool:
 
 
 def _sites_exist(event: Inspected) -> bool:
-    callers = all(
-        site.caller is None or 0 <= site.caller < at for at, site in enumerate(event.sites)
-    )
-    return callers and all(
+    return callers_come_first(event.sites) and all(
         0 <= at < len(event.sites)
         for look in event.looks
         for at in (

@@ -19,6 +19,7 @@ from .files import being_written
 from .spec import Spec
 
 MAX_BYTES = 2 << 30  # about 150 million samples
+MOST_RECENT = 30  # sessions that are listed
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def is_running(path: Path) -> bool:
     return being_written(path, host)
 
 
-def recent(limit: int = 30) -> list[Recent]:
+def recent() -> list[Recent]:
     """Newest first. A file that is no longer a session is passed over."""
     changed: dict[Path, float] = {}
     for entry in data_folder().glob("*.json"):
@@ -116,6 +117,6 @@ def recent(limit: int = 30) -> list[Recent]:
             else:
                 status = "running" if is_running(path) else "interrupted"
             found.append(Recent(path, header.spec.target, header.spec.created, status))
-        if len(found) == limit:
+        if len(found) == MOST_RECENT:
             break
     return found

@@ -97,7 +97,7 @@ class Growth:
         return SURELY_CONCAVE < self.exponent.value < SURELY_CONVEX
 
 
-def largest_drop(data: FitInput, least: float = LEAST_DROP) -> tuple[int, int] | None:
+def largest_drop(data: FitInput, least: float) -> tuple[int, int] | None:
     """The pair of points in which the larger is most surely and materially the faster."""
     y, margin = data.costs, SURE / math.sqrt(2) * data.error
     floor = np.maximum.accumulate(y - margin)

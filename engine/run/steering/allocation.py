@@ -14,7 +14,7 @@ LEAST_SHARE = 0.25  # of a usual visit's time each round, that even an unneeded 
 
 def allocate(
     series: SeriesState, needs: Needs, owed: Collection[Number | None], usual: float
-) -> list[tuple[Number | None, float]]:
+) -> dict[Number | None, float]:
     """Sizes to visit, and for how long.
 
     The variance of a sum is least, for the time spent, when each point's number of visits goes as
@@ -27,11 +27,11 @@ def allocate(
         for size in points
     }
     best, total = max(worth.values(), default=0.0), sum(worth.values())
-    visits = []
+    visits: dict[Number | None, float] = {}
     for size, point in points.items():
         if costs[size] <= CHEAP * usual:
             length = worth[size] / total * len(points) if total and size not in owed else 1.0
-            visits.append((size, usual * min(max(length, LEAST_LENGTH), MOST_LENGTH)))
+            visits[size] = usual * min(max(length, LEAST_LENGTH), MOST_LENGTH)
             continue
         rate = max(worth[size] / best if best else 0.0, LEAST_SHARE * usual / costs[size])
         point.credit += 1.0 if size in owed else rate
@@ -39,5 +39,5 @@ def allocate(
             point.credit -= 1
             # A visit that has to be set up again is made long enough to be worth it.
             reload = point.reload / max(1, series.rounds(size))
-            visits.append((size, max(usual, min(reload, point.extra) / 2)))
+            visits[size] = max(usual, min(reload, point.extra) / 2)
     return visits

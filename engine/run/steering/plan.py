@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Literal, Protocol, TypeVar
 
 from ...session.events import Added, Exited, Failed, Prepared, Samples, Session
-from ...session.spec import Number
+from ...session.spec import Number, SeriesSpec
+from ...units import format_size
 
 Key = tuple[int, Number | None]  # a point: the index of its series, and its size
 Item = TypeVar("Item")
@@ -62,6 +63,10 @@ class Policy(Protocol):
     def next_round(self, elapsed: float, reserved: float = 0.0) -> Round | Stop:
         """`elapsed` seconds have counted towards the time limit, and the inspection passes would
         like the last `reserved` seconds of it."""
+
+
+def point_name(series: SeriesSpec, size: Number | None) -> str:
+    return series.case + (f" {series.axis}={format_size(size)}" if series.axis else "")
 
 
 def to_and_fro(items: Sequence[Item], process: int) -> Sequence[Item]:

@@ -19,6 +19,8 @@ class RunState:
     def __init__(self, session: Session, indices: Sequence[int]) -> None:
         study, tallies = session.study, Tallies()
         self.options, self.effort = session.spec.options, effort_of(session.spec.options)
+        # The user has set a precision or a time limit, so narrowing is not given up early.
+        self.insists = self.options.precision is not None or self.options.max_time is not None
         self.series_states = (
             [SeriesState(index, study.series[index], tallies[index]) for index in indices]
             if study

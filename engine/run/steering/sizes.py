@@ -119,7 +119,7 @@ class SizePolicy:
         run = self._run
         gap = max(REVIEW_GAP * len(run.series_states), REVIEW_SHARE * run.spent)
         owing = any(self._owed(series) for series in run.series_states)
-        ready = not owing and run.spent >= self._span()
+        ready = not owing and run.spent >= run.effort.least_span
         self._ready_at = min(self._ready_at, run.spent if ready else math.inf)
         ready = ready and not self._calls
         first_chance = ready and (not self._was_ready or self._out_of_patience())
@@ -148,15 +148,11 @@ class SizePolicy:
     def _owed(self, series: SeriesState) -> set[Number | None]:
         return {size for size in series.live() if self._run.owed(series, size)}
 
-    def _span(self) -> float:
-        return self._run.effort.least_span
-
     def _out_of_patience(self, shortfall: float = 0.0) -> bool:
         """Whether the time for narrowing is up, or could not close a gap of this size anyway."""
-        options, allowed = self._run.options, PATIENCE * self._ready_at
-        insists = options.precision is not None or options.max_time is not None
+        allowed = PATIENCE * self._ready_at
         hopeless = self._run.spent * shortfall**2 > HOPELESS * allowed
-        return not insists and (hopeless or self._run.spent >= allowed)
+        return not self._run.insists and (hopeless or self._run.spent >= allowed)
 
     def _finished(self, series: SeriesState) -> bool:
         shortfall = self._needs[series.index].shortfall
@@ -165,7 +161,8 @@ class SizePolicy:
         return precise and not calls and not self._owed(series)
 
     def _settled(self) -> bool:
-        return self._run.spent >= self._span() and all(map(self._finished, self._run.series_states))
+        run = self._run
+        return run.spent >= run.effort.least_span and all(map(self._finished, run.series_states))
 
     def _processes_done(self, settled: bool) -> bool:
         """The first process runs until it is precise or out of its share, the rest for as long."""
@@ -204,13 +201,11 @@ class SizePolicy:
                 if series.credit >= 1:
                     series.credit -= 1
                     chosen = allocate(series, self._needs[series.index], self._owed(series), usual)
-                    chosen = self._with_calls(series, dict(chosen))
-                    visits += [_visit(series, size, seconds) for size, seconds in chosen]
+                    self._add_calls(series, chosen)
+                    visits += [_visit(series, size, seconds) for size, seconds in chosen.items()]
         return self._affordable(visits)
 
-    def _with_calls(
-        self, series: SeriesState, chosen: dict[Number | None, float]
-    ) -> list[tuple[Number | None, float]]:
+    def _add_calls(self, series: SeriesState, chosen: dict[Number | None, float]) -> None:
         """Spreads the calls that each point still needs over the rounds that are owed anyway."""
         run = self._run
         if self._index - self._first >= SHORT_ROUNDS:
@@ -220,7 +215,6 @@ class SizePolicy:
                     chosen[size] = max(
                         chosen.get(size, VISIT), min(seconds / rounds, LONGEST_VISIT)
                     )
-        return list(chosen.items())
 
     def _affordable(self, visits: list[Visit]) -> list[Visit]:
         """Those that fit in what is left of an explicit time limit."""
@@ -271,11 +265,10 @@ class SizePolicy:
             for series in run.series_states
             for size, point in series.live().items()
         )
-        if run.options.precision is None and run.options.max_time is None:
+        if not run.insists:
             narrowing = min(narrowing, PATIENCE * min(self._ready_at, run.spent + owed) - run.spent)
-        remaining = max(
-            owed, narrowing, sum(self._calls.values()), self._span() - run.spent, run.round_cost
-        )
+        span_left = run.effort.least_span - run.spent
+        remaining = max(owed, narrowing, sum(self._calls.values()), span_left, run.round_cost)
         if to_come := max(0, run.options.processes - max(1, len(run.rounds))):
             remaining += to_come * (run.spent + remaining) / max(1, len(run.rounds))
         return min(remaining, run.left)

@@ -11,9 +11,9 @@ from ...analysis.compare import Pair
 from ...analysis.compare.paired import LEAST_PAIRS
 from ...analysis.compare.sides import ABAnalyser
 from ...analysis.steps.tally import ProcessTally, RunTallies, RunTally
-from ...session.events import OfRun, Session
+from ...session.events import Exited, OfRun, Session
 from ...stats.stalls import FEW, NEXT_GROUP
-from .plan import ONLY_SIDE, Key, Round, Stop, Visit, to_and_fro
+from .plan import Key, Round, Stop, Visit, to_and_fro
 from .scripts import ScriptRun
 from .verdicts import TO_CONFIRM, TO_GIVE_UP, overwhelming, settled
 
@@ -30,9 +30,8 @@ HORIZON = 110  # steps that one pair makes, so that it meets what every hundredt
 FOR_LONG_PAIR = 0.4  # of --max-time
 SECONDS, QUICK_SECONDS = 45.0, 10.0  # of turns at each setting, and as many for the longest pair
 
-Room = Callable[
-    [float], str | None
-]  # why one more trial may not fit, that needs so many times more
+# Says why one more trial may not fit, if it needs that many times what one of the others does.
+Room = Callable[[float], str | None]
 
 
 def starting(key: Key, side: str) -> Visit:
@@ -47,17 +46,18 @@ class SideTrials:
         self._events, self._read, self._runs = session.events, 0, RunTallies()
         self._waits: dict[Key, bool] = {}
 
-    def of(self, key: Key) -> RunTally | None:
+    def runs(self, key: Key) -> list[RunTally]:
         for event in self._events[self._read :]:
             self._read += 1
             if isinstance(event, OfRun):
                 self._runs.add(event)
-        own = (run for run in reversed(self._runs.values()) if run.key == key)
-        return next(own, None)
-
-    def runs(self, key: Key) -> list[RunTally]:
-        self.of(key)
         return [run for run in self._runs.values() if run.key == key]
+
+    def of(self, key: Key) -> RunTally | None:
+        return runs[-1] if (runs := self.runs(key)) else None
+
+    def exited(self, key: Key) -> Exited | None:
+        return run.exited if (run := self.of(key)) else None
 
     def leader(self, key: Key) -> ProcessTally | None:
         return run.leader if (run := self.of(key)) else None
@@ -66,7 +66,7 @@ class SideTrials:
         return bool((run := self.of(key)) and not run.exited)
 
     def was_crowded(self, key: Key) -> bool:
-        return bool((run := self.of(key)) and run.exited and run.exited.crowded)
+        return bool((exited := self.exited(key)) and exited.crowded)
 
     def steady(self, key: Key) -> int:
         return leader.steady.calls if (leader := self.leader(key)) else 0
@@ -114,7 +114,7 @@ class SettingsPolicy:
             while waiting and not (group and self._must_wait(waiting[0], group, again)):
                 group.append(run := waiting.pop(0))
                 yield self._round([Visit(*run.key, 0, act="start", steps=self._steps)], run.label)
-                exited = (trial := self._trials.of(run.key)) and trial.exited
+                exited = self._trials.exited(run.key)
                 if exited and exited.no_steps and not exited.failure:
                     yield Stop("no step was found")
                 if not self._trials.is_alive(run.key):
@@ -136,7 +136,7 @@ class SettingsPolicy:
         return crowded or bool(self._room(max(1.0, (run.size or 1) / largest)))
 
     def _is_owed(self, key: Key) -> bool:
-        exited = (trial := self._trials.of(key)) and trial.exited
+        exited = self._trials.exited(key)
         short = exited and exited.status == 0 and not self._trials.steady(key)
         return bool(short) or self._trials.was_crowded(key)
 
@@ -153,7 +153,7 @@ class SettingsPolicy:
         lead, steps = self._trials.pace(
             run.key, max(2, math.ceil(self._steps / TURNS_OF_A_SETTING))
         )
-        return Visit(*run.key, 0, ONLY_SIDE, act="turn", steps=min(steps, left), lead=lead)
+        return Visit(*run.key, 0, act="turn", steps=min(steps, left), lead=lead)
 
     def _round(self, visits: Sequence[Visit], doing: str) -> Round:
         made = sum(min(self._steps, self._trials.steady(run.key)) for run in self._runs)
@@ -223,7 +223,7 @@ class ScriptPairPolicy:
     def _goes_on(self, key: Key) -> bool:
         """A short script may end before it has shown what its step is. Its next trial knows."""
         for side in self._sides.values():
-            exited = (run := side.of(key)) and run.exited
+            exited = side.exited(key)
             if exited and (exited.failure or exited.no_steps):
                 return False
         return self._pair == 0 or all(side.steady(key) for side in self._sides.values())
@@ -276,8 +276,7 @@ class ScriptPairPolicy:
             visits = [Visit(*key, 0, side, act="turn", steps=steps, lead=lead) for side in sides]
             yield replace(self._round(visits, doing), index=index, shuffled=True)
         for side in sides:
-            trial = self._sides[side].of(key)
-            exited, leader = (trial.exited, trial.leader) if trial else (None, None)
+            exited, leader = self._sides[side].exited(key), self._sides[side].leader(key)
             if exited and exited.status == 0 and leader:
                 self._length[key] = min(leader.steps, self._length.get(key, leader.steps))
         looks = key not in self._inspected and len(self._alive(run, sides)) == len(sides)

@@ -56,12 +56,12 @@ class Output:
         """`echo` is given all of it, as it comes."""
         self._tail, self._pipe, self._muted, self._echo = b"", pipe, False, echo
         self._reading = threading.Lock()
-        self._thread = threading.Thread(target=self._read, args=(pipe, log), daemon=True)
+        self._thread = threading.Thread(target=self._read, args=(log,), daemon=True)
         self._thread.start()
 
-    def _read(self, pipe: IO[bytes], log: Log) -> None:
+    def _read(self, log: Log) -> None:
         partial = b""
-        with pipe:
+        with self._pipe:
             while (data := self._next()) is not None:
                 self._tail = (self._tail + data)[-TAIL:]
                 self._echo(data)

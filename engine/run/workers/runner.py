@@ -31,7 +31,7 @@ from ...units import format_size
 from ..control import GoOn, Halted
 from ..node.sampler import Sampler
 from ..recorder import Recorder
-from ..steering.plan import History, Key, Round, Visit
+from ..steering.plan import History, Key, Round, Visit, point_name
 from .pool import WorkerPool
 
 # Visits go to the worker in lots of about this many seconds: few enough round trips that the
@@ -180,8 +180,7 @@ class WorkerRunner:
         return self.study.series[visit.series].env
 
     def _name(self, visit: Visit) -> str:
-        series = self.study.series[visit.series]
-        return series.case + (f" {series.axis}={format_size(visit.size)}" if series.axis else "")
+        return point_name(self.study.series[visit.series], visit.size)
 
     def _is_known(self, key: Key) -> bool:
         return key in self._declared or key in self.history.added
