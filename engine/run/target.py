@@ -7,7 +7,7 @@ import marshal
 import shlex
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import decode_source
 from pathlib import Path
 from types import CodeType
@@ -79,12 +79,18 @@ def _from_file(
     return Target(sent, None, None, text) if preset else Target(sent, path.parent, str(path), text)
 
 
+def home_of(study: Study) -> tuple[Path | None, str | None]:
+    """The Python file that declares it, and its name at the top level there."""
+    members = getattr(sys.modules.get(study._module), "__dict__", {})
+    path = Path(members.get("__file__") or "").absolute()
+    name = next((name for name, value in members.items() if value is study), None)
+    return (path, name) if path.suffix == ".py" and path.is_file() else (None, None)
+
+
 def _from_object(study: Study, python: str) -> Target:
     """Pickled, so that the worker gets the study as it is now; failing that, from its file."""
-    module = sys.modules.get(study._module)
-    path = Path(getattr(module, "__file__", None) or "").absolute()
-    name = next((k for k, value in getattr(module, "__dict__", {}).items() if value is study), None)
-    in_file = _from_file(path, name) if path.suffix == ".py" and path.is_file() else None
+    path, name = home_of(study)
+    in_file = _from_file(path, name) if path else None
     try:
         if python != sys.executable:
             raise InputError("another interpreter cannot unpickle it")
@@ -95,7 +101,7 @@ def _from_object(study: Study, python: str) -> Target:
         raise InputError(
             f"cannot send the study to a worker ({error}): declare it at the top level of a file"
         ) from None
-    return Target(sent, path.parent, str(path), in_file.source) if in_file else Target(sent)
+    return replace(in_file, loadable=sent) if in_file else Target(sent)
 
 
 def _cells() -> dict[str, str]:

@@ -1,7 +1,6 @@
 """`ct.ab`: two versions measured in turns, for a test suite or a notebook."""
 
 import os
-import sys
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ from .engine.declare.study import Study
 from .engine.errors import InputError
 from .engine.run.ab.source import ABSource
 from .engine.run.run import Run, make_spec
+from .engine.run.target import home_of
 from .tui.document.compared import why_incomplete
 from .tui.document.findings import breaches
 from .tui.document.names import label
@@ -119,7 +119,5 @@ def ab(
 
 def _in_its_file(study: Study) -> str | None:
     """A pickled study would carry B's code, and B's values of variables, to both sides."""
-    members = getattr(sys.modules.get(study._module), "__dict__", {})
-    file = Path(members.get("__file__") or "").absolute()
-    name = next((name for name, value in members.items() if value is study), None)
-    return f"{file}:{name}" if name and file.suffix == ".py" and file.is_file() else None
+    file, name = home_of(study)
+    return f"{file}:{name}" if name else None
