@@ -111,11 +111,10 @@ class AttachSource:
         recorder, limit = tools.recorder, self._spec.options.max_time
         recorder.record(Declared(study=StudySpec(name=self._spec.target, series=())))
         tools.keep_session()
-        file = (
-            tools.cleanup.enter_context(contextlib.closing(Janitor())).folder("costtui-") / "stacks"
-        )
+        janitor = tools.cleanup.enter_context(contextlib.closing(Janitor()))
+        file = janitor.folder("costtui-") / "stacks"
         tools.scheduler.begin({})
-        tools.control.overdue = bool  # a round ends by itself
+        tools.control.overdue = lambda: False  # a round ends by itself
         while self._is_alive():
             elapsed = tools.scheduler.elapsed
             if (
@@ -153,10 +152,8 @@ class AttachSource:
         folder = "."
         with contextlib.suppress(psutil.Error):
             folder = self._process.cwd()
-        user, found = (
-            UserCode((), ["<", *{each[0] for each in _STANDARD.finditer(text.replace("(", "\n"))}]),
-            [],
-        )
+        standard = {each[0] for each in _STANDARD.finditer(text.replace("(", "\n"))}
+        user, found = UserCode((), ["<", *standard]), []
         for frames, _, count in (line.rpartition(" ") for line in text.splitlines()):
             matches = filter(None, map(_FRAME.fullmatch, frames.split(";")))
             lines = [

@@ -222,10 +222,8 @@ def _upload(evidence: Observed) -> Judgement:
     assert usage.activity and usage.traced_calls
     copies = [each for each in usage.activity.copy_totals if each.direction == "to device"]
     seen = sum(each.bytes or 0 for each in copies) / usage.traced_calls
-    pageable, named = (
-        any(each.pageable for each in copies),
-        evidence.found("transfer-bound", "upload"),
-    )
+    pageable = any(each.pageable for each in copies)
+    named = evidence.found("transfer-bound", "upload")
     measured = f"{format_bytes(seen)} of {format_bytes(sent)}"
     measured += ", pageable" * pageable + ", transfer-bound" * named
     explained = (pageable and named) or "torch" not in evidence.report.facts

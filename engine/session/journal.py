@@ -30,7 +30,7 @@ class Journal:
                 _take_over(path, held)
             self._file = publish(path, start, overwrite)
         self._length = len(start)
-        self._clear_stop()
+        self._clear_requests()
 
     def flush(self) -> None:
         events = self._session.events[self._written :]
@@ -76,11 +76,11 @@ class Journal:
         self._close()
 
     def _close(self) -> None:
-        self._clear_stop()
+        self._clear_requests()
         with contextlib.suppress(OSError):
             self._file.close()
 
-    def _clear_stop(self) -> None:
+    def _clear_requests(self) -> None:
         self.inspection_requested()
         with contextlib.suppress(OSError):
             request_file(self._path, "stop").unlink()

@@ -29,7 +29,5 @@ class LineLook(Record, frozen=True, kw_only=True):
     causes: dict[int, dict[Cause, float]] = {}
     details: dict[int, str] = {}  # of a compilation
     libraries: dict[int, str] = {}  # that compile functions of their own
-    slow: tuple[int, float] | None = (
-        None  # the site that made a rare slow call slow, and by how much
-    )
+    slow: tuple[int, float] | None = None  # the site that slowed a rare call, and by how much
     caveat: str | None = None

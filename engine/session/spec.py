@@ -29,9 +29,7 @@ class Options(Record, frozen=True, kw_only=True):
     device: str | None = None
     timeout: float | None = None  # seconds per call; None is the engine's default
     max_time: float | None = None  # seconds per run; None is the planner's default
-    precision: float | None = (
-        None  # relative half-width, 0.05 for 5%; None is the planner's default
-    )
+    precision: float | None = None  # relative half-width, 0.05 for 5%; None is the default
     python: str | None = None
     cold: bool = False  # flush caches before each call
     processes: int = 1  # fresh processes to spread the rounds over
@@ -94,9 +92,7 @@ class Agreement(Record, frozen=True, kw_only=True):
 
 
 class Spec(Record, frozen=True, kw_only=True):
-    target: (
-        str  # as typed: a preset, file.py, file.py:fn, a command line, or the file that was read
-    )
+    target: str  # as typed: a preset, file.py, file.py:fn, a command line, or a file that was read
     created: float  # Unix time; every event's `at` is in seconds after it
     options: Options = msgspec.field(default_factory=Options)
     program: Program | None = None

@@ -6,6 +6,8 @@ from ...probe.inspectors import host
 from ...session.node import Gpu
 from .sampler import Sampler
 
+# Allocators and libraries' workspaces differ from one process to the next, and running out would
+# cost a whole load of the model.
 MARGIN = 1.25
 
 

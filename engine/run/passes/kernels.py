@@ -21,8 +21,6 @@ OF_RANKS = (
     "it waits for another rank."
 )
 TRIES = 2  # in each process: lost kernels are a matter of chance
-# A second worker needs as much memory as the first has taken. Allocators and libraries' workspaces
-# differ from one process to the next, and running out would cost a whole load of the model.
 NVML_PERIOD = 1.0  # its utilisation is an average over up to this many seconds
 WINDOW = 2.5 * NVML_PERIOD  # so that whole periods fall inside
 MAX_ENERGY_WINDOWS = 8  # beyond this many series, energy alone is not worth the wait

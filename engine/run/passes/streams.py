@@ -30,10 +30,8 @@ class Streams(WorkerPass):
                 self.record(_event(key, found))
 
     def _look_in_rounds(self, points: list[Key], looks: dict[Key, list[ItemTimes]]) -> None:
-        budget, calls = (
-            max(LEAST_SECONDS, SHARE_OF_RUN * self.turn.elapsed),
-            self.tools.call_times(),
-        )
+        budget = max(LEAST_SECONDS, SHARE_OF_RUN * self.turn.elapsed)
+        calls = self.tools.call_times()
         seconds = min(LONGEST_LOOK, budget / ROUNDS / len(points))
         self.allow(budget)
         for round_, key in itertools.product(range(ROUNDS), ends_first(points, calls)):
