@@ -135,17 +135,17 @@ class Script:
     def calls(self, *names: str) -> list[tuple[Source, ast.Call]]:
         return [(source, call) for source in self.sources() for call in source.calls(*names)]
 
-    def without_calls(self, name: str) -> tuple[list[Edit], float]:
-        """Removes the statements of a step that are a call of this, and gives their seconds."""
+    def calls_of(self, *names: str) -> list[tuple[Source, ast.Call]]:
+        """Of a library's functions, by their full names."""
+        every = ((source, call) for source in self.sources() for call in source.every(ast.Call))
+        return [(source, call) for source, call in every if source.full_name(call) in names]
+
+    def without_calls(self, *names: str) -> tuple[list[Edit], float]:
+        """Removes the statements of a step that are a call of these, and gives their seconds."""
         edits, seconds = list[Edit](), 0.0
-        for source, call in self.calls(name):
+        for source, call in self.calls_of(*names):
             statement = source.parent(call)
-            plain = ast.unparse(call.func) in (name, f"gc.{name}") or "cuda" in ast.unparse(call)
-            if (
-                plain
-                and isinstance(statement, ast.Expr)
-                and (own := self.on_line(source, statement))
-            ):
+            if isinstance(statement, ast.Expr) and (own := self.on_line(source, statement)):
                 edits, seconds = edits + source.remove(statement), seconds + own
         return edits, seconds
 

@@ -91,6 +91,11 @@ class Source:
     def calls(self, *names: str) -> list[ast.Call]:
         return [each for each in self.every(ast.Call) if called(each) in names]
 
+    def full_name(self, call: ast.Call) -> str:
+        """Such as `gc.collect`, however the file imports it. Empty for what it does not import."""
+        first, dot, rest = ast.unparse(call.func).partition(".")
+        return self._imported[first] + dot + rest if first in self._imported else ""
+
     def call_at(self, line: int, name: str) -> ast.Call:
         own = set(ast.walk(self.statement_at(line)))
         found = [c for c in self.calls(name) if c in own and c.lineno <= line <= _end(c)[0]]
@@ -218,6 +223,18 @@ class Source:
     def _check_alone(self, statement: ast.stmt) -> None:
         if not self._is_first(statement) or self.text_of(statement).startswith("elif"):
             raise Skip(f"{self.name}:{statement.lineno} holds more than one statement")
+
+    @cached_property
+    def _imported(self) -> dict[str, str]:
+        """What each imported name stands for."""
+        found = {}
+        imports: list[ast.Import | ast.ImportFrom] = [*self.every(ast.Import)]
+        for each in imports + self.every(ast.ImportFrom):
+            package = f"{each.module}." if isinstance(each, ast.ImportFrom) else ""
+            for alias in each.names:
+                name = alias.asname or alias.name.partition(".")[0]
+                found[name] = package + (alias.name if alias.asname else name)
+        return found
 
     @cached_property
     def _unit(self) -> str:

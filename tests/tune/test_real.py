@@ -1,6 +1,7 @@
 """`tune` on real scripts. Each planted cost is far beyond what a busy machine could hide."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -230,3 +231,36 @@ def test_autocast_to_float32_is_no_mixed_precision(monkeypatch):
     for kind, mixed in ((torch.float32, False), (torch.bfloat16, True)):
         monkeypatch.setattr(torch, "get_autocast_dtype", lambda device, kind=kind: kind)
         assert survey._of_model(torch, torch.nn.Linear(2, 2))["autocast"] is mixed
+
+
+LOOKALIKES = """import os, torch
+from gc import collect as sweep
+from contextlib import nullcontext as set_num_threads
+def collect(count=0):
+    return sum(range(200_000))
+def in_worker(number):
+    torch.set_num_threads(1)
+os.environ["CUDA_LAUNCH_BLOCKING"] = "1"
+before = os.environ.get("CUDA_LAUNCH_BLOCKING")
+set_num_threads(7)
+torch.set_num_threads(3)
+kept, model = [[] for _ in range(100_000)], torch.nn.Linear(4, 1).to("cuda")
+while True:
+    collect()
+    model(torch.ones(4, device="cuda")).sum().backward()
+    sweep()
+"""
+
+
+def test_a_remedy_edits_only_the_librarys_own_calls(folder, monkeypatch, gpu):  # noqa: F811
+    for name, value in gpu.env.items():
+        monkeypatch.setenv(name, value)
+    text = LOOKALIKES.replace("threads(3)", f"threads({len(os.sched_getaffinity(0)) + 1})")
+    found = proposals(folder, monkeypatch, text, only="gc-collect,threads,debugging")
+    assert found["gc-collect"] == ["-sweep()", "+pass"]
+    assert found["threads"][1:] == ["+torch.set_num_threads(1)"]
+    assert found["debugging"][1:] == ['+os.environ["CUDA_LAUNCH_BLOCKING"] = "0"']
+
+
+def test_a_replayed_graph_is_no_model():
+    assert survey._of_model(pytest.importorskip("torch"), object()) == {}

@@ -1,11 +1,13 @@
 """The search, on an arena whose gains are planted."""
 
 import math
+from collections import Counter
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
+from costtui.engine.analysis.compare import gain
 from costtui.engine.analysis.compare.gain import Gain
 from costtui.engine.probe.watch.samples import Batch
 from costtui.engine.remedies.option import Option, Stage
@@ -31,10 +33,10 @@ def search(options, step, confirming=None, stop_at=math.inf, seconds=1e9, asked=
 
     def outcome(reference, config, own):
         factor = own(names(reference)) / own(names(config))
-        gain = Gain(Estimate(factor, factor * 0.98, factor * 1.02), own(set()), own(names(config)))
+        found = Gain(Estimate(factor, factor * 0.98, factor * 1.02), own(set()), own(names(config)))
         failure = "it crashed" if planted.get("crashes") in names(config) else None
         peak = 200 if planted.get("large") in names(config) else 100
-        return Outcome(gain, failure, peak, start=90.0 * any(each.compiles for each in config))
+        return Outcome(found, failure, peak, start=90.0 * any(each.compiles for each in config))
 
     def race(reference, rivals, plan, pairs=1, long=False, switches=False):
         scheduler.elapsed += 10
@@ -187,3 +189,13 @@ def epochs(*texts, stream):
 def test_the_same_samples_must_come_as_often(reference, candidate, stream, verdict):
     found = same_samples(epochs(*reference, stream=stream), epochs(*candidate, stream=stream))
     assert found.verdict == verdict
+
+
+def test_what_only_one_side_has_met_between_steps_counts_alike_in_both():
+    def run(steps, times):
+        turn = SimpleNamespace(times=times, between={"evaluation": 5.0}, within={})
+        own = {"occasional": dict(times), "times": Counter(times), "turns": [turn]}
+        return SimpleNamespace(leader=SimpleNamespace(steps=steps, **own))
+
+    before, after = gain._between_steps([run(100, {"evaluation": 1})], [run(20, {})], step=0.1)
+    assert before == after and before.value == pytest.approx(0.05)

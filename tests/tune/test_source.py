@@ -2,10 +2,12 @@
 
 import ast
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from costtui.engine.errors import InputError
+from costtui.engine.remedies.catalogue import no_sync
 from costtui.engine.remedies.patch import Patch
 from costtui.engine.remedies.source import Skip, Source
 
@@ -104,3 +106,26 @@ def test_git_and_watch_apply_the_patch_alike(source, tmp_path, text, name):
     assert (tmp_path / name).read_bytes() == new.encode()
     with pytest.raises(InputError, match="has changed"):
         Patch.applying(diff, tmp_path, {})
+
+
+@pytest.mark.parametrize(
+    "text, name",
+    [
+        ("import torch as t\nt.cuda.empty_cache()", "torch.cuda.empty_cache"),
+        ("import torch.nn\ntorch.cuda.empty_cache()", "torch.cuda.empty_cache"),
+        ("from torch import cuda as c\nc.empty_cache()", "torch.cuda.empty_cache"),
+        ("import gc\nbuffer.collect(device='cuda')", ""),
+    ],
+)
+def test_a_call_is_named_through_the_files_imports(source, text, name):
+    own = source(text + "\n")
+    assert own.full_name(own.every(ast.Call)[0]) == name
+
+
+@pytest.mark.parametrize("passes", ["n", "n or 1", "n if n else 1", "1 << 2"])
+def test_gradients_are_exchanged_in_the_last_pass_however_the_passes_are_counted(source, passes):
+    own = source(f"for at in range({passes}):\n    forward()\nupdate()\n")
+    (loop, update), site = own.tree.body, object()
+    script = SimpleNamespace(of_kind=lambda kind: [site], statement=lambda site: (own, update))
+    test = no_sync._updates(script, own, loop.body[0])
+    assert [eval(test, {"n": 4, "at": at}) for at in range(4)] == [False, False, False, True]

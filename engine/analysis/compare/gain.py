@@ -60,7 +60,8 @@ def _between_steps(
     a: Sequence[RunTally], b: Sequence[RunTally], step: float
 ) -> tuple[Estimate, Estimate]:
     """For each step. No remedy changes how often a thing comes, so the longer trial shows that.
-    A small cost that is alike in both gets no interval, since that would hide small gains."""
+    A small cost that is alike in both gets no interval, since that would hide small gains.
+    One that only one side has met counts alike in both."""
     sums: tuple[list[tuple[float, Estimate]], ...] = [], []
     leaders = [[run.leader for run in runs if run.leader] for runs in (a, b)]
     longest = max((*leaders[0], *leaders[1]), key=lambda each: each.steps)
@@ -71,7 +72,7 @@ def _between_steps(
             continue
         change = weighted_sum([(1, seen[0]), (-1, seen[-1])])
         small = often * seen[0].value < MATERIAL * step
-        if small and (change.low or 0.0) <= 0 <= (change.high or 0.0):
+        if len(seen) == 1 or (small and (change.low or 0.0) <= 0 <= (change.high or 0.0)):
             mean = (seen[0].value + seen[-1].value) / 2
             seen = [Estimate(mean, mean, mean)] * 2
         for own, cost in zip(sums, seen, strict=True):

@@ -140,6 +140,8 @@ def _of_loader(torch: Any, loader: Any) -> dict[str, Any]:
 
 
 def _of_model(torch: Any, model: Any) -> dict[str, Any]:
+    if not isinstance(model, torch.nn.Module):  # a CUDA graph that is replayed
+        return {}
     weights = list(model.parameters())
     images = [each for each in weights if each.dim() == 4]
     wrappers = [type(each).__name__ for each in model.modules()][:2]

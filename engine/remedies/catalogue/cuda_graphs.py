@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..option import Option, Stage
 from ..script import Script
-from ..source import Skip, keyword_of
+from ..source import Skip, Source, keyword_of
 from .compile import compiling
 
 FRAMEWORKS = ("torch",)
@@ -16,7 +16,7 @@ def propose(script: Script) -> Iterator[Option]:
     script.need_gpu()
     if len(script.process.bands) > 2:
         raise Skip("the batches differ in size")
-    calls = [one for one in script.calls("compile") if ast.unparse(one[1].func) != "re.compile"]
+    calls = [each for each in script.calls("compile") if _is_torchs(*each)]
     if script.model.facts["compiled"] or script.process.apart.get("compile"):
         if not calls or any(
             keyword_of(call, "mode") or keyword_of(call, "options") for _, call in calls
@@ -35,3 +35,9 @@ def propose(script: Script) -> Iterator[Option]:
         partner="bf16",
         compiles=True,
     )
+
+
+def _is_torchs(source: Source, call: ast.Call) -> bool:
+    """`torch.compile(model)` or `model.compile()`, and not `re.compile` or the built-in."""
+    name = source.full_name(call)
+    return name == "torch.compile" or not (name or call.args)

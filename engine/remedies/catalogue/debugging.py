@@ -50,6 +50,11 @@ def _setting(script: Script, name: str) -> list[Edit]:
             holder, off = source.parent(text), '"0"' if str(text.value).isupper() else "False"
             if isinstance(holder, ast.Call) and called(holder) in ("update", "setdefault"):
                 edits += [each for value in holder.args[1:2] for each in source.replace(value, off)]
-            elif holder and isinstance(assignment := source.parent(holder), ast.Assign):
-                edits += source.replace(assignment.value, off)
+            elif isinstance(holder, ast.Subscript) and isinstance(holder.ctx, ast.Store):
+                assignment = source.parent(holder)
+                edits += (
+                    source.replace(assignment.value, off)
+                    if isinstance(assignment, ast.Assign)
+                    else []
+                )
     return edits

@@ -11,7 +11,8 @@ FRAMEWORKS = ("torch",)
 
 def propose(script: Script) -> Iterator[Option]:
     script.need_gpu()
-    if not (edits := script.without_calls("empty_cache")[0]):
+    edits, _ = script.without_calls("torch.cuda.empty_cache", "torch.accelerator.empty_cache")
+    if not edits:
         raise Skip("the step does not call empty_cache()")
     caveat = "The process keeps more of the GPU's memory between steps."
     # The next step pays too, since it asks for that memory again.

@@ -10,7 +10,7 @@ FRAMEWORKS = ("torch", "jax")
 
 
 def propose(script: Script) -> Iterator[Option]:
-    edits, seconds = script.without_calls("collect")
+    edits, seconds = script.without_calls("gc.collect")
     if not edits:
         raise Skip("the step does not call gc.collect()")
     caveat = "Garbage is collected only when Python decides to, so memory may be freed later."

@@ -41,5 +41,6 @@ def _updates(script: Script, source: Source, forward: ast.stmt) -> str | None:
         if isinstance(loop, ast.For) and loop not in source.around(update):
             span = loop.iter
             if isinstance(span, ast.Call) and called(span) == "range" and len(span.args) == 1:
-                return f"{ast.unparse(loop.target)} == {ast.unparse(span.args[0])} - 1"
+                last = ast.BinOp(span.args[0], ast.Sub(), ast.Constant(1))
+                return f"{ast.unparse(loop.target)} == {ast.unparse(last)}"
     return None

@@ -1,10 +1,11 @@
 """Gives torch as many threads as it has cores, or fewer where its operators are small."""
 
+import ast
 from collections.abc import Iterator
 
 from ..option import Option, Stage
 from ..script import Script
-from ..source import Skip
+from ..source import Skip, Source
 
 FRAMEWORKS = ("torch",)
 
@@ -15,7 +16,7 @@ def propose(script: Script) -> Iterator[Option]:
     cores = max(1, int(script.cores))
     if script.on_gpu and has <= cores:
         raise Skip("the work is on the GPU")
-    given = [one for one in script.calls("set_num_threads") if one[1].args]
+    given = [each for each in script.calls_of("torch.set_num_threads") if _is_last_word(*each)]
     for count in sorted({cores, max(1, cores // 2), 1} - {has}, reverse=True):
         edits = [
             each for source, call in given for each in source.replace(call.args[0], str(count))
@@ -29,3 +30,8 @@ def propose(script: Script) -> Iterator[Option]:
             edits or script.before_loop(f"{{torch}}.set_num_threads({count})"),
             switch=None if waste else (on, off),
         )
+
+
+def _is_last_word(source: Source, call: ast.Call) -> bool:
+    """A call in a function or under a condition may not run, or only in a loader's worker."""
+    return bool(call.args) and source.parent(call) in source.tree.body

@@ -196,11 +196,14 @@ class Arena:
             e for e in rivals if switches and self.room and not long and _switch(reference, e)
         ]
         own, size = [each for each in rivals if each not in guests], max(1, self.room)
-        found: dict[Config, Outcome] = {}
+        found, crowded = dict[Config, Outcome](), list[Config]()
         for at in range(0, max(1, len(own)), size):
             wave = [reference, *own[at : at + size], *guests * (not at)]
             found |= self._wave(wave, guests, plan, pairs, long, bool(self.room))
-        for each in [each for each in own if found[each].crowded or found[reference].crowded]:
+            crowded += [
+                e for e in own[at : at + size] if found[e].crowded or found[reference].crowded
+            ]
+        for each in crowded:
             found |= self._wave([reference, each], [], plan, pairs, long, together=False)
         return found
 
