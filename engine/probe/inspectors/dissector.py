@@ -5,7 +5,6 @@ events. Nothing is wrapped, hooked or dispatched differently, so results stay as
 compiled code stays compiled.
 """
 
-import inspect
 import sys
 from collections.abc import Callable
 from threading import get_ident
@@ -15,7 +14,15 @@ from typing import Any, NamedTuple
 
 from . import jax_recorder, torch_recorder
 from .recording import BEGIN, END, MOVE, SYNC, Follower, Mark, Origin, Recorder
-from .user_code import Stack, UserCode, extended, frames_of, hide_from_dynamo
+from .user_code import (
+    Stack,
+    UserCode,
+    extended,
+    frames_of,
+    hide_from_dynamo,
+    uses_its_locals,
+    variables_of,
+)
 
 # This bounds memory: the profiler keeps about 1 kB an operator, and events outnumber operators.
 MOST_EVENTS = 500_000  # marks and calls of functions
@@ -34,7 +41,7 @@ _IN_THE_WAY = {
     "capture_begin": "the code was capturing a CUDA graph",
     "compile_inner": "the code was being compiled",
 }
-_COPIES_LOCALS, _OPTIMIZED = sys.version_info < (3, 11), inspect.CO_OPTIMIZED
+_COPIES_LOCALS = sys.version_info < (3, 11)
 _JAX_WAITS = ("_value", "block_until_ready")
 
 
@@ -120,7 +127,7 @@ class Dissector:
         self.recorder.start()
         self.is_open = True
         for frame in reversed(_open_frames()):
-            if frame.f_code.co_filename in self._user_code:
+            if self._is_followed(frame.f_code):
                 self._enter(frame, of_user=True)
                 self._here, frame.f_trace = self._line(frame), self._in_frame
         sys.settrace(self._tracer)
@@ -181,9 +188,9 @@ class Dissector:
         for frame in frames:
             if frame.f_trace == self._in_frame:
                 frame.f_trace = None
-                # Python 3.10 copies a traced frame's variables, and the copy would keep them alive.
-                if _COPIES_LOCALS and frame.f_code.co_flags & _OPTIMIZED and not in_tracer:
-                    frame.f_locals.clear()
+                # Python 3.10 copies a traced frame's variables, and this drops the copy.
+                if _COPIES_LOCALS and not in_tracer:
+                    variables_of(frame)
         try:
             self._collect()
         except Exception as error:
@@ -255,19 +262,21 @@ class Dissector:
     def _follow(self, follower: Follower | None, frame: FrameType) -> None:
         frame.f_trace = follower and follower(frame)
 
+    def _is_followed(self, code: CodeType) -> bool:
+        return code.co_filename in self._user_code and not (
+            _COPIES_LOCALS and uses_its_locals(code)
+        )
+
     def _classify(self, code: CodeType) -> _Code:
         of_user = code.co_filename in self._user_code
         follower, profiles = self.recorder.follower(code), _PROFILERS.intersection(code.co_names)
+        in_the_way = None if of_user else _IN_THE_WAY.get(code.co_name)
         found = _Code(
-            of_user=of_user and not follower,
+            of_user=self._is_followed(code) and not follower,
             is_method=self.recorder.is_method(code, of_user),
             follower=follower,
             waits=code.co_name in _JAX_WAITS and "/jax/_src/" in code.co_filename,
-            in_the_way=OWN_PROFILER
-            if profiles
-            else None
-            if of_user
-            else _IN_THE_WAY.get(code.co_name),
+            in_the_way=OWN_PROFILER if profiles else in_the_way,
         )
         self._kept.append(code)
         return self._codes.setdefault(id(code), _LIBRARY if found == _LIBRARY else found)

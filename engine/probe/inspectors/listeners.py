@@ -120,3 +120,11 @@ class Compilations:
             if self.on_fallback:
                 self.on_fallback()
         return True
+
+
+def compiles_autograd() -> bool:
+    """Then a hook of ours would become part of a graph."""
+    module = sys.modules.get("torch._dynamo.compiled_autograd")
+    config = sys.modules.get("torch._dynamo.config")
+    enabled = getattr(module, "compiled_autograd_enabled", False)
+    return bool(enabled or getattr(config, "compiled_autograd", False))

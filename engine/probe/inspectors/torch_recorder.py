@@ -14,6 +14,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from . import host, torch_kernels
+from .listeners import compiles_autograd
 from .recording import END, KERNEL, MARK, Event, Follower, Recorder, Shapes
 from .user_code import hide_from_dynamo
 
@@ -204,7 +205,7 @@ class TorchRecorder(Recorder):
 
     def _before_backward(self, frame: FrameType) -> None:
         self._weighs = weighs = self._weighs and all(m.kind != END for m in self.recording.marks)
-        hooks = self.recording.on_gpu and self._kernels and not _compiles_autograd()
+        hooks = self.recording.on_gpu and self._kernels and not compiles_autograd()
         if not (weighs or hooks):
             return
         with self._torch._C.DisableTorchFunction():
@@ -276,12 +277,6 @@ def _calls(thread: list[Any]) -> Iterator[tuple[str, Any, Any]]:
             kind == "pop" and (start := started.pop(event.handle(), None)) and not start.is_async()
         ):
             yield start.name(), start, event
-
-
-def _compiles_autograd() -> bool:
-    """Then a hook would become part of a compiled graph."""
-    module = sys.modules.get("torch._dynamo.compiled_autograd")
-    return bool(getattr(module, "compiled_autograd_enabled", False))
 
 
 def _graph(outputs: Any) -> list[Any]:

@@ -11,7 +11,7 @@ import sysconfig
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 Line = tuple[str, int, str]  # file, number and function
@@ -25,6 +25,7 @@ COSTTUI = f"{Path(__file__).parents[3]}{os.sep}"
 PRESETS = f"{COSTTUI}presets{os.sep}"
 CELL = "<ipython-input-"  # how the name of one starts, in IPython without a kernel
 _INSTALLED = {"site-packages", "dist-packages"}
+_OF_FUNCTION = 1  # inspect.CO_OPTIMIZED, without that slow import
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 # A compiler runs the user's function to record it, or runs a rewritten copy. Neither is that
 # function's own time, so all of it goes to the line that called the compiled function.
@@ -106,6 +107,25 @@ def frames_of(frame: FrameType | None) -> Iterator[FrameType]:
     while frame:
         yield frame
         frame = frame.f_back
+
+
+def uses_its_locals(code: CodeType) -> bool:
+    """Before Python 3.13, `f_locals` is the very dict that `locals()` gives, and reading it adds
+    the function's later variables to that. Python 3.10 does so at each traced line too."""
+    own = code.co_flags & _OF_FUNCTION and not {"locals", "exec"}.isdisjoint(code.co_names)
+    return sys.version_info < (3, 13) and bool(own)
+
+
+def variables_of(frame: FrameType) -> dict[str, Any]:
+    """A copy, which leaves no other behind to keep them alive. Empty where looking would show."""
+    if uses_its_locals(frame.f_code):
+        return {}
+    found = dict(own := frame.f_locals)
+    is_copy = sys.version_info < (3, 13) and frame.f_code.co_flags & _OF_FUNCTION
+    # A tracer writes it back to the frame. And the job may hold it, from `vars()`.
+    if is_copy and not sys.gettrace() and sys.getrefcount(own) <= 3:
+        own.clear()
+    return found
 
 
 def extended(stack: Stack, line: Line) -> Stack:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..inspectors import host
-from ..inspectors.user_code import frames_of
+from ..inspectors.user_code import frames_of, variables_of
 
 if TYPE_CHECKING:
     from .inspection import Opening
@@ -51,10 +51,7 @@ class Holders:
         user, found, seen = self._opening.user_code, list[tuple[str, Any]](), set[int]()
         for frame in frames_of(sys._getframe(1)):
             if frame.f_code.co_filename in user:
-                found += [*(own := frame.f_locals).items(), *frame.f_globals.items()]
-                # Before Python 3.13 that is a copy, which would keep the variables alive.
-                if sys.version_info < (3, 13) and frame.f_code.co_flags & 1 and not sys.gettrace():
-                    own.clear()
+                found += [*variables_of(frame).items(), *frame.f_globals.items()]
         for _ in range(DEEPEST):
             found = [each for each in found if id(each[1]) not in seen and each[0][:2] != "__"]
             seen.update(id(value) for _, value in found)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..inspectors.devices import torch_memory
-from ..inspectors.listeners import Collections, Compilations
+from ..inspectors.listeners import Collections, Compilations, compiles_autograd
 from ..inspectors.sampler import StackSampler
 from ..inspectors.torch_kernels import listen_to_dynamo
 from ..inspectors.user_code import COSTTUI, hide_from_dynamo
@@ -297,7 +297,7 @@ class _TorchCalls:
             torch.autograd.Variable._execution_engine.queue_callback(log.wait_for_peers)
 
         self._anomaly = torch.is_anomaly_enabled()
-        if self._ranks > 1 and not _compiles_autograd():
+        if self._ranks > 1 and not compiles_autograd():
             loss = self._first_tensor(args[:1], 1)
             if type(loss) is torch.Tensor and loss.grad_fn:
                 hook = loss.grad_fn.register_prehook(queue)
@@ -321,11 +321,3 @@ class _TorchCalls:
         elif self._device:
             facts["device"] = self._device
         return facts
-
-
-def _compiles_autograd() -> bool:
-    """Then a hook of ours would become part of a graph."""
-    module = sys.modules.get("torch._dynamo.compiled_autograd")
-    config = sys.modules.get("torch._dynamo.config")
-    enabled = getattr(module, "compiled_autograd_enabled", False)
-    return bool(enabled or getattr(config, "compiled_autograd", False))
