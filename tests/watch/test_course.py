@@ -5,9 +5,12 @@ import random
 import subprocess
 import sys
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 
+from costtui.engine.analysis.steps.points import utilisation
+from costtui.engine.analysis.steps.tally import ProcessTally
 from costtui.engine.probe.watch import marks
 from costtui.engine.run.watch.changes import Changes
 from costtui.engine.run.watch.nodes import join_nodes
@@ -158,8 +161,8 @@ main()
 
 @pytest.fixture
 def job(tmp_path):
-    def start(hang="pass", leak=0, env=None):
-        (tmp_path / "job.py").write_text(JOB.format(hang=hang))
+    def start(hang="pass", leak=0, env=None, text=JOB):
+        (tmp_path / "job.py").write_text(text.format(hang=hang))
         command = [
             sys.executable,
             "-c",
@@ -267,3 +270,35 @@ def test_attach_gives_the_lines_of_a_process_that_costtui_did_not_start(tmp_path
         cli("attach", other.pid).stderr
         == f"costtui: there is no process {other.pid} on this node\n"
     )
+
+
+def test_utilisation_and_the_starts_of_epochs_are_of_the_time_since_the_change():
+    tally = ProcessTally(
+        ev.StepsFound(run=0, process=0, kind="named", step="f", startup=0), takes_turns=False
+    )
+    tally.add(ev.Steps(run=0, process=0, count=20, times={"restart": 20}, shared=20))
+    tally.utilisation = [95.0, 100]
+    tally.change(SimpleNamespace(since=20, process=0, window=0))
+    tally.add(ev.Steps(run=0, process=0, count=2, times={"restart": 2}, shared=1))
+    assert (tally.restarts, tally.shared, utilisation(tally)) == (2, 1, None)
+
+
+HOLDS_ITS_LOCALS = """
+import os, time
+kept = []
+def step():
+    time.sleep(0.005)
+    kept.append(b"x" * 200_000)
+def train(rate):
+    config = locals()
+    while not os.path.exists("end"):
+        step()
+        assert list(config) == ["rate"], list(config)
+train(0.1)
+"""
+
+
+def test_a_job_keeps_its_locals_while_its_steps_and_its_memory_are_looked_into(job, tmp_path):
+    watching, session = job(text=HOLDS_ITS_LOCALS), tmp_path / "s.json"
+    until(lambda: watching.poll() or (finding(session, "growing-state") or {}).get("where"))
+    assert watching.poll() is None and finding(session, "growing-state")["where"]["line"] == 6

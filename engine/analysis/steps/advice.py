@@ -52,7 +52,7 @@ class Evidence:
         if not (line and line[0]):
             return None
         file, number = line
-        code = "".join(self.sources.get(file, "").splitlines()[number - 1 : number]).strip()
+        code = "".join(self.sources.get(file, "").split("\n")[number - 1 : number]).strip()
         code = code if len(code) <= LONGEST_SOURCE else code[: LONGEST_SOURCE - 1] + "…"
         return Where(file, number, f"{PurePath(file).name}:{number}", code, said)
 

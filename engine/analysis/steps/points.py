@@ -170,7 +170,7 @@ def _point(tally: SeriesTally, size: Number | None, process: ProcessTally, roles
 
 def _restarts(process: ProcessTally, point: Point) -> Iterator[Recurring]:
     """The waits for data at the starts of epochs are in the mean, but in no usual step."""
-    seconds, count = process.within.get("restart", 0.0), process.times["restart"]
+    seconds, count = process.within.get("restart", 0.0), process.restarts
     each, every = seconds / process.steady.calls, process.steady.calls / (count or 1)
     if count and every >= LEAST_EPOCH and point.cost and each > MATERIAL * point.cost.value:
         yield Recurring(every, Estimate(seconds / count), Estimate(each), None, count, in_step=True)

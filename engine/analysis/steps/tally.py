@@ -55,7 +55,6 @@ class ProcessTally:
         self.apart: defaultdict[Apart, float] = defaultdict(float)
         self.between: defaultdict[Apart, float] = defaultdict(float)
         self.first_tokens: deque[float] = deque(maxlen=FIRST_TOKENS)
-        self.shared = 0
         self.times: Counter[Apart] = Counter()
         self.lines: defaultdict[tuple[str, int, str], float] = defaultdict(float)
         self.waits: Counter[tuple[str, int]] = Counter()
@@ -66,7 +65,6 @@ class ProcessTally:
         self.traced: ev.StepsTraced | None = None
         self.memory: int | None = None
         self.peak_memory: int | None = None
-        self.utilisation = [0.0, 0]  # the sum of the readings, and their number
         self.readings: list[tuple[float, float]] = []  # times and utilisations, not yet counted
         self._steady_since = found.at
         self._slice = 1  # steps in each slice of the history
@@ -80,6 +78,8 @@ class ProcessTally:
         self.within: defaultdict[Within, float] = defaultdict(float)
         self.marked: dict[int, tuple[float, float]] = {}  # by step: its own work, and its wait
         self.wall = self.cpu = self.own = self.waited = 0.0
+        self.shared = self.restarts = 0
+        self.utilisation = [0.0, 0]  # the sum of the readings, and their number
         self._most_memory: int | None = None
 
     def change(self, event: ev.StepsChanged) -> None:
@@ -130,6 +130,8 @@ class ProcessTally:
             self.steady.add_batches(group)
         for part, time in event.within.items():
             self.within[part] += time
+        self.shared += event.shared
+        self.restarts += event.times.get("restart", 0)
         self.marked |= {step: (own, wait) for step, own, wait in event.marked}
         if row and (use := event.use):
             self.wall, self.cpu = self.wall + use.wall, self.cpu + use.cpu
@@ -157,7 +159,6 @@ class ProcessTally:
         for kind, time in event.between.items():
             self.between[kind] += time
         self.first_tokens += event.first_tokens
-        self.shared += event.shared
         self.times.update(event.times)
         for line in event.lines:
             if line.seconds > 0:

@@ -190,6 +190,8 @@ class Changes:
         if median(latest) < SUSPECT / 2:  # it has passed
             self._in_vain[one.group == _GROUPS[-1]] += [self._now] * (one.asked is not None)
             self._drop(one.chunks[-RECENT:], keeps_base=True)
+            for event in one.found:
+                self._pass_on(event)
         elif one.asked is None:
             vain = self._in_vain[one.group == _GROUPS[-1]]
             vain[:] = [at for at in vain if at > self._now - LONGEST_WAIT * len(vain)]
