@@ -20,6 +20,8 @@ def parse_size(text: str) -> int | float:
     match = _SIZE.fullmatch(text.strip())
     if match:
         digits, exponent, suffix = match.groups(default="")
+        if not exponent and len(digits) < 100 and "." not in digits:  # a float would round a seed
+            return int(digits.replace("_", "")) * _POWERS_OF_1024[suffix.upper()]
         value = float(digits.replace("_", "") + exponent) * _POWERS_OF_1024[suffix.upper()]
         if math.isfinite(value):
             return int(value) if value.is_integer() else value

@@ -1,9 +1,13 @@
 """JAX's cost per dispatch: the same loop run eagerly, step by jitted step, and as one scan."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
 import costtui as ct
+
+from ._workloads.variants import choose
 
 REQUIRES = ["jax"]
 
@@ -31,9 +35,9 @@ def scanned(x: jax.Array) -> jax.Array:
 )
 def loop(n: int, mode: str) -> object:
     start = jnp.linspace(0.0, 1.0, n)
+    advance: Any = choose(mode, scan=scanned, jit=jitted_step, eager=step)
     if mode == "scan":
-        return lambda: scanned(start)
-    advance = jitted_step if mode == "jit" else step
+        return lambda: advance(start)
 
     def run() -> jax.Array:
         x = start

@@ -5,6 +5,7 @@ import torch
 import costtui as ct
 
 from ._workloads import torch_device
+from ._workloads.variants import choose
 
 REQUIRES = ["torch"]
 
@@ -34,7 +35,9 @@ WIDTHS = _widths()
 )
 def scale_and_squash(width: int, mode: str) -> object:
     batch = torch.randn(ROWS, width, device=ct.device())
-    if mode == "batched":
-        return lambda: torch.tanh(batch * 1.5)
     rows = batch.unbind()
-    return lambda: [torch.tanh(row * 1.5) for row in rows]
+    return choose(
+        mode,
+        batched=lambda: torch.tanh(batch * 1.5),
+        loop=lambda: [torch.tanh(row * 1.5) for row in rows],
+    )

@@ -14,6 +14,10 @@ _COLUMN_GAP = re.compile(r"\s{2,}|\t|(?<=\))\s|(?<=^Size)\s", re.IGNORECASE)
 _VALUE = re.compile(r"\d{1,20}\.\d{2,20}|\d{1,20}|Pass|Fail|nan|inf")
 _MEASURED = re.compile(r"\(us\)|MB/s", re.IGNORECASE)  # in the name of a time or a bandwidth
 _BYTES_PER_MB = 1e6
+_BANDWIDTH = (
+    "A bandwidth test's time is size ÷ bandwidth: the time per message with many in flight, which "
+    "is not a latency."
+)
 
 
 @dataclass
@@ -40,12 +44,7 @@ def read(source: Source, options: ReadOptions) -> Reading | None:
         params = table.params if len(datatypes) > 1 else {}
         if total[name] > 1:  # its settings are not printed, so they may differ
             params = params | {"run": seen[name]}
-        reading.measurements += _measurements(table, params, options)
-    if any(each.per_work for each in reading.measurements):
-        reading.remarks.append(
-            "A bandwidth test's time is size ÷ bandwidth: the time per message with many in "
-            "flight, which is not a latency."
-        )
+        reading.measurements += _measurements(table, params, options, reading)
     return reading
 
 
@@ -87,19 +86,24 @@ def _has_size(table: _Table) -> bool:
     return table.columns[0].lower() == "size"
 
 
-def _measurements(table: _Table, params: Params, options: ReadOptions) -> list[Measurement]:
+def _measurements(
+    table: _Table, params: Params, options: ReadOptions, reading: Reading
+) -> list[Measurement]:
     usable = [name for name in table.columns if _MEASURED.search(name)]
     # A non-blocking test's first column includes the computation that it overlaps.
     default = next((name for name in usable if name.startswith("Pure Comm")), usable[0])
     column = time_column(options, usable, default)
-    is_rate = "mb/s" in column.lower()
+    if (is_rate := "mb/s" in column.lower()) and _BANDWIDTH not in reading.remarks:
+        reading.remarks.append(_BANDWIDTH)
     measurements = []
     for row in table.rows:
         cell = row[table.columns.index(column)]
         value = float(cell) if cell[0].isdigit() else 0.0
         size: Params = {"size": int(row[0])} if _has_size(table) and row[0].isdigit() else {}
-        seconds = 1 / (value * _BYTES_PER_MB) if is_rate and value else value * 1e-6
-        each = Measurement(table.case, params | size, [seconds], per_work=is_rate)
+        seconds = value * 1e-6
+        if is_rate and value:
+            seconds = int(size.get("size", 0)) / (value * _BYTES_PER_MB)
+        each = Measurement(table.case, params | size, [seconds])
         each.failure = ("wrong-result", "OSU's validation failed") if "Fail" in row else None
         measurements.append(each)
     return measurements

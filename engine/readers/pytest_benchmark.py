@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from ..errors import InputError
 from ..session.spec import Params
 from ..units import SECONDS_PER
 from . import ReadOptions
@@ -66,8 +67,11 @@ def read(source: Source, options: ReadOptions) -> Reading | None:
 
 
 def _statistic(options: ReadOptions, offered: Iterable[str]) -> str:
-    names = [name for name in _STATISTICS if name in offered]
-    return time_column(options, names, next(iter(names), "median"))
+    if not (names := [name for name in _STATISTICS if name in offered]):
+        raise InputError(
+            "this pytest-benchmark table has no median, mean or min: add one to --benchmark-columns"
+        )
+    return time_column(options, names, names[0])
 
 
 def _case(name: str, params: Params) -> str:

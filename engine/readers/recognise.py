@@ -158,6 +158,7 @@ def _of_tools(source: Source, options: ReadOptions) -> Reading | None:
     merged = Reading(" and ".join(dict.fromkeys(reading.format for _, reading in found)))
     merged.section_name = "run"
     merged.sizes_in_names = all(reading.sizes_in_names for _, reading in found)
+    merged.takes_unit = any(reading.takes_unit for _, reading in found)
     for part, reading in found:
         for each in reading.measurements:
             each.axis = each.axis or reading.axis

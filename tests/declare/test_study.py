@@ -143,3 +143,7 @@ def test_a_mistake_is_named(mistake, message):
 @pytest.mark.parametrize("size", [0, 1, 1000, 1024, 1536, 1 << 20, 3 << 30, 10**6, 2.5])
 def test_a_printed_size_reads_back(size):
     assert parse_size(format_size(size)) == size
+
+
+def test_a_seed_of_64_bits_is_read_exactly():
+    assert parse_size("9007199254740993") == 2**53 + 1

@@ -153,3 +153,14 @@ def test_every_shared_file_gives_the_expected_series(shared_data):
         codes = [finding.code for finding in report.findings]
         assert codes.count("incomplete-input") == file.get("empty_runs", 0), name
         assert "wrong-result" not in codes, name
+
+
+def test_a_formula_for_work_leaves_the_times_of_a_bandwidth_test_alone(read):
+    text = "# OSU MPI Bandwidth Test\n# Size  Bandwidth (MB/s)\n8  2.00\n64  8.00\n"
+    assert read(text, work="2*size").times == read(text).times
+
+
+def test_a_printed_pytest_table_with_no_usable_time_says_so(read):
+    rule = "-" * 40
+    with pytest.raises(InputError, match="no median, mean or min"):
+        read(f"Name (time in us)     Max     OPS\n{rule}\ntest_a     5.0     2.0\n{rule}\n")

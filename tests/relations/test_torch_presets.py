@@ -119,3 +119,11 @@ def test_good_and_bad_habits_compute_the_same(device):
         assert module.rectify(10, "device")() == module.rectify(10, "numpy")()
         if device == "cuda":
             assert torch.equal(module.upload(10, "pinned")(), module.upload(10, "pageable")())
+
+
+@pytest.mark.parametrize(
+    "name, case", [("torch_launch", "scale_and_squash"), ("jax_dispatch", "loop")]
+)
+def test_a_mistyped_mode_is_refused(name, case):
+    with preset(name) as module, pytest.raises(ct.InputError, match="'scna' is not one of"):
+        getattr(module, case)(16, "scna")
