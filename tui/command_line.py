@@ -67,6 +67,7 @@ class WatchCommand:
 
 def tuning(command: RunCommand | WatchCommand) -> Run:
     """The run of `tune` for what that command would measure."""
+    from ..engine.errors import InputError
     from ..engine.run.run import Run
     from ..engine.session.spec import Options, Program
     from .request import tune_spec
@@ -74,6 +75,10 @@ def tuning(command: RunCommand | WatchCommand) -> Run:
     options = Options(settings=dict(command.settings))
     if isinstance(command, WatchCommand):
         return Run(tune_spec("", Program(argv=command.program), options, command.step))
+    if command.device:
+        raise InputError(
+            "tune takes no device: clear that field, and choose with CUDA_VISIBLE_DEVICES"
+        )
     return Run(tune_spec(command.target, None, options))
 
 

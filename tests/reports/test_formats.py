@@ -19,7 +19,7 @@ from costtui.engine.session.spec import Spec
 from costtui.engine.stats.estimate import Estimate
 from costtui.tui.document.findings import alerts
 from costtui.tui.document.scaling import fits
-from costtui.tui.exports import FORMATS, render
+from costtui.tui.exports import FORMATS, formats_of, render
 from costtui.tui.exports.text import text_report
 from tests.lines.planting import with_lines
 from tests.reports import planted
@@ -224,3 +224,11 @@ def test_a_derived_series_shows_its_cost_per_unit_at_each_size():
     text = render(open_feed(saved).report(), "text")
     table = text.split("\nrest\n")[1].split("\n\n")[0].splitlines()
     assert table[0].endswith("per unit") and all(row.endswith("ns per item") for row in table[1:])
+
+
+def test_the_longest_suffix_names_the_format():
+    assert [formats_of(name) for name in ("a.speedscope.json", "a.JSON", "a")] == [
+        ["speedscope"],
+        ["json"],
+        [],
+    ]

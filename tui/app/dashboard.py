@@ -142,6 +142,8 @@ class RunControls(WorkingScreen[None], inherit_bindings=False):
             self.say("Another tool made these measurements, so they cannot be run from here.")
         elif self.feed.session.spec.watch:
             self.say("A watched script cannot be paused or resumed from here.")
+        elif self.feed.session.spec.attach:
+            self.say("A process that costtui has attached to cannot be paused or run from here.")
         elif self.feed.live:
             self.say("Another process runs this session: from here, x can only stop it.")
 

@@ -229,8 +229,7 @@ class Export(_FileWriter):
 
     def on_input_changed(self) -> None:
         """A suffix that is typed settles the format."""
-        text = self.input.value.strip()
-        fitting = [name for name, one in reports.FORMATS.items() if text.endswith(one.suffix)]
+        fitting = reports.formats_of(self.input.value.strip())
         if fitting and self._format not in fitting:
             self._choose(fitting[0])
 

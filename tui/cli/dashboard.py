@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from ..app.launch import launch
@@ -36,7 +37,8 @@ def trials_on_dashboard(run: Run, ascii: bool, stop_on_hangup: bool) -> Run:
 
     run.start()
     last = launch(run, ascii=ascii, stop_on_hangup=stop_on_hangup).feed
-    return last if isinstance(last, Run) and last.session.spec.ab == run.session.spec.ab else run
+    asked = attrgetter("session.spec.ab", "session.spec.tune")
+    return last if isinstance(last, Run) and asked(last) == asked(run) else run
 
 
 def show_dashboard(

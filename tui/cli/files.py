@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...engine.errors import InputError
-from ..exports import FORMATS, export, render
+from ..exports import FORMATS, export, formats_of, render
 from .arguments import (
     COMPARE_FORMATS,
     TEXT_OR_JSON,
@@ -64,8 +64,12 @@ def open_file(
 
     feed = _feed_of(file, context)
     earlier = _feed_of(against, context).report() if against else None
-    compared = compare(earlier, feed.report()) if earlier and not feed.live else None
-    if has_terminal() and not full:
+    on_screen = has_terminal() and not full
+    # The screen waits for a live session's series. Otherwise a lack of common ones is an error.
+    compared = (
+        compare(earlier, feed.report()) if earlier and not (feed.live and on_screen) else None
+    )
+    if on_screen:
         raise typer.Exit(show_dashboard(feed, ascii, against=earlier))
     print_report(feed.report(), ascii, full)
     if compared:
@@ -238,14 +242,14 @@ def _feed_of(path: Path, context: typer.Context) -> "Feed":
 
 
 def _format_of(output: Path | None) -> str:
-    fitting = [name for name, one in FORMATS.items() if str(output).lower().endswith(one.suffix)]
+    fitting = formats_of(str(output))
     suffix = output.suffix.lower() if output else ""
     if not fitting and re.fullmatch(r"\.[a-z]+", suffix) and suffix not in _PLAIN_SUFFIXES:
         known = ", ".join(f"{name} ({one.suffix})" for name, one in FORMATS.items())
         raise InputError(
             f"-o {output}: no format ends in {suffix}; use another suffix, or --format with {known}"
         )
-    return max(fitting, key=lambda name: len(FORMATS[name].suffix), default="text")
+    return next(iter(fitting), "text")
 
 
 def _print_export(text: str, format: str) -> None:

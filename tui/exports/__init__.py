@@ -35,6 +35,14 @@ FORMATS = {
 }
 
 
+def formats_of(name: str) -> list[str]:
+    """Those with the longest suffix that fits a file's name."""
+    fitting = {
+        key: len(one.suffix) for key, one in FORMATS.items() if name.lower().endswith(one.suffix)
+    }
+    return [key for key, length in fitting.items() if length == max(fitting.values())]
+
+
 def render(report: Report, format: str, session: Session | None = None) -> str:
     """Only `csv`, which holds raw samples, needs the session."""
     if format not in FORMATS:
