@@ -80,6 +80,22 @@ def test_a_line_is_not_billed_for_the_turns_of_other_processes():
     assert abs(billed - own) < (wall - own) / 2
 
 
+def test_only_cpu_time_uses_up_the_tracers_limit():
+    def waiting():
+        time.sleep(0.2)
+        return
+
+    def working():
+        while time.thread_time() < end:
+            pass
+
+    end = time.thread_time() + 0.2
+    for call, whole in ((waiting, True), (working, False)):
+        with LineTracer(UserCode()).tracing(limit=5e7) as trace:
+            call()
+        assert trace.whole == whole
+
+
 def test_a_sampler_on_a_timer_finds_the_running_function_and_frees_its_signal():
     found, (number, timer) = Counter(), free_timer()
     with StackSampler(lambda lines, ns: found.update({next(lines)[2]: ns})).on_timer(

@@ -50,7 +50,7 @@ def test_a_python_example_runs(code, tmp_path, capsys, monkeypatch):
     if "ViewState" in code:
         exec(code, names := dict(vars(views)))
         report = analyse(read_session(ROOT / "tests/session/versions/2.json"))
-        assert [block.id for block in names["regimes"](ViewState(report))] == ["about", "regimes"]
+        assert [block.id for block in names["spans"](ViewState(report))] == ["about", "regimes"]
     elif "import costtui" not in code:
         names = AnyCase(study=ct.Study("fragment"))
         exec(code, {}, names)

@@ -81,7 +81,7 @@ class CauseFinder:
         # What is being timed: its frame or built-in, its cause, its stack, and when it began. It
         # has no cause yet if it may be compiling.
         timing: tuple[Any, Cause | None, Stack, int] | None = None
-        compiles, started = 0, clock()
+        compiles, started, locked = 0, clock(), dict[Stack, int]()
 
         def stack_of(frame: FrameType) -> Stack:
             return self._user_code.stack(lines_of(frame))
@@ -107,7 +107,7 @@ class CauseFinder:
                 own = frame.f_code.co_filename in self._user_code
                 if own and (cause, argument.__name__) == ("lock", "__exit__"):
                     # Entering a `with` is not reported, but its line does nothing else.
-                    spent[timing[2]]["lock"] = clock() - started
+                    locked[timing[2]] = clock() - started
             elif clock() > started + limit:
                 sys.setprofile(None)
 
@@ -125,6 +125,8 @@ class CauseFinder:
         finally:
             sys.setprofile(None)
             collections.close()
+            for stack, took in locked.items():
+                spent[stack]["lock"] += took
 
     def _of_code(self, code: CodeType) -> Cause | None:
         if code not in self._known:

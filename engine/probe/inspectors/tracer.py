@@ -71,7 +71,7 @@ class LineTracer:
         wait: Callable[[], object] | None = None,
         before_line: Callable[[Stack], None] | None = None,
     ) -> Iterator[Trace]:
-        """It stops after `limit`. With `wait`, which waits for the device, queued work is billed to
+        """It stops after `limit` of CPU time. With `wait`, which waits for the device, queued work is billed to
         the line that queued it. No line is billed for `before_line`, or for a wait for a core."""
         clock, kinds, kind_of, child_of = time.perf_counter_ns, self._kinds, self._kind, self._child
         after_line = _waiting_with(wait) if wait else None
@@ -106,8 +106,7 @@ class LineTracer:
                 return in_user_code
             now = clock()
             if (took := now - since) > MAY_HAVE_WAITED:
-                waited = lost(took)
-                took, deadline, now = took - waited, deadline + waited, clock()
+                took, now = took - lost(took), clock()
             site.time += took
             if after_line:
                 after_line(site, took)
@@ -120,13 +119,15 @@ class LineTracer:
             if before_line:
                 before_line(site.stack)
             since = clock() if after_line or before_line else now
-            if now > deadline:
-                sys.settrace(None)
+            if now > deadline:  # tracing costs only CPU time, and that clock is slow to read
+                deadline = now + (left := limit - (time.thread_time_ns() - began))
+                if left <= 0:
+                    sys.settrace(None)
             return in_user_code
 
         hide_from_dynamo(on_call, in_compiler, in_user_code, with_callees=True)
         with waits_for_a_core() as lost:
-            since = clock()
+            began, since = time.thread_time_ns(), clock()
             deadline = since + limit
             sys.settrace(on_call)
             try:
