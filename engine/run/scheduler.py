@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import math
 import random
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -71,6 +72,7 @@ class Scheduler:
         self._passes: Mapping[str, Sequence[InspectionPass]] = {}
         self._counted = recorder.session.elapsed  # a resumed run has used some of its time
         self._counting_since: float | None = None
+        self._pausing = threading.Lock()  # visits at once must stop the clock one at a time
         self._round: Round | None = None
         self._side = ONLY_SIDE  # that made the last visit
         self._had_early_turn = False
@@ -235,7 +237,7 @@ class Scheduler:
         """Records progress. This is also where a pause or a stop takes hold."""
         self._control.check()
         if self._control.paused:
-            with self._counting_no_more_than(0.0):
+            with self._pausing, self._counting_no_more_than(0.0):
                 self._record_progress("paused", paused=True)
                 self._control.wait_while_paused()
             at_once = True

@@ -64,7 +64,8 @@ def run_self_test(
         run = _finished(_script(framework, side // 2, chosen, options.device))
         result.sessions[f"{framework} script"] = run.session
         result.checks += judge(framework, run.report())
-        if framework == "torch" and result.checks[-1].device != "cpu" and not options.quick:
+        on_gpu = result.checks[-1].device not in (None, "cpu")
+        if framework == "torch" and on_gpu and not options.quick:
             announce("tune's remedies")
             with tempfile.TemporaryDirectory(prefix="costtui-self-test-") as folder:
                 run = _finished(_tuning(Path(folder), chosen, options.device))

@@ -121,3 +121,14 @@ def test_a_configuration_with_one_wrong_result_is_ranked_at_no_size(tmp_path):
     assert [tuning["best"] for tuning in json.loads(render(report, "json"))["tunings"]] == [
         {"k": 1}
     ] * 2
+
+
+def test_a_program_is_found_on_the_path_that_it_is_given(tmp_path):
+    (tmp_path / "true").write_text("#!/bin/sh\necho the other one; exit 4\n")
+    (tmp_path / "true").chmod(0o755)
+    body = f"""
+    study = ct.Study("path")
+    @study.case()
+    def other(): return ct.Command(["true"], env={{"PATH": "{tmp_path}"}})
+    """
+    assert "the other one" in events(visited(write_study(tmp_path, body)), Failed)[0].message

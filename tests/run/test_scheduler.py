@@ -1,6 +1,7 @@
 """The scheduler and its policies, on a pretend clock and with pretend runners."""
 
 import random
+import threading
 from collections import Counter
 from itertools import groupby
 
@@ -17,6 +18,7 @@ from costtui.engine.run.steering.sizes import SizePolicy
 from costtui.engine.run.steering.turns import SettingsPolicy
 from costtui.engine.session.events import Declared, Exited, Launched, Progress, Remark, Samples
 from costtui.engine.session.spec import KnobSpec, PointSpec, SeriesSpec
+from tests.run.harness import until
 from tests.scaling.machine import declare, line
 
 
@@ -268,3 +270,18 @@ def test_a_setting_fails_alone_or_is_tried_again_without_the_others(exited, star
             )
             session.events.append(Exited(run=len(sizes), seconds=1.0, **exited))
     assert (sizes, step.reason) == (started, reason)
+
+
+def test_the_clock_goes_on_after_visits_that_paused_together():
+    run = Pretend(declare(max_time=5))
+    run.scheduler.follow(Listed(second()))
+    run.control.pause(True)
+    threads = [threading.Thread(target=run.scheduler.report, args=("",)) for _ in range(8)]
+    for each in threads:
+        each.start()
+    until(lambda: any(each.paused for each in run.events(Progress)))
+    run.control.pause(False)
+    for each in threads:
+        each.join()
+    run.time += 1
+    assert run.scheduler.elapsed == 2

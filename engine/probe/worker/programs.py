@@ -1,9 +1,11 @@
 """Runs an external program once, and takes times from it."""
 
 import contextlib
+import errno
 import math
 import os
 import re
+import shutil
 import signal
 import tempfile
 import threading
@@ -89,10 +91,15 @@ def _failure(kind: FailureKind, message: str, output: str = "") -> Failure:
 
 def _run(argv: list[str], env: dict[str, str], log: IO[bytes], timeout: float) -> _Exit:
     environment = {**os.environ, **env}
+    if (
+        not (program := shutil.which(argv[0], path=environment.get("PATH")))
+        and os.sep not in argv[0]
+    ):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0])
     start = time.perf_counter()
     # posix_spawn: forking a worker that holds a framework would be timed as part of the program.
-    pid = os.posix_spawnp(
-        argv[0],
+    pid = os.posix_spawn(
+        program or argv[0],
         argv,
         environment,
         file_actions=[(os.POSIX_SPAWN_DUP2, log.fileno(), stream) for stream in (1, 2)],
