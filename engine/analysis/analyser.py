@@ -217,8 +217,7 @@ class Analyser:
             if (void := meaningless(found)) and series.fit:
                 series = replace(series, fit=replace(series.fit, sure=False))
             self._findings[index] = [each for each in found if each.code not in void]
-            self._series[index], estimated = series, tally.estimated()
-            self._shown[index] = for_a_rerun(series, estimated.times.wander if estimated else 0.0)
+            self._series[index], self._shown[index] = series, for_a_rerun(series, tally)
         digest.changed.clear()
         order = range(len(study.series))
         measured = [self._series[index] for index in order]

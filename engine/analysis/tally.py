@@ -44,6 +44,7 @@ class PointTally:
         self.rounds = self.unmarked_rounds = 0
         self.throttled = 0  # samples
         self.waits: deque[float] = deque(maxlen=9)  # the shares of the latest visits held up
+        self.paging: deque[float] = deque(maxlen=100)  # of the latest visits
         self.stride = 1  # rounds in a cell
         self.cells: dict[RoundKey, list[float]] = {}
         self._last: RoundKey | None = None
@@ -57,6 +58,7 @@ class PointTally:
         self.seconds, self.lost = self.seconds + row.seconds + row.lost, self.lost + row.lost
         self.throttled += row.samples * row.throttled
         self.distribution.add(row.times, row.samples, row.extremes)
+        self.paging.append(row.paging)
         if row.held_up:
             self.held_up += 1
             self.waits.append(row.held_up)
@@ -85,6 +87,16 @@ class PointTally:
     def contended(self) -> bool:
         """Whether its time rests on visits that other processes held up."""
         return bool(self.held_up) and self.visits - self.held_up < ENOUGH_UNMARKED
+
+    @property
+    def unsettled(self) -> float:
+        """The seconds by which a call's page faults have come and gone. They depend on the state
+        of the allocator, which can stay at either end for the life of another process."""
+        ordered = sorted(self.paging)
+        odd = 1 + len(ordered) // 20  # visits at each end, such as one in which the heap grew
+        if len(ordered) <= 4 * odd or len({process for process, _, _ in self.cells}) > 2:
+            return 0.0  # three processes show it themselves
+        return ordered[-1 - odd] - ordered[odd]
 
     def recurrence(self) -> Recurrence:
         """Other set-ups change how often a collector or a timer fires, so a run alone counts."""

@@ -114,6 +114,7 @@ class Samples(AtPoint, frozen=True, kw_only=True):
     crowded: bool = False  # other processes filled the cores
     gauge: float | None = None  # the time of a fixed loop, which shows the core's speed
     grew: int = 0  # by which the memory in use passed its earlier peak
+    paging: float = 0.0  # the share of the visit that went to page faults
     alone: bool = False  # a long run of calls with no other point's set-up alive
 
 

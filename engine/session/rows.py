@@ -45,6 +45,7 @@ class Row:
     alone: bool = False  # no other point's set-up was alive
     gauge: float | None = None  # the time of a fixed loop
     grew: int = 0  # bytes by which the memory in use passed its earlier peak
+    paging: float = 0.0  # the seconds of a call that went to page faults
 
     @property
     def marked(self) -> bool:
@@ -99,6 +100,7 @@ class VisitReader:
             alone=visit.alone,
             gauge=visit.gauge,
             grew=visit.grew,
+            paging=visit.paging * seconds / calls if 0 < visit.paging <= 1 else 0.0,
         )
 
     def _without_others(self, visit: Samples, ordered: list[float]) -> list[float]:
@@ -189,7 +191,7 @@ def turn_row(event: Steps, process: int) -> Row | None:
         process=process,
         seconds=row.seconds - restart,
         phases=[row.phases[0] - restart, *row.phases[1:]],
-        pace=None if in_bursts or row.calls < 3 else median(row.times),
+        pace=None if in_bursts or row.calls < 3 or not row.times else median(row.times),
     )
 
 

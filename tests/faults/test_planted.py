@@ -261,3 +261,12 @@ def test_a_lone_run_back_to_back_does_not_stand_for_a_point_with_many_visits():
     series, _ = examine(visits(declare((1, 2)), samples))
     assert series.points[0].back_to_back.value == pytest.approx(8e-6)
     assert series.points[1].back_to_back is None
+
+
+@pytest.mark.parametrize("paging, wide", [((0.0, 0.2, 0.4), True), ((0.4, 0.4, 0.4), False)])
+def test_an_interval_allows_for_page_faults_that_come_and_go(paging, wide):
+    def samples(size, index):
+        return {"seconds": [1e-3] * 8, "paging": paging[index % 3]}
+
+    cost = examine(visits(declare((1,)), samples))[0].points[0].cost
+    assert cost.value == pytest.approx(1e-3) and holds(cost, 1.3e-3) == holds(cost, 0.75e-3) == wide

@@ -26,7 +26,7 @@ def point(rounds, **options):
     """As the report shows it."""
     found = tally(rounds, **options)[0]
     series = Series("f", {}, "n", None, (found.point(8, 8),))
-    return for_a_rerun(series, found.estimated().times.wander if found.estimated() else 0).points[0]
+    return for_a_rerun(series, found).points[0]
 
 
 def noise(count, scale=0.02, seed=0):

@@ -75,6 +75,8 @@ def test_the_planned_size_fits_a_gpu_and_a_tenth_more_says_what_would(gpu):  # n
     (failure,) = [each for each in report.findings if each.code == "point-failed"]
     fitting = int(failure.next_step.partition("Up to n=")[2].split()[0])
     assert size - 2 <= fitting < more
+    report = gpu.run(body, "--set", f"n={size}", target="f", without=SLOW).report()
+    assert not report.series[0].points[0].error  # also as the first call of a process
 
 
 def test_what_cublas_keeps_counts_once_at_every_size(gpu):  # noqa: F811

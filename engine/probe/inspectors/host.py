@@ -2,6 +2,8 @@
 
 import contextlib
 import ctypes
+import functools
+import mmap
 import os
 import re
 import resource
@@ -132,6 +134,22 @@ def timed(call: Callable[[], object]) -> int:
         call()
         took = time.perf_counter_ns() - start
         return took - lost(took)
+
+
+def page_faults() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+
+@functools.cache
+def page_fault_time() -> float:
+    """The nanoseconds that it takes to get a fresh page, and to give it back."""
+    times, size = [], resource.getpagesize()
+    for _ in range(3):
+        start = time.perf_counter_ns()
+        with mmap.mmap(-1, 64 * size, mmap.MAP_PRIVATE) as pages:
+            pages[::size] = bytes(64)
+        times.append(time.perf_counter_ns() - start)
+    return min(times) / 64
 
 
 def gauge() -> int:

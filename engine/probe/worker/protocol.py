@@ -225,6 +225,7 @@ class Timings:
     crowded: bool  # other processes filled the cores
     gauge: int
     grew: int  # bytes by which the memory in use passed its earlier peak
+    paging: float  # the share of the visit that went to page faults
     lead_in: int
     cpu: float | None
     dispatch: float | None

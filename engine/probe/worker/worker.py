@@ -4,6 +4,7 @@ import faulthandler
 import os
 import statistics
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -150,15 +151,15 @@ class Worker:
         key = (request.series, request.size)
         if request.alone:
             self._keep_only(key)
-        return self._with_room(key, lambda: self._measure(key, int(request.seconds * 1e9)))
+        return self._with_room(lambda: self._measure(key, int(request.seconds * 1e9)))
 
-    def _with_room(self, key: Key, attempt: Callable[[], Answer]) -> Answer:
-        """If memory runs out, tries again without the other points' set-ups."""
+    def _with_room(self, attempt: Callable[[], Answer]) -> Answer:
+        """If memory runs out, tries again without the other set-ups and the garbage. An import
+        within a first call can leave some, which holds that call's tensors."""
         try:
             return attempt()
         except Exception as error:
-            others = self._team.size == 1 and self._setups.live.keys() - {key}
-            if not others or not is_out_of_memory(error):
+            if self._team.size > 1 or not is_out_of_memory(error):
                 raise
         self._inspectors.clear()
         self._setups.release(list(self._setups.live))
@@ -175,7 +176,9 @@ class Worker:
         before, speed = _memory(ready), host.gauge()
         for_queue = min(duration // 3, QUEUED_RUN)
         duration -= for_queue * (queues and key in self._queueing)
+        faults, start = host.page_faults(), time.perf_counter_ns()
         burst = timer.measure(duration) if warm else timer.revisit(duration)
+        faults, took = host.page_faults() - faults, time.perf_counter_ns() - start
         if queued := timer.back_to_back(for_queue) if queues else None:
             self._queueing.add(key)
         speed = (speed + host.gauge()) // 2
@@ -191,6 +194,8 @@ class Worker:
             crowded=self._node.crowded(),
             gauge=speed,
             grew=max(growths),
+            # An untimed step's faults cannot be told from the calls'.
+            paging=0.0 if timer.before else min(1.0, faults * host.page_fault_time() / took),
             lead_in=burst.lead_in,
             cpu=burst.cpu,
             dispatch=statistics.median(burst.dispatch) if burst.dispatch else None,
@@ -216,7 +221,7 @@ class Worker:
             return inspection.weigh(ready, Ledger(self._user_code, request.seconds, on_cpu))
 
         try:
-            return self._with_room((request.series, request.size), attempt)
+            return self._with_room(attempt)
         except Exception as error:
             message = describe_failure(error).message
             return Footprint(f"the call failed under inspection: {message}")

@@ -327,6 +327,7 @@ def _samples(timings: p.Timings, visit: Visit, round_: Round) -> Samples:
         crowded=timings.crowded,
         gauge=timings.gauge / 1e9,
         grew=timings.grew,
+        paging=round(timings.paging, 2),
         alone=visit.alone,
     )
 
