@@ -16,7 +16,7 @@ def singular(unit: str) -> str:
     """Anything but a plain lower-case word stays as the user wrote it."""
     if unit in _THINGS:
         return _THINGS[unit]
-    word = counted[1] if (counted := _COUNT_OF.fullmatch(unit)) else unit
+    word = count_of[1] if (count_of := _COUNT_OF.fullmatch(unit)) else unit
     if not _WORD.fullmatch(word[:-1]) or not word.endswith("s") or word.endswith(_NOT_PLURAL):
         return unit
     if word.endswith("ies"):
@@ -31,3 +31,8 @@ def plural(unit: str) -> str:
     if re.search("[^aeiou]y$", word):
         return word[:-1] + "ies"
     return word + ("es" if word.endswith(_HISSES) else "s")
+
+
+def counted(count: int, noun: str) -> str:
+    """For a noun of our own, whose plural takes an s."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import InputError
+from ..nouns import counted
 from ..session.events import Declared, Event, Failed, Samples
 from ..session.spec import Number, Params, PointSpec, SeriesSpec, StudySpec
 from . import ReadOptions
-from .reading import Measurement, Reading, conditions, counted, listing, match_name, stands_for
+from .reading import Measurement, Reading, conditions, listing, match_name, stands_for
 
 MAX_SERIES = 2000  # each is fitted and listed; more than this means that a label is really an id
 # Wide enough for any real time or amount, and narrow enough that a fit's squares stay finite.

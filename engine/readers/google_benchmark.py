@@ -9,10 +9,11 @@ from typing import Any
 import msgspec
 
 from ..errors import InputError
+from ..nouns import counted
 from ..session.spec import Params
 from ..units import SECONDS_PER
 from . import ReadOptions
-from .reading import Measurement, Reading, Section, counted, listing, number_or_text, time_column
+from .reading import Measurement, Reading, Section, listing, number_or_text, time_column
 from .sections import printed_runs
 from .source import Document, Source
 from .table import find_grids

@@ -7,11 +7,12 @@ from typing import Annotated
 
 import msgspec
 
+from ..nouns import counted
 from ..session.events import Noticed
 from ..session.spec import Params
 from . import ReadOptions
 from .nccl_log import PLACEMENTS, LoggedRun, Result, is_log, is_rccl, parse_log
-from .reading import Measurement, Reading, counted, listing
+from .reading import Measurement, Reading, listing
 from .source import Source
 
 

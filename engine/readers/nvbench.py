@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ..nouns import counted
 from ..session.spec import Params, Value
 from . import ReadOptions
-from .reading import Measurement, Reading, Section, counted, listing, match_name, number_or_text
+from .reading import Measurement, Reading, Section, listing, match_name, number_or_text
 from .sections import plain_title
 from .source import Source
 from .table import Grid, find_grids

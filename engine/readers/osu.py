@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
+from ..nouns import counted
 from ..session.spec import Params
 from . import ReadOptions
-from .reading import Measurement, Reading, counted, listing, time_column
+from .reading import Measurement, Reading, listing, time_column
 from .source import Source
 
 _TITLE = re.compile(r"^.{0,80}?# OSU (.{1,100}?)(?: Test)?(?: v([\d.]+))? *$", re.MULTILINE | re.I)

@@ -148,7 +148,3 @@ def listing(items: Iterable[object], most: int = _EXAMPLES) -> str:
     distinct = list(dict.fromkeys(map(str, items)))
     shown = [" ".join(item[:200].split())[:60] for item in distinct[:most]]
     return ", ".join(shown) + (f" and {len(distinct) - most:,} more" if distinct[most:] else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

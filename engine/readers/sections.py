@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 
-from .reading import MOST_TITLES, Measurement, Reading, Section, counted, listing, title_lines
+from ..nouns import counted
+from .reading import MOST_TITLES, Measurement, Reading, Section, listing, title_lines
 
 _LONGEST_NAME = 80
 _DECORATION = " \t#*_`=-~:;,|\"'/"

@@ -14,6 +14,7 @@ from costtui.engine.run.catalogue import preset_files
 from costtui.engine.session import schema
 from costtui.engine.session.store import read_session
 from costtui.tui.document import views
+from costtui.tui.document.blocks import Paragraph
 from costtui.tui.document.view_state import ViewState
 from tests.ab.repository import Repository
 from tests.run.harness import cli, measure
@@ -48,7 +49,7 @@ class AnyCase(dict):
 @pytest.mark.parametrize("code", blocks("python"))
 def test_a_python_example_runs(code, tmp_path, capsys, monkeypatch):
     if "ViewState" in code:
-        exec(code, names := dict(vars(views)))
+        exec(code, names := vars(views) | {"Paragraph": Paragraph})
         report = analyse(read_session(ROOT / "tests/session/versions/2.json"))
         assert [block.id for block in names["spans"](ViewState(report))] == ["about", "regimes"]
     elif "import costtui" not in code:

@@ -71,8 +71,9 @@ class LineTracer:
         wait: Callable[[], object] | None = None,
         before_line: Callable[[Stack], None] | None = None,
     ) -> Iterator[Trace]:
-        """It stops after `limit` of CPU time. With `wait`, which waits for the device, queued work is billed to
-        the line that queued it. No line is billed for `before_line`, or for a wait for a core."""
+        """It stops after `limit` of CPU time. With `wait`, which waits for the device, queued work
+        is billed to the line that queued it. No line is billed for `before_line`, or for a wait
+        for a core."""
         clock, kinds, kind_of, child_of = time.perf_counter_ns, self._kinds, self._kind, self._child
         after_line = _waiting_with(wait) if wait else None
         site = caller = self._sites[()]

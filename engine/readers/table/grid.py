@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise, zip_longest
 
 from ...errors import InputError
-from ..reading import Reading, Section, counted, listing
+from ...nouns import counted
+from ..reading import Reading, Section, listing
 from .blocks import SUMMARY, Block, has_unit_row
 from .lines import GAP, SPACE
 from .notation import ColumnTitle, Unit, evident_mark, is_number, parse_amount, parse_unit

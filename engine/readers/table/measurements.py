@@ -8,10 +8,11 @@ from typing import Any
 
 from ...declare.words import read_settings
 from ...errors import InputError
+from ...nouns import counted
 from ...session.spec import Number, Params, Value
 from ...units import PARAMETER
 from .. import ReadOptions
-from ..reading import Measurement, Reading, conditions, counted, listing, stands_for
+from ..reading import Measurement, Reading, conditions, listing, stands_for
 from ..sections import plain_title
 from ..source import Source
 from .cells import Cells

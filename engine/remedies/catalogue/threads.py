@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 
+from ...nouns import counted
 from ..option import Option, Stage
 from ..script import Script
 from ..source import Skip, Source
@@ -24,7 +25,7 @@ def propose(script: Script) -> Iterator[Option]:
         waste = has > cores == count
         on, off = (f"import torch; torch.set_num_threads({each})" for each in (count, has))
         yield Option(
-            f"{count} thread{'s' * (count > 1)}",
+            counted(count, "thread"),
             Stage.WASTE if waste else Stage.SETTINGS,
             script.step,
             edits or script.before_loop(f"{{torch}}.set_num_threads({count})"),

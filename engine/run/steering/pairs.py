@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ...analysis.compare.paired import LEAST_PAIRS
 from ...analysis.compare.sides import ABAnalyser
+from ...nouns import counted
 from ...session.events import Session
 from ...session.spec import Number
 from ...units import format_size
@@ -150,7 +151,7 @@ class PairPolicy:
                 if timed:
                     yield from self._pair(matches, timed, seconds * len({m.b for m in timed}))
             yield from self._follow_up()
-            told = f"{pairs} pair{'s' * (pairs > 1)} of processes"
+            told = f"{counted(pairs, 'pair')} of processes"
             if not any(map(self._live, self._matches)):
                 yield Stop("had no point left to measure")
             dear = self._history["B"].at > DEAR_PAIR * pairs

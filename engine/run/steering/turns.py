@@ -11,6 +11,7 @@ from ...analysis.compare import Pair
 from ...analysis.compare.paired import LEAST_PAIRS
 from ...analysis.compare.sides import ABAnalyser
 from ...analysis.steps.tally import ProcessTally, RunTallies, RunTally
+from ...nouns import counted
 from ...session.events import Exited, OfRun, Session
 from ...stats.stalls import FEW, NEXT_GROUP
 from .plan import Key, Round, Stop, Visit, to_and_fro
@@ -192,7 +193,7 @@ class ScriptPairPolicy:
             before, pairs = self._elapsed, self._pair + 1
             for run in runs:
                 yield from self._take_turns(run, run.key in owed)
-            told = f"{pairs} pair{'s' * (pairs > 1)} of trials"
+            told = f"{counted(pairs, 'pair')} of trials"
             if not (runs := [run for run in runs if self._goes_on(run.key)]):
                 yield Stop("had nothing left to measure")
             spent = 2 * self._elapsed - before > self._limit  # if another pair took as long

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from ...analysis.compare.gain import MATTERS
+from ...nouns import counted
 from ...remedies.option import Option, Stage, labelled
 from ...session.events import Chosen, Kept, Tried
 from ...session.spec import Agreement, Tune
@@ -76,7 +77,7 @@ class Search:
         for each in starts:
             if not self._skipped(each):
                 self._shorter_start(each)
-        return f"tried {len(self._told)} set{'s' * (len(self._told) != 1)} of remedies"
+        return f"tried {counted(len(self._told), 'set')} of remedies"
 
     # Choosing
 
