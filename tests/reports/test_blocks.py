@@ -11,7 +11,7 @@ from costtui.tui.document.blocks import Column, Group, Note, Row, Table, make_ta
 from costtui.tui.document.reports import page
 from costtui.tui.document.short import abridged
 from costtui.tui.exports.markdown import as_markdown
-from costtui.tui.exports.text import as_text
+from costtui.tui.exports.plain import as_text
 from tests.lines.planting import with_lines
 from tests.reports import planted
 from tests.sizing.planted import on_a_gpu

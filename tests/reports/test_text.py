@@ -9,7 +9,7 @@ from costtui.engine.stats.estimate import Estimate
 from costtui.tui import text
 from costtui.tui.document.blocks import Column, make_table, number
 from costtui.tui.document.layout import wrap
-from costtui.tui.exports.text import as_text
+from costtui.tui.exports.plain import as_text
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,7 @@ def emit(text: str, exact: bool = False) -> None:
 
 
 def print_tables(tables: Iterable["Block"], ascii: bool) -> None:
-    from ..exports.text import as_text
+    from ..exports.plain import as_text
 
     emit(as_text(list(tables), text_width(), ascii or needs_ascii(sys.stdout)))
 
