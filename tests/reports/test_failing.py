@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import resource
 import subprocess
 import sys
 import tracemalloc
@@ -30,11 +29,10 @@ def test_output_that_is_cut_short_fails(tmp_path, unbuffered):
     with (tmp_path / "out").open("wb") as out:
         done = subprocess.run(
             # Without -B, the limit would also cut Python's cached modules short, and spoil them.
-            [sys.executable, "-B", "-m", "costtui", "--version"],
+            ["prlimit", "--fsize=5", sys.executable, "-B", "-m", "costtui", "--version"],
             stdout=out,
             stderr=subprocess.PIPE,
             env={**os.environ, "PYTHONUNBUFFERED": unbuffered},
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5, 5)),
         )
     assert done.returncode == 2
     assert done.stderr == b"costtui: cannot write to standard output: File too large\n"

@@ -15,7 +15,7 @@ from .settings import FOLDER, settings
 from .timeline import queue
 
 STREAM = 7  # the number that CUPTI gives the default stream
-ANCHOR = "stand-in anchor"
+ANCHOR, LAUNCH = "stand-in anchor", "stand-in launch "
 _CPU, _CUDA = torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.CUDA
 _sessions = itertools.count()
 _correlations = itertools.count(1)
@@ -53,14 +53,29 @@ def _time_operators_with_events():
             return lists
         start = [e for thread in lists for e in thread if e.name() == ANCHOR][-1]
 
+        def moment(event):
+            return started[0] + start.cpu_elapsed_us(event) / 1e6
+
+        # The two clocks differ by microseconds, which would move a launch across an event.
+        launches = [e for thread in lists for e in thread if e.name().startswith(LAUNCH)]
+        for each in launches:
+            at = int(each.name().removeprefix(LAUNCH))
+            history[at] = moment(each), history[at][1]
+        own = {each.handle() for each in launches}
+        lists = [[each for each in thread if each.handle() not in own] for thread in lists]
+
         def on_device(event):
-            now = started[0] + start.cpu_elapsed_us(event) / 1e6
+            now = moment(event)
             queued = history[bisect.bisect(history, now, key=lambda each: each[0]) - 1][1]
             return _DeviceEvent(event, max(queued, now + settings.launch_latency))
 
         return [list(map(on_device, thread)) for thread in lists]
 
-    autograd.ProfilerConfig = config
+    def on_launch(at):
+        with torch._C._profiler._RecordFunctionFast(f"{LAUNCH}{at}"):
+            pass
+
+    autograd.ProfilerConfig, queue.on_launch = config, on_launch
     autograd._enable_profiler_legacy, autograd._disable_profiler_legacy = enabling, disabling
 
 

@@ -33,6 +33,7 @@ class _Queue:
         self.launch_cost = 0.0
         self.planted = None
         self.history = None  # when each launch came and when its work ends, for CUDA events
+        self.on_launch = None  # given each place in that history
         self.calls = None  # a list while the profiler records
 
 
@@ -73,6 +74,7 @@ def enqueue(call, category, name, seconds, size=None):
     ends.append(end)
     if queue.history is not None:
         queue.history.append((now, end))
+        queue.on_launch(len(queue.history) - 1)
     if queue.calls is not None:
         _record(call, called, Operation(category, name, start, end, size))
 
