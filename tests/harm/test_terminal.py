@@ -126,7 +126,7 @@ def test_stopping_waits_for_the_job_to_save(folder):
         "except KeyboardInterrupt: time.sleep(1); open('saved', 'w')"
     )
     with watching("slow.py") as terminal:
-        terminal.wait_for("one call of slow.py:step")
+        terminal.wait_for("steps/s")
         terminal.send("qs")
         assert terminal.exit_status() == 0 and (folder / "saved").exists()
     assert report_of("session.json")["watched"][0]["outcome"] == "ended by costtui"
@@ -140,7 +140,7 @@ def test_stopping_ends_a_job_that_has_inherited_an_ignored_sigint(folder):
     finally:
         signal.signal(signal.SIGINT, usual)
     with terminal:
-        terminal.wait_for("one call of count.py:step")
+        terminal.wait_for("steps/s")
         terminal.send("qs")
         assert terminal.exit_status() == -signal.SIGTERM
     assert report_of("session.json")["watched"][0]["outcome"] == "ended by costtui"
@@ -159,7 +159,7 @@ def test_a_wrappers_background_job_outlives_it(folder):
 def test_a_trial_has_a_terminal_too_and_ends_without_a_question(folder):
     (folder / "count.py").write_text(COUNTING)
     with watching("count.py", "--steps", "100000") as terminal:
-        terminal.wait_for("one call of count.py:step")
+        terminal.wait_for("steps/s")
         terminal.send("q")
         assert terminal.exit_status() == 0 and not terminal.survivors()
     assert report_of("session.json")["watched"][0]["steps"] and not (folder / "pid").exists()
