@@ -7,7 +7,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
@@ -235,6 +235,7 @@ class Program:
         return Origin(lines, modules)
 
 
+@lru_cache(1024)  # each of a trace's events names its program
 def plain_name(function: str) -> str:
     """A program's name has "_" in place of its function's signs, and loses them at its end."""
     return re.sub(r"[\W_]", "", function.removeprefix("jit("))

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
 
 
@@ -70,6 +73,13 @@ class Message:
         """A map from integers to messages."""
         entries = self.messages(field)
         return {entry.number(1): value for entry in entries for value in entry.messages(2)}
+
+
+def varints(encoded: Sequence[bytes]) -> NDArray[np.int64]:
+    """As signed 64-bit integers. An empty one, which stands for an absent field, is 0."""
+    digits = np.array(encoded, "S10").view(np.uint8).reshape(-1, 10) & 0x7F
+    shifted = digits.astype(np.uint64) << np.arange(0, 70, 7, dtype=np.uint64)
+    return np.asarray(shifted.sum(axis=1)).view(np.int64)
 
 
 def _varint(data: memoryview, at: int) -> tuple[int, int]:

@@ -5,26 +5,31 @@ Field numbers are those of tsl/profiler/protobuf/xplane.proto.
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..errors import InputError
 from ..probe.inspectors.profilers import PAUSE_MARK
-from .protobuf import Message
+from .protobuf import Message, varints
 from .trace import HostCall, Interval, Trace, call_kind, copy_direction
 
 _SPACE_PLANES, _SPACE_ERRORS = 1, 2
 _PLANE_NAME, _PLANE_LINES, _PLANE_EVENT_TYPES, _PLANE_STAT_TYPES = 2, 3, 4, 5
 _LINE_NAME, _LINE_START_NS, _LINE_EVENTS = 2, 3, 4
-_EVENT_TYPE, _EVENT_OFFSET_PS, _EVENT_DURATION_PS, _EVENT_STATS = 1, 2, 3, 4
+_EVENT_STATS = 4
 _TYPE_NAME, _TYPE_STATS = 2, 5
 _STAT_TYPE, _STAT_UNSIGNED, _STAT_SIGNED = 1, 3, 4
 _STAT_TEXT, _STAT_BYTES, _STAT_REFERENCE = 5, 6, 7
 
+_VARINT = rb"[\x80-\xff]{0,9}[\0-\x7f]"
 # A file starts with its first plane, and that with its id (left out when 0) and its name.
-_START = re.compile(
-    rb"\n[\x80-\xff]{0,5}[\0-\x7f](\x08[\x80-\xff]{0,9}[\0-\x7f])?\x12[\1-\x7f][/A-Z]"
+_START = re.compile(rb"\n[\x80-\xff]{0,5}[\0-\x7f](\x08%s)?\x12[\1-\x7f][/A-Z]" % _VARINT)
+# An event's type, its offset and duration in picoseconds, and the fields after those. A compiled
+# loop makes millions of events, and a pattern divides them several times as fast as `Message`.
+_EVENT = re.compile(
+    rb"(?:\x08(%s))?(?:\x10(%s))?(?:\x18(%s))?([\x20-\xff].*)?" % ((_VARINT,) * 3), re.DOTALL
 )
+_BATCH = 4096
 STREAMS, _PROGRAMS = "Stream #", "/host:metadata"
 GPU_PLANE = re.compile(r"/device:GPU:(\d{1,9})\b")
 
@@ -34,15 +39,16 @@ class Event(NamedTuple):
     end: int
     name: str
     line: str
-    message: Message
+    kind: int
+    details: bytes
     plane: "_Names"
 
     def stat(self, name: str) -> str:
         """Empty if it has none. Stats are read only when asked for, since most are of no use."""
-        return self.plane.stat(self.message, name) or ""
+        return self.plane.stats(self.kind, self.details).get(name, "")
 
     def has(self, name: str) -> bool:
-        return self.plane.stat(self.message, name) is not None
+        return name in self.plane.stats(self.kind, self.details)
 
 
 class _Names:
@@ -51,18 +57,15 @@ class _Names:
     def __init__(self, plane: Message) -> None:
         kinds = plane.mapping(_PLANE_STAT_TYPES)
         self._stats = {key: kind.text(_TYPE_NAME) for key, kind in kinds.items()}
-        self._stat = functools.lru_cache(4096)(self._decode)  # most stats recur in many events
-        self.types = {
-            key: (kind.text(_TYPE_NAME), self._read(kind, _TYPE_STATS))
-            for key, kind in plane.mapping(_PLANE_EVENT_TYPES).items()
-        }
-        self._latest: tuple[Message | None, dict[str, str]] = None, {}
+        # Most stats recur in many events, and in a loop an event's stats all recur together.
+        self._stat = functools.lru_cache(4096)(self._decode)
+        self.stats = functools.lru_cache(4096)(self._stats_of)
+        types = plane.mapping(_PLANE_EVENT_TYPES)
+        self.events = {key: kind.text(_TYPE_NAME) for key, kind in types.items()}
+        self._shared = {key: self._read(kind, _TYPE_STATS) for key, kind in types.items()}
 
-    def stat(self, event: Message, name: str) -> str | None:
-        if self._latest[0] is not event:
-            shared = self.types.get(event.number(_EVENT_TYPE), ("", {}))[1]
-            self._latest = event, shared | self._read(event, _EVENT_STATS)
-        return self._latest[1].get(name)
+    def _stats_of(self, kind: int, details: bytes) -> dict[str, str]:
+        return self._shared.get(kind, {}) | self._read(Message(memoryview(details)), _EVENT_STATS)
 
     def _read(self, owner: Message, field: int) -> dict[str, str]:
         return dict(map(self._stat, owner.parts(field)))
@@ -137,13 +140,24 @@ def events_of(plane: Message, line_prefix: str = "", but: str | None = None) -> 
         line_name, origin = line.text(_LINE_NAME), line.number(_LINE_START_NS)
         if not line_name.startswith(line_prefix):
             continue
-        for event in line.messages(_LINE_EVENTS):
-            name = names.types.get(event.number(_EVENT_TYPE), ("", {}))[0]
-            if but and name.startswith(but):
-                continue
-            start = origin + event.number(_EVENT_OFFSET_PS) // 1000
-            end = start + event.number(_EVENT_DURATION_PS) // 1000
-            yield Event(start, end, name, line_name, event, names)
+        for kinds, offsets, durations, details in _batches(line.parts(_LINE_EVENTS)):
+            starts = varints(offsets) // 1000
+            ends = starts + varints(durations) // 1000
+            for kind, start, end, rest in zip(
+                varints(kinds).tolist(), starts.tolist(), ends.tolist(), details, strict=True
+            ):
+                name = names.events.get(kind, "")
+                if not (but and name.startswith(but)):
+                    yield Event(origin + start, origin + end, name, line_name, kind, rest, names)
+
+
+def _batches(events: Sequence[memoryview]) -> Iterator[list[tuple[bytes, ...]]]:
+    """The columns of `_EVENT`, for a bounded number of events at a time."""
+    for at in range(0, len(events), _BATCH):
+        matches = filter(None, map(_EVENT.fullmatch, own := events[at : at + _BATCH]))
+        if len(rows := [match.groups(b"") for match in matches]) < len(own):
+            raise ValueError("an event's fields are out of order")
+        yield list(zip(*rows, strict=True))
 
 
 def _interval(event: Event, device: int) -> Interval | None:
