@@ -3,13 +3,12 @@
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 from ..session.events import Session
 from ..session.node import gpu_with_uuid
 from ..session.spec import Number, StudySpec
 from .agreement import agreement_findings
-from .assemble import build_series, for_a_rerun, widened, with_weights
+from .assemble import build_series, with_weights
 from .breakdown import breakdown_of, with_the_rest
 from .causes import trace_file_findings
 from .device import POWER_CAPPED, failure_findings, node_findings, series_findings
@@ -24,6 +23,7 @@ from .pitfalls import contention, pitfall_findings
 from .relations.relate import relate
 from .repetitions import read_series
 from .report import Device, Report
+from .rerun import Allowance, for_a_rerun
 from .scaling.findings import scaling_findings
 from .series import Series, point_that_matters
 from .severity import meaningless, rank_of_code
@@ -188,12 +188,11 @@ class Analyser:
             inspected = at_their_origins(inspected, whole)
         elif whole:
             inspected = lines_of_steps(whole, seconds)
-        estimated, at = tally.estimated(), self._session.spec.options.at
-        widen = partial(widened, estimated.times.wander if estimated else 0.0)
+        at, allowance = self._session.spec.options.at, Allowance(series, tally)
         series = replace(
             series,
             lines=line_profile(series, inspected, digest.sources) if inspected else series.lines,
-            breakdown=breakdown_of(series, found, at, digest.sources, widen),
+            breakdown=breakdown_of(series, found, at, digest.sources, allowance),
         )
         self._divided[index] = basis, series
         return series

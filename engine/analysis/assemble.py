@@ -1,6 +1,5 @@
 """Builds one series, with its points and fits, from the digest."""
 
-import math
 import statistics
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,22 +8,17 @@ from ..session.events import Streamed
 from ..session.spec import Number, SeriesSpec
 from ..stats.estimate import Estimate
 from ..stats.jackknife import mean_of
-from ..units import format_size
 from .digest import SessionDigest
 from .memory import measured_peak
-from .part_costs import LineCost
 from .roofline import rates
 from .scaling.model import fit_points, fit_series
 from .scaling.predict import split_at
 from .series import Fit, Point, Series, Stream
-from .tally import SeriesTally
 from .usage import PointFacts, usage_of
 
 CUT_OFF = "not measured, because the run reached its time limit (--max-time)"
 
 ENOUGH_FOR_P99 = 100  # gaps; of fewer, the p99 is only the longest one
-
-MUCH_PAGING = 0.2  # of a call
 
 
 def build_series(digest: SessionDigest, index: int, spec: SeriesSpec, timed: bool) -> Series:
@@ -116,66 +110,6 @@ def _fit_of(points: tuple[Point, ...], part: Callable[[Point], Estimate | None])
         if not point.error and (seconds := part(point))
     ]
     return fit_points(parts) if len(parts) > 1 else None
-
-
-def widened(wander: float, estimate: Estimate) -> Estimate:
-    value, low, high = estimate.value, estimate.low, estimate.high
-    if low is None or high is None:
-        return estimate
-    down = max(value - low, value * -math.expm1(-wander))
-    up = max(high - value, value * math.expm1(wander))
-    # A cost that was surely above zero is so at any speed.
-    return Estimate(value, max(value - down, low * math.exp(-wander)), value + up)
-
-
-def for_a_rerun(series: Series, tally: SeriesTally) -> Series:
-    """Widens its intervals by how far the machine's speed may move, or its page faults. The series
-    as it was stays in `at_one_speed`."""
-    found = tally.estimated() if tally.design == "turns" else None
-    wander = found.times.wander if found else 0.0
-    paging = {size: tally.points[size].unsettled for size in found.places} if found else {}
-    if not (wander or any(paging.values())):
-        return series
-
-    def widen(estimate: Estimate, by: float = 0.0) -> Estimate:
-        own = math.log1p(by / estimate.value) if estimate.value > 0 else 0.0
-        return widened(max(wander, own), estimate)
-
-    def widen_point(point: Point) -> Point:
-        cost, queued, by = point.cost, point.back_to_back, paging.get(point.size, 0.0)
-        return replace(point, cost=cost and widen(cost, by), back_to_back=queued and widen(queued))
-
-    def widen_line(line: LineCost) -> LineCost:
-        fixed, marginal = line.fixed, line.marginal
-        return replace(line, fixed=fixed and widen(fixed), marginal=marginal and widen(marginal))
-
-    def widen_fit(fit: Fit) -> Fit:
-        """The fixed term rests on the least work, and the marginal on the step to the most."""
-        knots = tuple(replace(k, cost=widen(k.cost, paging.get(k.size, 0.0))) for k in fit.knots)
-        least, before, last = knots[0], *knots[-2:]
-        step = max(last.work - before.work, last.work / 2)
-        by, caveat = paging.get(last.size, 0.0), fit.caveat
-        if by > MUCH_PAGING * last.cost.value:
-            at = format_size(last.size)
-            caveat = (
-                f"{caveat or ''} Page faults come and go at {at}, so a rerun may differ.".strip()
-            )
-        return replace(
-            fit,
-            fixed=fit.fixed and widen(fit.fixed, paging.get(least.size, 0.0)),
-            marginal=fit.marginal and widen(fit.marginal, by / step),
-            knots=knots,
-            caveat=caveat,
-        )
-
-    return replace(
-        series,
-        points=tuple(map(widen_point, series.points)),
-        fit=widen_fit(series.fit) if series.fit and series.fit.knots else series.fit,
-        lines=series.lines
-        and replace(series.lines, lines=tuple(map(widen_line, series.lines.lines))),
-        at_one_speed=series,
-    )
 
 
 def stream_of(event: Streamed) -> Stream:

@@ -27,6 +27,7 @@ from .part_costs import (
     Target,
     Terms,
 )
+from .rerun import Allowance
 from .roofline import per_second
 from .scaling.predict import predict
 from .series import Point, Series
@@ -122,15 +123,14 @@ def breakdown_of(
     found: Mapping[Number | None, Sequence[Dissection]],
     at: Number | None,
     sources: Mapping[str, str],
-    widen: Callable[[Estimate], Estimate],
+    allowance: Allowance,
 ) -> Breakdown | None:
-    """`widen` allows for the machine's speed in a rerun."""
     whole = {size: [one for one in each if one.pieces] for size, each in found.items()}
     sizes = [_Pieces(p, whole[p.size]) for p in series.points if p.cost and whole.get(p.size)]
     if not sizes:
         problems = (one.problem for each in found.values() for one in each if one.problem)
         return Breakdown(problem=problem) if (problem := next(problems, None)) else None
-    divider = _Divider(series, sizes, at, sources, widen)
+    divider = _Divider(series, sizes, at, sources, allowance)
     return divider.breakdown(whole[divider.main.point.size][0])
 
 
@@ -154,9 +154,9 @@ class _Divider:
         sizes: list[_Pieces],
         at: Number | None,
         sources: Mapping[str, str],
-        widen: Callable[[Estimate], Estimate],
+        allowance: Allowance,
     ) -> None:
-        self._sizes, self._sources, self._widen = sizes, sources, widen
+        self._sizes, self._sources, self._allowance = sizes, sources, allowance
         self._terms = PartTerms(series, [each.point for each in sizes])
         self._size, self._weights = _between(sizes, at)
         self.main = max(self._weights, key=self._weights.__getitem__)
@@ -175,7 +175,8 @@ class _Divider:
         if any(each.low is None or each.high is None for _, each in parts):
             return Estimate(value)
         low = sum(weight * (each.low or 0.0) for weight, each in parts)
-        return self._widen(Estimate(value, low, sum(w * (each.high or 0.0) for w, each in parts)))
+        high = sum(weight * (each.high or 0.0) for weight, each in parts)
+        return self._allowance.at(self.main.point.size, Estimate(value, low, high))
 
     def _cost(self, rows: Chooser) -> Cost:
         def of_pass(one: _Pieces, backward: bool) -> Estimate:
@@ -187,9 +188,11 @@ class _Divider:
             seconds.value / self._whole.value if self._whole.value else 0.0,
             self._at(partial(of_pass, backward=False)),
             self._at(partial(of_pass, backward=True)),
-            lambda: self._terms.fit(
-                {one.point.size: one.cost(rows(one)) for one in self._sizes}, adds_up=False
-            ).widened(self._widen),
+            lambda: self._allowance.on_terms(
+                self._terms.fit(
+                    {one.point.size: one.cost(rows(one)) for one in self._sizes}, adds_up=False
+                )
+            ),
         )
 
     def breakdown(self, record: Dissection) -> Breakdown:

@@ -27,10 +27,6 @@ class Terms(NamedTuple):
     marginal: Estimate | None = None
     exponent: Estimate | None = None  # where it grows faster or slower than the work
 
-    def widened(self, widen: Callable[[Estimate], Estimate]) -> "Terms":
-        fixed, marginal, exponent = self
-        return Terms(fixed and widen(fixed), marginal and widen(marginal), exponent)
-
 
 @dataclass(frozen=True)
 class LineAtSize:

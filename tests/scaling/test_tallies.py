@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from costtui.engine.analysis.assemble import for_a_rerun
+from costtui.engine.analysis.rerun import Allowance, for_a_rerun
 from costtui.engine.analysis.series import Series
 from costtui.engine.analysis.tally import MOST_ROUNDS, PointTally, SeriesTally, Tallies
 from costtui.engine.session.events import Samples
 from costtui.engine.session.rows import Row
-from costtui.engine.stats.estimate import half_width
+from costtui.engine.stats.estimate import Estimate, half_width
 from tests.scaling.machine import holds
 
 
@@ -132,3 +132,12 @@ def test_a_size_measured_only_in_slow_rounds_makes_no_cliff_yet_shows_a_time_tha
     costs = tallies[0].estimated().times.costs
     assert costs[-1] / costs[0] == pytest.approx(5, rel=0.01)
     assert late.spread.min <= late.cost.value and holds(late.cost, costs[-1])
+
+
+def test_a_part_of_a_call_gets_the_allowance_for_page_faults_that_the_call_does():
+    found = tally([[1.0] * 3] * 30, gauge=[1] * 30, paging=[0.0, 0.2, 0.4] * 10)[0]
+    whole = found.point(8, 8)
+    allowance = Allowance(Series("f", {}, "n", None, (whole,)), found)
+    part = allowance.at(8, Estimate(0.5, 0.499, 0.501))
+    assert part.high == pytest.approx(0.5 * allowance.at(8, whole.cost).high, rel=0.01)
+    assert part.high == pytest.approx(0.7, rel=0.01)
