@@ -88,6 +88,16 @@ def test_the_kernel_refuses_native_writes_and_the_report_names_the_file(root):
     assert "The kernel refused to let the trial write d/a," in notes(root)
 
 
+def test_a_raw_file_is_written_in_the_trial_alone(root, means):
+    script = """
+import io
+with io.FileIO("a", "w") as file:
+    file.write(b"new")
+print(open("a").read(), isinstance(open("a", "rb", 0), io.FileIO))
+"""
+    assert trial(root, means, script).stdout.startswith("new True\n")
+
+
 def test_a_call_that_would_fail_anyway_fails_as_usual(root, means):
     """CUDA unlinks an empty path as it starts, and `mkdir -p` makes folders that exist."""
     script = """

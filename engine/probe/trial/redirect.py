@@ -1,5 +1,6 @@
 """Leads Python's file functions, and libraries' savers, to the trial's shadow of the files."""
 
+import abc
 import builtins
 import contextlib
 import errno
@@ -230,28 +231,39 @@ class _Entries(contextlib.AbstractContextManager["_Entries"]):
     __exit__ = close
 
 
+def _opener(path: Any, flags: int) -> int:
+    return os.open(path, flags, 0o666)
+
+
+class FileIO(io.FileIO, metaclass=abc.ABCMeta):
+    """Stands in for `io.FileIO`, which opens a path without `os.open`."""
+
+    def __init__(self, file: Any, mode: str = "r", closefd: bool = True, opener: Any = None):
+        super().__init__(file, mode, closefd, opener or _opener)
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> Any:
+        """The raw files that `open` makes are instances too."""
+        return (cls is FileIO and issubclass(other, sys.modules["_io"].FileIO)) or NotImplemented
+
+
 def _hook_open() -> None:
     """With an opener, a file keeps the name that the script gave it."""
     original, native = io.open, sys.modules["_io"]
 
-    def opener(path: Any, flags: int) -> int:
-        return os.open(path, flags, 0o666)
-
     def open_file(file: Any, *args: Any, **kwargs: Any) -> Any:
         if len(args) < 7 and kwargs.get("opener") is None:
-            kwargs["opener"] = opener
+            kwargs["opener"] = _opener
         return original(file, *args, **kwargs)
 
-    def raw_file(file: Any, mode: str = "r") -> Any:
-        return io.FileIO(file, mode, opener=opener)
-
     wrapper = calling(original, open_file)
+    io.FileIO = FileIO  # type: ignore[misc]
     for module in (io, builtins, native):
         module.open = wrapper  # type: ignore[attr-defined]
     # `import` reads through these, and so finds a module that the trial has written.
     importing = sys.modules[importlib.machinery.SourceFileLoader.__module__]
     importing._io = type(sys)("_io")  # type: ignore[attr-defined]
-    vars(importing._io).update(vars(native), open_code=raw_file, FileIO=raw_file)
+    vars(importing._io).update(vars(native), open_code=FileIO, FileIO=FileIO)
 
 
 def change_path(change: Callable[..., Any], *argument: Any) -> None:

@@ -47,7 +47,7 @@ class Unprotected(InputError):
     )
 
     def __init__(self) -> None:
-        super().__init__(f"{self.RISK}: agree to that on a terminal, or give --in-place")
+        super().__init__(f"{self.RISK}: start it from a shell and answer y, or give --in-place")
 
 
 @dataclass(frozen=True)
