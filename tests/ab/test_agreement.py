@@ -48,6 +48,8 @@ def with_one_changed(array, value):
             "identical",
         ),
         (NOISE, NOISE * np.float32(1 + 1e-6), "close"),
+        (range(500), list(range(500)), "identical"),
+        (range(10**15), range(1, 10**15 + 1), "different"),
         (NOISE, NOISE.astype("float16"), "close"),
         (NOISE, NOISE.astype("float16").astype("float32"), "close"),
         (NOISE, NOISE * np.float32(1.01), "different"),

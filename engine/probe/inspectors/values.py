@@ -37,6 +37,9 @@ def named_leaves(
     elif isinstance(value, set | frozenset):
         yield path, " ".join(sorted(map(repr, value)))
         return
+    elif isinstance(value, range) and value[1:]:
+        yield path, value
+        return
     elif isinstance(value, list | tuple | range | bytearray):
         kinds = set(map(type, value))
         if len(value) > 1 and kinds <= {int, float, bool}:
@@ -111,6 +114,8 @@ def sample(leaf: Any, most: int) -> tuple[Any, list[int], str]:
         kind, shape = str(leaf.dtype).removeprefix("torch."), list(leaf.shape)
         flat = leaf.reshape(-1)[:: _stride(leaf.numel(), most)].cpu().resolve_conj()
         flat = (flat.float() if flat.is_floating_point() and flat.itemsize < 4 else flat).numpy()
+    elif isinstance(leaf, range):  # which may be longer than any array could be
+        kind, shape, flat = "int", [len(leaf)], np.array(leaf[:: _stride(len(leaf), most)])
     else:
         is_key = "key<" in str(getattr(leaf, "dtype", ""))
         array = np.asarray(sys.modules["jax"].random.key_data(leaf) if is_key else leaf)
