@@ -11,6 +11,7 @@ import pytest
 
 from costtui.engine.analysis.steps.points import utilisation
 from costtui.engine.analysis.steps.tally import ProcessTally
+from costtui.engine.probe.inspectors.user_code import uses_its_locals
 from costtui.engine.probe.watch import marks
 from costtui.engine.run.watch.changes import Changes
 from costtui.engine.run.watch.nodes import join_nodes
@@ -296,6 +297,14 @@ def train(rate):
         assert list(config) == ["rate"], list(config)
 train(0.1)
 """
+
+
+def test_only_a_function_that_takes_its_own_variables_is_left_unread():
+    def takes(call):
+        return uses_its_locals(eval(f"lambda args: {call}").__code__)
+
+    assert takes("vars()") == takes("locals()") == (sys.version_info < (3, 13))
+    assert not takes("vars(args)") and not takes("vars(dict())")
 
 
 def test_a_job_keeps_its_locals_while_its_steps_and_its_memory_are_looked_into(job, tmp_path):

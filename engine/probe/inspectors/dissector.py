@@ -17,11 +17,11 @@ from .recording import BEGIN, END, MOVE, SYNC, Follower, Mark, Origin, Recorder
 from .user_code import (
     Stack,
     UserCode,
+    drop_copy_of_variables,
     extended,
     frames_of,
     hide_from_dynamo,
     uses_its_locals,
-    variables_of,
 )
 
 # This bounds memory: the profiler keeps about 1 kB an operator, and events outnumber operators.
@@ -41,7 +41,7 @@ _IN_THE_WAY = {
     "capture_begin": "the code was capturing a CUDA graph",
     "compile_inner": "the code was being compiled",
 }
-_COPIES_LOCALS = sys.version_info < (3, 11)
+_COPIES_LOCALS = sys.version_info < (3, 11)  # of every frame that is traced
 _JAX_WAITS = ("_value", "block_until_ready")
 
 
@@ -188,9 +188,8 @@ class Dissector:
         for frame in frames:
             if frame.f_trace == self._in_frame:
                 frame.f_trace = None
-                # Python 3.10 copies a traced frame's variables, and this drops the copy.
                 if _COPIES_LOCALS and not in_tracer:
-                    variables_of(frame)
+                    drop_copy_of_variables(frame)
         try:
             self._collect()
         except Exception as error:

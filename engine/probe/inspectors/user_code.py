@@ -1,8 +1,10 @@
 """Which code is the user's, and the stacks of its lines."""
 
 import contextlib
+import dis
 import functools
 import importlib.util
+import itertools
 import linecache
 import os
 import re
@@ -112,20 +114,29 @@ def frames_of(frame: FrameType | None) -> Iterator[FrameType]:
 def uses_its_locals(code: CodeType) -> bool:
     """Before Python 3.13, `f_locals` is the very dict that `locals()` gives, and reading it adds
     the function's later variables to that. Python 3.10 does so at each traced line too."""
-    own = code.co_flags & _OF_FUNCTION and not {"locals", "exec"}.isdisjoint(code.co_names)
-    return sys.version_info < (3, 13) and bool(own)
+    if sys.version_info >= (3, 13) or not code.co_flags & _OF_FUNCTION:
+        return False
+    if not {"locals", "exec"}.isdisjoint(code.co_names):
+        return True
+    steps = itertools.pairwise(dis.get_instructions(code)) if "vars" in code.co_names else ()
+    return any(a.argval == "vars" and "CALL" in b.opname and not b.arg for a, b in steps)
 
 
 def variables_of(frame: FrameType) -> dict[str, Any]:
     """A copy, which leaves no other behind to keep them alive. Empty where looking would show."""
     if uses_its_locals(frame.f_code):
         return {}
-    found = dict(own := frame.f_locals)
-    is_copy = sys.version_info < (3, 13) and frame.f_code.co_flags & _OF_FUNCTION
-    # A tracer writes it back to the frame. And the job may hold it, from `vars()`.
-    if is_copy and not sys.gettrace() and sys.getrefcount(own) <= 3:
-        own.clear()
+    found = dict(frame.f_locals)
+    drop_copy_of_variables(frame)
     return found
+
+
+def drop_copy_of_variables(frame: FrameType) -> None:
+    """Before Python 3.13, a frame keeps the dict that was made for `f_locals`."""
+    is_copy = sys.version_info < (3, 13) and frame.f_code.co_flags & _OF_FUNCTION
+    # A tracer writes it back to the frame. And the job may hold it, from `sys._getframe()`.
+    if is_copy and not sys.gettrace() and sys.getrefcount(frame.f_locals) <= 2:
+        frame.f_locals.clear()
 
 
 def extended(stack: Stack, line: Line) -> Stack:

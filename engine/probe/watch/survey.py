@@ -12,7 +12,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from ..inspectors.user_code import Line, UserCode, frames_of
+from ..inspectors.user_code import Line, UserCode, frames_of, variables_of
 from ..unseen import FILE, after_import, calling
 from . import marks
 
@@ -100,7 +100,7 @@ def _entry() -> tuple[int, str]:
 
 def _name_in(frame: FrameType, model: object) -> str | None:
     """The shortest, such as `model` or `self.net`."""
-    known = [*frame.f_locals.items(), *frame.f_globals.items()]
+    known = [*variables_of(frame).items(), *frame.f_globals.items()]
     for _ in range(3):
         if found := next((name for name, value in known if value is model), None):
             return found
