@@ -9,6 +9,8 @@ from ..source import Edit, Skip, called, keyword_of
 
 FRAMEWORKS = ("torch", "jax")
 _ANOMALY = "anomaly detection"
+_MODULES = ("torch.autograd", "torch.autograd.anomaly_mode")
+_SWITCHES = ("torch.set_anomaly_enabled", *(f"{name}.set_detect_anomaly" for name in _MODULES))
 
 
 def propose(script: Script) -> Iterator[Option]:
@@ -29,9 +31,9 @@ def propose(script: Script) -> Iterator[Option]:
 
 def _anomaly(script: Script) -> list[Edit]:
     edits = []
-    for source, call in script.calls("set_detect_anomaly", "set_anomaly_enabled"):
+    for source, call in script.calls_of(*_SWITCHES):
         edits += source.set_keyword(call, "mode", False, 0)
-    for source, call in script.calls("detect_anomaly"):
+    for source, call in script.calls_of(*(f"{module}.detect_anomaly" for module in _MODULES)):
         torch, imports = source.module("torch", call)
         edits += imports + source.replace(call, f"{torch}.autograd.set_detect_anomaly(False)")
     for source, call in script.calls("Trainer"):
@@ -50,11 +52,8 @@ def _setting(script: Script, name: str) -> list[Edit]:
             holder, off = source.parent(text), '"0"' if str(text.value).isupper() else "False"
             if isinstance(holder, ast.Call) and called(holder) in ("update", "setdefault"):
                 edits += [each for value in holder.args[1:2] for each in source.replace(value, off)]
-            elif isinstance(holder, ast.Subscript) and isinstance(holder.ctx, ast.Store):
-                assignment = source.parent(holder)
-                edits += (
-                    source.replace(assignment.value, off)
-                    if isinstance(assignment, ast.Assign)
-                    else []
-                )
+            elif isinstance(holder, ast.Subscript):
+                statement = source.parent(holder)
+                if isinstance(statement, ast.Assign) and holder in statement.targets:
+                    edits += source.replace(statement.value, off)
     return edits
