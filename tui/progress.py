@@ -11,6 +11,7 @@ from typing import Any, TextIO
 from rich.cells import chop_cells
 
 from ..engine.session.events import Event, Progress
+from .charset import needs_ascii
 from .text import clean, format_duration, to_ascii
 
 Show = Callable[[str], None]
@@ -93,6 +94,6 @@ def _draw_on_terminal(stream: TextIO, line: str) -> None:
     with contextlib.suppress(OSError):  # only the controlling terminal has a foreground job
         if os.tcgetpgrp(stream.fileno()) != os.getpgrp():
             return  # a background job would write over the shell's prompt
-    ascii = not stream.encoding.lower().replace("-", "").startswith("utf8")
+    ascii = needs_ascii(stream)
     stream.write(f"\r{one_row(line, os.get_terminal_size(stream.fileno()).columns, ascii)}\x1b[K")
     stream.flush()

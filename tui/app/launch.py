@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import gc
 import os
@@ -15,6 +14,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ...engine.run.watch.signals import HARMLESS, PASSED_ON, handling
+from ..charset import needs_ascii
 
 if TYPE_CHECKING:
     from ...engine.analysis.report import Report
@@ -95,11 +95,7 @@ def launch(
 
 
 def _takes_unicode() -> bool:
-    """Python turns the C locale into UTF-8, but a terminal under an explicit one may not follow."""
-    explicit = os.environ.get("LC_ALL") or os.environ.get("LANG")
-    utf8 = codecs.lookup(sys.stderr.encoding or "ascii").name == "utf-8"
-    coerced = explicit in ("C", "POSIX") and (sys.flags.utf8_mode or "LC_ALL" in os.environ)
-    return utf8 and not coerced and os.environ.get("TERM") not in ("linux", "vt100", "vt220")
+    return not needs_ascii(sys.stderr) and os.environ.get("TERM") not in ("linux", "vt100", "vt220")
 
 
 @contextlib.contextmanager

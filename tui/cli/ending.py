@@ -14,6 +14,7 @@ from ...engine.probe.worker.programs import describe_exit
 from ...engine.run.feed import Feed
 from ...engine.secrets import MASK
 from ...engine.session.events import Launched
+from ..charset import needs_ascii
 from ..document import compared
 from ..document.findings import breaches
 from ..document.names import every_point
@@ -22,7 +23,7 @@ from ..exports.json import comparison_data, dumps
 from ..exports.markdown import as_markdown
 from ..exports.text import short_report, text_report
 from ..rescue import rescue
-from .streams import Status, emit, needs_ascii, print_tables, tell, text_width
+from .streams import Status, emit, print_tables, tell, text_width
 
 
 def print_report(report: Report, ascii: bool, full: bool = False) -> None:

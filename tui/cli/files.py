@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...engine.errors import InputError
+from ..charset import needs_ascii
 from ..exports import FORMATS, export, formats_of, render
 from .arguments import (
     COMPARE_FORMATS,
@@ -31,7 +32,7 @@ from .arguments import (
     check_choice,
     option,
 )
-from .streams import Status, emit, has_terminal, needs_ascii, print_tables, tell
+from .streams import Status, emit, has_terminal, print_tables, tell
 
 if TYPE_CHECKING:
     from ...engine.run.feed import Feed
@@ -208,7 +209,7 @@ def plan(
 ) -> None:
     """Find the largest size within a memory limit, a latency limit or both."""
     from ...engine.analysis.plan import Limits, plans
-    from ..document.memory import plans as plans_table
+    from ..document import memory as tables
     from ..exports.json import dumps, plans_data
 
     check_choice("--format", format, TEXT_OR_JSON)
@@ -217,7 +218,7 @@ def plan(
     if format == "json":
         emit(dumps(plans_data(found)))
     else:
-        print_tables([plans_table(found, limits)], ascii)
+        print_tables([tables.plans(found, limits)], ascii)
     if not any(one.fits for one in found):
         unknown = any(one.limited_by == "range" for one in found)
         tell(f"costtui: nothing {'is known to fit' if unknown else 'fits'} within {limits}")

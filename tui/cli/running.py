@@ -26,12 +26,13 @@ from ...engine.session.events import (
     Tried,
 )
 from ...engine.session.store import is_running
+from ..charset import needs_ascii
 from ..document.names import at_size
 from ..document.tuned import times
 from ..progress import latest_progress, one_row
 from ..text import format_label
 from .ending import exit_status, keeping, own_status, print_report
-from .streams import Status, is_terminal, needs_ascii, tell
+from .streams import Status, is_terminal, tell
 
 POLL_SECONDS = 0.25
 LOG_SECONDS = (2.0, 60.0)  # lines in a log start this close together, and end this far apart

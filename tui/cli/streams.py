@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TextIO
 
 from ...engine.errors import InputError
+from ..charset import needs_ascii
 from ..exports import LOG_WIDTH
 
 if TYPE_CHECKING:
@@ -48,15 +49,6 @@ def is_terminal(stream: TextIO | None) -> bool:
 def has_terminal() -> bool:
     """Textual reads standard input and draws on standard error. Piped output wants a report."""
     return all(map(is_terminal, (sys.stdin, sys.stdout, sys.stderr)))
-
-
-def needs_ascii(stream: TextIO | None) -> bool:
-    """Python writes UTF-8 under the C locale too, though whoever set it expects ASCII."""
-    utf8 = stream and (stream.encoding or "").lower().replace("-", "").startswith("utf8")
-    # Python may have replaced LC_CTYPE, but it leaves the other two as they were.
-    explicit = os.environ.get("LC_ALL") or os.environ.get("LANG")
-    coerced = explicit in ("C", "POSIX") and (sys.flags.utf8_mode or os.environ.get("LC_ALL"))
-    return not utf8 or bool(coerced and not os.environ.get("PYTHONIOENCODING"))
 
 
 def text_width() -> int:

@@ -8,6 +8,7 @@ from itertools import pairwise
 from ...engine.analysis.report import Report
 from ...engine.analysis.roofline import Rates
 from ...engine.analysis.series import Point, Series
+from ...engine.nouns import counted
 from ...engine.probe.worker.protocol import BANDWIDTH
 from ...engine.session.activity import DeviceActivity
 from ...engine.session.spec import Number
@@ -220,7 +221,7 @@ def traced(report: Report, index: int, size: Number | None = None) -> list[Table
         return []
     calls = point.usage.traced_calls or 1
     name = at_size(label(series, report), point.size, series.axis)
-    return _operations(point.usage.activity, f"{name}, over {calls:,} call{'s' * (calls != 1)}")
+    return _operations(point.usage.activity, f"{name}, over {counted(calls, 'call')}")
 
 
 def device_operations(report: Report) -> list[Table]:

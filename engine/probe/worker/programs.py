@@ -91,15 +91,13 @@ def _failure(kind: FailureKind, message: str, output: str = "") -> Failure:
 
 def _run(argv: list[str], env: dict[str, str], log: IO[bytes], timeout: float) -> _Exit:
     environment = {**os.environ, **env}
-    if (
-        not (program := shutil.which(argv[0], path=environment.get("PATH")))
-        and os.sep not in argv[0]
-    ):
+    program = argv[0] if os.sep in argv[0] else shutil.which(argv[0], path=environment.get("PATH"))
+    if program is None:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0])
     start = time.perf_counter()
     # posix_spawn: forking a worker that holds a framework would be timed as part of the program.
     pid = os.posix_spawn(
-        program or argv[0],
+        program,
         argv,
         environment,
         file_actions=[(os.POSIX_SPAWN_DUP2, log.fileno(), stream) for stream in (1, 2)],

@@ -16,7 +16,7 @@ from ..isolation.trial import Command
 from ..recorder import Recorder
 from ..source import RunTools
 from ..steering.plan import Key
-from ..steering.turns import SIDES, ScriptPairPolicy, starting
+from ..steering.turns import B_FIRST, ScriptPairPolicy, starting
 from ..watch.runner import Enclosed, Launch, Looking, Watching
 from ..watch.script import Starter
 from ..watch.source import find_function, plan_runs
@@ -52,7 +52,7 @@ class ScriptPairSource:
         self._versions.open(tools)
         self._tools, self._table = tools, Table(tools.recorder, tools.sampler)
         recorders = {
-            side: side_recorder(tools.recorder, side, self._versions.commit) for side in SIDES
+            side: side_recorder(tools.recorder, side, self._versions.commit) for side in B_FIRST
         }
         recorders["A"].in_tree = lambda file: (
             self._latest["A"].in_tree(file) if "A" in self._latest else file
@@ -76,7 +76,7 @@ class ScriptPairSource:
         for runner in runners.values():
             runner.close()
         self._check_results(has_time=True)
-        if all((side, self._runs[0].key) in self._looks for side in SIDES):
+        if all((side, self._runs[0].key) in self._looks for side in B_FIRST):
             self._versions.check_made_files(self._exercise)
             for text in self._versions.remarks():
                 tools.recorder.record(Remark(text=text))

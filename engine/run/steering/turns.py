@@ -18,7 +18,7 @@ from .plan import Key, Round, Stop, Visit, to_and_fro
 from .scripts import ScriptRun
 from .verdicts import TO_CONFIRM, TO_GIVE_UP, overwhelming, settled
 
-SIDES = ("B", "A")
+B_FIRST = ("B", "A")
 TURN = 0.04  # seconds: the shorter, the more alike the machine is in a round's turns
 SHORT_STEP, COLD = 0.02, 0.005  # steps this short are slower for so many seconds after a rest
 QUEUED = 4  # steps in a turn at the least, where a device works behind the host
@@ -170,7 +170,7 @@ class ScriptPairPolicy:
     ) -> None:
         assert session.spec.ab
         self._options, self._threshold = session.spec.options, session.spec.ab.threshold
-        self._sides = {name: SideTrials(sides[name]) for name in SIDES}
+        self._sides = {name: SideTrials(sides[name]) for name in B_FIRST}
         self._runs, self._room, self._analyser = runs, room, ABAnalyser(session)
         self._allowed = QUICK_SECONDS if self._options.quick else SECONDS
         most = self._options.max_time
@@ -233,14 +233,14 @@ class ScriptPairPolicy:
         """If only one trial can be alive, the second side repeats the rounds of the first."""
         rounds: list[tuple[int, int, int]] = []
         if self._together:
-            yield from self._start(run, SIDES)
+            yield from self._start(run, B_FIRST)
         if self._together:
-            yield from self._turns(run, SIDES, long, rounds)
+            yield from self._turns(run, B_FIRST, long, rounds)
             if any(side.was_crowded(run.key) for side in self._sides.values()):
                 self._separate("one failed beside the other")
         if not self._together:
             rounds.clear()
-            order = sorted(to_and_fro(SIDES, self._pair), key=lambda s: not self._alive(run, [s]))
+            order = sorted(to_and_fro(B_FIRST, self._pair), key=lambda s: not self._alive(run, [s]))
             for side in order:
                 yield from self._start(run, [side] * (not self._alive(run, [side])))
                 yield from self._turns(run, [side], long, rounds)
@@ -291,7 +291,7 @@ class ScriptPairPolicy:
         self, run: ScriptRun, sides: Sequence[str], long: bool, rounds: list[tuple[int, int, int]]
     ) -> Iterator[tuple[int, int, int]]:
         """They are also added to `rounds`. Both sides make as many steps, on the same batches."""
-        key, started, share = run.key, self._elapsed, len(sides) / len(SIDES)
+        key, started, share = run.key, self._elapsed, len(sides) / len(B_FIRST)
         seconds = min(PAIR_SECONDS, self._limit / len(self._runs) / (TO_CONFIRM + 2)) * share
         most = self._options.max_time
         longest = (0.9 * most - started) / len(self._runs) if most else self._allowed
