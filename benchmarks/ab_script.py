@@ -1,6 +1,7 @@
 """How often `ab --watch` finds a line that makes a script's steps 3% slower, and how quickly.
 
-    python benchmarks/ab_script.py [--runs N] [--same N] [--busy] [--after TEXT -- PYTHON SCRIPT...]
+    python benchmarks/ab_script.py [--runs N] [--same N] [--busy] [--keep FOLDER]
+        [--after TEXT -- PYTHON SCRIPT...]
 
 The script's folder is copied into a new repository. B spins for 3% of a step, on a new line after
 the one that holds TEXT. Without a command it takes a small loop of its own. Targets, alone and
@@ -28,6 +29,7 @@ from costtui.engine.session.events import Progress
 from costtui.engine.session.store import read_session
 
 MORE = 0.03
+SESSION = "session.json"
 # In a module of its own, outside the project, so that its time counts on the line that calls it.
 SPIN = """
 import time
@@ -50,7 +52,7 @@ while True:
 
 def compare(folder, words):
     """The exit status, the comparison, and the seconds in which no script was starting."""
-    session = folder.with_name("session.json")
+    session = folder.with_name(SESSION)
     command = [sys.executable, "-m", "costtui", "ab", "--watch", "--rev", "HEAD", "--overwrite"]
     command += ["--threshold", "1", "--fail-on", "slower", "--format", "json", "-o", session]
     command += ["--max-time", "3"] * TOY
@@ -74,8 +76,10 @@ def planted(text, after, seconds):
     return "".join(lines), at + 2
 
 
-def report(name, runs):
-    status, found, seconds, _ = runs[-1]
+def report(name, runs, session, keep):
+    status, found, seconds, is_right = runs[-1]
+    if keep and not is_right:
+        shutil.copy(session, keep / f"{name} {len(runs)}.json")
     time, median = found["times"][0], statistics.median(each[2] for each in runs)
     ratio = "{value:.3f} ({low:.3f} to {high:.3f})".format(**time["ratio"])
     print(f"  {time['verdict']}, {ratio}, exit {status}, {seconds:.1f} s")
@@ -88,6 +92,7 @@ def main():
     parser.add_argument("--runs", type=int, default=sized(20, toy=1), help="of the slower code")
     parser.add_argument("--same", type=int, default=sized(100, toy=0), help="runs of the same code")
     parser.add_argument("--busy", action="store_true", help="beside a busy loop")
+    parser.add_argument("--keep", type=Path, help="a folder for the sessions of wrong runs")
     parser.add_argument("--after", default="# the work")
     parser.add_argument("command", nargs="*")
     given = parser.parse_args()
@@ -118,12 +123,12 @@ def main():
                 status, found, seconds = compare(folder, words)
                 first = [(one["line"], one["fixed"]["verdict"]) for one in found["lines"][:1]]
                 slower.append((status, found, seconds, status == 1 and first == [(line, "slower")]))
-                report("3% slower", slower)
+                report("3% slower", slower, folder.with_name(SESSION), given.keep)
             if run < given.same:
                 script.write_text(text)
                 status, found, seconds = compare(folder, words)
                 same.append((status, found, seconds, status == 0))
-                report("the same", same)
+                report("the same", same, folder.with_name(SESSION), given.keep)
 
 
 if __name__ == "__main__":

@@ -67,7 +67,6 @@ class WatchCommand:
 
 def tuning(command: RunCommand | WatchCommand) -> Run:
     """The run of `tune` for what that command would measure."""
-    from ..engine.errors import InputError
     from ..engine.run.run import Run
     from ..engine.session.spec import Options, Program
     from .request import tune_spec

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from ..probe.worker.protocol import FirstCall
+from ..probe.inspectors.records import FirstCall
 from ..stats.stalls import Recurring
 from ..units import format_bytes, format_number, format_seconds, format_size
 from .capacity import above_peak

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..probe.inspectors.records import Work
-from ..probe.worker.protocol import BANDWIDTH
+from ..probe.inspectors.records import BANDWIDTH, Work
 from ..session.events import Weighed
 from ..stats.estimate import Estimate, ratio
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..declare.words import read_settings
 from ..errors import InputError
-from ..probe.worker.protocol import FailureKind
+from ..probe.inspectors.records import FailureKind
 from ..session.events import Noticed
 from ..session.spec import Number, Params, Value
 from ..units import parse_size

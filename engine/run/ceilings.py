@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 import platformdirs
 
-from ..probe.inspectors.records import Work
-from ..probe.worker.protocol import BANDWIDTH, Ceiling
+from ..probe.inspectors.records import BANDWIDTH, Work
+from ..probe.worker.protocol import Ceiling
 from ..session.events import Session, Started
 from ..session.node import gpu_with_uuid
 

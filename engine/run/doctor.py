@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..probe.worker.programs import describe_exit, last_words
+from ..probe.exits import describe_exit, last_words
 from ..session.files import check_writable
 from ..session.node import Gpu, GpuReading, Node, gpu_with_uuid
 from ..session.spec import Spec

@@ -3,8 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..probe.inspectors.records import Cause, DeviceMemory, Holder, Work
-from ..probe.worker.protocol import BackToBack, FailureKind, FirstCall
+from ..probe.inspectors.records import (
+    BackToBack,
+    Cause,
+    DeviceMemory,
+    FailureKind,
+    FirstCall,
+    Holder,
+    Work,
+)
 from ..stats.estimate import Estimate
 from .activity import DeviceActivity, OperatorTotal
 from .course import StackGroup

@@ -1,7 +1,6 @@
 """What an inspection found on the user's lines. Times are seconds per call."""
 
-from ..probe.inspectors.records import Cause
-from ..probe.worker.protocol import LineMethod
+from ..probe.inspectors.records import Cause, LineMethod
 from .spec import Number, Record
 
 

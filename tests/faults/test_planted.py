@@ -10,7 +10,7 @@ from costtui.engine.analysis.analyser import analyse
 from costtui.engine.analysis.compare import compare
 from costtui.engine.analysis.scaling.findings import advice_on_exponent
 from costtui.engine.analysis.scaling.predict import predict
-from costtui.engine.probe.worker.protocol import BackToBack, FirstCall
+from costtui.engine.probe.inspectors.records import BackToBack, FirstCall
 from costtui.engine.session.events import Declared, Ended, Prepared, Samples
 from costtui.engine.stats.estimate import Estimate
 from costtui.tui.document.scaling import answers

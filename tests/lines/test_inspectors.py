@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter
 from pathlib import Path
@@ -94,6 +95,23 @@ def test_only_cpu_time_uses_up_the_tracers_limit():
         with LineTracer(UserCode()).tracing(limit=5e7) as trace:
             call()
         assert trace.whole == whole
+
+
+def test_the_time_on_a_lock_adds_up_over_calls():
+    finder, lock = CauseFinder(UserCode(), False, int), threading.Lock()
+
+    def call():
+        with lock:
+            pass
+
+    totals = []
+    for wait in (0.05, 0.0):
+        lock.acquire()
+        threading.Timer(wait, lock.release).start()
+        with finder.finding(float("inf")) as found:
+            call()
+        totals.append(sum(each["lock"] for each in found.nanoseconds.values()))
+    assert totals[1] > totals[0] > 0
 
 
 def test_a_sampler_on_a_timer_finds_the_running_function_and_frees_its_signal():

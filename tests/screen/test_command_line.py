@@ -11,7 +11,14 @@ from rich.cells import cell_len
 from costtui.engine.errors import InputError
 from costtui.engine.run.run import Run
 from costtui.tui.cli.main import invoke
-from costtui.tui.command_line import RunCommand, WatchCommand, read_program, read_sizes, shell_lines
+from costtui.tui.command_line import (
+    RunCommand,
+    WatchCommand,
+    read_program,
+    read_sizes,
+    shell_lines,
+    tuning,
+)
 from costtui.tui.text import clean
 
 
@@ -77,3 +84,8 @@ def test_an_axis_cannot_be_given_twice():
     assert read_sizes("n=1, 2 k=") == {"n": "1,2"}
     with pytest.raises(InputError, match="n is given twice"):
         read_sizes("n=1 n=2")
+
+
+def test_tune_does_not_drop_a_device_in_silence():
+    with pytest.raises(InputError, match="tune takes no device"):
+        tuning(RunCommand("model.py:step", {}, device="cuda:1"))

@@ -12,7 +12,7 @@ from costtui.engine.analysis.compare.gain import Gain
 from costtui.engine.probe.watch.samples import Batch
 from costtui.engine.remedies.option import Option, Stage
 from costtui.engine.run.control import Halted
-from costtui.engine.run.tune.arena import Outcome
+from costtui.engine.run.tune.arena import Arena, Outcome
 from costtui.engine.run.tune.checks import same_samples
 from costtui.engine.run.tune.search import Search
 from costtui.engine.session.events import Chosen, Tried
@@ -199,3 +199,15 @@ def test_what_only_one_side_has_met_between_steps_counts_alike_in_both():
 
     before, after = gain._between_steps([run(100, {"evaluation": 1})], [run(20, {})], step=0.1)
     assert before == after and before.value == pytest.approx(0.05)
+
+
+def test_a_rival_races_again_alone_if_the_reference_was_crowded_in_its_wave():
+    first, second, waves = (option("a"),), (option("b"),), []
+
+    def wave(configs, *_, **__):
+        waves.append(configs)
+        return {each: SimpleNamespace(crowded=len(waves) == 1 and not each) for each in configs}
+
+    arena = SimpleNamespace(script=True, room=1, _has_much_between=False, _wave=wave)
+    Arena.race(arena, (), [first, second], plan=None)
+    assert waves == [[(), first], [(), second], [(), first]]

@@ -19,12 +19,12 @@ from textual.widgets import OptionList
 from textual.widgets.option_list import Option
 
 from ...engine.run.catalogue import Entry, presets
-from ...engine.session.store import Recent, data_folder, recent
 from ..plot.palette import BOLD, CHOSEN, FAINT, GOOD, PLAIN, WARNING
 from .styled import fit, line, wrap
 
 if TYPE_CHECKING:
     from ...engine.run.discovery import Found, Function, Script
+    from ...engine.session.store import Recent
 
 RUNNING, RECENT, TYPED = "Still running", "Recent sessions", "This file"
 ATTACH = "Look at a running process"
@@ -73,10 +73,15 @@ class Choice:
     about: str = ""  # said under the list, in place of the summary
 
 
-def standing_choices() -> list[Choice]:
-    """Those that need no search of the folder."""
+def preset_choices() -> list[Choice]:
     ordered = sorted(presets(), key=lambda entry: not entry.available)
-    return [*(_entry_choice(PRESETS, entry) for entry in ordered), *map(session_choice, recent())]
+    return [_entry_choice(PRESETS, entry) for entry in ordered]
+
+
+def session_choices() -> list[Choice]:
+    from ...engine.session.store import recent
+
+    return [*map(session_choice, recent())]
 
 
 def folder_choices(found: Iterable[Found]) -> list[Choice]:
@@ -166,6 +171,8 @@ def format_moment(unix_time: float) -> str:
 
 
 def session_choice(session: Recent) -> Choice:
+    from ...engine.session.store import data_folder
+
     running = session.status == "running"
     own_name = "" if session.path.parent == data_folder().resolve() else session.path.name
     return Choice(

@@ -4,16 +4,19 @@ from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from functools import lru_cache
 from itertools import zip_longest
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 from rich.style import Style
 from rich.text import Text
 
-from ..document.blocks import Table
 from ..plot.palette import BAD, BOLD, FAINT, GOOD, PLAIN, WARNING
 from ..terminal.cells import GLYPHS
 from ..text import clean, to_ascii
 from ..wrapping import line_spans
+
+if TYPE_CHECKING:
+    from ..document.blocks import Table
 
 Piece = str | tuple[str, Style] | Text
 
@@ -32,7 +35,7 @@ def _printable(text: str, ascii: bool) -> str:
     return to_ascii(clean(text).translate(GLYPHS)) if ascii else clean(text)
 
 
-def in_ascii(table: Table) -> Table:
+def in_ascii(table: "Table") -> "Table":
     """Some characters become several, so this comes before any measuring."""
     return table.with_text(printable) if ASCII_ONLY.get() else table
 

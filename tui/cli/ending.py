@@ -10,7 +10,7 @@ from ...engine.analysis.compare import ABReport, Comparison
 from ...engine.analysis.limits import CODE
 from ...engine.analysis.report import Report
 from ...engine.errors import InputError
-from ...engine.probe.worker.programs import describe_exit
+from ...engine.probe.exits import describe_exit
 from ...engine.run.feed import Feed
 from ...engine.secrets import MASK
 from ...engine.session.events import Launched

@@ -9,7 +9,8 @@ import typer
 
 from ...engine.errors import InputError
 from .arguments import Ascii, MaxTime, Overwrite, Plain
-from .measure import Output, show_run
+from .measure import show_run
+from .run_options import Output
 from .streams import Status, has_terminal, print_tables, tell
 
 EventT = TypeVar("EventT")

@@ -19,7 +19,8 @@ from .arguments import (
     flag,
     option,
 )
-from .measure import Output, StepFunction, checked_program, parsed_settings, trial_run
+from .measure import trial_run
+from .run_options import Output, StepFunction, checked_program, parsed_settings
 from .streams import emit, has_terminal
 
 

@@ -9,7 +9,7 @@ from ...engine.analysis.report import Report
 from ...engine.analysis.roofline import Rates
 from ...engine.analysis.series import Point, Series
 from ...engine.nouns import counted
-from ...engine.probe.worker.protocol import BANDWIDTH
+from ...engine.probe.inspectors.records import BANDWIDTH
 from ...engine.session.activity import DeviceActivity
 from ...engine.session.spec import Number
 from ...engine.units import format_number, format_size

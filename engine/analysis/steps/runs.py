@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ...probe.worker.programs import describe_exit
+from ...probe.exits import describe_exit
 from ...session.steps import NO_TIME, PHASES, WARM_UP, Apart
 from ...stats.estimate import Estimate, weighted_sum
 from ...stats.jackknife import mean_of

@@ -1,4 +1,4 @@
-"""What the inspectors find, as far as sessions keep it. Sizes are bytes."""
+"""What the inspectors and the timer find, as far as sessions keep it. Sizes are bytes."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -6,6 +6,11 @@ from typing import Literal
 Cause = Literal[
     "compile", "sync", "transfer", "gc", "io", "sleep", "lock", "import", "eager", "unknown"
 ]
+FailureKind = Literal["error", "memory", "crash", "timeout", "wrong-result", "skipped"]
+BANDWIDTH = "bandwidth"
+LineMethod = Literal["tracer", "sampler", "kernel-trace"]
+# What a call did to its inputs: used up an iterator, filled a cache, or changed data in place.
+FirstCallEffect = Literal["exhausted", "cached", "changed"]
 NEW_FUNCTION = "it is a new function each time"  # as the reason for a compilation
 
 
@@ -118,3 +123,23 @@ class Look:
     formats: list[str] = field(default_factory=list)  # that it computed in
     stream: str = ""  # a digest of the random state in which it began
     drew: bool = False  # random numbers
+
+
+@dataclass(frozen=True)
+class BackToBack:
+    """A run of calls with one wait at its end."""
+
+    calls: int
+    seconds: float  # per call
+
+
+@dataclass(frozen=True)
+class FirstCall:
+    """How a point's first call differed from those after it."""
+
+    own: float  # its time until it returned, less what went to other processes
+    compiled: bool = False
+    kept: int = 0  # bytes of host memory that it touched for the first time
+    effect: FirstCallEffect | None = None  # that later calls did not have
+    same_result: bool = False  # later calls return one and the same object
+    operations: Operations | None = None

@@ -9,8 +9,9 @@ from functools import partial
 from typing import Any
 
 from ..inspectors import devices, host
+from ..inspectors.records import BANDWIDTH
 from .placement import Placement
-from .protocol import BANDWIDTH, Ceiling
+from .protocol import Ceiling
 
 Step = Callable[[], Any]
 

@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
+from ..inspectors.records import FirstCallEffect
 from .interference import child_processes, own_threads, read_schedstat, read_small
-from .protocol import FirstCallEffect
 from .team import Alone
 
 MOST_OBJECTS, DEPTH = 300, 4

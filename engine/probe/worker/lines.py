@@ -22,6 +22,7 @@ from ..inspectors.causes import CauseFinder
 from ..inspectors.dissector import Dissector, recorder_for
 from ..inspectors.profilers import TorchProfiler, tracing_kernels
 from ..inspectors.recording import Recorder
+from ..inspectors.records import LineMethod
 from ..inspectors.sampler import MOST_DUMPED, StackSampler, free_timer
 from ..inspectors.tracer import LineCounts, LineTracer
 from ..inspectors.user_code import Line, Stack, UserCode
@@ -30,7 +31,6 @@ from .protocol import (
     LINE_MARK,
     DissectPoint,
     InspectLines,
-    LineMethod,
     LineTimes,
     SiteTime,
     SlowLine,

@@ -18,7 +18,7 @@ from ...errors import InputError
 from ..inspectors import devices, host, jax_counter, seeds, torch_counter
 from ..inspectors.ledger import Ledger
 from ..inspectors.listeners import Compilations
-from ..inspectors.records import Look, Operations
+from ..inspectors.records import FirstCall, Look, Operations
 from ..inspectors.user_code import UserCode
 from ..inspectors.values import values_of
 from .effects import Background, Inputs, left_on_ranks
@@ -26,7 +26,7 @@ from .finishing import Finisher
 from .interference import Scheduler
 from .observer import Observer
 from .placement import Placement, cache_flusher, place
-from .protocol import Beat, FirstCall, Notice, Phase, Warmed
+from .protocol import Beat, Notice, Phase, Warmed
 from .team import Alone
 from .timer import SLOW_CALL, Timer
 

@@ -1,6 +1,5 @@
 """Runs an external program once, and takes times from it."""
 
-import contextlib
 import errno
 import math
 import os
@@ -18,11 +17,13 @@ from ...declare.axes import plain, typed
 from ...declare.timed import Command, Row
 from ...errors import InputError
 from ...units import SECONDS_PER
+from ..exits import describe_exit, last_words
+from ..inspectors.records import FailureKind
 from .failures import describe_failure
 from .guardian import end_group
 from .interference import read_schedstat
 from .observer import WAKE_UP
-from .protocol import Failure, FailureKind, ProgramRow, ProgramRun
+from .protocol import Failure, ProgramRow, ProgramRun
 
 MAX_OUTPUT = 64 << 20  # bytes read back; beyond this the start is dropped
 MAX_KEPT = 256 << 10  # characters of each log that the session keeps, half from each end
@@ -68,20 +69,6 @@ def execute(command: Command, timeout: float) -> ProgramRun:
     if command.parse is not None:
         return replace(run, rows=rows)
     return replace(run, rows=rows, cpu=ended.cpu / (ended.seconds - ended.lost), lost=ended.lost)
-
-
-def describe_exit(status: int) -> str:
-    if status >= 0:
-        return f"exited with status {status}"
-    with contextlib.suppress(ValueError):
-        return f"was killed by {signal.Signals(-status).name}"
-    return f"was killed by signal {-status}"
-
-
-def last_words(output: str) -> tuple[str, str]:
-    """The last line of some output, to end a message with, and the last twenty as its detail."""
-    lines = [line[:300] for line in output.splitlines() if line.strip()][-20:]
-    return (f": {lines[-1].strip()}" if lines else ""), "\n".join(lines)
 
 
 def _failure(kind: FailureKind, message: str, output: str = "") -> Failure:

@@ -4,15 +4,19 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ...declare.axes import Number, Value
-from ..inspectors.records import Cause, Footprint, Look, Operations, Resident
+from ..inspectors.records import (
+    BackToBack,
+    Cause,
+    FailureKind,
+    FirstCall,
+    Footprint,
+    LineMethod,
+    Look,
+    Resident,
+)
 
 Phase = Literal["import", "set-up", "call", "program"]  # each has its own time limit
-FailureKind = Literal["error", "memory", "crash", "timeout", "wrong-result", "skipped"]
 LINE_MARK = "costtui line "  # in a trace, before a place in the sites of the latest `LineTimes`
-BANDWIDTH = "bandwidth"
-LineMethod = Literal["tracer", "sampler", "kernel-trace"]
-# What a call did to its inputs: used up an iterator, filled a cache, or changed data in place.
-FirstCallEffect = Literal["exhausted", "cached", "changed"]
 
 
 @dataclass(frozen=True)
@@ -206,14 +210,6 @@ class SampleNote:
 
 
 @dataclass(frozen=True)
-class BackToBack:
-    """A run of calls with one wait at its end."""
-
-    calls: int
-    seconds: float  # per call
-
-
-@dataclass(frozen=True)
 class Timings:
     """One visit. Times are nanoseconds for a sample, which is `batch` calls."""
 
@@ -355,18 +351,6 @@ class Beat:
 class Facts:
     facts: dict[str, str]
     modules: dict[str, str]  # by file: digests of the user's modules that are newly imported
-
-
-@dataclass(frozen=True)
-class FirstCall:
-    """How a point's first call differed from those after it."""
-
-    own: float  # its time until it returned, less what went to other processes
-    compiled: bool = False
-    kept: int = 0  # bytes of host memory that it touched for the first time
-    effect: FirstCallEffect | None = None  # that later calls did not have
-    same_result: bool = False  # later calls return one and the same object
-    operations: Operations | None = None
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..inspectors.records import BackToBack
 from .observer import Blind
 from .placement import Wait
-from .protocol import BackToBack, SampleNote
+from .protocol import SampleNote
 from .team import Alone
 
 # Shorter calls are batched: reading the clock adds 0.1% to this, and keeping the sample idles 2%.

@@ -16,9 +16,10 @@ from ..reading import Measurement, Reading, conditions, listing, stands_for
 from ..sections import plain_title
 from ..source import Source
 from .cells import Cells
-from .columns import InputColumn, Layout, label_columns, lay_out
+from .columns import InputColumn, Layout, lay_out
 from .finding import find_grids
 from .grid import Grid
+from .labels import label_columns
 from .lists import take_lists
 from .notation import ColumnTitle, Unit, is_number
 

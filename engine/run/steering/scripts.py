@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ...probe.worker.programs import describe_exit
+from ...probe.exits import describe_exit
 from ...session.events import Session
 from ...session.spec import Number
 from .plan import History, Key, Round, Stop, Visit

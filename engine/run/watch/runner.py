@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Literal
 
 from ...errors import InputError
+from ...probe.exits import describe_exit, last_words
+from ...probe.inspectors.records import FailureKind
 from ...probe.worker.guardian import await_end, end_trial
-from ...probe.worker.programs import describe_exit, last_words
-from ...probe.worker.protocol import FailureKind
 from ...remedies.patch import Patch
 from ...session.events import Exited, Launched, Remark
 from ..control import TIME_LIMIT, GoOn, Halted

@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from ...errors import InputError
+from ...probe.exits import describe_exit, last_words
 from ...probe.inspectors import host
 from ...probe.worker.channel import Channel, ProtocolError, to_worker
 from ...probe.worker.guardian import await_end, end_family
-from ...probe.worker.programs import describe_exit, last_words
 from ...probe.worker.protocol import (
     Beat,
     Failure,

@@ -9,9 +9,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from ...declare.axes import typed, typical
+from ...probe.exits import last_words
 from ...probe.inspectors.records import Look
 from ...probe.worker import protocol as p
-from ...probe.worker.programs import last_words
 from ...session.events import (
     Added,
     Described,
