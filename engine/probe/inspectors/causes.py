@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
 
+from ..handlers import despite
 from .listeners import Collections
 from .records import NEW_FUNCTION, Cause
 from .user_code import Stack, UserCode, frames_of, hide_from_dynamo, is_compiler, lines_of
@@ -192,7 +193,7 @@ class CompileReasons:
             )
             why = NEW_FUNCTION if last[0]() is not function else next(changes, None)
         if last or len(self._last) < MOST_COMPILED:
-            with contextlib.suppress(TypeError):
+            with despite(TypeError):
                 self._last[stack, name] = weakref.ref(function), signature
         packages = (str(each.f_globals.get("__name__", "")).partition(".")[0] for each in beneath)
         library = next(filter(None, packages), None)

@@ -3,7 +3,6 @@
 Nothing here opens a device that the user's code has not, since that would take memory on it.
 """
 
-import contextlib
 import ctypes
 import functools
 import sys
@@ -11,6 +10,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from ..handlers import despite, raise_if_theirs
 from .records import DeviceMemory
 
 MOST_LEAVES = 1000  # items looked at in each container of a result
@@ -40,7 +40,7 @@ class Memory(NamedTuple):
 def cuda_uuid(ordinal: int) -> str | None:
     """From the driver, without NVML's prefix. The call's second version knows MIG instances."""
     handle, raw = ctypes.c_int(), ctypes.create_string_buffer(16)
-    with contextlib.suppress(OSError, AttributeError):  # there is no driver, or it is too old
+    with despite(OSError, AttributeError):  # there is no driver, or it is too old
         driver = ctypes.CDLL("libcuda.so.1")
         failed = (
             driver.cuInit(0)
@@ -73,10 +73,9 @@ def drain(result: Any = None) -> None:
 def started_cupy() -> Any:
     """CuPy, once it has allocated on a GPU. Asking it for a device sooner would open a context."""
     cupy = sys.modules.get("cupy")
-    try:
+    with despite(RuntimeError):  # there is no driver, or no GPU
         return cupy if cupy and cupy.get_default_memory_pool().total_bytes() else None
-    except RuntimeError:  # there is no driver, or no GPU
-        return None
+    return None
 
 
 # torch. A `backend` is a module such as `torch.cuda`.
@@ -111,7 +110,8 @@ def torch_memory(device: Any, backend: Any = None) -> Memory:
     """Of a CUDA device, unless another backend is given. It resets no statistic."""
     try:
         stats = (backend or sys.modules["torch"].cuda).memory_stats(device)
-    except (AttributeError, RuntimeError):
+    except (AttributeError, RuntimeError) as error:
+        raise_if_theirs(error)
         return Memory()
     return Memory(
         in_use=stats.get("allocated_bytes.all.current", 0),
@@ -201,7 +201,8 @@ def jax_memory(device: Any) -> Memory:
     """JAX cannot reset its peak."""
     try:
         stats = device.memory_stats() or {}
-    except RuntimeError:
+    except RuntimeError as error:
+        raise_if_theirs(error)
         return Memory()
     return Memory(
         in_use=stats.get("bytes_in_use"),

@@ -12,6 +12,7 @@ from time import perf_counter_ns
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+from ..handlers import raise_if_theirs
 from . import jax_recorder, torch_recorder
 from .recording import BEGIN, END, MOVE, SYNC, Follower, Mark, Origin, Recorder
 from .user_code import (
@@ -93,7 +94,7 @@ class Dissector:
     """It follows the thread that opens it, and the user's frames that are open on it.
 
     It may close itself, and `done` is called once either way. An exception inside its tracer closes
-    it and goes to `failed`, which must raise it again if it is the user's.
+    it, and goes on to the user's code only if it is theirs.
     """
 
     def __init__(
@@ -102,10 +103,9 @@ class Dissector:
         user_code: UserCode,
         seconds: float,
         done: Callable[[], object] = lambda: None,
-        failed: Callable[[Exception], object] = lambda error: None,
     ) -> None:
         self.recorder, self._user_code, self._seconds = recorder, user_code, seconds
-        self._done, self._failed = done, failed
+        self._done = done
         self.is_open = False
         self._ending = False  # it is to close at the next safe moment
         self._problem: str | None = None
@@ -144,7 +144,7 @@ class Dissector:
                 self.recorder.rest()
             except Exception as error:
                 self.close(failure_of(error))
-                self._failed(error)
+                raise_if_theirs(error)
             else:
                 sys.settrace(self._tracer)
 
@@ -194,7 +194,7 @@ class Dissector:
             self._collect()
         except Exception as error:
             self.recorder.recording.marks, self.recorder.recording.problem = [], failure_of(error)
-            self._failed(error)
+            raise_if_theirs(error)
         finally:  # a suspended generator still refers to us, and must keep nothing alive
             self._scopes, self._kept, self._codes = {}, [], {}
             self._done()
@@ -228,7 +228,7 @@ class Dissector:
             self.close(failure_of(error))
             if not isinstance(error, Exception):
                 raise
-            self._failed(error)
+            raise_if_theirs(error)
             return None
 
     def _check(self) -> None:

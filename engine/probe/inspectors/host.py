@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from ..handlers import despite
 from .records import Resident
 from .user_code import hide_from_dynamo
 
@@ -18,17 +19,16 @@ _SCHEDSTAT = "/proc/thread-self/schedstat"
 
 
 def _kilobytes(file: str, name: str) -> int | None:
-    with contextlib.suppress(OSError):
+    with despite(OSError):
         if match := re.search(rf"^{name}:\s+(\d+)", Path(file).read_text(), re.MULTILINE):
             return int(match[1]) * 1024
     return None
 
 
 def _second_number(file: str) -> int | None:
-    try:
+    with despite(OSError, ValueError, IndexError):
         return int(Path(file).read_bytes().split()[1])
-    except (OSError, ValueError, IndexError):
-        return None
+    return None
 
 
 def held() -> int:
@@ -46,9 +46,9 @@ def settle() -> int | None:
 
     Later allocations are slower for a while, so this is not for a job.
     """
-    with contextlib.suppress(AttributeError):  # only glibc has it
+    with despite(AttributeError):  # only glibc has it
         ctypes.CDLL(None).malloc_trim(0)
-    with contextlib.suppress(OSError):
+    with despite(OSError):
         Path("/proc/self/clear_refs").write_text("5")
         return peak() or None
     return None
@@ -76,7 +76,7 @@ def room() -> int | None:
     limits = [_kilobytes("/proc/meminfo", "MemAvailable")]
     for folder in cgroup_folders("memory"):
         for name in ("memory.max", "memory.limit_in_bytes"):
-            with contextlib.suppress(OSError, ValueError):
+            with despite(OSError, ValueError):
                 # Less what we hold, not the cgroup's usage, which counts reclaimable page cache.
                 limits.append(int((folder / name).read_text()) - held())
     address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
@@ -87,10 +87,9 @@ def room() -> int | None:
 
 def cgroup_folders(controller: str, root: Path = Path("/")) -> Iterator[Path]:
     """This process's cgroup and those above it, in either version: a limit on any applies."""
-    try:
+    lines = []
+    with despite(OSError):
         lines = (root / "proc/self/cgroup").read_text().splitlines()
-    except OSError:
-        return
     for line in lines:
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..handlers import despite
 from .ledger import Ledger, reachable
 from .listeners import Compilations
 from .records import Operations
@@ -97,7 +98,7 @@ def scratch_ahead(set_up_and_call: Callable[[], object], program: str, most: int
         return run()
 
     # The code may not work at these sizes at all, as past a model's longest sequence.
-    with contextlib.suppress(_Enough, Exception), _watching_programs(visit):
+    with despite(_Enough, Exception), _watching_programs(visit):
         set_up_and_call()
     return found
 
@@ -188,7 +189,7 @@ def formats_in(programs: list[Any]) -> list[str]:
 
 def operations_in(programs: list[Any]) -> Operations | None:
     """None without a program, or if JAX's internals are not as we expect."""
-    with contextlib.suppress(Exception):
+    with despite(Exception):
         counts = [_count(each) for each in programs]
         return Operations(*map(sum, zip(*counts, strict=True))) if counts else None
     return None

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
+from ..handlers import despite
 from .devices import jax_fences, torch_devices
 
 PAUSE_MARK = "costtui pause"
@@ -137,7 +138,7 @@ class _PluginWatch:
 
 def _jaxlib_knows(flag: str) -> bool:
     """XLA aborts the process on an unknown flag, and has no way to list the known ones."""
-    with contextlib.suppress(KeyError, OSError, ValueError):
+    with despite(KeyError, OSError, ValueError):
         libraries = Path(sys.modules["jaxlib"].__path__[0]).glob("*.so")
         with (
             max(libraries, key=lambda path: path.stat().st_size).open("rb") as file,

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from ..handlers import despite
 from .devices import leaves_of
 from .ledger import Ledger, reachable
 
@@ -162,7 +163,7 @@ class _Accountant:
                 if leaf.layout != self._torch.strided or hasattr(leaf, "__tensor_flatten__"):
                     yield from self._buffers(_parts(leaf))
                     continue
-                with contextlib.suppress(RuntimeError):  # it has none, as under vmap
+                with despite(RuntimeError):  # it has none, as under vmap
                     if (storage := leaf.untyped_storage()).device.type != "meta":
                         yield leaf, storage
 
@@ -177,7 +178,7 @@ def _parts(tensor: Any) -> list[Any]:
         return [getattr(tensor, name) for name in tensor.__tensor_flatten__()[0]]
     parts = []
     for name in ("_values", "_indices") if tensor.is_sparse else _COMPRESSED:
-        with contextlib.suppress(RuntimeError):
+        with despite(RuntimeError):
             parts.append(getattr(tensor, name)())
     return parts
 

@@ -6,7 +6,6 @@ line numbers are those of an earlier version of the file. So they are looked up 
 the operations that Dynamo has traced in this process.
 """
 
-import contextlib
 import linecache
 import re
 import sys
@@ -14,6 +13,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
+from ..handlers import despite
 from ..unseen import after_import, change_argument
 from .recording import Modules, Origin
 from .user_code import Stack
@@ -40,14 +40,14 @@ def listen_to_dynamo() -> None:
     """Call this before the user's code compiles anything."""
 
     def hook(dynamo: Any) -> None:
-        with contextlib.suppress(AttributeError):  # then kernels count towards the calling line
+        with despite(AttributeError):  # then kernels count towards the calling line
             change_argument(dynamo.output_graph.OutputGraph, "call_user_compiler", 1, "gm", _note)
 
     after_import("torch._dynamo", hook)
 
 
 def _note(graph: Any, *_: object) -> Any:
-    with contextlib.suppress(Exception):
+    with despite(Exception):
         nodes = [node for node in graph.graph.nodes if node.stack_trace and node.op[:4] == "call"]
         paths = {
             path for node in nodes for path, _ in node.meta.get("nn_module_stack", {}).values()

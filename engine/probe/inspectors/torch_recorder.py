@@ -5,7 +5,6 @@ attaches CUPTI, which slows a process for good. The older one does none of that,
 times each operator with a pair of CUDA events.
 """
 
-import contextlib
 import functools
 import inspect
 import sys
@@ -13,6 +12,7 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any
 
+from ..handlers import despite
 from . import host, torch_kernels
 from .listeners import compiles_autograd
 from .recording import END, KERNEL, MARK, Event, Follower, Recorder, Shapes
@@ -223,7 +223,7 @@ class TorchRecorder(Recorder):
             sys.settrace(self._on_autograd_call)
 
     def _on_autograd_call(self, frame: FrameType, event: str, argument: object) -> Any:
-        with contextlib.suppress(Exception):
+        with despite(Exception):
             if self._running:
                 return (
                     self._in_compiled(frame) if torch_kernels.is_generated(frame.f_code) else None
@@ -261,7 +261,7 @@ class TorchRecorder(Recorder):
     def _storage(self, tensor: Any) -> tuple[int, int]:
         """Its address and size. A subclass's methods might do anything, so it is left alone."""
         if type(tensor) in (self._torch.Tensor, self._torch.nn.Parameter):
-            with contextlib.suppress(RuntimeError):  # it is sparse, or under vmap
+            with despite(RuntimeError):  # it is sparse, or under vmap
                 storage = tensor.untyped_storage()
                 return storage.data_ptr(), storage.nbytes()
         return 0, 0
@@ -291,7 +291,7 @@ def _graph(outputs: Any) -> list[Any]:
 
 def _saved_by(node: Any) -> Iterator[Any]:
     for name in _saved_names(node.__class__):
-        with contextlib.suppress(RuntimeError):  # an earlier pass has freed it
+        with despite(RuntimeError):  # an earlier pass has freed it
             held = getattr(node, name)
             yield from (each.data for each in (held if type(held) is tuple else [held]) if each)
 

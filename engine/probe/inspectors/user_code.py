@@ -1,6 +1,5 @@
 """Which code is the user's, and the stacks of its lines."""
 
-import contextlib
 import dis
 import functools
 import importlib.util
@@ -15,6 +14,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
+
+from ..handlers import despite
 
 Line = tuple[str, int, str]  # file, number and function
 # The user's lines that led to a moment, outermost first. It is empty outside all of them.
@@ -87,7 +88,7 @@ def is_installed(file: str) -> bool:
 @functools.cache
 def _recorded(folder: Path) -> frozenset[str]:
     """The top-level names that installers have recorded there."""
-    with contextlib.suppress(OSError):
+    with despite(OSError):
         records = (each.read_text(errors="replace") for each in folder.glob("*.dist-info/RECORD"))
         return frozenset(re.split("[/,]", line)[0] for each in records for line in each.split("\n"))
     return frozenset()

@@ -9,7 +9,6 @@ checkout, every such place is exchanged for the same place there.
 
 import atexit
 import builtins
-import contextlib
 import importlib.machinery as machinery
 import importlib.util
 import io
@@ -18,6 +17,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from ..handlers import despite
 from ..unseen import Finder, after_import, calling, makes_wrappers, replace
 from .redirect import NATIVE_PATHS, change_path
 
@@ -43,7 +43,7 @@ def _is_not_ours(module: str) -> bool:
 def mapped_files(process: int | str) -> dict[str, bool]:
     """For each, whether the process may run code in it."""
     found: dict[str, bool] = {}
-    with contextlib.suppress(OSError), io.FileIO(f"/proc/{process}/maps") as maps:
+    with despite(OSError), io.FileIO(f"/proc/{process}/maps") as maps:
         for line in os.fsdecode(maps.readall()).split("\n"):
             if (at := line.find(" /")) > 0:
                 file = line[at + 1 :]
@@ -124,7 +124,7 @@ class _Witness:
 
     def _handed_over(self, path: Any, *_: object) -> Any:
         """To a library that opens it in native code."""
-        with contextlib.suppress(TypeError, ValueError, OSError):
+        with despite(TypeError, ValueError, OSError):
             self._opened(path)
         return path
 
@@ -163,10 +163,10 @@ class _Witness:
     def _note(self, kind: str, path: str, name: str = "") -> None:
         """The file's time tells later whether it was the user's, or one that this side had made."""
         path, modified = os.path.join(os.getcwd(), path), 0
-        with contextlib.suppress(OSError):
+        with despite(OSError):
             modified = os.stat(path).st_mtime_ns
         note = kind, name, os.path.normpath(path), os.path.realpath(path), modified
-        with contextlib.suppress(OSError):
+        with despite(OSError):
             descriptor = self._open(self._notes, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
             try:
                 os.write(descriptor, f"{note!a}\n".encode())

@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ..handlers import despite
 from ..unseen import after_import, calling, change_argument, replace
 from .shadow import Places, Shadow, failure
 
@@ -108,7 +109,7 @@ def _install(name: str, call: Callable[..., Any]) -> None:
 
 
 def _false_on_error(access: Callable[..., bool], *args: Any, **kwargs: Any) -> bool:
-    with contextlib.suppress(OSError):
+    with despite(OSError):
         return access(*args, **kwargs)
     return False
 
@@ -173,7 +174,7 @@ def _hook_listing(shadow: Shadow, resolved: Callable[..., str | None]) -> None:
             return [os.fsencode(name) if as_bytes else name for name in shadow.names(found)]
 
     def entries(path: Any = ".") -> Any:
-        with _naming(path), contextlib.suppress(FileNotFoundError):
+        with _naming(path), despite(FileNotFoundError):
             found = folder(path)
             if found is None or not (
                 shadow.has_changes(found) or shadow.as_seen(getcwd()) != getcwd()
@@ -272,7 +273,7 @@ def change_path(change: Callable[..., Any], *argument: Any) -> None:
     *owners, name = function.split(".")
 
     def hook(loaded: Any) -> None:
-        with contextlib.suppress(AttributeError, TypeError):
+        with despite(AttributeError, TypeError):
             change_argument(functools.reduce(getattr, owners, loaded), name, place, keyword, change)
 
     after_import(module, hook)
@@ -286,7 +287,7 @@ class _Paths:
 
     def _opened(self, given: Any, flags: int) -> Any:
         is_url = isinstance(given, str) and "://" in given
-        with contextlib.suppress(OSError):  # the library says it in its own way
+        with despite(OSError):  # the library says it in its own way
             if not is_url and (path := self._resolved(given)):
                 return self._shadow.to_open(path, flags)
         return given
@@ -327,7 +328,7 @@ class _Paths:
         """Lets a child program read a file that the trial has written."""
 
         def word(given: Any) -> Any:
-            with contextlib.suppress(OSError, ValueError, TypeError):
+            with despite(OSError, ValueError, TypeError):
                 path = self._resolved(os.path.join(args[6] or "", given))
                 if (
                     path

@@ -4,7 +4,6 @@ What the trial writes at /a/b is kept at ROOT/a/b. What it removes becomes a lin
 nowhere. All the state is in that tree, so every process of the trial has the same view.
 """
 
-import contextlib
 import errno
 import os
 import stat
@@ -13,6 +12,8 @@ from collections.abc import Iterable
 
 # The functions that `redirect` replaces, as they were.
 from os import getcwd, link, listdir, lstat, mkdir, readlink, rmdir, symlink, unlink
+
+from ..handlers import despite
 
 SHARED_MEMORY = "/dev/shm"
 REMOVED = "/dev/null/removed"  # where such a link leads
@@ -132,7 +133,7 @@ class Shadow:
             raise failure(errno.EEXIST)
         own = self._with_parent(path)
         if _target(own) == REMOVED:
-            with contextlib.suppress(FileNotFoundError):
+            with despite(FileNotFoundError):
                 unlink(own)
         return own
 
@@ -154,7 +155,7 @@ class Shadow:
         own = self._with_parent(path)
         if _mode(own):
             return own
-        with contextlib.suppress(FileExistsError):  # another process was quicker
+        with despite(FileExistsError):  # another process was quicker
             if stat.S_ISDIR(mode):
                 mkdir(own)
             elif stat.S_ISLNK(mode):

@@ -4,13 +4,13 @@ They note when the script enters and leaves each phase, and decide nothing: step
 those marks in the costtui process.
 """
 
-import contextlib
 import functools
 import importlib
 import os
 import sys
 from typing import Any
 
+from ..handlers import despite
 from ..unseen import after_import, hurry_imports
 
 # After the module on the left is imported, this function of that module of ours is given it.
@@ -49,7 +49,7 @@ def install(
     if looks == "samples":
         _ours("samples").install(folder)
     if piped:
-        with contextlib.suppress(AttributeError, ValueError):
+        with despite(AttributeError, ValueError):
             sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
     @functools.cache
@@ -61,7 +61,7 @@ def install(
     def hook(module: Any) -> None:
         _saw(folder, module.__spec__.name)
         ours, function = _HOOKS[module.__spec__.name]
-        with contextlib.suppress(ImportError, AttributeError):  # the script hides a standard module
+        with despite(ImportError, AttributeError):  # the script hides a standard module
             try:
                 getattr(_ours(ours), function)(log(), module)
             except Exception as error:
@@ -86,5 +86,5 @@ def _ours(name: str) -> Any:
 
 
 def _saw(folder: str, what: str) -> None:
-    with contextlib.suppress(OSError):
+    with despite(OSError):
         os.close(os.open(f"{folder}/saw.{what}", os.O_CREAT | os.O_WRONLY, 0o600))

@@ -1,6 +1,5 @@
 """Marks JAX's jitted calls, their compilation, and the waits for their results."""
 
-import contextlib
 import ctypes
 import inspect
 import itertools
@@ -10,6 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from ..handlers import despite
 from ..inspectors.devices import jax_identity, jax_memory
 from ..unseen import FILE, makes_wrappers, replace, standing_for
 from . import marks
@@ -43,7 +43,7 @@ def hook_jax(log: MarkLog, jax: Any) -> None:
         return {"jax": jax.__version__, "jax_modes": modes, **calls.placement}
 
     replace(jax, "block_until_ready", waiting(jax.block_until_ready))
-    with contextlib.suppress(AttributeError):  # then only an inspection shows such waits
+    with despite(AttributeError):  # then only an inspection shows such waits
         array = inner.array.ArrayImpl
         array.block_until_ready = waiting(array.block_until_ready)
         array._value = property(waiting(array._value.fget))
@@ -175,7 +175,7 @@ class _JaxCalls:
             self.log.inspection.note_intent()
             if self._batch in shapes:
                 self._unsure.add(key)
-            with contextlib.suppress(AttributeError, ValueError):
+            with despite(AttributeError, ValueError):
                 self._notice(min(leaves[0].sharding.addressable_devices, key=lambda one: one.id))
         (extremes, scalars), last = self._witnesses[key], len(leaves) - 1
         chosen = (leaves[min(place, last)] for place in extremes)
@@ -229,7 +229,7 @@ def _wait_for(leaves: list[Any]) -> None:
     array = sys.modules["jax._src.array"].ArrayImpl
     for leaf in leaves:
         if type(leaf) is array:
-            with contextlib.suppress(RuntimeError):  # it has failed, or has been donated
+            with despite(RuntimeError):  # it has failed, or has been donated
                 inspect.unwrap(array.block_until_ready)(leaf)
 
 

@@ -1,6 +1,5 @@
 """Marks torch's phases: loading, the outermost module, the backward pass and the optimiser."""
 
-import contextlib
 import functools
 import inspect
 import os
@@ -10,6 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from ..handlers import despite
 from ..inspectors.devices import torch_memory
 from ..inspectors.listeners import Collections, Compilations, compiles_autograd
 from ..inspectors.sampler import StackSampler
@@ -263,7 +263,7 @@ class _TorchCalls:
         if settings["batch_size"] is None:
             settings["batch_size"] = getattr(args[0].batch_sampler, "batch_size", None)
         if self._log.turns:
-            with contextlib.suppress(TypeError, NotImplementedError):  # it is a stream
+            with despite(TypeError, NotImplementedError):  # it is a stream
                 settings["batches"] = len(args[0])
         self._log.note(marks.LOADER, {k: v for k, v in settings.items() if isinstance(v, int)})
         return ()

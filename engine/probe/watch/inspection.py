@@ -4,7 +4,6 @@ Only costtui knows what a step is. So it names a span that starts once in each s
 lasts from one start of that span to a later one.
 """
 
-import contextlib
 import json
 import sys
 from collections.abc import Callable, Iterable
@@ -14,6 +13,7 @@ from time import monotonic_ns
 from types import CodeType
 from typing import TYPE_CHECKING, Protocol
 
+from ..handlers import despite, raise_if_theirs
 from ..inspectors.causes import CompileReasons
 from ..inspectors.dissector import failure_of
 from ..inspectors.sampler import StackSampler
@@ -45,6 +45,7 @@ class Opening:
         try:
             write(self.file)
         except OSError as error:
+            raise_if_theirs(error)
             self.closed(f"what it found could not be written: {error}")
         else:
             self.closed(None)
@@ -125,7 +126,7 @@ class Inspection:
             window = WINDOWS[ask.what](Opening(self._log, ask, self._user_code, file, closed))
             self.window = window if self.anchor is not None else None
         except Exception as error:  # such as a framework whose internals have moved
-            self._log.raise_if_theirs(error)
+            raise_if_theirs(error)
             closed(failure_of(error))
 
     def note_origin(self, kind: int) -> None:
@@ -153,7 +154,7 @@ class Inspection:
         try:
             stack, name, why, library = self._reasons.explain(sys._getframe(), self._user_code)
         except Exception as error:  # it looks into arguments of any kind
-            self._log.raise_if_theirs(error)
+            raise_if_theirs(error)
             return
         if stack and why:
             self._log.note(marks.RECOMPILED, *stack[-1][:2], name, why, library)
@@ -176,5 +177,5 @@ class Inspection:
         """Also before a fork, so that the child inherits nothing of an inspection."""
         self._sampler.stop(wait=True)
         if self.window:
-            with contextlib.suppress(Exception):
+            with despite(Exception):
                 self.window.close(why)

@@ -5,11 +5,9 @@ to show.
 """
 
 import atexit
-import contextlib
 import fcntl
 import json
 import os
-import signal
 import sys
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -18,6 +16,7 @@ from time import monotonic_ns, process_time_ns, sleep, thread_time_ns
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from ..handlers import despite, raise_if_theirs
 from ..inspectors import host
 from ..inspectors.listeners import Collections, Compilations
 from ..unseen import makes_wrappers, standing_for
@@ -251,7 +250,7 @@ class MarkLog:
         save what it has trained, and waits for costtui to end all its processes at once."""
         self.note(marks.HALTED)
         for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):
+            with despite(Exception):
                 stream.flush()
         self.close()
         while True:
@@ -317,7 +316,8 @@ class MarkLog:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except FileNotFoundError:
             return False
-        except OSError:  # it is locked, or this file system has no locks
+        except OSError as error:  # it is locked, or this file system has no locks
+            raise_if_theirs(error)
             return True
         return False
 
@@ -355,26 +355,16 @@ class MarkLog:
             self.fail(error)
 
     def fail(self, error: Exception) -> None:
-        self.raise_if_theirs(error)
+        raise_if_theirs(error)
         if self.inside != OFF:
-            with contextlib.suppress(Exception):
+            with despite(Exception):
                 said = f"{type(error).__name__}: {error}"
                 (self._folder / marks.FAULT_FILE).write_text(said, errors="replace")
         self._turn_off()
 
-    def raise_if_theirs(self, error: Exception) -> None:
-        """A handler of the script's may raise at any moment, also while a hook is running."""
-        handlers = map(signal.getsignal, signal.valid_signals())
-        codes = {getattr(getattr(each, "func", each), "__code__", None) for each in handlers}
-        trace = error.__traceback__
-        while trace and trace.tb_frame.f_code not in codes:
-            trace = trace.tb_next
-        if trace:
-            raise error
-
     def _turn_off(self) -> None:
         self.inside, self._marks = OFF, []
-        with contextlib.suppress(Exception):
+        with despite(Exception):
             self.inspection.close()
 
 

@@ -6,7 +6,6 @@ No thread of the script's is interrupted either way.
 """
 
 import _thread
-import contextlib
 import faulthandler
 import fcntl
 import json
@@ -17,6 +16,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..handlers import despite, raise_if_theirs
 from ..inspectors.sampler import start_quiet_thread
 from ..inspectors.user_code import UserCode, lines_of
 from . import marks
@@ -42,11 +42,12 @@ class Lookout:
         self.is_posted = True
         if self._alive.acquire(blocking=False):
             self._wanted.acquire(blocking=False)
-            with contextlib.suppress(OSError, ValueError, RuntimeError):
+            with despite(OSError, ValueError, RuntimeError):
                 self._open_dump()
             try:
                 start_quiet_thread(self._look)
-            except RuntimeError:  # there may be no more threads
+            except RuntimeError as error:  # there may be no more threads
+                raise_if_theirs(error)
                 self._alive.release()
 
     def _open_dump(self) -> None:

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from ..handlers import raise_if_theirs
 from ..inspectors import seeds
 from ..inspectors.jax_counter import formats_in
 from ..inspectors.records import Look, Value
@@ -91,7 +92,7 @@ class Results:
         try:
             look(*given)
         except Exception as error:  # it looks into values of any kind
-            log.raise_if_theirs(error)
+            raise_if_theirs(error)
             self._write(Look("", f"its values could not be read ({type(error).__name__}: {error})"))
             log.results = None
         finally:

@@ -7,6 +7,7 @@ from time import monotonic
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+from ..handlers import raise_if_theirs
 from ..inspectors import devices, torch_recorder
 from ..inspectors.causes import waits_for_cuda
 from ..inspectors.dissector import OWN_PROFILER, Dissector, recorder_for
@@ -39,9 +40,7 @@ class Dissection:
         if isinstance(recorder, str) or not recorder.can_switch():
             opening.closed(recorder if isinstance(recorder, str) else NESTED)
             return
-        self._dissector = Dissector(
-            recorder, opening.user_code, opening.ask.seconds, self._write, log.raise_if_theirs
-        )
+        self._dissector = Dissector(recorder, opening.user_code, opening.ask.seconds, self._write)
         self._dissector.open()
         self._dissector.begin()
         log.inspection.on_span = self._on_span
@@ -140,5 +139,6 @@ class KernelTrace:
         try:
             self._stack.close()
         except (OSError, RuntimeError) as error:
+            raise_if_theirs(error)
             problem = f"the trace failed: {error}"
         self._opening.closed(problem)
