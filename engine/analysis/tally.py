@@ -135,6 +135,7 @@ class Column:
     recurrence: Recurrence
     below: float  # how far the time may be too long or too short, for reasons that no round shows
     above: float
+    unnamed: float  # what long stalls add to a call, if they are too few to be a known cost
 
 
 def table_of(columns: Sequence[Column], stride: int) -> Table:
@@ -249,7 +250,8 @@ class SeriesTally:
         # Visits make too few calls to show that a one-off does not recur. A job has shown it.
         rare = sum(each.excess for each in one_offs) / point.calls * (self.design != "steps")
         below, above = math.hypot(doubt, waited), math.hypot(doubt, rare)
-        return Column(keys, cells, recurrence, below, above)
+        unnamed = 0.0 if recurrence.costs else point.stalls.long_per_call()
+        return Column(keys, cells, recurrence, below, above, unnamed)
 
     def point(self, size: Size, work: float | None) -> Point:
         """A point's estimate draws on its whole series, so it moves as the others gain samples."""

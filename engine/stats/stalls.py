@@ -92,6 +92,15 @@ class StallLog:
         least = max(ONE_OFF * third, SHORT)
         return [each for each in self._longest[: FEW - 1] if each.excess > max(least, each.usual)]
 
+    def long_per_call(self) -> float:
+        """What the stalls that no hiccup explains add to a call, if there are a few."""
+        long = [
+            each.excess
+            for each in self.stalls()
+            if each.cause != "compile" and each.excess > max(LONG, each.usual)
+        ]
+        return len(long) * statistics.median_low(long) / self.calls if len(long) >= FEW else 0.0
+
     def stalls_after_rests(self) -> bool:
         """Whether visits often open with a long stall, as they do if it is due on a timer."""
         opening = (each for each in self.stalls() if each.opens_visit and each.cause != "compile")

@@ -46,6 +46,20 @@ def test_three_percent_is_found_at_a_threshold_of_one():
     assert only_pair(BASE, line(2.06e-4, 2e-8)).fixed.verdict == "same"
 
 
+@pytest.mark.parametrize("stalled, expected", [((), "same"), ("B", "unclear"), ("AB", "same")])
+def test_a_few_long_stalls_of_one_side_are_not_passed_as_the_same(stalled, expected):
+    """Three are too few to be named a recurring cost, and the usual calls do not show them."""
+    session = ab_session(BASE, BASE)
+    for event in session.events:
+        side, visit = ("A", event.inner) if isinstance(event, OfA) else ("B", event)
+        if side in stalled and isinstance(visit, Samples) and visit.round in (3, 12, 37):
+            visit.seconds[2] += 0.04
+    (pair,) = Feed(session, None).report().comparison.pairs
+    assert not any(point.recurring for point in pair.b.points)
+    assert {change.verdict for change in pair.times.values()} == {expected}
+    assert settled(pair, 0.05, None) == (expected == "same")
+
+
 def test_the_layouts_of_processes_are_not_taken_for_a_change():
     pairs = [only_pair(BASE, BASE, layout=0.03, pairs=4, seed=seed) for seed in range(30)]
     assert not any(pair.regressions for pair in pairs)

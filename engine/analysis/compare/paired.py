@@ -155,14 +155,17 @@ def _estimate(columns: list[tuple[Column, Column]], stride: int) -> _Turns:
         Table(whole.calls[:, at], whole.means[:, at], whole.paces[:, at], whole.processes)
         for at in (slice(len(columns)), slice(len(columns), None))
     )
-    doubts = np.array([_doubt(each) for each in ordered])
+    doubts = np.array([_doubt(both[side], both[1 - side]) for side in (0, 1) for both in columns])
     paired = ((a.calls > 0) & (b.calls > 0)).any(axis=1)
     pairs = len(set(whole.processes[paired].tolist()))
     return _Turns(in_pairs(a, b, by_pace=False), in_pairs(a, b, by_pace=True), doubts, pairs)
 
 
-def _doubt(column: Column) -> float:
-    return math.hypot(*(half_width(each.per_call) or 0.0 for each in column.recurrence.costs))
+def _doubt(column: Column, other: Column) -> float:
+    """Stalls that one side alone has may yet prove to recur, and no usual call shows them."""
+    costs = (half_width(each.per_call) or 0.0 for each in column.recurrence.costs)
+    theirs = other.unnamed + sum(each.per_call.value for each in other.recurrence.costs)
+    return math.hypot(*costs, max(0.0, column.unnamed - theirs))
 
 
 def _between(point: Point, change: Change) -> Point:

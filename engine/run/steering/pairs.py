@@ -121,7 +121,8 @@ class PairPolicy:
         self._analyser, self._together, self._loading = ABAnalyser(session), together, loading
         self._elapsed = self._limit = 0.0
         self._process, self._indices = 0, itertools.count(1)
-        self._followed_up: set[int] = set()  # series of B
+        self._looked_at: set[int] = set()  # series of B, in long turns
+        self._followed_up: set[int] = set()
         self._steps = self._plan()
 
     def next_round(self, elapsed: float, reserved: float = 0.0) -> Round | Stop:
@@ -192,8 +193,8 @@ class PairPolicy:
                 yield self._round(turns, sides, f"taking turns in pair {self._process + 1}", index)
                 if self._together() != together:
                     return
-            if self._process == 0:
-                yield from self._long_turns(timed, sides)
+            yield from self._long_turns([m for m in timed if m.b not in self._looked_at], sides)
+        self._looked_at.update(match.b for match in timed)
 
     def _set_up(self, matches: list[Match], sides: Sequence[str]) -> Round:
         """The order differs from pair to pair, so that no one memory layout persists."""

@@ -1,7 +1,7 @@
 """What a policy says to the scheduler, and the view of the session from which it decides."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeVar
@@ -15,6 +15,7 @@ Item = TypeVar("Item")
 
 ONLY_SIDE = ""  # of a run that does not compare versions
 COMPILING = 0.5  # seconds
+RECENT = 3  # visits that show a call's usual time, since one may hold nothing but a stall
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class History:
         self.added: set[Key] = set()  # beyond those that the study declares
         self.failed: set[Key] = set()
         self.latest: dict[Key, Samples] = {}
+        self._recent: defaultdict[Key, deque[float]] = defaultdict(lambda: deque(maxlen=RECENT))
         self.visits: Counter[tuple[Key, int]] = Counter()  # by point and process
         self.exited: Exited | None = None  # the last run of a script
         self.at = 0.0  # wall time of the last event
@@ -92,8 +94,10 @@ class History:
         for event in self._events[self._read :]:
             self._read, self.at = self._read + 1, event.at
             if isinstance(event, Samples):
-                self.latest[event.series, event.size] = event
-                self.visits[(event.series, event.size), event.process] += 1
+                key = event.series, event.size
+                self.latest[key] = event
+                self._recent[key].append(min(event.seconds, default=0.0))
+                self.visits[key, event.process] += 1
             elif isinstance(event, Prepared):
                 self.prepared[event.series, event.size] = event
             elif isinstance(event, Added):
@@ -120,5 +124,5 @@ class History:
         )
 
     def call(self, key: Key) -> float:
-        """Seconds of the fastest call in the point's last visit, or 0 if it has had none."""
-        return min(self.latest[key].seconds, default=0.0) if key in self.latest else 0.0
+        """Seconds of the fastest call in the point's recent visits, or 0 if it has had none."""
+        return min(self._recent[key], default=0.0)
