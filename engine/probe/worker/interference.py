@@ -107,12 +107,22 @@ class NodeLoad:
 
     def crowded(self) -> bool:
         if self._since and time.monotonic() - self._since[0] >= LOAD_WINDOW:
-            before, self._since = self._since, self._read()
-            if self._since:
-                wall, busy, idle, own = (b - a for a, b in zip(before, self._since, strict=True))
-                foreign = busy - own * self._ranks
-                self._crowded = foreign > FOREIGN_CORES * wall and idle < SPARE_CORES * wall
+            foreign, idle = self.cores()
+            self._crowded = foreign > FOREIGN_CORES and idle < SPARE_CORES
         return self._crowded
+
+    def cores(self) -> tuple[float, float]:
+        """How many others have kept busy since the last look, and how many were idle. It waits
+        until that is long enough ago."""
+        if not (before := self._since):
+            return 0.0, 0.0
+        if (early := before[0] + LOAD_WINDOW - time.monotonic()) > 0:
+            time.sleep(early)
+        if not (now := self._read()):
+            return 0.0, 0.0
+        wall, busy, idle, own = (b - a for a, b in zip(before, now, strict=True))
+        self._since = now
+        return (busy - own * self._ranks) / wall, idle / wall
 
     def _read(self) -> tuple[float, float, float, float] | None:
         """Seconds on the clock, busy and idle on our cores, and used by us and our children."""

@@ -20,6 +20,7 @@ from ..source import RunTools
 from ..workers.interpreter import choose_python
 from .evidence import Evidence, changed_names, modified, read_notes
 from .made_files import MadeFiles
+from .neighbours import Neighbours
 from .revision import Changes, Revision, is_source
 
 NOTES = "uses"  # the file in a trial's shared folder that its hooks write
@@ -112,6 +113,7 @@ class Versions:
         self._changes: Changes | None = None  # with --rev, once the run has started
         self._evidence: Evidence | None = None
         self._frameworks: set[str] = set()
+        self._neighbours = Neighbours(spec.ab.env)
         self._overlays = not spec.options.in_place  # until one fails to show the revision
         self._numbers = {side: itertools.count(1) for side in "AB"}
         with self.blaming("A"):
@@ -155,6 +157,7 @@ class Versions:
         # torch keeps a built extension under its name alone, so A's would replace B's.
         own = [self._kept / "extensions"] * (side == "A")
         env = {"TORCH_EXTENSIONS_DIR": str(own[0]), **self._baseline.env} if own else {}
+        env |= self._neighbours.env
         layer, base = dict[Path, Path | None].fromkeys(hidden), None
         name = f"{side}{number}" if (number := next(self._numbers[side])) > 1 else side
         make = functools.partial(self._trials.make, name, self.janitor, isolated=bool(hidden))
@@ -221,6 +224,7 @@ class Versions:
 
     def remarks(self) -> Iterator[str]:
         yield from self._remarks
+        yield from self._neighbours.remarks()
         if self._evidence:
             yield from self._evidence.remarks()
         if self._frameworks and self._times_whole_program():
