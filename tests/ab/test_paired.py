@@ -204,3 +204,10 @@ def test_a_change_is_beyond_doubt_only_if_it_is_large_at_every_size():
     assert overwhelming(only_pair(slow, BASE, pairs=1))
     assert not overwhelming(only_pair(slow, line(0.08, 2e-8), pairs=1))
     assert not overwhelming(only_pair(line(2e-3, 2e-8), line(2e-4, 1e-9), pairs=1))
+
+
+def test_a_series_with_no_time_has_no_terms_and_no_advice_to_wait():
+    session = ab_session(BASE, BASE, pairs=0)
+    text = render(Feed(session, None).report(), "text")
+    assert "Nothing could be compared" in text
+    assert "Terms" not in text and "--max-time" not in text

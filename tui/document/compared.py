@@ -213,7 +213,8 @@ def terms(found: Comparison) -> Table:
         Column("verdict"),
     ]
     rows, by_fastest = [], False
-    for pair in found.pairs:
+    timed = [pair for pair in found.pairs if any(_quantities(pair))]
+    for pair in timed:
         rows.append(Row((label(pair.a), "", "", "", "")))
         for name, change, unit in (
             *_quantities(pair),
@@ -252,7 +253,7 @@ def terms(found: Comparison) -> Table:
         notes.append(f"B made up to {min(steps):,} steps on end, so a rarer cost is not seen.")
     if by_fastest:
         notes.append("* By the fastest samples, since typical ones vary too much to tell.")
-    if any("unclear" in pair.verdicts and not pair.b_failed for pair in found.pairs):
+    if any("unclear" in pair.verdicts and not pair.b_failed for pair in timed):
         how = "give it longer with --max-time" if found.in_turns else "use `costtui ab`"
         notes.append(f"To settle an unclear one, {how}.")
     return make_table("terms", "Terms", columns, rows, notes)
