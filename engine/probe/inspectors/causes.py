@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
 
-from ..handlers import despite
+from ..handlers import despite, raise_if_theirs
 from .listeners import Collections
 from .records import NEW_FUNCTION, Cause
 from .user_code import Stack, UserCode, frames_of, hide_from_dynamo, is_compiler, lines_of
@@ -235,7 +235,8 @@ def _signature(function: Any, local: dict[str, Any]) -> list[tuple[str, str]]:
     for where, value in (*named, *local.get("kwargs", {}).items()):
         try:
             leaves = jax.tree_util.tree_leaves(value) if jax else [value]
-        except (TypeError, ValueError):
+        except (TypeError, ValueError) as error:
+            raise_if_theirs(error)
             leaves = [value]
         for leaf in leaves[:MOST_ARGUMENTS]:
             if hasattr(leaf, "shape") and hasattr(leaf, "dtype"):

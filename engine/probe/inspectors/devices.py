@@ -228,7 +228,8 @@ def jax_leaves(jax: Any, result: Any) -> tuple[list[Any], Callable[[Any], object
     """The result's leaves, and a wait for the arrays among them."""
     try:
         return jax.tree_util.tree_leaves(result), jax.block_until_ready
-    except (TypeError, ValueError):  # a dict whose keys cannot be sorted
+    except (TypeError, ValueError) as error:  # a dict whose keys cannot be sorted
+        raise_if_theirs(error)
         return list(leaves_of(result)), lambda r: jax.block_until_ready(list(leaves_of(r)))
 
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ..handlers import despite
+from ..handlers import despite, raise_if_theirs
 from .records import Resident
 from .user_code import hide_from_dynamo
 
@@ -108,7 +108,8 @@ def waits_for_a_core() -> Iterator[Callable[[int], int]]:
     """Gives a function of a stretch that has just ended: the part that went to other processes."""
     try:
         file = os.open(_SCHEDSTAT, os.O_RDONLY)
-    except OSError:
+    except OSError as error:
+        raise_if_theirs(error)
         yield lambda took: 0
         return
     seen = 0

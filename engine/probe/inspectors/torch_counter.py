@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from ..handlers import despite
+from ..handlers import despite, raise_if_theirs
 from .devices import leaves_of
 from .ledger import Ledger, reachable
 
@@ -263,7 +263,8 @@ def _flops_of(
             return formula(*args)
         known = _registry().get(packet)
         return int(known(*args, **kwargs, out_val=result)) if known else None
-    except Exception:  # it takes functions, or the formula does not cover these arguments
+    except Exception as error:  # it takes functions, or the formula does not cover these arguments
+        raise_if_theirs(error)
         return None
 
 
@@ -280,7 +281,8 @@ def _data_type(name: str, tensor: Any) -> str:
     backends = sys.modules["torch"].backends
     try:
         allowed = (backends.cudnn if "conv" in name else backends.cuda.matmul).allow_tf32
-    except RuntimeError:  # the study has used the newer setting
+    except RuntimeError as error:  # the study has used the newer setting
+        raise_if_theirs(error)
         allowed = (backends.cudnn.conv if "conv" in name else backends.cuda.matmul).fp32_precision
         allowed = allowed == "tf32"
     return "tf32" if allowed else kind

@@ -15,7 +15,7 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
-from ..handlers import despite
+from ..handlers import despite, raise_if_theirs
 
 Line = tuple[str, int, str]  # file, number and function
 # The user's lines that led to a moment, outermost first. It is empty outside all of them.
@@ -155,7 +155,8 @@ def package_paths(name: str, loaded: bool = False) -> list[str]:
         return []
     try:
         spec = importlib.util.find_spec(name)
-    except (ImportError, ValueError):
+    except (ImportError, ValueError) as error:
+        raise_if_theirs(error)
         return []
     if spec and spec.submodule_search_locations:
         return [folder + os.sep for folder in spec.submodule_search_locations]
@@ -165,11 +166,9 @@ def package_paths(name: str, loaded: bool = False) -> list[str]:
 def source_of(file: str, lines: Collection[int]) -> str | None:
     """For a session that is opened where the file is not. Lines that are left out are empty. None
     if the file is gone, or has been edited since this process started."""
-    try:
+    with despite(OSError):  # a notebook's cell has no file, but may be in the cache
         if Path(file).stat().st_mtime > _STARTED:
             return None
-    except OSError:
-        pass  # a notebook's cell has no file, but may be in the cache
     text = [line.rstrip("\r\n") for line in linecache.getlines(file)]
     if len(text) > WHOLE_FILE:
         kept = {line + offset for line in lines for offset in range(-AROUND, AROUND + 1)}

@@ -17,7 +17,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ..handlers import despite
+from ..handlers import despite, raise_if_theirs
 from ..unseen import Finder, after_import, calling, makes_wrappers, replace
 from .redirect import NATIVE_PATHS, change_path
 
@@ -180,10 +180,10 @@ def _before(owner: Any, name: str, see: Callable[..., None]) -> None:
     original = getattr(owner, name)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        try:  # noqa: SIM105 (contextlib.suppress would cost more than all the rest)
+        try:  # `despite` would cost more than all the rest
             see(*args, **kwargs)
-        except Exception:
-            pass
+        except Exception as error:
+            raise_if_theirs(error)
         return original(*args, **kwargs)
 
     replace(owner, name, wrapper := calling(original, call))

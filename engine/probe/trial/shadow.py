@@ -13,7 +13,7 @@ from collections.abc import Iterable
 # The functions that `redirect` replaces, as they were.
 from os import getcwd, link, listdir, lstat, mkdir, readlink, rmdir, symlink, unlink
 
-from ..handlers import despite
+from ..handlers import despite, raise_if_theirs
 
 SHARED_MEMORY = "/dev/shm"
 REMOVED = "/dev/null/removed"  # where such a link leads
@@ -62,6 +62,7 @@ def _target(path: str) -> str | None:
     try:
         return readlink(path)
     except OSError as error:
+        raise_if_theirs(error)
         return "" if error.errno == errno.EINVAL else None
 
 
