@@ -25,7 +25,7 @@ _VARINT = rb"[\x80-\xff]{0,9}[\0-\x7f]"
 # A file starts with its first plane, and that with its id (left out when 0) and its name.
 _START = re.compile(rb"\n[\x80-\xff]{0,5}[\0-\x7f](\x08%s)?\x12[\1-\x7f][/A-Z]" % _VARINT)
 # An event's type, its offset and duration in picoseconds, and the fields after those. A compiled
-# loop makes millions of events, and a pattern divides them several times as fast as `Message`.
+# loop makes millions of events, and a pattern divides them without a `Message` for each.
 _EVENT = re.compile(
     rb"(?:\x08(%s))?(?:\x10(%s))?(?:\x18(%s))?([\x20-\xff].*)?" % ((_VARINT,) * 3), re.DOTALL
 )
@@ -57,9 +57,8 @@ class _Names:
     def __init__(self, plane: Message) -> None:
         kinds = plane.mapping(_PLANE_STAT_TYPES)
         self._stats = {key: kind.text(_TYPE_NAME) for key, kind in kinds.items()}
-        # Most stats recur in many events, and in a loop an event's stats all recur together.
-        self._stat = functools.lru_cache(4096)(self._decode)
-        self.stats = functools.lru_cache(4096)(self._stats_of)
+        self._stat = functools.lru_cache(4096)(self._decode)  # most recur in many events
+        self.stats = functools.lru_cache(4096)(self._stats_of)  # an event is asked several times
         types = plane.mapping(_PLANE_EVENT_TYPES)
         self.events = {key: kind.text(_TYPE_NAME) for key, kind in types.items()}
         self._shared = {key: self._read(kind, _TYPE_STATS) for key, kind in types.items()}

@@ -235,7 +235,7 @@ def test_autocast_to_float32_is_no_mixed_precision(monkeypatch):
 
 LOOKALIKES = """import os, torch
 from gc import collect as sweep
-from contextlib import nullcontext as set_num_threads
+from contextlib import nullcontext as set_num_threads, nullcontext as set_detect_anomaly
 def collect(count=0):
     return sum(range(200_000))
 def in_worker(number):
@@ -243,6 +243,8 @@ def in_worker(number):
 os.environ["CUDA_LAUNCH_BLOCKING"] = "1"
 before = os.environ.get("CUDA_LAUNCH_BLOCKING")
 set_num_threads(7)
+set_detect_anomaly(True)
+torch.autograd.set_detect_anomaly(True)
 torch.set_num_threads(3)
 kept, model = [[] for _ in range(100_000)], torch.nn.Linear(4, 1).to("cuda")
 while True:
@@ -259,7 +261,10 @@ def test_a_remedy_edits_only_the_librarys_own_calls(folder, monkeypatch, gpu):  
     found = proposals(folder, monkeypatch, text, only="gc-collect,threads,debugging")
     assert found["gc-collect"] == ["-sweep()", "+pass"]
     assert found["threads"][1:] == ["+torch.set_num_threads(1)"]
-    assert found["debugging"][1:] == ['+os.environ["CUDA_LAUNCH_BLOCKING"] = "0"']
+    assert [line for line in found["debugging"] if line[0] == "+"] == [
+        '+os.environ["CUDA_LAUNCH_BLOCKING"] = "0"',
+        "+torch.autograd.set_detect_anomaly(False)",
+    ]
 
 
 def test_a_replayed_graph_is_no_model():

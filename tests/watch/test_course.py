@@ -307,7 +307,8 @@ def test_only_a_function_that_takes_its_own_variables_is_left_unread():
     assert not takes("vars(args)") and not takes("vars(dict())")
 
 
-def test_a_job_keeps_its_locals_while_its_steps_and_its_memory_are_looked_into(job, tmp_path):
-    watching, session = job(text=HOLDS_ITS_LOCALS), tmp_path / "s.json"
+@pytest.mark.parametrize("call", ["locals()", "vars()"])
+def test_a_job_keeps_its_locals_while_its_steps_and_its_memory_are_looked_into(job, tmp_path, call):
+    watching, session = job(text=HOLDS_ITS_LOCALS.replace("locals()", call)), tmp_path / "s.json"
     until(lambda: watching.poll() or (finding(session, "growing-state") or {}).get("where"))
     assert watching.poll() is None and finding(session, "growing-state")["where"]["line"] == 6
