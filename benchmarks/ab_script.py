@@ -68,6 +68,15 @@ def compare(folder, words):
     return done.returncode, json.loads(done.stdout)["comparisons"][0], ends[-1] - sum(starting)
 
 
+def step_of(folder, words):
+    """As `ab` times it: beside a busy loop, `watch` would leave torch's threads to spin."""
+    costtui, session = [sys.executable, "-m", "costtui"], folder.with_name("first.json")
+    command = ["ab", "--watch", "--rev", "HEAD", "--quick", "--no-trace", "-o", session, *words]
+    subprocess.run([*costtui, *command], cwd=folder, capture_output=True, check=True)
+    report = subprocess.check_output([*costtui, "report", session, "--format", "json"])
+    return json.loads(report)["series"][0]["points"][0]["seconds"]["value"]
+
+
 def planted(text, after, seconds):
     lines = text.splitlines(keepends=True)
     at = next(at for at, line in enumerate(lines) if after in line)
@@ -110,13 +119,9 @@ def main():
         os.environ["PYTHONPATH"] = os.pathsep.join([str(library), os.environ.get("PYTHONPATH", "")])
         script = folder / next(word for word in words[words.index("--") :] if word.endswith(".py"))
         text, slower, same = script.read_text(), [], []
-        watch = [sys.executable, "-m", "costtui", "watch", "--steps", "20", "--no-trace", "-o"]
-        subprocess.run([*watch, "../one.json", *words], cwd=folder, capture_output=True, check=True)
-        shown = [sys.executable, "-m", "costtui", "report", "../one.json", "--format", "json"]
-        step = json.loads(subprocess.check_output(shown, cwd=folder))["watched"][0]["seconds"][
-            "value"
-        ]
-        edited, line = planted(text, given.after, MORE * step)
+        edited, line = planted(
+            text, given.after, MORE * step_of(folder, words) if given.runs else 0
+        )
         for run in range(max(given.runs, given.same)):
             if run < given.runs:
                 script.write_text(edited)
