@@ -8,10 +8,8 @@ from ...stats.stalls import FEW
 from ...units import format_seconds, format_size
 from ..series import Point, Series
 from .results import Change, Pair, Regression
+from .verdict import SURE
 
-# There are many sizes, and each is a chance of a false alarm. So one counts only if its whole
-# interval is beyond this share of the threshold.
-SURE = 0.5
 MOST_SIZES = 4  # that a message lists
 
 
@@ -24,8 +22,8 @@ def regressions(pair: Pair, threshold: float, live: bool) -> tuple[Regression, .
     )
 
 
-def surely_changed(change: Change, threshold: float) -> bool:
-    quotient, least = change.ratio, 1 + SURE * threshold
+def surely_changed(change: Change, threshold: float, share: float = SURE) -> bool:
+    quotient, least = change.ratio, 1 + share * threshold
     if quotient is None or quotient.low is None or quotient.high is None:
         return False
     if change.verdict == "slower":

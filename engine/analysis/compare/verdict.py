@@ -15,6 +15,9 @@ from .results import Change, Verdict
 RERUN_SHARE = 0.03  # of the quantity itself, however steady its samples were
 RERUN_SPREADS = 1.25  # a rerun's median may fall to this run's fastest sample, or a little below
 FASTEST_SPREADS = 2.0  # ÷ √samples: how far the fastest sample may be from the fastest possible
+# An interval just excludes zero in one gate of forty with the same code, and each size is another
+# chance. So a change counts only if its whole interval is beyond this share of the threshold.
+SURE = 0.5
 FASTEST_ROUNDS = 10  # with fewer, too likely that none of them was undisturbed
 
 
@@ -120,23 +123,23 @@ def weigh(a: Estimate | None, b: Estimate | None, threshold: float, negligible: 
     difference = weighted_sum([(1, b), (-1, a)])
     verdict: Verdict = "unclear"
     if difference.low is not None and difference.high is not None:
-        if max(_reach(a), _reach(b)) < negligible:
+        if max(reach(a), reach(b)) < negligible:
             verdict = "same"
         elif abs(difference.value) > threshold * min(abs(a.value), abs(b.value)):
             if (difference.low > 0 or difference.high < 0) and not _may_be_one(ratio(b, a)):
                 verdict = "slower" if difference.value > 0 else "faster"
-        elif _reach(difference) <= 2 * threshold * abs(a.value):
+        elif reach(difference) <= 2 * threshold * abs(a.value):
             verdict = "same"
     return Change(verdict, a, b, ratio(b, a), difference)
 
 
 def verdict_of(difference: Estimate, matters: float) -> Verdict:
-    """By the same rule, where the difference itself was measured. `matters` is the threshold."""
+    """Where the difference itself was measured, in turns. `matters` is the threshold."""
     if abs(difference.value) <= matters:
-        return "same" if _reach(difference) <= 2 * matters else "unclear"
-    if (difference.low or 0.0) > 0:
+        return "same" if reach(difference) <= 2 * matters else "unclear"
+    if (difference.low or 0.0) > SURE * matters:
         return "slower"
-    return "faster" if (difference.high or 0.0) < 0 else "unclear"
+    return "faster" if (difference.high or 0.0) < -SURE * matters else "unclear"
 
 
 def _may_be_one(quotient: Estimate | None) -> bool:
@@ -145,7 +148,7 @@ def _may_be_one(quotient: Estimate | None) -> bool:
     return quotient.low <= 1 <= quotient.high
 
 
-def _reach(estimate: Estimate) -> float:
+def reach(estimate: Estimate) -> float:
     """How far from zero it may be."""
     if estimate.low is None or estimate.high is None:
         return math.inf

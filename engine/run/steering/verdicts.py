@@ -1,14 +1,12 @@
 """Whether a series needs another pair of processes."""
 
-import math
-
 from ...analysis.compare import Change, Pair
 from ...analysis.compare.gate import surely_changed
 from ...analysis.compare.paired import LEAST_PAIRS
 from ...stats.estimate import half_width
 
 # The verdicts are looked at after every pair, and each look is a chance to stop on luck. So a
-# change must also outlast one more pair.
+# change must also outlast one more pair, and its whole interval must be beyond the threshold.
 TO_CONFIRM = LEAST_PAIRS + 1
 # A ratio, and seconds. Where threads settle can change a call of a millisecond several times over.
 OVERWHELMING, LEAST_OVERWHELMING = 1.5, 0.01
@@ -33,7 +31,7 @@ def settled(pair: Pair, threshold: float, precision: float | None) -> bool:
 
 def _clear(change: Change, threshold: float) -> bool:
     if change.verdict in ("slower", "faster") and change.ratio:
-        return surely_changed(change, threshold)
+        return surely_changed(change, threshold, share=1.0)
     return change.verdict != "unclear"
 
 
@@ -48,9 +46,7 @@ def overwhelming(pair: Pair) -> bool:
     ]
     if not ratios or len(ratios) < len(changes):
         return False
-    sure = sum(
-        not (one.ratio.low or 0) < 1 < (one.ratio.high or math.inf) for one in changes if one.ratio
-    )
+    sure = sum(one.verdict in ("slower", "faster") for one in changes)
     return 2 * sure > len(changes) and (
         min(ratios) > OVERWHELMING or max(ratios) < 1 / OVERWHELMING
     )
