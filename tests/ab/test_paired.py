@@ -4,15 +4,23 @@ import csv
 import json
 import random
 import re
+import statistics
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from msgspec import structs
 
+from costtui.engine.analysis.compare.lines import NOTHING, line_changes
+from costtui.engine.analysis.compare.results import UNCLEAR, Change
+from costtui.engine.analysis.compare.verdict import verdict_of
+from costtui.engine.analysis.part_costs import LineCost, Place
 from costtui.engine.run.feed import Feed
 from costtui.engine.run.steering.verdicts import overwhelming, settled
 from costtui.engine.session import schema
 from costtui.engine.session.events import Declared, Failed, OfA, Remark, Samples
+from costtui.engine.stats.estimate import Estimate
+from costtui.engine.stats.jackknife import t95
 from costtui.tui.cli.ending import gate_failed
 from costtui.tui.cli.main import invoke
 from costtui.tui.exports import render
@@ -211,3 +219,46 @@ def test_a_series_with_no_time_has_no_terms_and_no_advice_to_wait():
     text = render(Feed(session, None).report(), "text")
     assert "Nothing could be compared" in text
     assert "Terms" not in text and "--max-time" not in text
+
+
+def test_the_same_code_seldom_fails_a_gate_that_is_looked_at_after_every_pair():
+    """Processes differ by 2%, as nanoGPT's do on a shared machine, and the threshold is 1%."""
+
+    def fails(seed):
+        chance, changes = random.Random(seed), []
+        for pairs in range(1, 13):
+            changes.append(chance.gauss(0, 0.02))
+            if pairs < 3:
+                continue
+            mean, width = statistics.fmean(changes), statistics.stdev(changes) / pairs**0.5
+            width *= float(t95(pairs - 1))
+            ratio, gap = (Estimate(at, at - width, at + width) for at in (1 + mean, mean))
+            time = Change(verdict_of(gap, 0.01), Estimate(1.0), Estimate(1 + mean), ratio, gap)
+            pair = replace(blank, times={None: time}, process_pairs=pairs)
+            if settled(pair, 0.01, None):
+                break
+        return time.verdict == "slower"
+
+    blank = replace(only_pair(BASE, BASE), fixed=UNCLEAR, marginal=UNCLEAR)
+    assert sum(map(fails, range(2000))) <= 20
+
+
+@pytest.mark.parametrize(
+    "after, first, verdict", [((120, 100), "one()", "slower"), ((190, 30), "new()", "unclear")]
+)
+def test_an_unedited_line_is_not_blamed_for_more_than_the_whole_change(after, first, verdict):
+    """The fixed cost goes from 200 to 221 µs, and a new line has a little of that."""
+
+    def with_lines(series, microseconds):
+        lines = tuple(
+            LineCost(Place("s.py", at, "f"), source, Estimate(*[cost * 1e-6] * 3), NOTHING)
+            for at, (source, cost) in enumerate(microseconds.items(), 1)
+        )
+        return replace(series, lines=SimpleNamespace(lines=lines))
+
+    pair = only_pair(BASE, line(2.21e-4, 2e-8))
+    a = with_lines(pair.a, {"one()": 100, "two()": 100})
+    b = with_lines(pair.b, {"one()": after[0], "two()": after[1], "new()": 0.8})
+    found = line_changes(replace(pair, a=a, b=b), ({}, {}), 0.01)
+    assert found[0].b.source == first
+    assert {one.b.source: one.fixed.verdict for one in found}["one()"] == verdict

@@ -1,15 +1,15 @@
 """Which lines account for a change, matched across edits and moves."""
 
 import difflib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
 from ...stats.estimate import Estimate
 from ..part_costs import LineCost
-from ..series import Series
 from .results import Change, LineChange, Pair, Verdict
-from .verdict import on_rerun, weigh
+from .verdict import on_rerun, reach, weigh
 
 ALIKE = 0.6  # difflib's usual cut-off for a close match
 SLIGHT = 0.2  # of the threshold: a line that moves a call by less is the same, whatever its ratio
@@ -18,9 +18,10 @@ NOTHING = Estimate(0.0, 0.0, 0.0)
 
 
 def line_changes(
-    a: Series, b: Series, sources: tuple[Mapping[str, str], Mapping[str, str]], threshold: float
+    pair: Pair, sources: tuple[Mapping[str, str], Mapping[str, str]], threshold: float
 ) -> tuple[LineChange, ...]:
     """B's lines and those that are gone from it. Edits come first, and then the surest change."""
+    a, b = pair.a, pair.b
     if not (a.lines and b.lines and a.lines.lines and b.lines.lines):
         return ()
     timed = [point for point in a.points if point.cost]
@@ -34,11 +35,12 @@ def line_changes(
         terms = [*zip((one.fixed, one.marginal), wholes, strict=True)]
         value = sum(abs(t.difference.value) / whole for t, whole in terms if t.difference and whole)
         sure = sum(term.at_least / whole for term, whole in terms if whole)
-        edited = not (one.a and one.b and one.a.source == one.b.source)
-        return edited and sure > MATTERS * threshold, sure, value
+        return _is_edited(one) and sure > MATTERS * threshold, sure, value
 
     pairs = _matched(a.lines.lines, b.lines.lines, sources)
     changes = [LineChange(old, new, change(old, new, 0), change(old, new, 1)) for old, new in pairs]
+    if pair.process_pairs is not None:
+        changes = _borne_out(changes, pair)
     return tuple(sorted(changes, key=size, reverse=True))
 
 
@@ -57,18 +59,27 @@ def part_change(
     return Change(verdict, a, b, found.ratio, found.difference)
 
 
-def borne_out(line: LineChange, pair: Pair) -> LineChange:
+def _is_edited(line: LineChange) -> bool:
+    return not (line.a and line.b and line.a.source == line.b.source)
+
+
+def _borne_out(lines: list[LineChange], pair: Pair) -> list[LineChange]:
     """Lines are not inspected in turns, so their changes are less sure than the terms'. A line
-    whose text is the same is said to have changed only in the way that its term did."""
-    if line.a is None or line.b is None or line.a.source != line.b.source:
-        return line
+    whose text is the same is said to have changed only in the way that its term did. If one has
+    surely changed by more than its term, the inspections met unlike machines, and none is."""
+    wholes = [term if term.difference else pair.time for term in (pair.fixed, pair.marginal)]
+    kept = [(line.fixed, line.marginal) for line in lines if not _is_edited(line)]
+    most = [reach(whole.difference) if whole.difference else math.inf for whole in wholes]
+    alike = [all(each[at].at_least <= most[at] for each in kept) for at in (0, 1)]
 
-    def checked(own: Change, whole: Change) -> Change:
-        whole = whole if whole.difference else pair.time
-        return own if own.verdict in ("same", whole.verdict) else replace(own, verdict="unclear")
+    def checked(own: Change, at: int) -> Change:
+        follows = own.verdict == "same" or (alike[at] and own.verdict == wholes[at].verdict)
+        return own if follows else replace(own, verdict="unclear")
 
-    fixed, marginal = checked(line.fixed, pair.fixed), checked(line.marginal, pair.marginal)
-    return replace(line, fixed=fixed, marginal=marginal)
+    def of_kept(line: LineChange) -> LineChange:
+        return replace(line, fixed=checked(line.fixed, 0), marginal=checked(line.marginal, 1))
+
+    return [line if _is_edited(line) else of_kept(line) for line in lines]
 
 
 def _term(line: LineCost | None, term: int) -> Estimate | None:

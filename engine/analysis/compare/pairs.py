@@ -13,7 +13,7 @@ from ..series import Series
 from ..tally import SeriesTally, Tallies
 from .context import differences, unlike_conditions
 from .gate import regressions
-from .lines import borne_out, line_changes
+from .lines import line_changes
 from .modules import module_changes
 from .paired import paired_changes
 from .results import UNCLEAR, Change, Comparison, MemoryChange, Pair
@@ -42,11 +42,10 @@ def compare(
             processes = (a.spec.options.processes, b.spec.options.processes)
             found = _apart(first, second, processes, threshold)
         alike = _alike(first, second)
-        lines = line_changes(first, second, (a.sources, b.sources), threshold) if alike else ()
         return replace(
             found,
             crossovers=_crossovers(found),
-            lines=tuple(borne_out(line, found) for line in lines) if taken else lines,
+            lines=line_changes(found, (a.sources, b.sources), threshold) if alike else (),
             regressions=regressions(found, threshold, live=b.status == "running"),
             modules=module_changes(found, threshold),
             memory=_memory(first, second, threshold) if alike else None,
