@@ -44,6 +44,7 @@ MOST_USES = 24
 RUNS_A_MODEL = 4  # classes of module; a line under which so many run is a call into a library
 LAYER = 0.1  # of a module's time
 UNCOUNTED = 0.05  # of a call, in arithmetic without a count, above which its FLOPs are unknown
+OVERLAPPED = "the operators run while the host is at work, so their times are what they add to it"
 BETWEEN = "times are interpolated, and shapes and rates are those of the nearest inspected size"
 
 
@@ -82,6 +83,7 @@ class _Pieces:
                 cells.append((places.setdefault(piece, len(places)), steps, each))
             steps += len(one.pieces[0].shares)
         self.pieces = list(places)
+        self.overlap = float(np.mean([one.overlap for one in dissections]))
         self.shares, self.calls = np.zeros((len(places), steps)), np.zeros(len(places))
         for row, first, each in cells:
             self.shares[row, first : first + len(each.shares)] += each.shares
@@ -214,6 +216,8 @@ class _Divider:
         by_slice = main.grouped(
             lambda p: [(*p[:2], p.operator.name if p.operator else None, p.backward)]
         )
+        caveats = [record.caveat, BETWEEN * (len(self._weights) > 1)]
+        caveats.append(OVERLAPPED * (main.overlap > 1))
         return Breakdown(
             size=self._size,
             seconds=self._whole,
@@ -228,8 +232,7 @@ class _Divider:
             flop_rate=per_second(flops, usual_cost(point)),
             peak_flop_rate=self._peak,
             problem=record.problem,
-            caveat="; ".join(filter(None, [record.caveat, BETWEEN * (len(self._weights) > 1)]))
-            or None,
+            caveat="; ".join(filter(None, caveats)) or None,
         )
 
     def _time(self, rows: list[int]) -> float:
@@ -316,7 +319,7 @@ class _Divider:
 
     def _rate(self, rows: list[int]) -> float | None:
         flops, seconds = self.main.flops(rows), self.main.share(rows) * self._seconds
-        return flops / seconds if flops and seconds else None
+        return flops / seconds / self.main.overlap if flops and seconds else None
 
     def _targets(self) -> tuple[Target, ...]:
         """They do not overlap. Layers count by their class, and other work by its line, unless that

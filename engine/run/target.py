@@ -20,6 +20,8 @@ from ..session.spec import Options, Program, Spec
 from . import catalogue
 from .workers.interpreter import find_module
 
+LARGEST_SOURCE = 200_000  # bytes
+
 
 @dataclass(frozen=True)
 class Target:
@@ -132,6 +134,14 @@ def _pickled(study: Study) -> bytes:
     finally:
         if module:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+def text_if_small(file: Path | str) -> str | None:
+    try:
+        is_small = (path := Path(file)).is_file() and path.stat().st_size <= LARGEST_SOURCE
+        return read_source(path) if is_small else None
+    except (OSError, ValueError, InputError):
+        return None
 
 
 def read_source(path: Path) -> str:

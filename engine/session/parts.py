@@ -48,6 +48,7 @@ class Dissection(Record, frozen=True, kw_only=True):
     saved: dict[str, int] | None = None
     eager: dict[int, float] = {}  # by site, the JAX programs that it runs outside the user's `jit`
     precision: str | None = None  # of the matrix products
+    overlap: float = 1.0  # times their shares, that operators run while the host is at work
     ceilings: dict[str, float] = {}  # the device's best rates, if they were known beforehand
     problem: str | None = None  # why it has no pieces, or no operators
     caveat: str | None = None

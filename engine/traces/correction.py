@@ -4,6 +4,9 @@ How much longer the steps took than usual is known. Where they did is known only
 often the tracer and the profiler were at work in each piece.
 """
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,7 +20,28 @@ KEPT = 0.03  # of a piece, whatever the correction: a tight loop is up to 30 tim
 DOUBT = 2.0  # times the estimate, that looking may well have cost
 POLLING = 0.4  # of the estimate for loops; with less excess than that, they were not slowed
 HICCUP, LARGE = 2.0, 0.02  # times a piece's median, and of a step
-DEVICE_BOUND = 0.8  # of a step, from which a device's work is what delays it
+
+
+class Table(NamedTuple):
+    """Times are nanoseconds."""
+
+    times: Floats
+    costs: Floats  # of looking, as estimated
+    looping: Rows
+    phase: NDArray[np.int_]  # of each piece, as a place in `usual`
+    usual: Sequence[float]  # the phases of a step that is not inspected
+
+
+def corrected(table: Table) -> Floats:
+    """Looking slows many small operators far more than a few large ones, so each phase is corrected
+    by itself, and then gets its usual time. A wait for data needs that too, since a loader gets
+    ahead of slower steps."""
+    times = table.times.copy()
+    for phase, usual in enumerate(table.usual):
+        rows = table.phase == phase
+        own = without_looking(times[rows], table.costs[rows], table.looping[rows], usual)
+        times[rows] = own * usual * own.shape[1] / (own.sum() or 1.0)
+    return times
 
 
 def without_hiccups(times: Floats) -> Floats:
@@ -58,13 +82,3 @@ def _less_looking(times: Floats, costs: Floats, usual: float) -> Floats:
         too_long = less(middle).sum() > usual * times.shape[1]
         low, high = (middle, high) if too_long else (low, middle)
     return less(low)
-
-
-def as_if_queued(times: Floats, hidden: Floats, on_device: Rows, usual: float) -> Floats:
-    """The host has waited after each JAX call, and would otherwise have gone on for `hidden`. Of
-    host and device, the one that delays the step counts."""
-    hidden, device = np.minimum(hidden, times), times * on_device[:, None]
-    # Where the host's work covers less than the device's, the script waits for the rest.
-    waits = device.sum() >= DEVICE_BOUND * usual * times.shape[1]
-    part = hidden if waits or hidden.sum() < DEVICE_BOUND * device.sum() else device
-    return np.asarray(times - part * min(1 - KEPT, hidden.sum() / max(part.sum(), 1e-9)))

@@ -5,6 +5,7 @@ ways to divide the same whole.
 """
 
 import bisect
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import accumulate, pairwise
@@ -31,9 +32,11 @@ from ..session.lines import LineSite
 from ..session.parts import WHOLE, Dissection, ModuleSite, OperatorSite, Piece
 from ..stats.arrays import Floats
 from . import jax_spans, torch_spans
-from .correction import SURELY, as_if_queued, without_hiccups, without_looking
+from .correction import SURELY, Table, corrected, without_hiccups
 from .protobuf import Message
+from .queued import Backlog, unseen_waits, unwaited, within_calls
 from .spans import Span, Task, stretches
+from .statements import TextOf, is_in_timed_loop
 
 # About what looking costs, in nanoseconds: for each event of the tracer, and for each start or end
 # of a span.
@@ -71,18 +74,20 @@ _Look = defaultdict[_Where, list[float]]
 
 
 class Recorded:
-    """`serial` says that the host waited after each JAX call, which it would not otherwise do."""
+    """The host of a script has `waited` after each JAX call, which it would not otherwise do."""
 
-    def __init__(self, file: Path, serial: bool = False) -> None:
+    def __init__(self, file: Path, text_of: TextOf, waited: bool = False) -> None:
+        self._text_of = functools.cache(text_of)
         try:
-            self._read(file, serial)
+            self._read(file, waited)
         except (OSError, ValueError, LookupError, msgspec.DecodeError) as error:
             self._recording = Recording(problem=f"what was recorded could not be read ({error})")
             self.looks: list[_Look] = []
 
-    def _read(self, file: Path, serial: bool) -> None:
+    def _read(self, file: Path, waited: bool) -> None:
         self._recording = recording = msgspec.json.decode(file.read_bytes(), type=Recording)
-        self._user_code, self._serial = UserCode(recording.included, recording.others), serial
+        self._user_code = UserCode(recording.included, recording.others)
+        self._serial = waited and recording.framework == "jax"
         own = [(e.start, e.end) for e in recording.events if recording.names[e.name][0] == MARK]
         spans: list[Span] = []
         self._made: dict[int, int] = {}
@@ -97,6 +102,10 @@ class Recorded:
         self._marks = recording.marks[: len(own)]
         self._starts = [start for start, _ in own]
         self._parts = {id(span.task.parts): span.task.parts for span in spans} | {0: ()}
+        self._unseen = set[int]()
+        if self._serial and not recording.on_gpu:
+            spans = within_calls(spans, self._marks, self._starts)
+            self._unseen = unseen_waits(self._marks, recording.origins, self._text_of)
         self.looks = list(self._cut(own[: len(self._marks)], spans))
         self._eager = self._count_eager(spans)
 
@@ -131,7 +140,7 @@ class Recorded:
         edge = GPU_EDGE_COST if self._recording.on_gpu and not on_jax else EDGE_COST
         python, idle = list[tuple[list[float], int]](), _Work(None, 0, None, None)
         look: _Look | None = None
-        place, passed, backlog = (0, 0), 0, 0.0
+        place, passed, backlog = (0, 0), 0, Backlog()
         marked: list[float] | None = None  # the amounts of the Python before the latest mark
         uncounted = {at for at, span in enumerate(spans) if span.counts}
         for start, end, open_ in stretches(every):
@@ -140,9 +149,11 @@ class Recorded:
                 took = sum(time for _, time in python)
                 for amounts, time in python:
                     amounts[2] += TRACER_COST * mark.events * time / took
+                backlog.work_off(slowed=TRACER_COST * mark.events / (took or 1))
+                if mark.kind == SYNC or passed - 1 in self._unseen:
+                    backlog = Backlog()
                 marked = python[-1][0] if python and not self._recording.on_gpu else None
                 python, place = [], (mark.origin, mark.phase)
-                backlog *= mark.kind != SYNC
                 if mark.kind == END and look is not None:
                     yield look
                 if mark.kind in (BEGIN, END):
@@ -163,13 +174,12 @@ class Recorded:
                 uncounted.discard(at)
                 if spans[at].task.is_python:
                     python.append((amounts, end - start))
-            if open_:
-                backlog += (end - start) * (on_jax and self._serial)
-            else:
-                amounts, hidden = look[(*place, idle)], min(end - start, backlog)
+            if not open_:
+                amounts = look[(*place, idle)]
                 amounts[0], amounts[2] = amounts[0] + end - start, amounts[2] + edge
-                amounts[3], backlog = amounts[3] + hidden, backlog - hidden
                 python.append((amounts, end - start))
+            if self._serial:
+                backlog.add(end - start, None if open_ else amounts)
 
     def dissection(
         self, usual: float, phases: Sequence[float] = (), chosen: Sequence[int] | None = None
@@ -188,7 +198,7 @@ class Recorded:
         amounts = np.zeros((4, len(keys), len(looks)))
         for column, look in enumerate(looks):
             amounts[:, [keys[key] for key in look], column] = np.array([*look.values()]).T
-        times = self._corrected(list(keys), amounts, usual * 1e9, phases)
+        times, overlap = self._corrected(list(keys), amounts, usual, phases)
         rows = np.column_stack([amounts[1].mean(axis=1), times / times.sum(axis=0)])
         listed = Counter[str]()
         for (*_, work), row in zip(keys, rows, strict=True):
@@ -204,35 +214,49 @@ class Recorded:
             _tables(pieces, self._eager),
             saved=self._saved(),
             precision=recording.precision,
+            overlap=round(overlap, 2),
             problem=None if has_operators else recording.problem,
             caveat=recording.caveat if has_operators else None,
         )
 
     def _corrected(
         self, keys: list[_Where], amounts: Floats, usual: float, phases: Sequence[float]
-    ) -> Floats:
-        times, (costs, hidden) = without_hiccups(amounts[0]), amounts[2:]
-        events = Counter[int]()
+    ) -> tuple[Floats, float]:
+        """With the operators' `overlap`."""
+        loops = self._loops() - {at for at, _, work in keys if work.operator and not work.is_python}
+        timed = set(filter(self._runs_by_the_clock, loops))
+        table = Table(
+            times=without_hiccups(amounts[0]),
+            costs=amounts[2] * np.array([[origin not in timed] for origin, *_ in keys]),
+            looping=np.array([origin in loops - timed for origin, *_ in keys]),
+            phase=np.array([phase if phases else 0 for _, phase, _ in keys]),
+            usual=[seconds * 1e9 for seconds in phases or [usual]],
+        )
+        if not self._serial:
+            return corrected(table), 1.0
+        on_device = np.array([work.operator is not None for *_, work in keys])
+        queued, is_covered = unwaited(table, amounts[3], on_device, bool(self._unseen))
+        times = corrected(queued)
+        overlap = float(table.times[on_device].sum() / (times[on_device].sum() or 1))
+        return times, max(1.0, overlap) if is_covered else 1.0
+
+    def _loops(self) -> set[int]:
+        """The origins that may poll. A line with the same events in most steps counts its turns."""
+        events, step = defaultdict[int, Counter[int]](Counter), 0
         for before, mark in pairwise(self._marks):
-            events[before.origin] += mark.events
-        computing = {at for at, _, work in keys if work.operator and not work.is_python}
-        loops = {
-            at for at, count in events.items() if count > LOOPING * len(self.looks)
-        } - computing
-        looping = np.array([origin in loops for origin, *_ in keys])
-        if self._serial and self._recording.framework == "jax":
-            on_device = np.array([work.operator is not None for *_, work in keys])
-            queued = as_if_queued(times, hidden, on_device, usual)
-            times, costs = queued, costs * queued / np.maximum(times, 1e-9)
-        # Looking slows many small operators far more than a few large ones, so a known phase is
-        # corrected by itself, and then gets its usual time. A wait for data needs that too, since a
-        # loader gets ahead of slower steps.
-        of_phase = np.array([phase if phases else 0 for _, phase, _ in keys])
-        for phase, seconds in enumerate([each * 1e9 for each in phases] or [usual]):
-            rows = of_phase == phase
-            own = without_looking(times[rows], costs[rows], looping[rows], seconds)
-            times[rows] = own * seconds * own.shape[1] / (own.sum() or 1.0)
-        return np.asarray(times)
+            step += before.kind == BEGIN
+            events[before.origin][step] += mark.events
+        return {
+            origin
+            for origin, steps in events.items()
+            if steps.total() > LOOPING * len(self.looks)
+            and max(Counter(steps.values()).values()) <= max(1, len(steps) / 2)
+        }
+
+    def _runs_by_the_clock(self, origin: int) -> bool:
+        """Such a loop lasts as long under a tracer, and only makes fewer turns."""
+        lines = self._recording.origins[origin].stack[-1:]
+        return any(is_in_timed_loop(self._text_of(file) or "", line) for file, line, _ in lines)
 
     def _keys(self, at: int, work: _Work) -> Iterator[tuple[_Key, float]]:
         origins, backward = self._recording.origins, work.during is not None

@@ -7,6 +7,7 @@ from pathlib import Path
 from costtui.engine.analysis.analyser import analyse
 from costtui.engine.probe.inspectors.dissector import Dissector, recorder_for
 from costtui.engine.probe.inspectors.user_code import UserCode
+from costtui.engine.run.target import text_if_small
 from costtui.engine.session.events import Dissected, Ended, Samples, SourceFile
 from costtui.engine.traces.dissection import Recorded
 from tests.scaling.machine import declare
@@ -32,7 +33,7 @@ def dissect(call, framework="torch", calls=4, seconds=600):
         dissector.close()
     with tempfile.TemporaryDirectory() as folder:
         recorder.write(file := Path(folder, "recording"))
-        return Recorded(file).dissection(usual=1.0)
+        return Recorded(file, text_if_small).dissection(usual=1.0)
 
 
 def series_of(dissections, seconds=lambda size: 1.0, at=None):

@@ -13,7 +13,8 @@ from costtui.engine.session import schema
 from costtui.engine.session.events import Dissected, Inspected, StepsDissected
 from costtui.engine.session.lines import LineLook, LineSite
 from costtui.engine.session.parts import WHOLE, Dissection, ModuleSite, OperatorSite, Piece
-from costtui.engine.traces.correction import as_if_queued, without_hiccups, without_looking
+from costtui.engine.traces.correction import without_hiccups, without_looking
+from costtui.engine.traces.statements import is_in_timed_loop
 from tests.parts.dissecting import by_name, series_of
 from tests.scaling.machine import declare
 from tests.watch.marking import Marking, session_of
@@ -138,6 +139,28 @@ def test_a_loop_that_polls_keeps_its_time():
     assert left[:, 0] == pytest.approx([10, 10], rel=0.02)
 
 
+@pytest.mark.parametrize(
+    ("source", "is_timed"),
+    [
+        ("while time.perf_counter() - start < 1:\n    pass", True),
+        ("for _ in rows:\n    while monotonic_ns() < end: pass", True),
+        ("while time() < end:\n    for _ in rows: pass", False),
+        ("while time() < end:\n    [row for row in rows]", False),
+        ("while rows:\n    rows.pop(time())", False),
+    ],
+)
+def test_a_loop_that_reads_a_clock_is_known_to_poll(source, is_timed):
+    assert is_in_timed_loop(source, 2) == is_timed
+
+
+def test_operators_that_the_host_covers_keep_their_own_rate():
+    def rate(overlap):
+        found = {8: replace(dissection(8), overlap=overlap)}
+        return by_name(series_of(found).breakdown.operators)["mm"].flop_rate
+
+    assert rate(4.0) == pytest.approx(rate(1.0) / 4)
+
+
 def test_a_wait_in_one_step_is_not_billed_to_the_piece_that_met_it():
     times = np.array([[1.0, 30.0, 1.2], [10.0, 11.0, 9.0]])
     assert without_hiccups(times).tolist() == [[1.0, 1.2, 1.2], [10.0, 11.0, 9.0]]
@@ -146,18 +169,3 @@ def test_a_wait_in_one_step_is_not_billed_to_the_piece_that_met_it():
 def test_a_slow_moment_is_not_taken_for_looking():
     left = without_looking(column(60, 60), column(0.1, 0.0), LOOP, usual=100)
     assert left[:, 0] == pytest.approx([60, 60], rel=0.02)
-
-
-@pytest.mark.parametrize(
-    ("host", "device", "hidden", "usual", "counted"),
-    [
-        (2, 10, 2, 10, (0, 10)),
-        (10, 2, 2, 10, (10, 0)),
-        (10, 2, 0, 12, (10, 2)),
-        (9, 6, 3, 12, (6, 6)),
-    ],
-)
-def test_of_host_and_device_the_one_that_delays_a_step_counts(host, device, hidden, usual, counted):
-    on_device = np.array([False, True])
-    left = as_if_queued(column(host, device), column(hidden, 0), on_device, usual)
-    assert left[:, 0] == pytest.approx(counted, abs=0.1)

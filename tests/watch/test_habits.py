@@ -76,7 +76,9 @@ def test_waits_are_counted_in_the_usual_step_however_many_batches_it_has(on_gpu)
 @pytest.mark.parametrize("device", ["cpu", "cuda:0"])
 def test_the_host_is_not_sampled_where_a_line_may_wait_for_a_device(device, tmp_path):
     """Samples are the last resort, once a step could not be followed."""
-    asking = Inspections(tmp_path / "job", 0, 0, Options(), False, Mock(kinds=[]), bool, Mock())
+    asking = Inspections(
+        tmp_path / "job", 0, 0, Options(), False, Mock(kinds=[]), bool, Mock(), str
+    )
     blocks, asked = Mock(usual=1e7, made=99, steady=99, varies=False), []
     for _ in range(6):
         asking.after_steps(blocks, (marks.OPTIMIZER, 1), device, jitted=False)

@@ -24,6 +24,7 @@ from ...session.parts import Dissection
 from ...traces.dissection import Recorded
 from ...traces.lines import DeviceWork, work_by_mark
 from ..steering.plan import Key
+from ..target import text_if_small
 from .base import NO_TIME, OTHER_ENV, SLOWED, WorkerPass, ends_first
 from .kernels import NvmlWindows, take_trace
 
@@ -122,7 +123,7 @@ class Lines(WorkerPass):
                     found = Dissection(problem=f"the call failed under inspection: {reply.message}")
                 else:
                     began = time.thread_time()
-                    found = Recorded(Path(reply.path)).dissection(call)
+                    found = Recorded(Path(reply.path), text_if_small).dissection(call)
                     beyond = time.thread_time() - began - SLOW_READING
                     reading[key[0]] = max(0.0, beyond) / (calls * call)
             self.record(Dissected(series=key[0], size=key[1], dissection=found))

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import linecache
 import re
 import time
 from collections import deque
@@ -20,6 +19,7 @@ from ...session.spec import Options
 from ...session.steps import SourceLine
 from ...traces import summarise_file
 from ...traces.dissection import Recorded
+from ...traces.statements import TextOf
 from .blocks import StepBlocks, band_of
 from .cutter import Mark
 from .weighing import Weighing
@@ -63,8 +63,9 @@ class Inspections:
         weighing: Weighing,
         is_held: Callable[[], bool],
         record: Callable[[KnownEvent], object],
+        text_of: TextOf,
     ) -> None:
-        self._is_held = is_held
+        self._is_held, self._text_of = is_held, text_of
         self._stem, self._run, self._process = stem, run, process
         self._options, self._trial, self._record = options, trial, record
         self._number, self._weighing = 0, weighing
@@ -202,7 +203,7 @@ class Inspections:
             self._dissected_at, self._tries = self._blocks.made, 0
 
     def _by_band(self, asked: _Asked, file: Path) -> Iterator[tuple[int, Dissection]]:
-        recorded, bands = Recorded(file, serial=True), dict[int, list[int]]()
+        recorded, bands = Recorded(file, self._text_of, waited=True), dict[int, list[int]]()
         for at, elements in enumerate(asked.batches[: len(recorded.looks)]):
             bands.setdefault(band_of(elements), []).append(at)
         for band, chosen in bands.items() or [(0, [])]:
@@ -213,7 +214,9 @@ class Inspections:
     def _holders(self, names: list[str], room: int | None) -> None:
         """Of the variables that have grown, the first that a line of the step adds to. Lists of
         numbers grow too, and take little, so those come last."""
-        found = [(name, *line) for name in names for line in _adding_to(name, self._lines)]
+        texts = {file: (self._text_of(file) or "").split("\n") for file in dict(self._lines)}
+        lines = {(file, at): "".join(texts[file][at - 1 : at]) for file, at in self._lines}
+        found = [(name, *line) for name in names for line in _adding_to(name, lines)]
         name, line, _ = min(found, key=lambda each: each[2], default=(None, None, False))
         known = {"run": self._run, "process": self._process, "memory": self._blocks.memory}
         self._record(Growing(**known, name=name, line=line, room=room))
@@ -233,11 +236,11 @@ class Inspections:
             self._record(Remark(text=f"The step's kernels are not known: {problem}."))
 
 
-def _adding_to(name: str, lines: list[SourceLine]) -> Iterator[tuple[SourceLine, bool]]:
+def _adding_to(name: str, lines: dict[SourceLine, str]) -> Iterator[tuple[SourceLine, bool]]:
     """Each with whether it seems to add a plain number."""
     last = re.escape(re.sub(r"\[.*", "", name).rpartition(".")[2])
     grows = rf"\b{last}(\[.*\])?(\.(append|extend|add|update|insert|setdefault)\w*\(| *\+=)"
     adds = re.compile(rf"{grows}|\b{last}(\[.*\] *=[^=]| *= *(\w+\.)*{last} *\+)")
-    for line in lines:
-        if adds.search(text := linecache.getline(*line)):
+    for line, text in lines.items():
+        if adds.search(text):
             yield line, bool(re.search(r"\.item\(\)|float\(|time", text))

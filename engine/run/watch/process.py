@@ -1,5 +1,6 @@
 """Turns the marks of one of the script's processes into events."""
 
+import functools
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -7,7 +8,6 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from ...errors import InputError
 from ...probe.watch import marks
 from ...session.events import (
     Described,
@@ -22,7 +22,8 @@ from ...session.events import (
     StepsFound,
 )
 from ...session.steps import WARM_UP, Apart, Recompiled, SourceLine, SpanOrigin
-from ..target import read_source
+from ...traces.statements import TextOf
+from ..target import text_if_small
 from .blocks import StepBlocks
 from .changes import Changes
 from .chooser import StepChooser, StepTraits, UsualStep
@@ -31,7 +32,6 @@ from .inspections import Inspections
 from .stretches import DECODING, Stretch
 
 OTHER_RANKS, FAR_RANKS, FAR = 25, 4, 16  # resolutions, since only totals are shown; and a rank
-LARGEST_SOURCE = 200_000  # bytes
 MOST_HELD = 50_000  # marks
 # Seconds that a trial goes on, if it has only evaluated but is able to train.
 AWAITS_TRAINING = 30.0
@@ -60,18 +60,19 @@ class WatchedProcess:
         record: Callable[[Event], object],
         named: str | None = None,
         most_steady: int | None = None,
-        inspecting: Callable[[Callable[[Event], object]], Inspections] | None = None,
+        inspecting: Callable[[Callable[[Event], object], TextOf], Inspections] | None = None,
         in_turns: bool = False,
         rule: StepRule | None = None,
         source: Callable[[str], Path] = Path,
     ) -> None:
-        self._in_turns, self._queues, self._source = in_turns, False, source
+        self._in_turns, self._queues = in_turns, False
+        self._text_of = functools.cache(lambda file: text_if_small(source(file)))
         self._epoch: int | None = None  # the batches of its training loader
         self.resting: int | None = None  # between turns: the passes that are left of its grant
         self._run, self._number, self._launched, self._record = run, number, launched, record
         self._named, self._most_steady = named, most_steady
         self._chooser = StepChooser(StepRule("named") if named else rule)
-        self.inspections = inspecting and inspecting(self._inspected)
+        self.inspections = inspecting and inspecting(self._inspected, self._text_of)
         self.changes: Changes | None = None  # of a job
         self._looked_at = 0  # the memory in use from which growth counts
         self._held: list[Mark] = []  # to be cut again, if the rule or the habits change
@@ -301,7 +302,7 @@ class WatchedProcess:
             files = {line[0] for line in lines if line}
         for file in sorted(files - self._files):
             self._files.add(file)
-            if not self.rank and (text := _text_of(self._source(file))):
+            if not self.rank and (text := self._text_of(file)):
                 self._record(SourceFile(file=file, text=text))
         self._record(event)
 
@@ -406,11 +407,3 @@ class WatchedProcess:
                 self.changes.finish()
             if self.inspections:
                 self.inspections.finish()
-
-
-def _text_of(path: Path) -> str | None:
-    try:
-        small = path.is_file() and path.stat().st_size <= LARGEST_SOURCE
-        return read_source(path) if small else None
-    except (OSError, ValueError, InputError):
-        return None
