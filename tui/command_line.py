@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from rich.cells import cell_len
 
 from ..engine.errors import InputError
+from .settings import read_settings
 from .text import clean
 
 if TYPE_CHECKING:
@@ -110,16 +111,8 @@ def _option(flag: str, value: str | None) -> list[str]:
 
 def read_sizes(text: str) -> dict[str, str]:
     """`n=1K,4K steps=8..512`. An axis with nothing after its `=` is left out."""
-    settings: dict[str, str] = {}
-    for word in text.replace(", ", ",").split():
-        axis, equals, values = word.partition("=")
-        if not (axis and equals):
-            raise InputError(f"sizes: write AXIS=V,V or AXIS=LO..HI, not {word!r}")
-        if axis in settings:
-            raise InputError(f"sizes: {axis} is given twice: list its values with commas")
-        if values:
-            settings[axis] = values
-    return settings
+    settings = read_settings(text.replace(", ", ",").split(), "sizes")
+    return {axis: values for axis, values in settings.items() if values}
 
 
 def read_program(text: str) -> tuple[str, ...]:

@@ -23,6 +23,7 @@ from costtui.engine.stats.estimate import Estimate
 from costtui.engine.stats.jackknife import t95
 from costtui.tui.cli.ending import gate_failed
 from costtui.tui.cli.main import invoke
+from costtui.tui.document.compared import terms
 from costtui.tui.exports import render
 from tests.ab.planted import SIZES, ab_report, ab_session
 from tests.reports.planted import line, sized
@@ -262,3 +263,11 @@ def test_an_unedited_line_is_not_blamed_for_more_than_the_whole_change(after, fi
     found = line_changes(replace(pair, a=a, b=b), ({}, {}), 0.01)
     assert found[0].b.source == first
     assert {one.b.source: one.fixed.verdict for one in found}["one()"] == verdict
+
+
+def test_a_part_that_a_hardly_had_changes_by_a_time_and_not_by_a_percentage():
+    (pair,) = (found := ab_report(line(2e-4, 2e-8), line(2.4e-4, 2e-8)).comparison).pairs
+    added, ratio = Estimate(2e-4, -1e-4, 5e-4), Estimate(80, 0, 2e4)
+    rest = Change("unclear", Estimate(3e-6), Estimate(2e-4), ratio, added)
+    table = terms(replace(found, pairs=(replace(pair, phases={"other": rest}),)))
+    assert [row.cells[3].value for row in table.rows if "the rest" in row.cells[0]] == [added]

@@ -136,7 +136,7 @@ async def test_a_study_runs_with_edited_sizes_pauses_stops_saves_resumes_and_rer
     async with picking() as user:
         await user.press("tab", "ctrl+u")
         await user.type("n")
-        assert "write AXIS=V,V" in await user.press("enter")
+        assert "write AXIS=VALUES" in await user.press("enter")
         await user.paste("=8,512,32K")
         await user.press("tab")
         await user.type("cpu")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...engine.errors import InputError
+from ..settings import read_settings
 from .arguments import (
     COMPARE_FORMATS,
     Ascii,
@@ -52,7 +53,6 @@ from .run_options import (
     Timeout,
     checked_codes,
     checked_program,
-    parsed_settings,
     parsed_variables,
 )
 from .streams import has_terminal, is_terminal, tell
@@ -105,7 +105,7 @@ def run(
     program = checked_program(target, context.obj, parse, unit)
     options = run_options(
         quick=quick,
-        settings=parsed_settings(settings or ()),
+        settings=read_settings(settings or ()),
         only=only or (),
         at=at,
         device=device,
@@ -188,7 +188,7 @@ def watch(
         raise InputError(f"--steps must be at least 1, not {steps}")
     codes = checked_codes(fail_on)
     options = Options(
-        settings=parsed_settings(settings or ()),
+        settings=read_settings(settings or ()),
         at=None if at is None else parse_size(at),
         max_time=duration("--max-time", max_time),
         limits=parse_limits(limits or ()),
@@ -269,7 +269,7 @@ def ab(
     program = checked_program(target, context.obj, parse, unit)
     options = run_options(
         quick=quick,
-        settings=parsed_settings(settings or ()),
+        settings=read_settings(settings or ()),
         only=only or (),
         at=at,
         device=device,

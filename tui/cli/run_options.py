@@ -77,18 +77,6 @@ def checked_codes(fail_on: Sequence[str] | None) -> list[str]:
     return codes
 
 
-def parsed_settings(texts: Sequence[str]) -> dict[str, str]:
-    settings: dict[str, str] = {}
-    for text in texts:
-        name, equals, values = text.partition("=")
-        if not (name.strip() and equals):
-            raise InputError(f"--set takes AXIS=VALUES, such as n=1K,4K or n=1K..1M, not {text!r}")
-        if name.strip() in settings:
-            raise InputError(f"--set {name} is given twice: list its values with commas")
-        settings[name.strip()] = values
-    return settings
-
-
 def checked_program(
     target: str | None, argv: tuple[str, ...] | None, parse: str | None, unit: str | None
 ) -> "Program | None":

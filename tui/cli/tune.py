@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ..settings import read_settings
 from .arguments import (
     COMPARE_FORMATS,
     Ascii,
@@ -20,7 +21,7 @@ from .arguments import (
     option,
 )
 from .measure import trial_run
-from .run_options import Output, StepFunction, checked_program, parsed_settings
+from .run_options import Output, StepFunction, checked_program
 from .streams import emit, has_terminal
 
 
@@ -76,7 +77,7 @@ def tune(
 
     check_choice("--format", format, COMPARE_FORMATS)
     options = Options(
-        settings=parsed_settings(settings or ()),
+        settings=read_settings(settings or ()),
         max_time=duration("--max-time", max_time),
         python=python,
         in_place=in_place,

@@ -19,6 +19,7 @@ from .parts import module_name
 from .steps import name_of_phase
 
 SLIGHT_PHASE = 0.002  # of a step, up to which a phase gets no row
+BOUNDLESS = 10  # times a ratio, that its interval reaches
 MOST_MODULES = 6
 MOST_EXPLAINED = 3  # series, in the line that says why a gate failed
 TONES: dict[Verdict, Tone] = {
@@ -204,6 +205,14 @@ def _in_a_word(change: Change, threshold: float) -> str:
     return "negligible" if change.verdict == "same" and moved else change.verdict
 
 
+def _change(change: Change, unit: str | None) -> Cell:
+    """A percentage says nothing of a time that A hardly had."""
+    ratio, difference = change.ratio, change.difference
+    if ratio and difference and not unit and (ratio.high or 0) > BOUNDLESS * max(1, ratio.value):
+        return cells.time(difference).marked("+" * (difference.value > 0))
+    return cells.change(as_change(ratio))
+
+
 def terms(found: Comparison) -> Table:
     columns = [
         Column(""),
@@ -231,7 +240,7 @@ def terms(found: Comparison) -> Table:
             said: tuple[Cell, ...] = (
                 f"  {name}",
                 *values,
-                cells.change(as_change(change.ratio)),
+                _change(change, unit),
                 verdict,
             )
             rows.append(Row(said, role="detail", tone=TONES[change.verdict]))
