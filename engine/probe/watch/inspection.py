@@ -121,6 +121,7 @@ class Inspection:
         def closed(problem: str | None) -> None:
             self._log.note(marks.INSPECTED, ask.number, problem)
             self.anchor = self.window = self.on_span = None
+            self._log.hurry()
 
         try:
             window = WINDOWS[ask.what](Opening(self._log, ask, self._user_code, file, closed))

@@ -256,6 +256,10 @@ class MarkLog:
         while True:
             sleep(60)
 
+    def hurry(self) -> None:
+        """Writes are as close together as at first, since costtui's next question is near."""
+        self._write_at = self._began = 0
+
     def flush(self) -> None:
         self._write(monotonic_ns())
 
