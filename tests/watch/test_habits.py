@@ -90,6 +90,23 @@ def test_the_host_is_not_sampled_where_a_line_may_wait_for_a_device(device, tmp_
     assert (marks.SAMPLE in asked) == (device == "cpu")
 
 
+@pytest.mark.parametrize(("after", "early"), [(marks.WEIGH, True), (marks.CEILINGS, False)])
+def test_only_an_untimed_window_is_asked_for_while_a_dissection_is_analysed(after, early, tmp_path):
+    file, meanwhile = tmp_path / f"job{marks.ASK_SUFFIX}", []
+    weighing = Mock(kinds=[], wanted=lambda _, last: after if last else None)
+    weighing.ceilings().rates.return_value = {}
+
+    def record(_):
+        meanwhile.append(file.exists())
+
+    asking = Inspections(tmp_path / "job", 0, 0, Options(), True, weighing, bool, record, str)
+    blocks = Mock(usual=1e7, made=99, steady=99, varies=False, usual_in=lambda _: (0.01,))
+    asking.after_steps(blocks, (marks.OPTIMIZER, 1), "cpu", jitted=False)
+    file.unlink()
+    asking.see([marks.INSPECTED, 1, None], 0)
+    assert meanwhile == [early]
+
+
 def test_counting_waits_ends_by_itself_if_the_steps_do_not_come(monkeypatch):
     opening = Mock(ask=Mock(seconds=60), log=Mock(inspection=Mock(compiles=False)))
     windows.WaitCount(opening)

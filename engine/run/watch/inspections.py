@@ -172,6 +172,8 @@ class Inspections:
 
     def _answered(self, asked: _Asked, file: Path, problem: str | None) -> None:
         if asked.ask.what == marks.DISSECT:
+            if not problem:
+                self._weigh_meanwhile((asked.ask.kind, asked.ask.key))
             self._dissection(asked, file, problem)
         elif asked.ask.what == marks.KERNELS:
             self._kernels(asked, file, problem)
@@ -180,6 +182,13 @@ class Inspections:
                 self._holders(*json.loads(file.read_bytes()))
         elif asked.ask.what not in (marks.SAMPLE, marks.COUNT):
             self._weighing.answered(asked.ask.what, file, problem, self._blocks)
+
+    def _weigh_meanwhile(self, anchor: Anchor) -> None:
+        """Weighing is not timed, so it need not wait until a dissection has been analysed."""
+        blocks = self._blocks
+        last = self._weighs and blocks.enough and not (self._wanted or self._is_held())
+        if last and blocks.usual and self._weighing.wanted(self._device, last) == marks.WEIGH:
+            self._ask(marks.WEIGH, anchor, blocks.usual / 1e9)
 
     def _dissection(self, asked: _Asked, file: Path, problem: str | None) -> None:
         found = [(0, Dissection(problem=problem))] if problem else [*self._by_band(asked, file)]
