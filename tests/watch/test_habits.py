@@ -90,8 +90,12 @@ def test_the_host_is_not_sampled_where_a_line_may_wait_for_a_device(device, tmp_
     assert (marks.SAMPLE in asked) == (device == "cpu")
 
 
-@pytest.mark.parametrize(("after", "early"), [(marks.WEIGH, True), (marks.CEILINGS, False)])
-def test_only_an_untimed_window_is_asked_for_while_a_dissection_is_analysed(after, early, tmp_path):
+@pytest.mark.parametrize(
+    ("after", "device", "early"),
+    [(marks.WEIGH, "cpu", True), (marks.CEILINGS, "cpu", False), (marks.WEIGH, "cuda:0", False)],
+)
+def test_only_a_last_untimed_window_is_asked_for_during_an_analysis(after, device, early, tmp_path):
+    """On a GPU, the kernels are still to be traced."""
     file, meanwhile = tmp_path / f"job{marks.ASK_SUFFIX}", []
     weighing = Mock(kinds=[], wanted=lambda _, last: after if last else None)
     weighing.ceilings().rates.return_value = {}
@@ -101,9 +105,13 @@ def test_only_an_untimed_window_is_asked_for_while_a_dissection_is_analysed(afte
 
     asking = Inspections(tmp_path / "job", 0, 0, Options(), True, weighing, bool, record, str)
     blocks = Mock(usual=1e7, made=99, steady=99, varies=False, usual_in=lambda _: (0.01,))
-    asking.after_steps(blocks, (marks.OPTIMIZER, 1), "cpu", jitted=False)
-    file.unlink()
-    asking.see([marks.INSPECTED, 1, None], 0)
+    blocks.enough = False
+    for _ in range(1 + (device != "cpu")):  # a GPU's waits are counted first
+        asking.after_steps(blocks, (marks.OPTIMIZER, 1), device, jitted=False)
+        ask = marks.Ask(*json.loads(file.read_text()))
+        file.unlink()
+        blocks.enough = ask.what == marks.DISSECT
+        asking.see([marks.INSPECTED, ask.number, None], 0)
     assert meanwhile == [early]
 
 

@@ -185,8 +185,9 @@ class Inspections:
 
     def _weigh_meanwhile(self, anchor: Anchor) -> None:
         """Weighing is not timed, so it need not wait until a dissection has been analysed."""
-        blocks = self._blocks
-        last = self._weighs and blocks.enough and not (self._wanted or self._is_held())
+        blocks, kernels_due = self._blocks, self._traces_kernels and self._device != "cpu"
+        last = self._weighs and blocks.enough and not (self._wanted or kernels_due)
+        last = last and not self._is_held()
         if last and blocks.usual and self._weighing.wanted(self._device, last) == marks.WEIGH:
             self._ask(marks.WEIGH, anchor, blocks.usual / 1e9)
 
