@@ -56,6 +56,12 @@ def time(seconds: Amount) -> Figure:
     return amount(seconds, TIME)
 
 
+def added(difference: Estimate, unit: str | None = None) -> Figure:
+    """A change in a time, or in a cost for each `unit`, with its sign."""
+    figure = cost(difference, unit) if unit else time(difference)
+    return figure.marked("+" * (difference.value > 0))
+
+
 def memory(count: float | None) -> Figure:
     """An exact number of bytes."""
     return Figure(count, text.UNKNOWN if count is None else format_bytes(count))

@@ -209,7 +209,7 @@ def _change(change: Change, unit: str | None) -> Cell:
     """A percentage says nothing of a time that A hardly had."""
     ratio, difference = change.ratio, change.difference
     if ratio and difference and not unit and (ratio.high or 0) > BOUNDLESS * max(1, ratio.value):
-        return cells.time(difference).marked("+" * (difference.value > 0))
+        return cells.added(difference)
     return cells.change(as_change(ratio))
 
 

@@ -108,5 +108,4 @@ def changed_lines(pair: Pair) -> Table:
 def _difference(term: Change, unit: str | None) -> Figure:
     if not (term.difference and term.verdict in ("slower", "faster")):
         return UNKNOWN
-    figure = cells.cost(term.difference, unit) if unit else cells.time(term.difference)
-    return figure.marked("+" * (term.difference.value > 0))
+    return cells.added(term.difference, unit)
